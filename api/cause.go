@@ -1,0 +1,56 @@
+package api
+
+// The labels on a status update.
+const (
+	// CauseLabel is on every terminal update, and holds a [Cause].
+	CauseLabel = "hotbay.cause"
+	// DevicesLabel lists the ids that the task was given, comma-separated.
+	DevicesLabel = "hotbay.devices"
+)
+
+// Cause tells a program why a task ended. Later releases may add more.
+type Cause string
+
+// Causes of TASK_FINISHED.
+const (
+	// CauseExited also goes with TASK_FAILED, when the exit status is not 0.
+	CauseExited Cause = "exited"
+	// CauseRotated ends a capacity task that has used up its byte budget.
+	CauseRotated Cause = "rotated"
+	// CauseSuperseded ends a capacity task when another is launched.
+	CauseSuperseded Cause = "superseded"
+)
+
+// Causes of TASK_ERROR: the task cannot work on this host as it is written.
+const (
+	CauseInvalidSpec    Cause = "invalid-spec"
+	CauseUnsupported    Cause = "unsupported"
+	CauseUnknownClass   Cause = "unknown-class"
+	CauseUnknownUser    Cause = "unknown-user"
+	CauseInvalidCommand Cause = "invalid-command"
+)
+
+// Causes of TASK_DROPPED, or of TASK_LOST for a framework that is not
+// partition-aware: the task never ran, and may be tried again.
+const (
+	CauseDeviceUnavailable Cause = "device-unavailable"
+	// CauseShutdown goes with TASK_KILLED when the task had been accepted.
+	CauseShutdown Cause = "shutdown"
+)
+
+// Causes of TASK_FAILED.
+const (
+	CauseDeviceRemoved Cause = "device-removed"
+	CauseOutOfMemory   Cause = "out-of-memory"
+	CauseTimeLimit     Cause = "time-limit"
+	// CauseHostFault means that the host needs its operator: the config is
+	// broken, the ledger cannot be written, or isolation cannot be enforced.
+	CauseHostFault Cause = "host-fault"
+)
+
+// Causes of TASK_KILLED.
+const (
+	CauseKilled      Cause = "killed"
+	CauseUnhealthy   Cause = "unhealthy"
+	CauseGroupFailed Cause = "group-failed"
+)

@@ -1,0 +1,130 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Report is a host's capacity, or a change to it.
+type Report struct {
+	Version int `json:"version"`
+	// Epoch differs for each run of an executor.
+	Epoch string `json:"epoch"`
+	// Generation grows by one with each report of an epoch.
+	Generation uint64 `json:"generation"`
+	// Full is false when Devices holds only those that changed.
+	Full    bool     `json:"full"`
+	Removed []string `json:"removed"`
+	// Devices are sorted by id.
+	Devices []Device `json:"devices"`
+
+	// Each section below replaces the earlier one whole, unless it is nil.
+
+	Features []Feature `json:"features,omitzero"`
+	Problems []Problem `json:"problems,omitzero"`
+}
+
+// Feature names something that an executor can do on its host.
+type Feature string
+
+// The features that a report may list.
+const (
+	FeatureTaskGroups   Feature = "task-groups"
+	FeatureHealthChecks Feature = "health-checks"
+	FeatureReplugWait   Feature = "replug-wait"
+	FeatureIsolation    Feature = "isolation"
+	FeatureCPULimit     Feature = "cpu-limit"
+	FeatureMemoryLimit  Feature = "memory-limit"
+	FeaturePidsLimit    Feature = "pids-limit"
+)
+
+// Problem is something on the host that its operator should mend.
+type Problem struct {
+	// Source is the part that has it, such as "config" or "class card".
+	Source  string `json:"source"`
+	Message string `json:"message"`
+}
+
+// ErrGap means that reports were missed. Send [ResyncMessage].
+var ErrGap = errors.New("capacity reports were missed")
+
+// ParseReport reads a report, and ignores fields that it does not know.
+func ParseReport(data []byte) (Report, error) {
+	var r Report
+	if err := json.Unmarshal(data, &r); err != nil {
+		return Report{}, fmt.Errorf("invalid report: %w", err)
+	}
+	if r.Version != Version {
+		return Report{}, fmt.Errorf("invalid report: its version is %d, and this release reads only %d", r.Version, Version)
+	}
+	return r, nil
+}
+
+// Diff returns the report that turns the full report r into the full report
+// next, and whether anything changed.
+func (r Report) Diff(next Report) (diff Report, changed bool) {
+	diff = Report{Version: next.Version, Epoch: next.Epoch, Generation: next.Generation, Devices: []Device{}}
+	before := byID(r.Devices)
+	for _, d := range next.Devices {
+		if old, ok := before[d.ID]; !ok || !old.equal(d) {
+			diff.Devices = append(diff.Devices, d)
+		}
+		delete(before, d.ID)
+	}
+	diff.Removed = slices.AppendSeq([]string{}, maps.Keys(before))
+	slices.Sort(diff.Removed)
+	diff.Features = changedSection(r.Features, next.Features)
+	diff.Problems = changedSection(r.Problems, next.Problems)
+	return diff, len(diff.Devices)+len(diff.Removed) > 0 || diff.Features != nil || diff.Problems != nil
+}
+
+// Apply returns the full report that follows r, which is the zero Report or an
+// earlier result, once next has arrived. A repeated or overtaken report changes
+// nothing. If next does not follow on from r, Apply returns r and [ErrGap].
+func (r Report) Apply(next Report) (Report, error) {
+	sameRun := r.Full && r.Epoch == next.Epoch
+	switch {
+	case sameRun && next.Generation <= r.Generation:
+		return r, nil
+	case next.Full:
+		return next, nil
+	case !sameRun || next.Generation != r.Generation+1:
+		return r, ErrGap
+	}
+	devices := byID(r.Devices)
+	for _, id := range next.Removed {
+		delete(devices, id)
+	}
+	maps.Copy(devices, byID(next.Devices))
+	r.Generation = next.Generation
+	r.Devices = make([]Device, 0, len(devices))
+	for _, id := range slices.Sorted(maps.Keys(devices)) {
+		r.Devices = append(r.Devices, devices[id])
+	}
+	if next.Features != nil {
+		r.Features = next.Features
+	}
+	if next.Problems != nil {
+		r.Problems = next.Problems
+	}
+	return r, nil
+}
+
+// changedSection is never nil for a change, so that an emptied section is sent.
+func changedSection[T comparable](before, after []T) []T {
+	if slices.Equal(before, after) {
+		return nil
+	}
+	return append([]T{}, after...)
+}
+
+func byID(devices []Device) map[string]Device {
+	m := make(map[string]Device, len(devices))
+	for _, d := range devices {
+		m[d.ID] = d
+	}
+	return m
+}
