@@ -1,0 +1,160 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/opencontainers/cgroups"
+	_ "github.com/opencontainers/cgroups/devices" // provides DevicesSetV1 and DevicesSetV2
+	"github.com/opencontainers/cgroups/devices/config"
+	"golang.org/x/sys/unix"
+)
+
+// Device is a node that a group may read and write.
+type Device struct {
+	// Name is a relative path, such as "card7/tty0". See [Group.DevicePath].
+	Name string
+	// HostPath is where the host has the node. A process finds its own copy
+	// there too, as long as the host's node from its start stays.
+	HostPath     string
+	Block        bool
+	Major, Minor uint32
+}
+
+// ErrDeniedAbove means that the caller's own cgroup may not use a device, so
+// that no group below it can.
+var ErrDeniedAbove = errors.New("the device rules of a parent cgroup deny it")
+
+const ptyMajor = 136
+
+// standardRules allow null, zero, full, random, urandom, tty, ptmx and ptys.
+var standardRules = [][2]int64{{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {5, 0}, {5, 2}, {ptyMajor, config.Wildcard}}
+
+// DevicePath is where the group's processes find the device of that name.
+func (g *Group) DevicePath(name string) string {
+	if g.tree == nil {
+		return g.nodePath(name)
+	}
+	return filepath.Join(g.host.runDir, "devices", name)
+}
+
+// nodePath is DevicePath as the host sees it.
+func (g *Group) nodePath(name string) string { return filepath.Join(g.viewDir(), "devices", name) }
+
+// SetDevices replaces the group's devices, also while it runs. Those that stay
+// are never interrupted. Taking one away closes no descriptor that is open.
+func (g *Group) SetDevices(devices []Device) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+
+	// New nodes wait out of sight until the rules allow them, so that a
+	// process that is watching for one can open it as soon as it appears.
+	staged := map[string]string{}
+	for i, d := range devices {
+		if !slices.Contains(g.devices, d) {
+			staged[d.Name] = filepath.Join(g.dir(), "node"+strconv.Itoa(i))
+			if err := g.makeNode(staged[d.Name], d); err != nil {
+				return fmt.Errorf("grant %s: %w", d.HostPath, err)
+			}
+		}
+	}
+	if g.tree != nil {
+		if err := setRules(g.tree, devices); err != nil {
+			return err
+		}
+	}
+	for _, d := range g.devices {
+		if !slices.ContainsFunc(devices, func(kept Device) bool { return kept.Name == d.Name }) {
+			if err := removeIfThere(g.nodePath(d.Name)); err != nil {
+				return err
+			}
+		}
+	}
+	for name, path := range staged {
+		target := g.nodePath(name)
+		if err := makeDirs(g.nodePath(""), filepath.Dir(target)); err != nil {
+			return err
+		}
+		if err := os.Rename(path, target); err != nil {
+			return err
+		}
+	}
+	g.devices = slices.Clone(devices)
+	return nil
+}
+
+// copied is false where a link must do: a pty works only inside devpts.
+func (g *Group) copied(d Device) bool { return g.tree != nil && (d.Block || d.Major != ptyMajor) }
+
+// makeNode gives the group's user a node of their own, so that the host's keeps
+// its owner and mode.
+func (g *Group) makeNode(path string, d Device) error {
+	if !filepath.IsLocal(d.Name) {
+		return fmt.Errorf("its name %q is not a relative path", d.Name)
+	}
+	if err := removeIfThere(path); err != nil {
+		return err
+	}
+	if !g.copied(d) {
+		return os.Symlink(d.HostPath, path)
+	}
+	kind := uint32(unix.S_IFCHR)
+	if d.Block {
+		kind = unix.S_IFBLK
+	}
+	err := unix.Mknod(path, kind|0o600, int(unix.Mkdev(d.Major, d.Minor)))
+	if err == nil {
+		// On v2 a parent's denial would show only when the process opens the
+		// node. access(2) consults the same rules, and leaves the card alone.
+		err = unix.Access(path, unix.R_OK|unix.W_OK)
+	}
+	if errors.Is(err, unix.EPERM) {
+		return ErrDeniedAbove
+	} else if err != nil {
+		return &fs.PathError{Op: "mknod", Path: path, Err: err}
+	}
+	return os.Chown(path, g.user.UID, g.user.GID)
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// setRules denies everything but the standard nodes and the given ones. It uses
+// opencontainers/cgroups, which changes v1 rules by their difference and
+// replaces the v2 filter in one step. containerd/cgroups does neither.
+func setRules(h *hierarchy, allowed []Device) error {
+	rules := []*config.Rule{{Type: config.WildcardDevice, Major: config.Wildcard, Minor: config.Wildcard, Permissions: "rwm"}}
+	allow := func(kind config.Type, major, minor int64) {
+		rules = append(rules, &config.Rule{Type: kind, Major: major, Minor: minor, Permissions: "rw", Allow: true})
+	}
+	for _, number := range standardRules {
+		allow(config.CharDevice, number[0], number[1])
+	}
+	for _, d := range allowed {
+		kind := config.CharDevice
+		if d.Block {
+			kind = config.BlockDevice
+		}
+		allow(kind, int64(d.Major), int64(d.Minor))
+	}
+	set := cgroups.DevicesSetV1
+	if h.unified {
+		set = cgroups.DevicesSetV2
+	}
+	if err := set(h.dir(devices), &cgroups.Resources{Devices: rules}); err != nil {
+		if !h.unified && errors.Is(err, unix.EPERM) {
+			err = fmt.Errorf("%w: %w", err, ErrDeniedAbove)
+		}
+		return fmt.Errorf("set device rules: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package cgroup
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/moby/sys/userns"
+	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/cgroup/internal/shim"
+)
+
+var shimReady atomic.Bool
+
+// RunShim must be the first call in main, or in TestMain. It returns at once,
+// unless this process was started by [Group.Start]: then it confines itself and
+// becomes the command.
+func RunShim() {
+	if len(os.Args) > 0 && os.Args[0] == shim.Name {
+		shim.Main()
+	}
+	shimReady.Store(true)
+}
+
+// Host makes groups. It is safe for concurrent use.
+type Host struct {
+	// tree is nil for a host that confines nothing.
+	tree   *hierarchy
+	runDir string
+	// prefix starts the name of each group, and is unique to this Host.
+	prefix string
+	serial atomic.Uint64
+	// memlock is the limit that processes should inherit. Loading a v2 device
+	// filter lifts this process's own.
+	memlock unix.Rlimit
+}
+
+// Open returns a host that confines its groups, or says why it cannot. Groups
+// keep their device nodes under runDir, and cannot see the rest of it.
+//
+// On v2, a cgroup that holds processes cannot hand limits down, so Open moves
+// the caller's session into a child cgroup if nothing else shares its own.
+func Open(runDir string) (*Host, error) {
+	if os.Geteuid() != 0 {
+		return nil, fmt.Errorf("confinement needs root, and this process runs as uid %d", os.Geteuid())
+	}
+	if userns.RunningInUserNS() {
+		return nil, errors.New("device rules cannot be set inside a user namespace")
+	}
+	h, err := OpenUnconfined(runDir)
+	if err != nil {
+		return nil, err
+	}
+	if h.tree, err = findHierarchy(); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// OpenUnconfined returns a host that needs no privileges and enforces nothing.
+// Its groups get links in place of device nodes. It tracks their processes by
+// session and by an environment variable, which a process can shed.
+func OpenUnconfined(runDir string) (*Host, error) {
+	if !shimReady.Load() {
+		return nil, errors.New("cgroup.RunShim was not called at the start of main")
+	}
+	h := &Host{prefix: "hotbay-" + strings.ToLower(rand.Text()[:12]) + "-"}
+	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &h.memlock); err != nil {
+		return nil, fmt.Errorf("read RLIMIT_MEMLOCK: %w", err)
+	}
+	err := os.MkdirAll(groupsDir(runDir), 0o755)
+	if err == nil {
+		h.runDir, err = realPath(runDir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("prepare the run folder: %w", err)
+	}
+	return h, nil
+}
+
+// Enforcement says what a host's groups are held to.
+type Enforcement struct {
+	Devices, CPU, Memory, Pids bool
+}
+
+// Enforces says what this host can enforce. A limit whose controller was not
+// handed down to the caller's cgroup is left unset.
+func (h *Host) Enforces() Enforcement {
+	if h.tree == nil {
+		return Enforcement{}
+	}
+	return Enforcement{Devices: true, CPU: h.tree.has(cpu), Memory: h.tree.has(memory), Pids: h.tree.has(pids)}
+}
+
+func groupsDir(runDir string) string { return filepath.Join(runDir, "groups") }
+
+// realPath resolves links, because the shim mounts over paths and their parents.
+func realPath(path string) (string, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(abs)
+}

@@ -1,0 +1,102 @@
+package shim
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Main is the shim. It does not return.
+func Main() {
+	// Capabilities, no_new_privs and v1 cgroups belong to a thread.
+	runtime.LockOSThread()
+	parent := os.NewFile(3, "parent")
+
+	var plan Plan
+	err := json.NewDecoder(parent).Decode(&plan)
+	if err == nil {
+		err = plan.confine()
+	}
+	confined := err == nil
+	if confined {
+		err = plan.exec()
+	}
+	_ = json.NewEncoder(parent).Encode(Failure{Message: err.Error(), InCommand: confined})
+	os.Exit(127)
+}
+
+func (p Plan) confine() error {
+	if err := closeDescriptorsOnExec(); err != nil {
+		return err
+	}
+	root := os.Geteuid() == 0
+	if root {
+		if err := unix.Setgroups(p.Groups); err != nil {
+			return fmt.Errorf("set groups: %w", err)
+		}
+	} else if p.UID != os.Geteuid() {
+		return fmt.Errorf("only root can become uid %d", p.UID)
+	}
+	if p.View != nil {
+		if err := p.mountView(); err != nil {
+			return err
+		}
+	}
+	for _, file := range p.Join {
+		if err := os.WriteFile(file, []byte("0"), 0); err != nil {
+			return fmt.Errorf("join the cgroup: %w", err)
+		}
+	}
+	if p.View != nil {
+		if err := lockCgroups(); err != nil {
+			return err
+		}
+	}
+	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &p.Memlock); err != nil {
+		return fmt.Errorf("restore RLIMIT_MEMLOCK: %w", err)
+	}
+	if err := p.dropPrivileges(root); err != nil {
+		return err
+	}
+	// Nobody revokes a pulled card from an orphan. A change of user clears this
+	// setting, so it comes last.
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return fmt.Errorf("set the parent-death signal: %w", err)
+	}
+	if os.Getppid() != p.Parent {
+		return errors.New("the parent has died")
+	}
+	return os.Chdir(p.Dir)
+}
+
+func (p Plan) exec() error {
+	for _, variable := range p.Env {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
+			_ = os.Setenv("PATH", path) // without it, the look-up says so
+		}
+	}
+	path, err := exec.LookPath(p.Path)
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return fmt.Errorf("%.200q: %w", p.Path, errors.Unwrap(err))
+	}
+	return fmt.Errorf("%.200q: %w", path, unix.Exec(path, p.Args, p.Env))
+}
+
+// closeDescriptorsOnExec covers the socket to the parent, and whatever the
+// parent's own parent leaked to it.
+func closeDescriptorsOnExec() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			unix.CloseOnExec(fd)
+		}
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+package shim
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+type capabilities [2]unix.CapUserData
+
+func (c *capabilities) read() error {
+	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &c[0])
+}
+
+func (c *capabilities) apply() error {
+	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &c[0])
+}
+
+func (p Plan) dropPrivileges(root bool) error {
+	if root {
+		// With an empty bounding set, even uid 0 regains nothing at exec.
+		for c := uintptr(0); ; c++ {
+			if err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+				break // past the kernel's last
+			} else if err != nil {
+				return fmt.Errorf("drop capability %d: %w", c, err)
+			}
+		}
+		if err := unix.Setresgid(p.GID, p.GID, p.GID); err != nil {
+			return fmt.Errorf("become gid %d: %w", p.GID, err)
+		}
+		if err := unix.Setresuid(p.UID, p.UID, p.UID); err != nil {
+			return fmt.Errorf("become uid %d: %w", p.UID, err)
+		}
+	}
+	if err := new(capabilities).apply(); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("set no_new_privs: %w", err)
+	}
+	return nil
+}
+
+// asUser runs look with only the file access that the command will have.
+func (p Plan) asUser(look func()) error {
+	var held capabilities
+	if err := held.read(); err != nil {
+		return err
+	}
+	none := held
+	none[0].Effective, none[1].Effective = 0, 0
+	gid, _ := unix.SetfsgidRetGid(p.GID)
+	uid, _ := unix.SetfsuidRetUid(p.UID)
+	if err := none.apply(); err != nil {
+		return err
+	}
+	look()
+	return errors.Join(held.apply(), unix.Setfsuid(uid), unix.Setfsgid(gid))
+}

@@ -1,0 +1,121 @@
+package cgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/cgroup/internal/shim"
+)
+
+// Command is a program to run in a group.
+type Command struct {
+	// Path is looked up in Env's PATH, as the group's user.
+	Path string
+	// Args start with argv[0].
+	Args []string
+	// Env is the whole environment. It applies only after privileges are dropped.
+	Env []string
+	// Dir is the working folder: an absolute path without links. In a confined
+	// group the path works even if the user may not enter its parents.
+	Dir string
+	// Stdout and Stderr may be nil.
+	Stdout, Stderr *os.File
+}
+
+// ErrCommand means that confinement worked, but the program could not be run.
+var ErrCommand = errors.New("cannot run the command")
+
+// Process is a command that has started.
+type Process struct {
+	pid    int
+	done   chan struct{}
+	status syscall.WaitStatus
+}
+
+// Start runs a command in the group, in a session of its own, and returns once
+// the program has replaced the shim. ctx bounds only the start.
+func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
+	cmd := &exec.Cmd{SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	if c.Stdout != nil {
+		cmd.Stdout = c.Stdout
+	}
+	if c.Stderr != nil {
+		cmd.Stderr = c.Stderr
+	}
+	if g.tree != nil {
+		cmd.SysProcAttr.Cloneflags = unix.CLONE_NEWNS
+	}
+	var failure *shim.Failure
+	switch err := shim.Start(ctx, cmd, g.plan(c)); {
+	case errors.As(err, &failure) && failure.InCommand:
+		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
+	case err != nil:
+		return nil, fmt.Errorf("confine the process: %w", err)
+	}
+
+	p := &Process{pid: cmd.Process.Pid, done: make(chan struct{})}
+	g.mu.Lock()
+	if g.session == 0 {
+		g.session = p.pid
+	}
+	g.mu.Unlock()
+	go func() {
+		defer close(p.done)
+		_ = cmd.Wait() // the status says it all
+		p.status, _ = cmd.ProcessState.Sys().(syscall.WaitStatus)
+	}()
+	return p, nil
+}
+
+func (g *Group) plan(c Command) shim.Plan {
+	plan := shim.Plan{
+		Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir,
+		UID: g.user.UID, GID: g.user.GID, Groups: g.user.Groups,
+		Memlock: g.host.memlock,
+	}
+	if g.tree == nil {
+		plan.Env = append(slices.Clone(c.Env), g.mark())
+		return plan
+	}
+	// On v1 it is enough to move the thread that will exec, which spares the
+	// kernel a lock on every fork on the host.
+	join := "tasks"
+	if g.tree.unified {
+		join = "cgroup.procs"
+	}
+	for _, dir := range g.tree.dirs() {
+		plan.Join = append(plan.Join, filepath.Join(dir, join))
+	}
+	plan.View = &shim.View{Source: g.viewDir(), Target: g.host.runDir}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, d := range g.devices {
+		if g.copied(d) {
+			plan.View.Nodes = append(plan.View.Nodes, shim.Node{Own: g.DevicePath(d.Name), Host: d.HostPath})
+		}
+	}
+	return plan
+}
+
+// Done is closed when the process has exited. Its children may live on.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Status waits for the process to exit, and says how it did.
+func (p *Process) Status() syscall.WaitStatus {
+	<-p.done
+	return p.status
+}
+
+// Kill kills the process and those of its children that stayed in its process
+// group. The rest of the [Group] runs on.
+func (p *Process) Kill() {
+	_ = unix.Kill(-p.pid, unix.SIGKILL) // they may all have exited
+}
