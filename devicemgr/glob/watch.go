@@ -1,0 +1,131 @@
+package glob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+// fsnotify reports every write in a folder, and on most kernels that includes
+// each write to /dev/null. Past noiseLimit such events in a second, polling is
+// far cheaper, so Watch does that for a while.
+const (
+	noiseLimit   = 1000
+	pollInterval = 200 * time.Millisecond
+	pollRounds   = 25
+)
+
+var errNoisy = errors.New("too many unrelated events")
+
+// Watch implements [devicemgr.Source].
+func (p Pattern) Watch(ctx context.Context, hint func()) error {
+	for {
+		if err := p.notify(ctx, hint); !errors.Is(err, errNoisy) {
+			return err
+		}
+		for range pollRounds {
+			hint()
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(pollInterval):
+			}
+		}
+	}
+}
+
+func (p Pattern) notify(ctx context.Context, hint func()) error {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("%w (is fs.inotify.max_user_instances too low?)", err)
+	}
+	defer watcher.Close()
+	for {
+		t := trail{watcher, map[string][]string{}}
+		if err := t.follow("/", split(string(p)), 0); err != nil {
+			return err
+		}
+		for _, dir := range watcher.WatchList() {
+			if t.names[dir] == nil {
+				_ = watcher.Remove(dir) // it may be gone already
+			}
+		}
+		hint()
+		if err := t.wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// trail is every folder that the pattern leads through, links included, with
+// the names in each that matter.
+type trail struct {
+	watcher *fsnotify.Watcher
+	names   map[string][]string
+}
+
+const maxLinks = 40 // as in the kernel
+
+var literal = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
+// follow watches each folder before it looks inside, so that nothing can appear
+// unseen in between.
+func (t trail) follow(dir string, parts []string, links int) error {
+	if len(parts) == 0 || links > maxLinks {
+		return nil
+	}
+	if t.names[dir] == nil {
+		if err := t.watcher.Add(dir); err != nil && !absent(err) && !errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("watch %s: %w", dir, err)
+		}
+	}
+	if !slices.Contains(t.names[dir], parts[0]) {
+		t.names[dir] = append(t.names[dir], parts[0])
+	}
+	paths, _ := expand(dir, parts[0]) // the scan reports what cannot be read
+	var err error
+	for _, path := range paths {
+		if target, notLink := os.Readlink(path); notLink == nil {
+			from := dir
+			if filepath.IsAbs(target) {
+				from = "/"
+			}
+			err = errors.Join(err, t.follow(from, append(split(literal.Replace(target)), parts[1:]...), links+1))
+		} else if info, missing := os.Stat(path); missing == nil && info.IsDir() {
+			err = errors.Join(err, t.follow(path, parts[1:], links))
+		}
+	}
+	return err
+}
+
+// wait returns nil when something on the trail may have come or gone.
+func (t trail) wait(ctx context.Context) error {
+	for noise, since := 0, time.Now(); ; noise++ {
+		if noise == noiseLimit {
+			if time.Since(since) < time.Second {
+				return errNoisy
+			}
+			noise, since = 0, time.Now()
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-t.watcher.Errors: // an overflow, which a scan heals
+			return nil
+		case event := <-t.watcher.Events:
+			path := filepath.Clean(event.Name)
+			if event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename) &&
+				slices.ContainsFunc(t.names[filepath.Dir(path)], func(part string) bool { return matches(part, filepath.Base(path)) }) {
+				return nil
+			}
+		}
+	}
+}

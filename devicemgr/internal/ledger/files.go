@@ -1,0 +1,99 @@
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/hotbay/hotbay/api"
+)
+
+// version is that of the files below. Fields may be added without changing it.
+const version = 1
+
+// Claim is what one task holds.
+type Claim struct {
+	Holder  api.Holder `json:"holder"`
+	Devices []Device   `json:"devices"`
+	// Stuck, if set, is why the task has ended and yet holds its devices.
+	Stuck string `json:"stuck,omitzero"`
+}
+
+// Device is one device of a claim.
+type Device struct {
+	ID   string `json:"id"`
+	Port string `json:"port,omitzero"`
+	// Keys name what no other claim may have, such as "char 188:0".
+	Keys []string `json:"keys"`
+}
+
+// Twins maps an id that several cards have to the port of the one that keeps
+// it, or to "" if none does.
+type Twins map[string]string
+
+// document is the content of NAME.json or of twins.json.
+type document struct {
+	Version int     `json:"version"`
+	Claims  []Claim `json:"claims,omitempty"`
+	Twins   Twins   `json:"twins,omitempty"`
+}
+
+// Write replaces this process's claims. To add to them, hold the lock.
+func (l *Ledger) Write(claims []Claim) error {
+	return write(l.path(l.name+claimsSuffix), document{Claims: claims})
+}
+
+// WriteTwins replaces the twins, and sets an unreadable file aside. The caller
+// holds the lock.
+func (l *Ledger) WriteTwins(twins Twins) error {
+	if l.name == "" {
+		l.twins = twins
+		return nil
+	}
+	path := l.path(twinsFile)
+	if _, err := read(path); err != nil {
+		if err := os.Rename(path, path+badSuffix); err != nil {
+			return err
+		}
+	}
+	return write(path, document{Twins: twins})
+}
+
+// write does not sync: no claim outlives a reboot.
+func write(path string, doc document) error {
+	doc.Version = version
+	data, err := json.Marshal(doc)
+	if err == nil {
+		err = os.WriteFile(path+draftSuffix, data, 0o644)
+	}
+	if err == nil {
+		err = os.Rename(path+draftSuffix, path)
+	}
+	if err != nil {
+		return fmt.Errorf("write the ledger: %w", err)
+	}
+	return nil
+}
+
+// read takes a missing file for an empty one.
+func read(path string) (document, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return document{}, nil
+	} else if err != nil {
+		return document{}, err
+	}
+	var doc document
+	err = json.Unmarshal(data, &doc)
+	switch {
+	case doc.Version > version:
+		return document{}, fmt.Errorf("%s has version %d, and this release reads only %d", path, doc.Version, version)
+	case err != nil:
+		return document{}, fmt.Errorf("%s is damaged: %w", path, err)
+	case doc.Version != version:
+		return document{}, fmt.Errorf("%s is damaged: it has no version", path)
+	}
+	return doc, nil
+}

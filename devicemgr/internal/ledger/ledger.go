@@ -1,0 +1,179 @@
+// Package ledger is the folder through which the executors on a host share
+// their claims.
+//
+//	lock         held briefly by whoever takes something
+//	NAME.alive   locked for one executor's life; says where its tasks run
+//	NAME.json    that executor's claims
+//	twins.json   which of several cards with one serial keeps the plain id
+//	*.bad        files that could not be read, set aside
+//
+// Files are replaced by rename, so reading needs no lock. An executor's tasks
+// are named apart from its claims so that they can be found and ended even when
+// the claims are unreadable. Only the owner can open the files that are locked,
+// so no other user can stall the ledger or pose as a live executor.
+package ledger
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	aliveSuffix  = ".alive"
+	claimsSuffix = ".json"
+	draftSuffix  = ".draft"
+	badSuffix    = ".bad"
+	twinsFile    = "twins.json"
+
+	lockPatience = 3 * time.Second
+)
+
+// ErrBusy means that another process has kept the lock for too long.
+var ErrBusy = errors.New("another executor is keeping the ledger locked")
+
+// Ledger is one process's access to the ledger. Lock and Watch may be called at
+// any time; calls to Read and to the Write methods must not overlap.
+type Ledger struct {
+	dir string
+	// turn queues this process's own goroutines for the lock.
+	turn chan struct{}
+
+	// An observer has no name and no alive file, and keeps twins in memory.
+	name  string
+	alive *os.File
+	twins Twins
+}
+
+// Observe returns a ledger that touches no file.
+func Observe(runDir string) *Ledger {
+	return &Ledger{dir: filepath.Join(runDir, "ledger"), turn: make(chan struct{}, 1)}
+}
+
+// Join enters this process in the ledger, with ref for whoever reaps it.
+func Join(runDir, ref string) (*Ledger, error) {
+	l := Observe(runDir)
+	l.name = fmt.Sprintf("%d-%s", os.Getpid(), strings.ToLower(rand.Text()[:10]))
+	if err := l.join(ref); err != nil {
+		return nil, fmt.Errorf("join the ledger: %w", err)
+	}
+	return l, nil
+}
+
+func (l *Ledger) join(ref string) error {
+	if err := os.MkdirAll(l.dir, 0o755); err != nil {
+		return err
+	}
+	unlock, err := l.Lock(context.Background())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	// The file gets its name only once it is whole and locked. Otherwise a
+	// peer could take this process for dead.
+	draft := l.path(aliveSuffix + draftSuffix)
+	alive, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = alive.WriteString(ref)
+	if err = errors.Join(err, alive.Sync(), flock(alive, unix.LOCK_EX)); err == nil {
+		err = os.Rename(draft, l.path(l.name+aliveSuffix))
+	}
+	if err != nil {
+		return errors.Join(err, alive.Close())
+	}
+	l.alive = alive
+	return nil
+}
+
+// Close leaves the ledger. Unless it is told that this process holds nothing,
+// it leaves its files for a peer to reap.
+func (l *Ledger) Close(holdsNothing bool) error {
+	if l.alive == nil {
+		return nil
+	}
+	var err error
+	if holdsNothing {
+		err = l.Remove(Peer{Name: l.name})
+	}
+	// A child between fork and exec shares the lock, so closing is not enough.
+	return errors.Join(err, flock(l.alive, unix.LOCK_UN), l.alive.Close())
+}
+
+// Lock keeps every other process from taking anything until unlock is called.
+func (l *Ledger) Lock(ctx context.Context) (unlock func(), err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, ErrBusy)
+	defer cancel()
+	select {
+	case l.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if l.name == "" {
+		return func() { <-l.turn }, nil
+	}
+	file, err := l.lockFile(ctx)
+	if err != nil {
+		<-l.turn
+		return nil, err
+	}
+	return func() {
+		_ = flock(file, unix.LOCK_UN) // closing unlocks too, at worst later
+		_ = file.Close()
+		<-l.turn
+	}, nil
+}
+
+// lockFile polls, because a blocking flock cannot be given up.
+func (l *Ledger) lockFile(ctx context.Context) (*os.File, error) {
+	file, err := os.OpenFile(l.path("lock"), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("lock the ledger: %w", err)
+	}
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
+		if err = flock(file, unix.LOCK_EX); err == nil {
+			return file, nil
+		} else if !errors.Is(err, unix.EWOULDBLOCK) {
+			break
+		}
+		if time.Sleep(pause); ctx.Err() != nil {
+			err = context.Cause(ctx)
+			break
+		}
+	}
+	return nil, errors.Join(err, file.Close())
+}
+
+// Remove drops a peer whose tasks are gone. Its claims are set aside if they
+// could not be read.
+func (l *Ledger) Remove(peer Peer) error {
+	claims := l.path(peer.Name + claimsSuffix)
+	if peer.Err != nil {
+		if err := os.Rename(claims, claims+badSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	// The alive file goes last, since claims without one cannot be reaped.
+	for _, path := range []string{claims + draftSuffix, claims, l.path(peer.Name + aliveSuffix)} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) path(file string) string { return filepath.Join(l.dir, file) }
+
+func flock(file *os.File, how int) error {
+	return os.NewSyscallError("flock", unix.Flock(int(file.Fd()), how|unix.LOCK_NB))
+}

@@ -1,0 +1,97 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// View is the ledger at one moment, less this process's own claims.
+type View struct {
+	Peers []Peer
+	Twins Twins
+	// Problems are for the operator, and hide no claim.
+	Problems []string
+	// Err means that there may be claims which the view does not show.
+	Err error
+}
+
+// Peer is another executor.
+type Peer struct {
+	Name string
+	// Path is that of its files, less their suffixes.
+	Path string
+	Dead bool
+	// Ref is what it joined with. It is read only from the dead.
+	Ref    string
+	Claims []Claim
+	// Err is why its claims are not known.
+	Err error
+}
+
+// Read returns the current view.
+func (l *Ledger) Read() View {
+	view := View{Twins: Twins{}}
+	maps.Copy(view.Twins, l.twins)
+	entries, err := os.ReadDir(l.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		view.Err = err
+		return view
+	}
+	seen := map[string]bool{}
+	for _, entry := range entries {
+		file := entry.Name()
+		suffix := filepath.Ext(file)
+		name := strings.TrimSuffix(file, suffix)
+		switch {
+		case file == twinsFile:
+			doc, err := read(l.path(file))
+			if maps.Copy(view.Twins, doc.Twins); err != nil {
+				view.Problems = append(view.Problems, err.Error())
+			}
+		case suffix == badSuffix:
+			view.Problems = append(view.Problems, l.path(file)+" could not be read and was set aside; it can be deleted")
+		case (suffix == aliveSuffix || suffix == claimsSuffix) && !seen[name]:
+			if seen[name] = true; name == l.name {
+				continue
+			}
+			if peer, ok := l.readPeer(name); ok {
+				view.Peers = append(view.Peers, peer)
+			}
+		}
+	}
+	if l.name != "" && !exists(l.path(l.name+aliveSuffix)) {
+		view.Err = fmt.Errorf("this executor's entry in %s was removed, so it must be restarted", l.dir)
+	}
+	return view
+}
+
+// readPeer returns false for a peer that has just left.
+func (l *Ledger) readPeer(name string) (Peer, bool) {
+	peer := Peer{Name: name, Path: l.path(name)}
+	// Whoever may not open the file cannot tell, and so takes it for alive.
+	if alive, err := os.Open(peer.Path + aliveSuffix); err == nil {
+		defer alive.Close()
+		if peer.Dead = flock(alive, unix.LOCK_SH) == nil; peer.Dead {
+			ref, _ := io.ReadAll(alive) // reaping refuses half a ref
+			peer.Ref = string(ref)
+		}
+	} else if peer.Dead = errors.Is(err, fs.ErrNotExist); peer.Dead && !exists(peer.Path+claimsSuffix) {
+		return Peer{}, false
+	}
+	doc, err := read(peer.Path + claimsSuffix)
+	peer.Claims, peer.Err = doc.Claims, err
+	return peer, true
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}

@@ -1,0 +1,55 @@
+package ledger
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+const (
+	fastPoll = 500 * time.Millisecond
+	slowPoll = 30 * time.Second
+)
+
+// Watch calls check whenever the ledger may have changed, until ctx ends. It
+// also polls: often while busy returns true, and while the folder cannot be
+// watched, as before the first executor has made it.
+func (l *Ledger) Watch(ctx context.Context, busy func() bool, check func()) {
+	var events <-chan fsnotify.Event
+	var overflows <-chan error
+	watcher, err := fsnotify.NewWatcher()
+	if err == nil {
+		defer watcher.Close()
+		events, overflows = watcher.Events, watcher.Errors
+	}
+	poll := time.NewTicker(fastPoll)
+	defer poll.Stop()
+	for {
+		watching := watcher != nil && watcher.Add(l.dir) == nil
+		check()
+		if watching && !busy() {
+			poll.Reset(slowPoll)
+		} else {
+			poll.Reset(fastPoll)
+		}
+		for waiting := true; waiting; {
+			select {
+			case <-ctx.Done():
+				return
+			case event := <-events:
+				waiting = l.isOwnOrDraft(event.Name)
+			case <-overflows:
+				waiting = false
+			case <-poll.C:
+				waiting = false
+			}
+		}
+	}
+}
+
+func (l *Ledger) isOwnOrDraft(path string) bool {
+	return strings.HasSuffix(path, draftSuffix) || filepath.Base(path) == l.name+claimsSuffix
+}

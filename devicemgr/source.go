@@ -1,0 +1,71 @@
+package devicemgr
+
+import (
+	"context"
+	"fmt"
+)
+
+// Source finds the devices of one class. Sub-packages udev and glob have one each.
+type Source interface {
+	// Scan returns all that is present now. It must fail rather than leave out
+	// a device that it could not look at, because a missing device ends a task.
+	Scan(ctx context.Context) (Inventory, error)
+	// Watch calls hint once it is watching, and again whenever a scan might
+	// give a new result, until ctx ends. hint does not block.
+	Watch(ctx context.Context, hint func()) error
+}
+
+// Inventory is the result of a scan.
+type Inventory struct {
+	Devices []Device
+	// Problems are for the operator, and withhold nothing.
+	Problems []string
+}
+
+// Device is a card as its source sees it.
+type Device struct {
+	// ID is what the card is called, unless it has a twin of the same ID. It
+	// must be valid by [api.ValidID].
+	ID string
+	// Port is where it is plugged in, and tells twins apart. Twins without a
+	// port are withheld.
+	Port string
+	// Instance changes whenever the card is plugged in, so that a replug
+	// between two scans is noticed. Devices of one instance are one card.
+	Instance   string
+	Nodes      []Node
+	Attributes map[string]string
+	// Unhealthy, if set, is why it must not be claimed.
+	Unhealthy string
+}
+
+// Node is a device node.
+type Node struct {
+	// Name is a file name that is unique within the card, and the same each
+	// time that the card is plugged in.
+	Name string
+	// Path is the node on the host.
+	Path         string
+	Block        bool
+	Major, Minor uint32
+	// Shared marks a node that many tasks can use at once by its nature.
+	Shared bool
+}
+
+// exclusiveKeys names what only one holder may have. The ledger stores them.
+func exclusiveKeys(instance string, nodes []Node) []string {
+	var keys []string
+	if instance != "" {
+		keys = append(keys, "instance "+instance)
+	}
+	for _, n := range nodes {
+		kind := "char"
+		if n.Block {
+			kind = "block"
+		}
+		if !n.Shared {
+			keys = append(keys, fmt.Sprintf("%s %d:%d", kind, n.Major, n.Minor))
+		}
+	}
+	return keys
+}

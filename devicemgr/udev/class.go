@@ -1,0 +1,126 @@
+// Package udev finds cards in sysfs by udev-style rules, and watches the
+// kernel's uevents for more. It needs neither udevd nor libudev.
+//
+// Matching devices are grouped into cards. A card is the USB device that they
+// are on. Failing that, it is the nearest device at or above them that has a
+// serial number, or is a SCSI device or a PCI function. It gets the nodes of
+// the matching devices and of all below them, such as a disk's partitions.
+package udev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hotbay/hotbay/devicemgr"
+)
+
+// Class is a [devicemgr.Source]. Its patterns are udev's: *, ?, [a-z], [!a-z],
+// and | between alternatives.
+type Class struct {
+	// Name starts each id, as in "card-A50285BI" or "card-port-1-2".
+	Name string
+	// Subsystem is a class or bus in sysfs, such as "tty" or "pci".
+	Subsystem string
+	// Kernel, if set, is a pattern for the device's name, such as "ttyUSB*".
+	Kernel string
+	// Attrs are patterns for attributes. As in udev, all must match on one
+	// device: this one or a parent.
+	Attrs map[string]string
+	// Serial is the attribute that identifies a card. The default is "serial".
+	Serial string
+}
+
+// Check says what is wrong with the rules, if anything.
+func (c Class) Check() error {
+	if c.Subsystem == "" {
+		return errors.New("subsystem is missing: name one, such as tty, block, usb or pci")
+	}
+	if !fs.ValidPath(c.Subsystem) || strings.ContainsAny(c.Subsystem, "/*?[| ") {
+		return fmt.Errorf("subsystem %q must be one name from /sys/class or /sys/bus", c.Subsystem)
+	}
+	if c.Serial != "" && !fs.ValidPath(c.Serial) {
+		return fmt.Errorf("serial %q cannot name an attribute", c.Serial)
+	}
+	if _, err := match(c.Kernel, ""); err != nil {
+		return fmt.Errorf("kernel %q: %w", c.Kernel, err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Attrs)) {
+		if !fs.ValidPath(name) {
+			return fmt.Errorf("attrs: %q cannot name an attribute", name)
+		}
+		if _, err := match(c.Attrs[name], ""); err != nil {
+			return fmt.Errorf("attrs.%s %q: %w", name, c.Attrs[name], err)
+		}
+	}
+	return nil
+}
+
+// Scan implements [devicemgr.Source].
+func (c Class) Scan(context.Context) (devicemgr.Inventory, error) {
+	if err := c.Check(); err != nil {
+		return devicemgr.Inventory{}, err
+	}
+	return c.scan(os.DirFS("/sys"))
+}
+
+func (c Class) scan(root fs.FS) (devicemgr.Inventory, error) {
+	if _, err := fs.Stat(root, "devices"); err != nil {
+		return devicemgr.Inventory{}, fmt.Errorf("sysfs is not mounted: %w", err)
+	}
+	sys := newSysfs(root)
+	members := map[string][]string{}
+	for _, dir := range sys.subsystemDevices(c.Subsystem) {
+		if c.matches(sys, dir) {
+			card := c.cardOf(sys, dir)
+			members[card] = append(members[card], dir)
+		}
+	}
+	var inventory devicemgr.Inventory
+	for _, card := range slices.Sorted(maps.Keys(members)) {
+		// A card has no node until its driver is bound, nor while it is pulled.
+		if d := c.describe(sys, card, members[card]); len(d.Nodes) > 0 {
+			inventory.Devices = append(inventory.Devices, d)
+		}
+	}
+	if sys.err != nil {
+		return devicemgr.Inventory{}, fmt.Errorf("read sysfs: %w", sys.err)
+	}
+	return inventory, nil
+}
+
+func (c Class) matches(sys *sysfs, dir string) bool {
+	if ok, _ := match(c.Kernel, path.Base(dir)); !ok && c.Kernel != "" {
+		return false
+	}
+	return slices.ContainsFunc(lineage(dir), func(dir string) bool {
+		for name, pattern := range c.Attrs {
+			value, err := sys.attr(dir, name)
+			if ok, _ := match(pattern, value); err != nil || !ok {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// udevSyntax turns a udev pattern into one for path.Match, for which a slash
+// is special.
+var udevSyntax = strings.NewReplacer("[!", "[^", "/", "\x00")
+
+func match(pattern, value string) (matched bool, err error) {
+	for alternative := range strings.SplitSeq(pattern, "|") {
+		ok, err := path.Match(udevSyntax.Replace(strings.TrimSpace(alternative)), strings.ReplaceAll(value, "/", "\x00"))
+		if err != nil {
+			return false, err
+		}
+		matched = matched || ok
+	}
+	return matched, nil
+}
