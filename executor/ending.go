@@ -1,0 +1,157 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/executor/internal/account"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// ending is a terminal status. It is an error so that it can travel as one.
+type ending struct {
+	state   mesos.TaskState
+	cause   api.Cause
+	reason  mesos.Reason
+	message string
+}
+
+func (e ending) Error() string { return e.message }
+
+func (e ending) status() mesos.TaskStatus {
+	status := mesos.TaskStatus{State: e.state, Reason: e.reason, Message: e.message}
+	status.Labels.Labels = []mesos.Label{{Key: api.CauseLabel, Value: string(e.cause)}}
+	if e.cause == api.CauseUnhealthy {
+		status.Healthy = new(false)
+	}
+	return status
+}
+
+func finished(cause api.Cause, message string) ending {
+	return ending{mesos.TaskFinished, cause, "", message}
+}
+
+func killed(cause api.Cause, message string) ending {
+	return ending{mesos.TaskKilled, cause, "", message}
+}
+
+func invalid(cause api.Cause, message string) ending {
+	return ending{mesos.TaskError, cause, mesos.ReasonTaskInvalid, message}
+}
+
+// dropped becomes TASK_LOST when it is sent, if the framework needs that.
+func dropped(cause api.Cause, message string) ending {
+	return ending{mesos.TaskDropped, cause, "", message}
+}
+
+func exited(status syscall.WaitStatus) ending {
+	if status.Exited() && status.ExitStatus() == 0 {
+		return finished(api.CauseExited, "the command "+describeExit(status))
+	}
+	return ending{mesos.TaskFailed, api.CauseExited, "", "the command " + describeExit(status)}
+}
+
+func describeExit(status syscall.WaitStatus) string {
+	if status.Signaled() {
+		return "was ended by " + unix.SignalName(status.Signal())
+	}
+	return fmt.Sprintf("exited with status %d", status.ExitStatus())
+}
+
+func outOfMemory(limit int64) ending {
+	message := "the task ran out of memory"
+	if limit > 0 {
+		message += fmt.Sprintf(": its limit is %g MiB", float64(limit)/mebibyte)
+	}
+	return ending{mesos.TaskFailed, api.CauseOutOfMemory, mesos.ReasonMemoryLimit, message}
+}
+
+func outOfTime(limit time.Duration) ending {
+	return ending{mesos.TaskFailed, api.CauseTimeLimit, mesos.ReasonMaxCompletionTimeReached,
+		fmt.Sprintf("the task ran for longer than its max_completion_time of %s", limit)}
+}
+
+func unplugged(grant devicemgr.Grant) ending {
+	message := fmt.Sprintf("device %s was unplugged", grant.ID)
+	if grant.ReplugWait > 0 {
+		message += fmt.Sprintf(" and did not come back in time (replug_wait is %s)", grant.ReplugWait)
+	}
+	return ending{mesos.TaskFailed, api.CauseDeviceRemoved, "", message}
+}
+
+func groupFailed(culprit *task) ending {
+	return killed(api.CauseGroupFailed, fmt.Sprintf("task %s of its group ended: %s", culprit.id, culprit.result.message))
+}
+
+// endingOf decides what an error means for a task. Whatever is not the task's
+// own fault, or bad luck, is the host's.
+func endingOf(err error) ending {
+	var known ending
+	switch message := err.Error(); {
+	case errors.As(err, &known):
+		return known
+	case errors.Is(err, api.ErrUnavailable):
+		return dropped(api.CauseDeviceUnavailable, message)
+	case errors.Is(err, devicemgr.ErrUnknownClass):
+		return invalid(api.CauseUnknownClass, message)
+	case errors.Is(err, account.ErrUnknown):
+		return invalid(api.CauseUnknownUser, message)
+	case errors.Is(err, cgroup.ErrCommand):
+		return invalid(api.CauseInvalidCommand, message)
+	case errors.Is(err, cgroup.ErrDeniedAbove):
+		message += "; add the node to the agent's --allowed_devices, or take cgroups/devices out of its --isolation"
+		fallthrough
+	default:
+		return ending{mesos.TaskFailed, api.CauseHostFault, mesos.ReasonLaunchFailed, message}
+	}
+}
+
+// stopper collects the requests to stop one task. The first ending counts, and
+// so does the earliest deadline.
+type stopper struct {
+	// stopping ends at the first request, with the ending as its cause.
+	stopping context.Context
+	ask      context.CancelCauseFunc
+	// overdue ends when the time for a graceful exit is up.
+	overdue context.Context
+	expire  context.CancelFunc
+
+	mu       sync.Mutex
+	deadline time.Time
+}
+
+func newStopper() *stopper {
+	s := new(stopper)
+	s.stopping, s.ask = context.WithCancelCause(context.Background())
+	s.overdue, s.expire = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *stopper) stop(why ending, grace time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if deadline := time.Now().Add(grace); s.deadline.IsZero() || deadline.Before(s.deadline) {
+		s.deadline = deadline
+		timer := time.AfterFunc(grace, s.expire)
+		context.AfterFunc(s.overdue, func() { timer.Stop() })
+	}
+	s.ask(why)
+}
+
+// settle is stop with no grace. It returns the ending that counts.
+func (s *stopper) settle(why ending) ending {
+	s.stop(why, 0)
+	return s.verdict()
+}
+
+// verdict is the ending that counts, once the task is stopping.
+func (s *stopper) verdict() ending { return endingOf(context.Cause(s.stopping)) }

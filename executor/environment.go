@@ -1,0 +1,52 @@
+package executor
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// environment is what every command of the task starts with. It takes only the
+// path and locale from the executor's own, which holds the agent's token and
+// may hold the framework's secrets.
+func (t *task) environment(folder string, group *cgroup.Group, grants []devicemgr.Grant) map[string]string {
+	var nodes []string
+	for _, d := range devicesOf(grants) {
+		nodes = append(nodes, group.DevicePath(d.Name))
+	}
+	env := map[string]string{
+		"PATH":             defaultPath,
+		"HOME":             t.account.Home,
+		"USER":             t.account.Name,
+		"LOGNAME":          t.account.Name,
+		"MESOS_SANDBOX":    folder,
+		"MESOS_TASK_ID":    t.id,
+		api.EnvDevices:     strings.Join(t.devices, ","),
+		api.EnvDeviceNodes: strings.Join(nodes, ","),
+	}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == "PATH" || name == "LANG" || name == "TZ" || strings.HasPrefix(name, "LC_") {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// in makes the program a command, with its own variables on top of base.
+func (p program) in(dir string, base map[string]string) cgroup.Command {
+	env := maps.Clone(base)
+	maps.Copy(env, p.env)
+	command := cgroup.Command{Path: p.path, Args: p.args, Dir: dir}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		command.Env = append(command.Env, name+"="+env[name])
+	}
+	return command
+}

@@ -1,0 +1,198 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/executor/internal/capacity"
+	"github.com/hotbay/hotbay/executor/internal/link"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+const (
+	// firstLaunch is the least that an executor waits for the task that it was
+	// started for, however short its idle timeout.
+	firstLaunch = 5 * time.Second
+	// lastWords is how long an executor that was told to go waits for its final
+	// updates to be acknowledged. After a teardown they never are.
+	lastWords = time.Second
+)
+
+// Run serves the agent until it is told to shut down, ctx ends, the agent is
+// gone for good, or it has been idle for too long. It ends its tasks before it
+// returns. Losing the agent is the only error.
+func Run(ctx context.Context, opts Options) error {
+	if opts.Registry == nil || opts.Host == nil {
+		return errors.New("executor: Options.Registry and Options.Host are required")
+	}
+	e := newExecutor(opts)
+	e.reporter = capacity.NewReporter(opts.Registry.Snapshot, features(opts.Host.Enforces()))
+	opts.Registry.SetProblem("cgroups", missingLimits(opts.Host.Enforces()))
+	return e.run(ctx)
+}
+
+// Refuse stands in for an executor that could not start. It fails the tasks
+// that the agent has waiting, with fault as the reason, so that the framework
+// learns more than that its executor has died.
+func Refuse(ctx context.Context, env mesos.Environment, log *slog.Logger, fault error) {
+	ctx, cancel := context.WithTimeout(ctx, firstLaunch)
+	defer cancel()
+	e := newExecutor(Options{Env: env, Log: log, Settings: func() Settings { return Settings{IdleTimeout: time.Second} }})
+	e.fault = fault
+	_ = e.run(ctx) // the caller has a better error
+}
+
+type executor struct {
+	Options
+	client   *mesos.Client
+	link     *link.Link
+	reporter *capacity.Reporter
+	// fault, if set, is the answer to every launch.
+	fault error
+	// ended carries each task once, when it is over.
+	ended chan *task
+	// leftovers are the processes that could not be killed yet.
+	leftovers sync.WaitGroup
+
+	// These belong to the loop.
+	framework mesos.FrameworkInfo
+	tasks     map[string]*task
+	// lastClaim is closed when the latest launch has made its claim.
+	lastClaim <-chan struct{}
+	// draining is true if the capacity task was killed and nothing has been
+	// launched since. That is all that an executor sees of DRAIN_AGENT.
+	draining bool
+	// closing, if set, is why the executor is shutting down.
+	closing string
+}
+
+func newExecutor(opts Options) *executor {
+	opts.Log = cmp.Or(opts.Log, slog.Default())
+	client := mesos.NewClient(opts.Env)
+	agent := link.Agent{
+		Subscribe: func(ctx context.Context, missed mesos.Subscribe) (link.Stream, error) {
+			return client.Subscribe(ctx, missed)
+		},
+		Send:     client.Send,
+		Patience: opts.Env.RecoveryTimeout,
+	}
+	return &executor{Options: opts, client: client, link: link.New(agent, opts.Log), ended: make(chan *task), tasks: map[string]*task{}}
+}
+
+func (e *executor) run(signalled context.Context) (err error) {
+	// The link and the tasks outlive the signal, which only starts the shutdown.
+	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
+	events, lost := make(chan mesos.Event), make(chan error, 1)
+	var linking sync.WaitGroup
+	linking.Go(func() { lost <- e.link.Run(ctx, events) })
+	defer e.client.Close()
+	defer linking.Wait()
+	defer e.leftovers.Wait()
+	defer stop()
+
+	signal := signalled.Done()
+	var deadline <-chan time.Time
+	idle := time.After(max(e.settings().IdleTimeout, firstLaunch))
+	for idled := false; ; {
+		// With no task left, the executor waits for a reason to leave, and then
+		// for the agent to have its last updates.
+		var acknowledged <-chan struct{}
+		switch {
+		case len(e.tasks) > 0:
+		case e.closing == "" && !e.draining && !idled:
+			if idle == nil {
+				idle = time.After(e.settings().IdleTimeout)
+			}
+		default:
+			if acknowledged = e.link.Oldest(); acknowledged == nil || err != nil {
+				e.Log.Info("exiting", "reason", cmp.Or(e.closing, "no task is left"))
+				return err
+			}
+			if e.closing != "" && deadline == nil {
+				deadline = time.After(lastWords)
+			}
+		}
+
+		select {
+		case event := <-events:
+			if e.handle(ctx, event); len(event.Tasks()) > 0 {
+				idle, idled = nil, false
+			}
+		case t := <-e.ended:
+			e.finish(t)
+		case <-signal:
+			signal = nil
+			e.shutDown("the executor was told to stop")
+		case gone := <-lost:
+			if e.closing == "" {
+				err = gone
+			}
+			e.shutDown("the executor lost its agent")
+		case <-idle:
+			idled = true
+		case <-acknowledged:
+		case <-deadline:
+			return err
+		}
+	}
+}
+
+func (e *executor) handle(ctx context.Context, event mesos.Event) {
+	switch event.Type {
+	case mesos.EventSubscribed:
+		e.framework = event.Subscribed.FrameworkInfo
+		e.Log.Info("subscribed", "framework", e.framework.Name, "agent", event.Subscribed.AgentInfo.Hostname)
+	case mesos.EventLaunch, mesos.EventLaunchGroup:
+		e.launch(ctx, event)
+	case mesos.EventKill:
+		e.kill(event.Kill)
+	case mesos.EventMessage:
+		if _, err := api.ParseMessage(event.Message.Data); err != nil {
+			e.Log.Warn("ignored a message", "error", err)
+		} else if e.reporter != nil {
+			e.reporter.Resync()
+		}
+	case mesos.EventShutdown:
+		e.shutDown("the agent shut the executor down")
+	case mesos.EventError:
+		e.Log.Error("the agent reported an error", "error", event.Error.Message)
+	default:
+		e.Log.Info("ignored an event", "type", event.Type)
+	}
+}
+
+func (e *executor) kill(kill mesos.Kill) {
+	t := e.tasks[kill.TaskID.Value]
+	if t == nil {
+		e.Log.Info("asked to kill a task that is not running", "task", kill.TaskID.Value)
+		return
+	}
+	e.draining = e.draining || t.plan.capacity
+	t.stop(killed(api.CauseKilled, "the task was killed on request"), gracePeriod(kill.KillPolicy, t.plan.grace))
+}
+
+// shutDown keeps back some of the agent's grace period for cleaning up.
+func (e *executor) shutDown(reason string) {
+	e.closing = cmp.Or(e.closing, reason)
+	allowed := e.Env.ShutdownGracePeriod
+	allowed -= min(allowed/2, time.Second)
+	for _, t := range e.tasks {
+		t.stop(killed(api.CauseShutdown, e.closing), min(t.plan.grace, allowed))
+	}
+}
+
+func (e *executor) finish(t *task) {
+	delete(e.tasks, t.id)
+	t.send(t.result.status())
+	e.Log.Info("task ended", "task", t.id, "state", t.result.state, "cause", t.result.cause, "message", t.result.message)
+	if t.result.state != mesos.TaskFinished {
+		for _, sibling := range t.group {
+			sibling.stop(groupFailed(t), sibling.plan.grace)
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hotbay/hotbay/cgroup"
+)
+
+// folder is tasks/ID in the executor's sandbox.
+type folder struct {
+	path           string
+	stdout, stderr *os.File
+}
+
+// makeFolder always makes a new one. If the id has been used before, the old
+// folder moves to earlier/: its owner may have left links in it for root to
+// write through.
+func makeFolder(sandbox, id string, user cgroup.User) (*folder, error) {
+	f := new(folder)
+	if err := f.make(sandbox, id, user); err != nil {
+		f.close()
+		return nil, fmt.Errorf("make the task's folder: %w", err)
+	}
+	return f, nil
+}
+
+func (f *folder) make(sandbox, id string, user cgroup.User) error {
+	sandbox, err := filepath.Abs(sandbox)
+	if err == nil {
+		sandbox, err = filepath.EvalSymlinks(sandbox)
+	}
+	if err != nil {
+		return err
+	}
+	f.path = filepath.Join(sandbox, "tasks", id)
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(f.path); !errors.Is(err, fs.ErrNotExist) {
+		earlier := filepath.Join(sandbox, "earlier", id)
+		if err := os.MkdirAll(earlier, 0o755); err != nil {
+			return err
+		}
+		if err := os.Rename(f.path, filepath.Join(earlier, time.Now().UTC().Format("20060102T150405.000000"))); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(f.path, 0o700); err != nil {
+		return err
+	}
+	create := func(name string) (*os.File, error) {
+		return os.OpenFile(filepath.Join(f.path, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	}
+	if f.stdout, err = create("stdout"); err != nil {
+		return err
+	}
+	if f.stderr, err = create("stderr"); err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return errors.Join(f.stdout.Chown(user.UID, user.GID), f.stderr.Chown(user.UID, user.GID), os.Chown(f.path, user.UID, user.GID))
+}
+
+// close leaves the task's own descriptors open.
+func (f *folder) close() {
+	_ = f.stdout.Close() // nothing was written through them
+	_ = f.stderr.Close()
+}

@@ -1,0 +1,69 @@
+package executor
+
+import (
+	"context"
+	"path"
+	"time"
+
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
+)
+
+// guard keeps a task's group in step with its claim, through the grace period
+// too: the kernel gives a pulled card's number to the next one at once.
+type guard struct {
+	task  *task
+	claim *devicemgr.Claim
+	group *cgroup.Group
+}
+
+func (g guard) sync(ctx context.Context) ([]devicemgr.Grant, error) {
+	return g.claim.Sync(ctx, func(grants []devicemgr.Grant) error { return g.group.SetDevices(devicesOf(grants)) })
+}
+
+// run stops the task when a device has been away for longer than it may be.
+func (g guard) run(ctx context.Context) {
+	t := g.task
+	away := map[string]*time.Timer{}
+	defer func() {
+		for _, timer := range away {
+			timer.Stop()
+		}
+	}()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-g.claim.Changed():
+		}
+		grants, err := g.sync(ctx)
+		if err != nil {
+			// It may still be able to open what is no longer its own.
+			t.stop(endingOf(err), 0)
+			return
+		}
+		for _, grant := range grants {
+			switch timer := away[grant.ID]; {
+			case grant.Away && timer == nil:
+				t.executor.Log.Warn("device unplugged", "task", t.id, "device", grant.ID, "replug_wait", grant.ReplugWait)
+				away[grant.ID] = time.AfterFunc(grant.ReplugWait, func() { t.stop(unplugged(grant), t.plan.grace) })
+			case !grant.Away && timer != nil:
+				t.executor.Log.Info("device is back", "task", t.id, "device", grant.ID)
+				timer.Stop()
+				delete(away, grant.ID)
+			}
+		}
+	}
+}
+
+func devicesOf(grants []devicemgr.Grant) []cgroup.Device {
+	var devices []cgroup.Device
+	for _, grant := range grants {
+		for _, n := range grant.Nodes {
+			devices = append(devices, cgroup.Device{
+				Name: path.Join(grant.ID, n.Name), HostPath: n.Path, Block: n.Block, Major: n.Major, Minor: n.Minor,
+			})
+		}
+	}
+	return devices
+}

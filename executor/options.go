@@ -1,0 +1,74 @@
+package executor
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// Options are what an executor works with.
+type Options struct {
+	Env      mesos.Environment
+	Registry *devicemgr.Registry
+	Host     *cgroup.Host
+	// Settings is called whenever one is needed, so they may change. It may be nil.
+	Settings func() Settings
+	// Log may be nil.
+	Log *slog.Logger
+}
+
+// Settings tune an executor. Zero stands for the default.
+type Settings struct {
+	// IdleTimeout is how long it stays without any task. The default is a minute.
+	IdleTimeout time.Duration
+	// MaxPids limits each task's processes and threads. The default is 4096.
+	MaxPids int64
+	// ReportBudget is how many bytes of reports a capacity task sends before it
+	// finishes. The default is 4 MiB.
+	ReportBudget int
+}
+
+func (o Options) settings() Settings {
+	var s Settings
+	if o.Settings != nil {
+		s = o.Settings()
+	}
+	return Settings{cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20)}
+}
+
+func features(enforced cgroup.Enforcement) []api.Feature {
+	list := []api.Feature{api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait}
+	add := func(feature api.Feature, present bool) {
+		if present {
+			list = append(list, feature)
+		}
+	}
+	add(api.FeatureIsolation, enforced.Devices)
+	add(api.FeatureCPULimit, enforced.CPU)
+	add(api.FeatureMemoryLimit, enforced.Memory)
+	add(api.FeaturePidsLimit, enforced.Pids)
+	return list
+}
+
+// missingLimits is nil for a host whose operator chose to confine nothing.
+func missingLimits(enforced cgroup.Enforcement) error {
+	var missing []string
+	for i, name := range []string{"cpu", "memory", "pids"} {
+		if enforced.Devices && ![]bool{enforced.CPU, enforced.Memory, enforced.Pids}[i] {
+			missing = append(missing, name)
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	return fmt.Errorf("tasks get no %s limit, because the executor's cgroup lacks the controller; "+
+		"on cgroup v2, start the agent with --launcher=linux and with cgroups/cpu, cgroups/mem and cgroups/pids in --isolation",
+		strings.Join(missing, ", "))
+}

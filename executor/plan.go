@@ -1,0 +1,223 @@
+package executor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/executor/internal/health"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+const (
+	// defaultGrace is that of Mesos' default executor.
+	defaultGrace = 3 * time.Second
+	mebibyte     = 1 << 20
+)
+
+// plan is a TaskInfo that has been understood in full.
+type plan struct {
+	capacity bool
+
+	command program
+	// user is empty for the framework's.
+	user     string
+	requests []api.Request
+	limits   cgroup.Limits
+	check    *healthCheck
+	grace    time.Duration
+	// timeLimit is nil for none.
+	timeLimit *mesos.DurationInfo
+}
+
+// program is a command with the variables that it asked for.
+type program struct {
+	path string
+	args []string
+	env  map[string]string
+}
+
+// healthCheck has either a command or a network probe.
+type healthCheck struct {
+	schedule health.Schedule
+	command  program
+	probe    health.Probe
+}
+
+// makePlan reads a TaskInfo. Its errors are endings.
+func makePlan(info mesos.TaskInfo, enforced cgroup.Enforcement) (plan, error) {
+	if err := checkSupported(info, enforced); err != nil {
+		return plan{}, invalid(api.CauseUnsupported, err.Error())
+	}
+	p, err := readTask(info)
+	if err != nil {
+		return plan{}, invalid(api.CauseInvalidSpec, err.Error())
+	}
+	return p, nil
+}
+
+func readTask(info mesos.TaskInfo) (p plan, err error) {
+	if id := info.TaskID.Value; id == "" || id == "." || id == ".." || strings.ContainsAny(id, "/\x00") {
+		return plan{}, fmt.Errorf("the task id %q cannot name a folder", id)
+	}
+	var spec api.Spec
+	if len(info.Data) > 0 || info.Command == nil {
+		if spec, err = api.ParseSpec(info.Data); err != nil {
+			return plan{}, fmt.Errorf("TaskInfo.data: %w", err)
+		}
+	}
+	if spec.Capacity {
+		if info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil {
+			return plan{}, errors.New("the capacity task runs no process, so it takes no command, health_check or max_completion_time")
+		}
+		return plan{capacity: true}, nil
+	}
+
+	p = plan{
+		user: spec.User, requests: spec.Devices, limits: readLimits(info),
+		grace: gracePeriod(info.KillPolicy, defaultGrace), timeLimit: info.MaxCompletionTime,
+	}
+	switch given := info.Command; {
+	case given == nil && len(spec.Command) == 0:
+		return plan{}, errors.New("TaskInfo.data: invalid spec: command: missing")
+	case given == nil:
+		p.command = program{spec.Command[0], spec.Command, spec.Env}
+	case len(spec.Command) > 0:
+		return plan{}, errors.New("the task has a command in both TaskInfo.command and TaskInfo.data")
+	case given.User != "" && spec.User != "" && given.User != spec.User:
+		return plan{}, errors.New("TaskInfo.command and TaskInfo.data name different users")
+	default:
+		if p.command, err = readCommand(given); err != nil {
+			return plan{}, fmt.Errorf("TaskInfo.command.%w", err)
+		}
+		maps.Copy(p.command.env, spec.Env)
+		p.user = cmp.Or(spec.User, given.User)
+	}
+	if info.HealthCheck != nil {
+		if p.check, err = readHealthCheck(*info.HealthCheck); err != nil {
+			return plan{}, fmt.Errorf("TaskInfo.health_check.%w", err)
+		}
+	}
+	return p, nil
+}
+
+func readCommand(c *mesos.CommandInfo) (program, error) {
+	if c == nil || c.Value == "" {
+		return program{}, errors.New("value: missing")
+	}
+	p := program{"/bin/sh", []string{"sh", "-c", c.Value}, map[string]string{}}
+	if c.Shell != nil && !*c.Shell {
+		p.path, p.args = c.Value, c.Arguments
+		if len(p.args) == 0 {
+			p.args = []string{c.Value}
+		}
+	}
+	for _, v := range c.Environment.Variables {
+		if v.Name == "" || strings.Contains(v.Name, "=") || v.Name == api.EnvDevices || v.Name == api.EnvDeviceNodes {
+			return program{}, fmt.Errorf("environment: %.80q cannot be set", v.Name)
+		}
+		p.env[v.Name] = v.Value
+	}
+	return p, nil
+}
+
+func readHealthCheck(given mesos.HealthCheck) (*healthCheck, error) {
+	schedule, err := health.NewSchedule(given)
+	if err != nil {
+		return nil, err
+	}
+	check := &healthCheck{schedule: schedule}
+	switch given.Type {
+	case mesos.HealthCheckCommand:
+		if check.command, err = readCommand(given.Command); err != nil {
+			err = fmt.Errorf("command.%w", err)
+		}
+	case mesos.HealthCheckHTTP:
+		check.probe, err = health.HTTP(given.HTTP)
+	case mesos.HealthCheckTCP:
+		check.probe, err = health.TCP(given.TCP)
+	default:
+		err = fmt.Errorf("type: %q is not COMMAND, HTTP or TCP", given.Type)
+	}
+	return check, err
+}
+
+// readLimits holds a task to its resources, unless its limits allow more.
+func readLimits(info mesos.TaskInfo) cgroup.Limits {
+	most := func(name string) float64 {
+		limit, raised := info.Limits[name]
+		if !raised {
+			return mesos.Total(info.Resources, name)
+		} else if math.IsInf(limit.Value, 1) {
+			return 0
+		}
+		return limit.Value
+	}
+	return cgroup.Limits{
+		CPUShare: mesos.Total(info.Resources, "cpus"),
+		CPUs:     most("cpus"),
+		Memory:   int64(min(most("mem"), 1<<40) * mebibyte),
+	}
+}
+
+func gracePeriod(policy *mesos.KillPolicy, fallback time.Duration) time.Duration {
+	if policy == nil || policy.GracePeriod == nil {
+		return fallback
+	}
+	return policy.GracePeriod.Nanoseconds
+}
+
+// checkSupported refuses whatever a TaskInfo asks for and would not get.
+func checkSupported(info mesos.TaskInfo, enforced cgroup.Enforcement) error {
+	// A bare {"type":"MESOS"} asks for nothing.
+	if c := info.Container; len(c) > 1 || len(c) == 1 && string(c["type"]) != `"MESOS"` {
+		return errors.New("TaskInfo.container is not supported: tasks run on the host's file system")
+	}
+	if info.Check != nil {
+		return errors.New("TaskInfo.check is not supported: use health_check")
+	}
+	for _, r := range info.Resources {
+		if r.Name == "gpus" && mesos.Total(info.Resources, r.Name) > 0 {
+			return errors.New(`TaskInfo.resources: the agent's own "gpus" are not supported: ask for devices in the spec`)
+		} else if r.Disk != nil {
+			return errors.New("TaskInfo.resources: volumes and separate disks are not supported")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(info.Limits)) {
+		can := name == "cpus" && enforced.CPU || name == "mem" && enforced.Memory
+		if limit := info.Limits[name].Value; !math.IsInf(limit, 1) && (!can || !(limit > 0)) {
+			return fmt.Errorf("TaskInfo.limits: this executor cannot limit %.40q to %g", name, limit)
+		}
+	}
+	if err := checkCommandSupported(info.Command); err != nil {
+		return fmt.Errorf("TaskInfo.command.%w", err)
+	}
+	if check := info.HealthCheck; check != nil && check.Command != nil {
+		if check.Command.User != "" {
+			return errors.New("TaskInfo.health_check.command.user is not supported: a check runs as its task's user")
+		} else if err := checkCommandSupported(check.Command); err != nil {
+			return fmt.Errorf("TaskInfo.health_check.command.%w", err)
+		}
+	}
+	return nil
+}
+
+func checkCommandSupported(c *mesos.CommandInfo) error {
+	switch {
+	case c == nil:
+		return nil
+	case len(c.URIs) > 0:
+		return errors.New("uris is not supported: the agent fetches only the executor's")
+	case slices.ContainsFunc(c.Environment.Variables, func(v mesos.Variable) bool { return v.Secret != nil }):
+		return errors.New("environment: secrets are not supported")
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,216 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/executor/internal/account"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// killPatience is how long SIGKILL may take before the task is reported as
+// ended all the same, and its devices as unhealthy.
+const killPatience = 10 * time.Second
+
+// task is one launched task.
+type task struct {
+	*stopper
+	executor  *executor
+	id        string
+	framework mesos.FrameworkInfo
+	plan      plan
+	// group is all the tasks of its launch, itself included.
+	group []*task
+
+	// These are set as it goes, and the loop reads them only once it has ended.
+	account account.Account
+	devices []string
+	result  ending
+}
+
+// end hands the task back to the loop, which sends its terminal status.
+func (t *task) end(result ending) {
+	t.result = result
+	t.executor.ended <- t
+}
+
+// run is the life of a task that has its claim. When it returns, the processes
+// are gone and the devices are free, or else quarantined. ctx ends only when
+// the executor exits.
+func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
+	limits := t.plan.limits
+	limits.Pids = t.executor.settings().MaxPids
+	group, err := t.executor.Host.NewGroup(t.account.User, limits)
+	if err != nil {
+		claim.Release()
+		return t.settle(endingOf(err))
+	}
+
+	if err := t.execute(ctx, claim, group); err != nil {
+		t.stop(endingOf(err), 0)
+	}
+	result := t.verdict()
+	t.expire()
+
+	patience, cancel := context.WithTimeout(ctx, killPatience)
+	defer cancel()
+	if err := group.Destroy(patience); err != nil {
+		t.quarantine(ctx, claim, group, err)
+		result.message += "; its devices are withheld, because one of its processes cannot be killed"
+		return result
+	}
+	defer claim.Release()
+	if result.cause == api.CauseExited {
+		return t.explainExit(ctx, result, claim, group)
+	}
+	return result
+}
+
+// execute starts the command, and returns when it has exited or has used up its
+// grace period. The task is then stopping, unless there is an error.
+func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgroup.Group) error {
+	guard := guard{task: t, claim: claim, group: group}
+	grants, err := guard.sync(ctx)
+	if err != nil {
+		return err
+	}
+	for _, grant := range grants {
+		t.devices = append(t.devices, grant.ID)
+		if grant.Away {
+			return dropped(api.CauseDeviceUnavailable, fmt.Sprintf("device %s was unplugged before the task could start", grant.ID))
+		}
+	}
+	defer background(ctx, guard.run)()
+
+	folder, err := makeFolder(t.executor.Env.Sandbox, t.id, t.account.User)
+	if err != nil {
+		return err
+	}
+	defer folder.close()
+	env := t.environment(folder.path, group, grants)
+	command := t.plan.command.in(folder.path, env)
+	command.Stdout, command.Stderr = folder.stdout, folder.stderr
+	if err := t.stopping.Err(); err != nil {
+		return err
+	}
+	process, err := group.Start(t.stopping, command)
+	if err != nil {
+		return err
+	}
+	t.executor.Log.Info("task started", "task", t.id, "user", t.account.Name, "devices", t.devices)
+	t.send(mesos.TaskStatus{State: mesos.TaskRunning})
+
+	stopChecks := background(ctx, func(ctx context.Context) { t.checkHealth(ctx, group, folder.path, env) })
+	var timeUp <-chan time.Time
+	if t.plan.timeLimit != nil {
+		timeUp = time.After(t.plan.timeLimit.Nanoseconds)
+	}
+	var graceful bool
+	select {
+	case <-process.Done():
+		t.stop(exited(process.Status()), 0)
+	case <-group.OutOfMemory():
+		t.stop(outOfMemory(t.plan.limits.Memory), 0)
+	case <-timeUp:
+		t.stop(outOfTime(t.plan.timeLimit.Nanoseconds), 0)
+	case <-t.stopping.Done():
+		graceful = true
+	}
+	stopChecks()
+	if graceful {
+		t.terminate(group)
+	}
+	return nil
+}
+
+// terminate gives every process its grace period, not only the first.
+func (t *task) terminate(group *cgroup.Group) {
+	if t.verdict().state == mesos.TaskKilled && t.framework.Has(mesos.TaskKillingState) {
+		t.send(mesos.TaskStatus{State: mesos.TaskKilling})
+	}
+	if err := group.Signal(syscall.SIGTERM); err != nil {
+		t.executor.Log.Warn("could not send SIGTERM", "task", t.id, "error", err)
+	}
+	_ = group.Wait(t.overdue) // whatever is left is killed next
+}
+
+// explainExit looks for what made a command exit by itself. A process notices
+// that its card is gone before the kernel has told anyone else.
+func (t *task) explainExit(ctx context.Context, exit ending, claim *devicemgr.Claim, group *cgroup.Group) ending {
+	select {
+	case <-group.OutOfMemory():
+		return outOfMemory(t.plan.limits.Memory)
+	default:
+	}
+	if len(t.devices) == 0 {
+		return exit
+	}
+	failed := exit.state == mesos.TaskFailed
+	if failed {
+		const driverDelay = 50 * time.Millisecond
+		time.Sleep(driverDelay)
+	}
+	claim.Rescan(ctx)
+	grants, _ := claim.Sync(ctx, func([]devicemgr.Grant) error { return nil })
+	for _, grant := range grants {
+		if grant.Away && (failed || grant.ReplugWait == 0) {
+			result := unplugged(devicemgr.Grant{ID: grant.ID})
+			result.message += ", and " + exit.message
+			return result
+		}
+	}
+	return exit
+}
+
+// quarantine keeps the claim until the group has been destroyed after all. If
+// the executor exits first, the claim stays in the ledger for another to reap.
+func (t *task) quarantine(ctx context.Context, claim *devicemgr.Claim, group *cgroup.Group, why error) {
+	t.executor.Log.Error("could not kill a task", "task", t.id, "error", why)
+	claim.Quarantine("it has ended, but one of its processes cannot be killed")
+	t.executor.leftovers.Go(func() {
+		if group.Destroy(ctx) == nil {
+			claim.Release()
+		}
+	})
+}
+
+// report is the life of a capacity task.
+func (t *task) report() ending {
+	t.executor.reporter.Run(t.stopping, t.executor.settings().ReportBudget, func(data []byte) <-chan struct{} {
+		return t.send(mesos.TaskStatus{State: mesos.TaskRunning, Data: data})
+	})
+	return t.settle(finished(api.CauseRotated, "the capacity task has used up its byte budget: launch the next"))
+}
+
+// send completes a status and queues it.
+func (t *task) send(status mesos.TaskStatus) <-chan struct{} {
+	status.TaskID, status.ExecutorID = mesos.ID{Value: t.id}, mesos.ID{Value: t.executor.Env.ExecutorID}
+	status.Source, status.UUID = mesos.SourceExecutor, mesos.NewUUID()
+	status.Timestamp = float64(time.Now().UnixMicro()) / 1e6
+	status.Message = fmt.Sprintf("%.2000s", status.Message)
+	if status.State == mesos.TaskDropped {
+		status.State = t.framework.DroppedState()
+	}
+	if len(t.devices) > 0 {
+		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: api.DevicesLabel, Value: strings.Join(t.devices, ",")})
+	}
+	return t.executor.link.Send(status)
+}
+
+// background runs f, and returns a function that cancels it and waits for it.
+func background(ctx context.Context, f func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { f(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
