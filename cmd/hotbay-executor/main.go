@@ -1,0 +1,92 @@
+// Hotbay-executor is the executor that a Mesos agent starts. It takes its
+// settings from the agent's environment and from Hotbay's config file.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"go.uber.org/dig"
+	"go.uber.org/fx"
+
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/executor"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+func main() {
+	cgroup.RunShim()
+
+	configPath := flag.String("config", "", "config `file` (default $HOTBAY_CONFIG, else /etc/hotbay/config.yaml)")
+	flag.Parse()
+	if err := run(*configPath); err != nil {
+		fmt.Fprintln(os.Stderr, "hotbay-executor:", err)
+		os.Exit(1)
+	}
+}
+
+func run(configPath string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	if flag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; the commands for people are in hotbay", flag.Arg(0))
+	}
+	env, err := mesos.ParseEnvironment(os.Getenv)
+	if err != nil {
+		return err
+	}
+
+	opts := executor.Options{Env: env, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	var live *config.Live
+	app := fx.New(
+		fx.NopLogger,
+		fx.Supply(opts.Log),
+		fx.Provide(func() (*config.Live, error) { return config.Open(configPath) }, openHost, openRegistry),
+		fx.Populate(&live, &opts.Host, &opts.Registry),
+	)
+	if err := app.Start(context.Background()); err != nil {
+		err = dig.RootCause(err)
+		executor.Refuse(ctx, env, opts.Log, err)
+		return err
+	}
+	opts.Settings = func() executor.Settings { return live.Current().Executor }
+	err = executor.Run(ctx, opts)
+	return errors.Join(err, app.Stop(context.Background()))
+}
+
+func openHost(live *config.Live, log *slog.Logger) (*cgroup.Host, error) {
+	c := live.Current()
+	if !c.Isolation {
+		log.Warn("isolation is off: a task can open any device that its user can, and has no limits")
+		return cgroup.OpenUnconfined(c.RunDir)
+	}
+	host, err := cgroup.Open(c.RunDir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot isolate tasks: %w (run the executor as root, or set isolation: none in %s)", err, live.Path())
+	}
+	return host, nil
+}
+
+func openRegistry(life fx.Lifecycle, live *config.Live, host *cgroup.Host, log *slog.Logger) (*devicemgr.Registry, error) {
+	registry, err := devicemgr.Open(devicemgr.Options{RunDir: live.Current().RunDir, Ref: host.Ref(), Reap: cgroup.Reap})
+	if err != nil {
+		return nil, err
+	}
+	life.Append(fx.StopHook(registry.Close))
+	life.Append(fx.StopHook(live.Drive(registry, func(problem error) {
+		if problem != nil {
+			log.Error("the config was edited", "problem", problem)
+		} else {
+			log.Info("the config was edited")
+		}
+	})))
+	return registry, nil
+}

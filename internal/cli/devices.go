@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+func devicesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "devices",
+		Short: "Show this host's devices, their states and who holds them",
+		Long: `Devices shows each device on this host with its state and its holder, whichever
+executor that is under. It works with no executor running, and changes nothing.`,
+		Args: cobra.NoArgs,
+	}
+	configPath := configFlag(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print capacity reports, one on each line")
+	watch := cmd.Flags().BoolP("watch", "w", false, "go on to print each change, until interrupted")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		host, err := observeHost(*configPath)
+		if err != nil {
+			return err
+		}
+		defer host.close()
+		last, changed := host.report(1)
+		err = host.print(cmd, last, *asJSON, columns{[]string{"TASK", "USER", "FRAMEWORK", "REASON"}, holders})
+		for err == nil && *watch {
+			select {
+			case <-cmd.Context().Done():
+				return nil
+			case <-changed:
+			}
+			var now api.Report
+			now, changed = host.report(last.Generation + 1)
+			if diff, differs := last.Diff(now); differs {
+				last, err = now, printChanges(cmd.OutOrStdout(), diff, *asJSON)
+			}
+		}
+		return err
+	}
+	return cmd
+}
+
+func holders(d api.Device) []string {
+	var tasks, users, frameworks []string
+	for _, h := range d.Holders {
+		tasks, users, frameworks = append(tasks, h.Task), append(users, h.User), append(frameworks, h.Framework)
+	}
+	reason := d.Reason
+	if d.State == api.Claimed && len(d.Holders) > 0 {
+		reason = "" // the other columns say it
+	}
+	return []string{strings.Join(tasks, ","), strings.Join(users, ","), strings.Join(frameworks, ","), reason}
+}
+
+func printChanges(w io.Writer, diff api.Report, asJSON bool) error {
+	if asJSON {
+		return json.NewEncoder(w).Encode(diff)
+	}
+	for _, line := range show.Changes(diff) {
+		if _, err := fmt.Fprintln(w, time.Now().Format(time.TimeOnly), line); err != nil {
+			return err
+		}
+	}
+	return nil
+}

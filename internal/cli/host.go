@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+// host is a look at this host's devices that changes nothing.
+type host struct {
+	config   *config.Live
+	registry *devicemgr.Registry
+	stop     func()
+	epoch    string
+}
+
+func observeHost(configPath string) (*host, error) {
+	live, err := config.Open(configPath)
+	if err != nil {
+		return nil, err
+	}
+	registry := devicemgr.Observe(live.Current().RunDir)
+	return &host{config: live, registry: registry, stop: live.Drive(registry, nil), epoch: strings.ToLower(rand.Text())}, nil
+}
+
+func (h *host) close() {
+	h.stop()
+	_ = h.registry.Close() // an observer has nothing to undo
+}
+
+// report returns a full report, and a channel that is closed when it is out of
+// date.
+func (h *host) report(generation uint64) (api.Report, <-chan struct{}) {
+	report, changed := h.registry.Snapshot()
+	report.Epoch, report.Generation = h.epoch, generation
+	return report, changed
+}
+
+// columns describe each device, after its id, class and state.
+type columns struct {
+	titles []string
+	cells  func(api.Device) []string
+}
+
+// print writes a full report as JSON or as a table. Problems that go with a
+// table are written to standard error.
+func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra columns) error {
+	if asJSON {
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
+	}
+	rows := [][]string{append([]string{"ID", "CLASS", "STATE"}, extra.titles...)}
+	for _, d := range report.Devices {
+		rows = append(rows, append([]string{d.ID, d.Class, string(d.State)}, extra.cells(d)...))
+	}
+	if err := show.Table(cmd.OutOrStdout(), rows); err != nil {
+		return err
+	}
+	if len(h.config.Current().Classes) == 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "No class of device is configured in %s.\n", h.config.Path())
+	}
+	for _, problem := range report.Problems {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Problem with", show.Problem(problem))
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/internal/testbed"
+	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/testing/fakeagent"
+)
+
+const scriptHelp = `Commands, one on each line:
+  launch ID SPEC       launch a task whose data is SPEC
+  task JSON            launch a whole TaskInfo
+  group JSON           launch a TaskGroupInfo
+  kill ID [GRACE]      kill a task, with a grace period such as 10s
+  message TEXT         send a MESSAGE
+  wait ID STATE        wait until a task has been in a state, such as TASK_RUNNING
+  output ID            print a task's stdout and stderr
+  sleep DURATION       do nothing for a while
+  crash, restart       take the agent away, and bring it back
+  drain                kill every task, as DRAIN_AGENT does
+  shutdown             send SHUTDOWN`
+
+// script is the language of hotbay fake-agent.
+type script struct {
+	agent       *fakeagent.Agent
+	heard       *testbed.Follower
+	out, errOut io.Writer
+}
+
+// run stops at the first command that fails, unless a person is typing them.
+func (s script) run(ctx context.Context, in io.Reader) error {
+	interactive := false
+	if file, ok := in.(*os.File); ok {
+		_, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
+		interactive = err == nil
+	}
+	if interactive {
+		fmt.Fprintln(s.errOut, scriptHelp)
+	}
+	lines := bufio.NewScanner(in)
+	lines.Buffer(nil, 2*mesos.MaxFrameSize)
+	for number := 1; ; number++ {
+		more := make(chan bool, 1)
+		go func() { more <- lines.Scan() }() // a terminal cannot be interrupted
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case ok := <-more:
+			if !ok {
+				return lines.Err()
+			}
+		}
+		if err := s.do(ctx, strings.TrimPrefix(lines.Text(), "\ufeff")); err != nil && interactive {
+			fmt.Fprintln(s.errOut, err)
+		} else if err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+}
+
+func (s script) do(ctx context.Context, line string) error {
+	verb, rest := cutWord(line)
+	id, argument := cutWord(rest)
+	plain := map[string]func(){"crash": s.agent.Crash, "restart": s.agent.Restart, "drain": s.agent.Drain, "shutdown": s.agent.Shutdown}
+	switch {
+	case verb == "" || strings.HasPrefix(verb, "#"):
+		return nil
+	case plain[verb] != nil && rest == "":
+		plain[verb]()
+		return nil
+	case verb == "launch" && argument != "":
+		return s.agent.Launch(mesos.TaskInfo{TaskID: mesos.ID{Value: id}, Data: []byte(argument)})
+	case verb == "task":
+		var task mesos.TaskInfo
+		if err := json.Unmarshal([]byte(rest), &task); err != nil {
+			return fmt.Errorf("not a TaskInfo: %w", err)
+		}
+		return s.agent.Launch(task)
+	case verb == "group":
+		var group mesos.TaskGroupInfo
+		if err := json.Unmarshal([]byte(rest), &group); err != nil {
+			return fmt.Errorf("not a TaskGroupInfo: %w", err)
+		}
+		return s.agent.LaunchGroup(group.Tasks...)
+	case verb == "kill" && id != "":
+		return s.kill(id, argument)
+	case verb == "message" && rest != "":
+		s.agent.Message([]byte(rest))
+		return nil
+	case verb == "wait" && strings.HasPrefix(argument, "TASK_"):
+		_, err := s.heard.AwaitTask(ctx, id, mesos.TaskState(argument))
+		return err
+	case verb == "output" && id != "":
+		return errors.Join(s.copy(s.out, id, "stdout"), s.copy(s.errOut, id, "stderr"))
+	case verb == "sleep":
+		return sleep(ctx, rest)
+	default:
+		return fmt.Errorf("cannot understand %.60q; see hotbay fake-agent --help", strings.TrimSpace(line))
+	}
+}
+
+func (s script) kill(id, grace string) error {
+	if grace == "" {
+		return s.agent.Kill(id, nil)
+	}
+	d, err := time.ParseDuration(grace)
+	if err != nil {
+		return err
+	}
+	return s.agent.Kill(id, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: d}})
+}
+
+// copy stays inside the task's folder, where the task may have put links.
+func (s script) copy(w io.Writer, task, name string) error {
+	file, err := os.OpenInRoot(filepath.Join(s.agent.Sandbox(), "tasks", task), name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(w, file)
+	return err
+}
+
+func sleep(ctx context.Context, duration string) error {
+	d, err := time.ParseDuration(duration)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func cutWord(s string) (word, rest string) {
+	s = strings.TrimSpace(s)
+	if i := strings.IndexAny(s, " \t"); i >= 0 {
+		return s[:i], strings.TrimSpace(s[i:])
+	}
+	return s, ""
+}

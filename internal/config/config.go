@@ -1,0 +1,132 @@
+// Package config reads Hotbay's config file, and follows edits to it.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/devicemgr/glob"
+	"github.com/hotbay/hotbay/devicemgr/udev"
+	"github.com/hotbay/hotbay/executor"
+)
+
+// Config is the content of the file.
+type Config struct {
+	Startup
+	Classes  map[string]devicemgr.Source
+	Executor executor.Settings
+}
+
+// Startup is the part that a running program cannot change.
+type Startup struct {
+	RunDir, StateDir string
+	Isolation        bool
+}
+
+// Parse reads a config. Each error starts with the file's name, the line and
+// the key, and all are reported together.
+func Parse(name string, data []byte) (Config, error) {
+	c := Config{
+		Startup: Startup{RunDir: "/run/hotbay", StateDir: "/var/lib/hotbay", Isolation: true},
+		Classes: map[string]devicemgr.Source{},
+	}
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	err := decoder.Decode(&document)
+	if errors.Is(err, io.EOF) {
+		return c, nil
+	} else if err == nil {
+		err = decoder.Decode(&second)
+	}
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return Config{}, syntaxError(name, err)
+	case err == nil && second.Content[0].Tag != "!!null":
+		return Config{}, fmt.Errorf("%s:%d: a second YAML document starts here; use only one", name, second.Line)
+	}
+
+	var errs []error
+	c.read(value{node: document.Content[0], line: document.Content[0].Line, file: name, errs: &errs})
+	if len(errs) > 0 {
+		return Config{}, errors.Join(errs...)
+	}
+	return c, nil
+}
+
+var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+
+// syntaxError supplies the line that the YAML library omits when it is the first.
+func syntaxError(name string, err error) error {
+	parts := yamlError.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return fmt.Errorf("%s: %w", name, err)
+	} else if parts[1] == "" {
+		parts[1] = "1"
+	}
+	return fmt.Errorf("%s:%s: not valid YAML: %s", name, parts[1], parts[2])
+}
+
+func (c *Config) read(root value) {
+	// Ignoring these would hand out devices that Slurm or an owner counts on.
+	unsupported := func(v value) {
+		if !v.empty() && v.node.Value != "false" {
+			v.failf("this release does not support it")
+		}
+	}
+	root.fields(map[string]func(value){
+		"version":       func(v value) { v.oneOf("1") },
+		"run_dir":       func(v value) { c.RunDir = v.folder() },
+		"state_dir":     func(v value) { c.StateDir = v.folder() },
+		"isolation":     func(v value) { c.Isolation = v.oneOf("cgroups", "none") != "none" },
+		"idle_timeout":  func(v value) { c.Executor.IdleTimeout = v.duration() },
+		"max_pids":      func(v value) { c.Executor.MaxPids = v.count(1 << 22) },
+		"report_budget": func(v value) { c.Executor.ReportBudget = v.size() },
+		"classes":       func(v value) { v.each(c.readClass) },
+		"plugins":       unsupported,
+		"slurm":         unsupported,
+		"offers":        unsupported,
+		"reservations":  unsupported,
+	})
+}
+
+func (c *Config) readClass(name string, class value) {
+	if !api.ValidID(name) {
+		class.failf("a class name may use only A-Za-z0-9._-")
+	}
+	var sources []devicemgr.Source
+	ok := class.fields(map[string]func(value){
+		"udev": func(v value) { sources = append(sources, readUdev(name, v)) },
+		"glob": func(v value) {
+			pattern := glob.Pattern(v.text())
+			if pattern != "" {
+				v.check(pattern.Check())
+			}
+			sources = append(sources, pattern)
+		},
+	})
+	if len(sources) == 1 {
+		c.Classes[name] = sources[0]
+	} else if ok {
+		class.failf("needs either udev or glob")
+	}
+}
+
+func readUdev(name string, rules value) udev.Class {
+	class := udev.Class{Name: name, Attrs: map[string]string{}}
+	if rules.fields(map[string]func(value){
+		"subsystem": func(v value) { class.Subsystem = v.text() },
+		"kernel":    func(v value) { class.Kernel = v.text() },
+		"serial":    func(v value) { class.Serial = v.text() },
+		"attrs":     func(v value) { v.each(func(name string, v value) { class.Attrs[name] = v.text() }) },
+	}) {
+		rules.check(class.Check())
+	}
+	return class
+}

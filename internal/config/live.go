@@ -1,0 +1,123 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	defaultPath = "/etc/hotbay/config.yaml"
+	maxSize     = 1 << 20
+
+	// The file is polled. That costs next to nothing, and unlike inotify it
+	// sees through swapped links, replaced folders and network file systems.
+	pollInterval = time.Second
+	// settleTime is how long a change must stand, since an editor may empty or
+	// remove the file on its way to saving it.
+	settleTime = 100 * time.Millisecond
+)
+
+// Live is the last good config of a file that may be edited.
+type Live struct {
+	path string
+	// named is true if the path is not the default, so its absence is news.
+	named   bool
+	seen    reading
+	current atomic.Pointer[Config]
+}
+
+// Open reads the file at flag, else at $HOTBAY_CONFIG, else at the default path.
+// Only the first must exist.
+func Open(flag string) (*Live, error) {
+	named := cmp.Or(flag, os.Getenv("HOTBAY_CONFIG"))
+	l := &Live{path: cmp.Or(named, defaultPath), named: named != ""}
+	l.seen = read(l.path)
+	if err := l.seen.err; err != nil && (flag != "" || !errors.Is(err, fs.ErrNotExist)) {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	config, err := Parse(l.path, l.seen.data)
+	if err != nil {
+		return nil, err
+	}
+	l.current.Store(&config)
+	return l, nil
+}
+
+// Path is that of the file, which may not exist.
+func (l *Live) Path() string { return l.path }
+
+// Current returns the config in force.
+func (l *Live) Current() Config { return *l.current.Load() }
+
+// Problem says what was odd about the file at Open. Call it before Follow.
+func (l *Live) Problem() error {
+	if l.named && l.seen.err != nil {
+		return fmt.Errorf("%s does not exist, so the defaults apply", l.path)
+	}
+	return nil
+}
+
+// Follow calls changed after each edit, until ctx ends, with the config now in
+// force and with what kept the edit from taking effect in full.
+func (l *Live) Follow(ctx context.Context, changed func(Config, error)) {
+	last := l.seen
+	for pause := pollInterval; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		now := read(l.path)
+		if pause = pollInterval; !now.equal(last) {
+			last, pause = now, settleTime
+		} else if !now.equal(l.seen) {
+			l.seen = now
+			problem := l.reload()
+			changed(l.Current(), problem)
+		}
+	}
+}
+
+func (l *Live) reload() error {
+	config, err := Parse(l.path, l.seen.data)
+	if err = cmp.Or(l.seen.err, err); err != nil {
+		return fmt.Errorf("the previous config stays in force: %w", err)
+	}
+	if running := l.Current().Startup; config.Startup != running {
+		config.Startup = running
+		err = fmt.Errorf("%s: a change to run_dir, state_dir or isolation applies only to executors that start later", l.path)
+	}
+	l.current.Store(&config)
+	return err
+}
+
+// reading is the outcome of one look at the file.
+type reading struct {
+	data []byte
+	err  error
+}
+
+func read(path string) reading {
+	file, err := os.Open(path)
+	if err != nil {
+		return reading{err: err}
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	if len(data) > maxSize {
+		return reading{err: fmt.Errorf("%s is larger than %d bytes", path, maxSize)}
+	}
+	return reading{data, err}
+}
+
+func (r reading) equal(o reading) bool {
+	return bytes.Equal(r.data, o.data) && fmt.Sprint(r.err) == fmt.Sprint(o.err)
+}

@@ -1,0 +1,135 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// value is a YAML node that knows where it is. Its readers record an error and
+// return the zero value, so that one pass finds every mistake.
+type value struct {
+	node      *yaml.Node
+	file, key string
+	line      int
+	errs      *[]error
+}
+
+func (v value) failf(format string, args ...any) { v.check(fmt.Errorf(format, args...)) }
+
+func (v value) check(err error) {
+	if err != nil {
+		*v.errs = append(*v.errs, fmt.Errorf("%s:%d: %s: %w", v.file, v.line, cmp.Or(v.key, "top level"), err))
+	}
+}
+
+func (v value) empty() bool {
+	return v.node.Tag == "!!null" || v.node.Kind != yaml.ScalarNode && len(v.node.Content) == 0
+}
+
+// each visits the entries of a mapping.
+func (v value) each(visit func(key string, v value)) {
+	if v.node.Kind != yaml.MappingNode {
+		if !v.empty() {
+			v.failf("expected keys and values, as in key: value")
+		}
+		return
+	}
+	firstLine := map[string]int{}
+	for pair := range slices.Chunk(v.node.Content, 2) {
+		key, entry := pair[0], v
+		entry.node, entry.line = cmp.Or(pair[1].Alias, pair[1]), key.Line
+		entry.key = strings.TrimPrefix(v.key+"."+key.Value, ".")
+		if line, repeated := firstLine[key.Value]; repeated {
+			entry.failf("already set on line %d", line)
+			continue
+		}
+		firstLine[key.Value] = key.Line
+		visit(key.Value, entry)
+	}
+}
+
+// fields reads a mapping whose keys are fixed, and reports whether all was well.
+func (v value) fields(readers map[string]func(value)) bool {
+	before := len(*v.errs)
+	v.each(func(key string, entry value) {
+		if read := readers[key]; read != nil {
+			read(entry)
+		} else {
+			entry.failf("unknown key; the keys here are %s", strings.Join(slices.Sorted(maps.Keys(readers)), ", "))
+		}
+	})
+	return len(*v.errs) == before
+}
+
+// text is the value as it was written, so 0403 is not taken for a number.
+func (v value) text() string {
+	switch {
+	case v.node.Kind != yaml.ScalarNode:
+		v.failf("expected one value; put quotes around one that starts with [ or {")
+	case v.node.Tag == "!!null" || v.node.Value == "":
+		v.failf("needs a value")
+	default:
+		return v.node.Value
+	}
+	return ""
+}
+
+// parsed reads a single value with parse, and says what was expected if that fails.
+func parsed[T any](v value, expected string, parse func(text string) (T, bool)) (result T) {
+	if text := v.text(); text != "" {
+		var ok bool
+		if result, ok = parse(text); !ok {
+			v.failf("expected %s, got %.60q", expected, text)
+		}
+	}
+	return result
+}
+
+func (v value) oneOf(choices ...string) string {
+	return parsed(v, strings.Join(choices, " or "), func(text string) (string, bool) {
+		return text, slices.Contains(choices, text)
+	})
+}
+
+func (v value) folder() string {
+	return parsed(v, "the absolute path of a folder", func(text string) (string, bool) {
+		path := filepath.Clean(text)
+		return path, filepath.IsAbs(path) && path != "/"
+	})
+}
+
+func (v value) duration() time.Duration {
+	return parsed(v, "a duration such as 30s or 5m", func(text string) (time.Duration, bool) {
+		d, err := time.ParseDuration(text)
+		if err != nil {
+			d, err = mesos.ParseDuration(text)
+		}
+		return d, err == nil && d > 0
+	})
+}
+
+func (v value) count(most int64) int64 {
+	return parsed(v, fmt.Sprintf("a whole number from 1 to %d", most), func(text string) (int64, bool) {
+		n, err := strconv.ParseInt(text, 10, 64)
+		return n, err == nil && 0 < n && n <= most
+	})
+}
+
+func (v value) size() int {
+	return parsed(v, "a size such as 512KiB or 4MiB", func(text string) (int, bool) {
+		digits := strings.TrimRight(text, "KMGiB ")
+		unit := map[string]int{"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}[strings.TrimSpace(text[len(digits):])]
+		n, err := strconv.ParseUint(digits, 10, 31)
+		return int(n) * unit, err == nil && n > 0 && unit > 0
+	})
+}

@@ -1,0 +1,63 @@
+// Package demo shows Hotbay's main job, and checks what it shows.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hotbay/hotbay/internal/testbed"
+	"github.com/hotbay/hotbay/testing/fakeagent"
+)
+
+// patience is far more than the demo needs, and only ends one that is stuck.
+const patience = time.Minute
+
+// Run plays the scenario with a fake agent and the executor at that path. As
+// root it runs the whole program again, in namespaces of its own.
+func Run(ctx context.Context, executor string, out io.Writer) (err error) {
+	whyNotReal := testbed.Enter()
+	dir, err := os.MkdirTemp("", "hotbay-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+
+	scenario := Scenario{Out: out}
+	if whyNotReal == nil {
+		scenario.Rack, whyNotReal = testbed.NewKernelRack("bay", false)
+	}
+	isolation := "cgroups"
+	if scenario.Isolated = whyNotReal == nil; scenario.Isolated {
+		fmt.Fprintln(out, "A fake Mesos agent runs the real executor. The cards are kernel devices, and isolation is on.")
+	} else {
+		scenario.Rack, isolation = testbed.NewStandInRack(filepath.Join(dir, "cards")), "none"
+		fmt.Fprintf(out, "A fake Mesos agent runs the real executor. The cards are stand-ins, and ISOLATION IS OFF:\n"+
+			"%v. As root, the demo uses kernel devices and cgroups.\n", whyNotReal)
+	}
+	defer func() { err = errors.Join(err, scenario.Rack.Close()) }()
+
+	config := filepath.Join(dir, "config.yaml")
+	text := fmt.Sprintf("run_dir: %q\nisolation: %s\nclasses:\n  card:\n    %s\n", filepath.Join(dir, "run"), isolation, scenario.Rack.Class())
+	if err := os.WriteFile(config, []byte(text), 0o644); err != nil {
+		return err
+	}
+	agent, err := fakeagent.Start(fakeagent.Options{WorkDir: dir, Command: []string{executor, "--config", config}})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, agent.Close()) }()
+
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("nothing happened for %s", patience))
+	defer cancel()
+	scenario.Cluster = agent
+	if err := scenario.Play(ctx); err != nil {
+		log, _ := os.ReadFile(filepath.Join(agent.Sandbox(), "stderr"))
+		return fmt.Errorf("%w\nThe executor's log:\n%s", err, log)
+	}
+	return nil
+}

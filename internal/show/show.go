@@ -1,0 +1,95 @@
+// Package show writes devices, reports and events for people. Whatever text
+// comes from a device or a task is kept from acting on the terminal.
+package show
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/testing/fakeagent"
+)
+
+// Text makes s one printable line.
+func Text(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsPrint(r):
+			return unicode.ReplacementChar
+		default:
+			return r
+		}
+	}, s)
+}
+
+// Table writes rows in aligned columns, with a dash for an empty cell.
+func Table(w io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = cmp.Or(Text(cell), "-")
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+// Problem is one line.
+func Problem(p api.Problem) string { return Text(p.Source + ": " + p.Message) }
+
+// Changes has one line for each thing that a report says.
+func Changes(report api.Report) []string {
+	var lines []string
+	for _, d := range report.Devices {
+		line := d.ID + " " + string(d.State)
+		if d.Reason != "" {
+			line += " (" + d.Reason + ")"
+		}
+		lines = append(lines, Text(line))
+	}
+	for _, id := range report.Removed {
+		lines = append(lines, Text(id)+" removed")
+	}
+	for _, p := range report.Problems {
+		lines = append(lines, "problem with "+Problem(p))
+	}
+	if !report.Full && report.Problems != nil && len(report.Problems) == 0 {
+		lines = append(lines, "no more problems")
+	}
+	return lines
+}
+
+// Event is one line.
+func Event(event fakeagent.Event) string {
+	switch {
+	case event.Message != nil:
+		return "MESSAGE " + Text(string(event.Message.Data))
+	case event.Failure != nil && event.Failure.Status.Signaled():
+		return fmt.Sprintf("EXIT    the executor got signal %d", event.Failure.Status.Signal())
+	case event.Failure != nil:
+		return fmt.Sprintf("EXIT    the executor exited with status %d", event.Failure.Status.ExitStatus())
+	}
+	status := event.Update
+	detail := status.Message
+	if report, err := api.ParseReport(status.Data); err == nil {
+		kind := "change"
+		if report.Full {
+			kind = "full"
+		}
+		detail = fmt.Sprintf("#%d %s: %s", report.Generation, kind, cmp.Or(strings.Join(Changes(report), ", "), "no devices"))
+	} else if cause := status.Labels.Get(api.CauseLabel); cause != "" {
+		detail = cause + ": " + detail
+	} else if status.Healthy != nil && *status.Healthy {
+		detail = "healthy"
+	} else if devices := status.Labels.Get(api.DevicesLabel); devices != "" && detail == "" {
+		detail = "with " + devices
+	}
+	return strings.TrimSpace(Text(fmt.Sprintf("UPDATE  %-8s  %-13s %s", status.TaskID.Value, status.State, detail)))
+}
