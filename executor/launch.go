@@ -20,7 +20,8 @@ const turnPatience = 500 * time.Millisecond
 // launch accepts a task, or all the tasks of a group. It runs on the loop.
 func (e *executor) launch(ctx context.Context, event mesos.Event) {
 	var batch []*task
-	var refusal *refusal
+	var culprit *task
+	var objection error
 	for _, info := range event.Tasks() {
 		if e.tasks[info.TaskID.Value] != nil {
 			// Any status would be taken for that of the task which is running.
@@ -29,8 +30,8 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 		}
 		t := &task{executor: e, stopper: newStopper(), id: info.TaskID.Value, framework: e.framework}
 		var err error
-		if t.plan, err = e.admit(event, info); err != nil && refusal == nil {
-			refusal = refuse(t, err)
+		if t.plan, err = e.admit(event, info); err != nil && objection == nil {
+			culprit, objection = t, err
 		}
 		e.tasks[t.id] = t
 		batch = append(batch, t)
@@ -42,9 +43,10 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 
 	switch {
 	case len(batch) == 0:
-	case refusal != nil:
+	case objection != nil:
+		refuse(batch, culprit, objection)
 		for _, t := range batch {
-			t.result = refusal.endingFor(t)
+			t.result = t.verdict()
 			e.finish(t)
 		}
 	case batch[0].plan.capacity:
@@ -78,46 +80,42 @@ func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (plan, error) {
 	return p, err
 }
 
-// refusal is why no task of a launch starts. They all end in the same state.
-type refusal struct {
-	ending
-	// culprit is nil if it is no one task's doing.
-	culprit *task
-}
-
-func refuse(culprit *task, err error) *refusal { return &refusal{endingOf(err), culprit} }
-
-func (r *refusal) endingFor(t *task) ending {
-	e := r.ending
-	if r.culprit != nil && r.culprit != t {
-		e.message = fmt.Sprintf("task %s of its group cannot start: %s", r.culprit.id, e.message)
+// refuse stops all the tasks of a launch, so that they end in the same state.
+// culprit is nil if it is no one task's doing.
+func refuse(batch []*task, culprit *task, err error) {
+	for _, t := range batch {
+		why := endingOf(err)
+		if culprit != nil && culprit != t {
+			why.message = fmt.Sprintf("task %s of its group cannot start: %s", culprit.id, why.message)
+		}
+		t.stop(why, 0)
 	}
-	return t.settle(e)
 }
 
 // start claims for the whole batch, and lets each task go its own way.
 func (e *executor) start(ctx context.Context, batch []*task, previous <-chan struct{}, claimed chan<- struct{}) {
-	claims, refusal := e.claim(ctx, batch, previous)
-	close(claimed)
+	claims, culprit, err := e.claim(ctx, batch, previous)
+	if close(claimed); err != nil {
+		refuse(batch, culprit, err)
+	}
 	for i, t := range batch {
-		if refusal != nil {
-			t.end(refusal.endingFor(t))
+		if err != nil {
+			t.end(t.verdict())
 		} else {
 			go func() { t.end(t.run(ctx, claims[i])) }()
 		}
 	}
 }
 
-func (e *executor) claim(ctx context.Context, batch []*task, previous <-chan struct{}) ([]*devicemgr.Claim, *refusal) {
+func (e *executor) claim(ctx context.Context, batch []*task, previous <-chan struct{}) (claims []*devicemgr.Claim, culprit *task, err error) {
 	wants := make([]devicemgr.Want, len(batch))
 	for i, t := range batch {
-		var err error
-		if t.account, err = account.Lookup(t.stopping, cmp.Or(t.plan.user, t.framework.User)); err != nil {
-			return nil, refuse(t, err)
+		if t.account, err = account.Lookup(ctx, cmp.Or(t.plan.user, t.framework.User)); err != nil {
+			return nil, t, err
 		}
 		if uid := os.Geteuid(); uid != 0 && uid != t.account.UID {
-			return nil, refuse(t, invalid(api.CauseUnsupported, fmt.Sprintf(
-				"the executor runs as uid %d and cannot become user %s: set ExecutorInfo.command.user to root", uid, t.account.Name)))
+			return nil, t, invalid(api.CauseUnsupported, fmt.Sprintf(
+				"the executor runs as uid %d and cannot become user %s: set ExecutorInfo.command.user to root", uid, t.account.Name))
 		}
 		holder := api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID, Task: t.id, User: t.account.Name}
 		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests}
@@ -128,9 +126,6 @@ func (e *executor) claim(ctx context.Context, batch []*task, previous <-chan str
 		case <-time.After(turnPatience):
 		}
 	}
-	claims, err := e.Registry.Claim(ctx, wants...)
-	if err != nil {
-		return nil, refuse(nil, err)
-	}
-	return claims, nil
+	claims, err = e.Registry.Claim(ctx, wants...)
+	return claims, nil, err
 }

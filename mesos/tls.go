@@ -21,7 +21,7 @@ func parseTLS(getenv func(string) string) (*tls.Config, error) {
 		return nil, nil
 	}
 	verify := isTrue(setting("VERIFY_SERVER_CERT")) || isTrue(setting("VERIFY_CERT")) || isTrue(setting("REQUIRE_CERT"))
-	config := &tls.Config{InsecureSkipVerify: !verify}
+	config := &tls.Config{InsecureSkipVerify: !verify, CipherSuites: cipherSuites()}
 
 	if certFile := setting("CERT_FILE"); certFile != "" {
 		cert, err := tls.LoadX509KeyPair(certFile, setting("KEY_FILE"))
@@ -37,6 +37,16 @@ func parseTLS(getenv func(string) string) (*tls.Config, error) {
 		}
 	}
 	return config, nil
+}
+
+// cipherSuites adds, last in preference, the only two of an agent's default
+// ciphers that Go has. Go offers them only when told to.
+func cipherSuites() []uint16 {
+	var ids []uint16
+	for _, suite := range tls.CipherSuites() {
+		ids = append(ids, suite.ID)
+	}
+	return append(ids, tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA)
 }
 
 func loadAuthorities(file, dir string) (*x509.CertPool, error) {

@@ -20,6 +20,7 @@ const (
 	retryPause = 200 * time.Millisecond
 	// firstPatience is the agent's default for an executor's first SUBSCRIBE.
 	firstPatience  = time.Minute
+	complainEvery  = 10 * time.Second
 	heartbeatEvery = 30 * time.Minute
 )
 
@@ -50,7 +51,8 @@ func New(agent Agent, log *slog.Logger) *Link { return &Link{newOutbox(), agent,
 // Run passes on events until ctx ends or the agent is gone for good, and says
 // which. Acknowledgements and heartbeats are not passed on.
 func (l *Link) Run(ctx context.Context, events chan<- mesos.Event) error {
-	for giveUp := time.Now().Add(firstPatience); ; {
+	giveUp := time.Now().Add(firstPatience)
+	for quietUntil := time.Now(); ; {
 		subscribed, err := l.session(ctx, events)
 		if subscribed {
 			giveUp = time.Now().Add(l.agent.Patience)
@@ -62,8 +64,9 @@ func (l *Link) Run(ctx context.Context, events chan<- mesos.Event) error {
 			return err
 		case !time.Now().Before(giveUp):
 			return fmt.Errorf("the agent is gone: %w", err)
-		case subscribed:
-			l.log.Warn("lost the agent; tasks run on", "error", err, "patience", l.agent.Patience)
+		case subscribed || !time.Now().Before(quietUntil):
+			l.log.Warn("cannot reach the agent; tasks run on", "error", err, "giving_up_at", giveUp)
+			quietUntil = time.Now().Add(complainEvery)
 		}
 		pause(ctx, retryPause)
 	}
