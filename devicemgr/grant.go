@@ -52,7 +52,9 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, e
 
 	var grown []held
 	err := r.transact(ctx, func() error {
-		grown = c.grown(r.survey())
+		if grown = c.grown(r.survey()); sameHeld(kept, grown) {
+			return nil
+		}
 		c.held = grown
 		err := r.save()
 		if err != nil {
@@ -60,13 +62,17 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, e
 		}
 		return err
 	})
-	if errors.Is(err, ledger.ErrBusy) {
+	switch {
+	case errors.Is(err, ledger.ErrBusy):
 		poke(c.changed)
 		return grants(kept), nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
+	case sameHeld(kept, grown):
+		return grants(kept), nil
+	default:
+		return grants(grown), apply(grants(grown))
 	}
-	return grants(grown), apply(grants(grown))
 }
 
 // held is one device of a claim.

@@ -48,8 +48,8 @@ func (r *RecordReader) Next() ([]byte, error) {
 	} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 		return nil, cutShort(err)
 	}
-	size, err := strconv.ParseUint(string(line[:len(line)-1]), 10, 63)
-	if err != nil {
+	size, notNumber := strconv.ParseUint(string(line[:len(line)-1]), 10, 63)
+	if err != nil || notNumber != nil {
 		return nil, fmt.Errorf("RecordIO: %.24q is not a length", line)
 	}
 	if size > uint64(r.limit) {

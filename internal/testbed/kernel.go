@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 
@@ -55,7 +56,7 @@ func (r *kernelRack) Class() string {
 func (r *kernelRack) Plug(bay int, serial byte) (Card, error) {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.ParentIndex = fmt.Sprintf("%s%d", r.name, bay), r.veth.Attrs().Index
-	attrs.HardwareAddr = append(r.prefix[:5:5], serial)
+	attrs.HardwareAddr = slices.Concat(r.prefix, net.HardwareAddr{serial})
 	// The node is named after the index, and all namespaces share /dev.
 	attrs.Index = 1e6 + rand.IntN(1e9)
 	if err := netlink.LinkAdd(&netlink.Macvtap{Macvlan: netlink.Macvlan{LinkAttrs: attrs, Mode: netlink.MACVLAN_MODE_BRIDGE}}); err != nil {

@@ -36,7 +36,14 @@ func Enter() error {
 	if parent != "" && parent == os.Getenv(outerVariable) && parent != own {
 		return errors.Join(os.Unsetenv(outerVariable), furnish())
 	}
+	status, err := runAgain(outerVariable + "=" + own)
+	if err == nil {
+		os.Exit(status)
+	}
+	return err
+}
 
+func runAgain(variable string) (status int, err error) {
 	// The parent-death signal follows the thread that started the child.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -45,15 +52,15 @@ func Enter() error {
 	defer signal.Stop(signals)
 	self, err := os.Executable()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	cmd := &exec.Cmd{
-		Path: self, Args: os.Args, Env: append(os.Environ(), outerVariable+"="+own),
+		Path: self, Args: os.Args, Env: append(os.Environ(), variable),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 		SysProcAttr: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWNET, Pdeathsig: syscall.SIGTERM},
 	}
 	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("make namespaces: %w", err)
+		return 0, fmt.Errorf("make namespaces: %w", err)
 	}
 	go func() {
 		for sig := range signals {
@@ -61,8 +68,7 @@ func Enter() error {
 		}
 	}()
 	_ = cmd.Wait() // the exit code says it all
-	os.Exit(cmd.ProcessState.ExitCode())
-	return nil
+	return cmd.ProcessState.ExitCode(), nil
 }
 
 // furnish brings up loopback, and mounts a sysfs that shows this network

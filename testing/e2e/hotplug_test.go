@@ -127,7 +127,7 @@ func TestTheGrantIsRevokedBeforeTheGracePeriodEnds(t *testing.T) {
 }
 
 func TestAReplugBetweenTwoScansIsNoticed(t *testing.T) {
-	aloneInEach(t, func(t *testing.T, h *host) {
+	aloneInEach(t, func(_ *testing.T, h *host) {
 		card := h.plug(1)
 		a := h.start()
 		a.run(task("job", forever, the(card)))
@@ -141,7 +141,7 @@ func TestAReplugBetweenTwoScansIsNoticed(t *testing.T) {
 }
 
 func TestTheWaitForAReplugEnds(t *testing.T) {
-	inEach(t, allModes, func(t *testing.T, h *host) {
+	inEach(t, allModes, func(_ *testing.T, h *host) {
 		card := h.plug(1)
 		a := h.start()
 		a.run(task("job", forever, waiting(anyCard, 200*time.Millisecond)))

@@ -50,7 +50,7 @@ func TestRunningOutOfMemoryEndsOnlyThatTask(t *testing.T) {
 }
 
 func TestAFullPageCacheIsNotOutOfMemory(t *testing.T) {
-	inEach(t, limitedModes, func(t *testing.T, h *host) {
+	inEach(t, limitedModes, func(_ *testing.T, h *host) {
 		// Reading a sparse file fills the cache on a disk, and uses nothing on tmpfs.
 		h.start().finish(withResources(task("reader", "truncate -s 200M big && cat big big >/dev/null"), 1, 24))
 	})

@@ -136,7 +136,7 @@ func (m *realMesos) daemon(wrapper []string, name string, flags ...string) *exec
 	defer log.Close()
 	argv := slices.Concat(wrapper, []string{filepath.Join(os.Getenv("MESOS_BIN_DIR"), name), "--ip=127.0.0.1", "--hostname=localhost"}, flags)
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(m.env, "PATH="+os.Getenv("PATH"), "TMPDIR="+m.dir), log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + m.dir}, m.env...), log, log
 	must(t, cmd.Start())
 	m.daemons = append(m.daemons, cmd)
 	return cmd

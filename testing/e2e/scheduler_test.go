@@ -83,10 +83,10 @@ func (s *scheduler) launch(info mesos.TaskInfo) {
 }
 
 // run launches a task and waits until it runs.
-func (s *scheduler) run(info mesos.TaskInfo) mesos.TaskStatus {
+func (s *scheduler) run(info mesos.TaskInfo) {
 	s.t.Helper()
 	s.launch(info)
-	return s.await(info.TaskID.Value, mesos.TaskRunning)
+	s.await(info.TaskID.Value, mesos.TaskRunning)
 }
 
 func (s *scheduler) launchCapacity(id string) {
@@ -113,13 +113,9 @@ func (s *scheduler) ends(id string, state mesos.TaskState, cause api.Cause, ment
 }
 
 // over waits for the end of a task, in whatever state.
-func (s *scheduler) over(id string) (last mesos.TaskStatus) {
+func (s *scheduler) over(id string) {
 	s.t.Helper()
-	s.until(id+" has ended", func(h *testbed.Heard) bool {
-		last = h.Last(id)
-		return last.State.Terminal()
-	})
-	return last
+	s.until(id+" has ended", func(h *testbed.Heard) bool { return h.Last(id).State.Terminal() })
 }
 
 // finish runs a task to a good end, and returns its output.

@@ -123,7 +123,7 @@ func TestMaxCompletionTime(t *testing.T) {
 }
 
 func TestOneCardServes100TasksBackToBack(t *testing.T) {
-	inEach(t, allModes, func(t *testing.T, h *host) {
+	inEach(t, allModes, func(_ *testing.T, h *host) {
 		h.plug(1)
 		a := h.start()
 		for i := range 100 {

@@ -1,0 +1,73 @@
+package devicemgr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+type funcSource struct {
+	scan  func() error
+	watch func(ctx context.Context, hint func()) error
+}
+
+func (s funcSource) Scan(context.Context) (Inventory, error)      { return Inventory{}, s.scan() }
+func (s funcSource) Watch(ctx context.Context, hint func()) error { return s.watch(ctx, hint) }
+
+// timeline runs part of a feed for a while, and notes what it reports when.
+func timeline(t *testing.T, d time.Duration, run func(context.Context, func(error)), want ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	defer cancel()
+	var got []string
+	began := time.Now()
+	run(ctx, func(err error) { got = append(got, fmt.Sprint(time.Since(began), " ", err)) })
+	if !slices.Equal(got, want) {
+		t.Errorf("\n got %q\nwant %q", got, want)
+	}
+}
+
+func TestAHungScanGoesStaleAndNoSecondOneStarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f *feed
+		results := []func() error{
+			func() error {
+				f.hint()
+				time.Sleep(time.Minute)
+				return nil
+			},
+			func() error { return errors.New("failed") },
+			func() error { return errors.New("failed") },
+			func() error { return nil },
+			func() error { return nil },
+		}
+		f = newFeed("card", funcSource{scan: func() error {
+			defer func() { results = results[1:] }()
+			return results[0]()
+		}})
+		f.hint()
+		timeline(t, 2*time.Minute, func(ctx context.Context, note func(error)) {
+			f.scan(ctx, func(_ Inventory, err error) { note(err) })
+		}, "5s a scan has taken more than 5s", "1m0s <nil>", "1m0s failed", "1m0.25s failed", "1m0.75s <nil>", "1m30.75s <nil>")
+	})
+}
+
+func TestAFailedWatchIsRestarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tries := 0
+		f := newFeed("card", funcSource{watch: func(ctx context.Context, hint func()) error {
+			if tries++; tries < 3 {
+				return errors.New("no inotify")
+			}
+			hint()
+			hint()
+			<-ctx.Done()
+			return ctx.Err()
+		}})
+		timeline(t, time.Minute, f.watch, "0s cannot watch for changes: no inotify", "250ms cannot watch for changes: no inotify", "750ms <nil>")
+	})
+}

@@ -1,0 +1,14 @@
+package glob_test
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/hotbay/hotbay/devicemgr/glob"
+)
+
+func ExamplePattern_Scan() {
+	inventory, err := glob.Pattern("/dev/nul?").Scan(context.Background())
+	fmt.Println(inventory.Devices[0].ID, inventory.Devices[0].Nodes[0].Path, err)
+	// Output: null /dev/null <nil>
+}

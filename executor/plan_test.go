@@ -1,0 +1,87 @@
+package executor
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+const trueSpec = `{"version":1,"command":["true"]}`
+
+// planOf reads fields of a TaskInfo as an agent sends them, on a host that
+// cannot limit memory.
+func planOf(t *testing.T, spec, fields string) (plan, error) {
+	t.Helper()
+	info := mesos.TaskInfo{TaskID: mesos.ID{Value: "job"}, Data: []byte(spec)}
+	if err := json.Unmarshal([]byte("{"+fields+"}"), &info); err != nil {
+		t.Fatal(err)
+	}
+	return makePlan(info, cgroup.Enforcement{Devices: true, CPU: true})
+}
+
+func TestWhatCannotBeDoneIsRefused(t *testing.T) {
+	const unsupported, bad = api.CauseUnsupported, api.CauseInvalidSpec
+	for _, c := range []struct {
+		spec, fields string
+		cause        api.Cause
+		mention      string
+	}{
+		{trueSpec, `"container":{"type":"MESOS","volumes":[{}]}`, unsupported, "container"},
+		{trueSpec, `"check":{"type":"TCP"}`, unsupported, "check"},
+		{trueSpec, `"resources":[{"name":"gpus","scalar":{"value":1}}]`, unsupported, "gpus"},
+		{trueSpec, `"resources":[{"name":"disk","disk":{"persistence":{"id":"v"}}}]`, unsupported, "volumes"},
+		{trueSpec, `"limits":{"mem":{"value":64}}`, unsupported, `cannot limit "mem" to 64`},
+		{"", `"command":{"value":"true","uris":[{"value":"x"}]}`, unsupported, "command.uris"},
+		{"", `"command":{"value":"true","environment":{"variables":[{"name":"A","secret":{}}]}}`, unsupported, "secrets"},
+		{trueSpec, `"health_check":{"type":"COMMAND","command":{"value":"true","user":"root"}}`, unsupported, "health_check.command.user"},
+		{trueSpec, `"health_check":{"type":"GRPC"}`, bad, "health_check.type"},
+		{trueSpec, `"health_check":{"type":"COMMAND"}`, bad, "health_check.command.value: missing"},
+		{trueSpec, `"health_check":{"type":"TCP","tcp":{"port":70000}}`, bad, "health_check.tcp.port"},
+		{trueSpec, `"health_check":{"type":"HTTP","http":{"port":80,"path":"@elsewhere/"}}`, bad, "health_check.http.path"},
+		{trueSpec, `"health_check":{"type":"TCP","tcp":{"port":80},"delay_seconds":-1}`, bad, "delay_seconds"},
+		{trueSpec, `"command":{"value":"true"}`, bad, "in both"},
+		{`{"version":1,"user":"a"}`, `"command":{"value":"true","user":"b"}`, bad, "different users"},
+		{api.CapacitySpec, `"health_check":{"type":"TCP"}`, bad, "the capacity task runs no process"},
+		{trueSpec, `"task_id":{"value":"../x"}`, bad, "cannot name a folder"},
+	} {
+		_, err := planOf(t, c.spec, c.fields)
+		if err == nil {
+			t.Errorf("%s was accepted", c.fields)
+		} else if got := endingOf(err); got.state != mesos.TaskError || got.cause != c.cause || !strings.Contains(got.message, c.mention) {
+			t.Errorf("%s: got %s, %s, %q; want %s, %q", c.fields, got.state, got.cause, got.message, c.cause, c.mention)
+		}
+	}
+}
+
+func TestAGroupsCommandCombinesWithItsSpec(t *testing.T) {
+	p, err := planOf(t, `{"version":1,"env":{"B":"spec"},"devices":[{"class":"card"}]}`, `"container":{"type":"MESOS"},
+		"kill_policy":{"grace_period":{"nanoseconds":5000000000}},
+		"command":{"shell":false,"value":"/bin/echo","arguments":["name","hi"],"user":"alice",
+			"environment":{"variables":[{"name":"A","value":"command"},{"name":"B","value":"command"}]}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := p.command.in("/", map[string]string{"A": "base", "C": "base"})
+	if got.Path != "/bin/echo" || !slices.Equal(got.Args, []string{"name", "hi"}) || !slices.Equal(got.Env, []string{"A=command", "B=spec", "C=base"}) ||
+		p.user != "alice" || len(p.requests) != 1 || p.grace != 5*time.Second {
+		t.Errorf("got %+v from %+v", got, p)
+	}
+}
+
+func TestLimitsComeFromAllOfATasksResources(t *testing.T) {
+	resources := `"resources":[{"name":"cpus","scalar":{"value":0.1},"role":"lab"},{"name":"cpus","scalar":{"value":0.2}},{"name":"mem","scalar":{"value":1.5}}]`
+	for limits, want := range map[string]cgroup.Limits{
+		`{}`: {CPUShare: 0.3, CPUs: 0.3, Memory: 3 << 19},
+		`{"cpus":{"value":2},"mem":{"value":"Infinity"}}`: {CPUShare: 0.3, CPUs: 2},
+	} {
+		if p, err := planOf(t, trueSpec, resources+`,"limits":`+limits); err != nil || p.limits != want {
+			t.Errorf("%s: got %+v and %v, want %+v", limits, p.limits, err, want)
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/devicemgr/glob"
+	"github.com/hotbay/hotbay/devicemgr/udev"
+	"github.com/hotbay/hotbay/executor"
+)
+
+const everyKey = `version: 1
+run_dir: /run/lab/
+state_dir: /var/lab
+isolation: none
+idle_timeout: 90s
+max_pids: 100
+report_budget: 512KiB
+classes:
+  card:
+    udev: {subsystem: tty, kernel: "ttyUSB*", serial: sn, attrs: &ftdi {idVendor: 0403}}
+  raw:
+    udev: {subsystem: usb, attrs: *ftdi}
+  dongle:
+    glob: /dev/dongles/*
+plugins: []
+slurm:
+offers: false
+`
+
+func TestParseAsPeopleSaveIt(t *testing.T) {
+	ftdi := map[string]string{"idVendor": "0403"}
+	want := Config{
+		Startup{RunDir: "/run/lab", StateDir: "/var/lab"},
+		map[string]devicemgr.Source{
+			"card":   udev.Class{Name: "card", Subsystem: "tty", Kernel: "ttyUSB*", Serial: "sn", Attrs: ftdi},
+			"raw":    udev.Class{Name: "raw", Subsystem: "usb", Attrs: ftdi},
+			"dongle": glob.Pattern("/dev/dongles/*"),
+		},
+		executor.Settings{IdleTimeout: 90 * time.Second, MaxPids: 100, ReportBudget: 512 << 10},
+	}
+	var wide []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + everyKey)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for name, text := range map[string]string{
+		"plain":        everyKey,
+		"BOM and CRLF": "\ufeff" + strings.ReplaceAll(everyKey, "\n", "\r\n"),
+		"UTF-16":       string(wide),
+		"markers":      "---\n" + everyKey + "---\n",
+		"Mesos' units": strings.Replace(everyKey, "90s", "1.5mins", 1),
+	} {
+		got, err := Parse("c.yaml", []byte(text))
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
+	for _, text := range []string{"", "# nothing\n", "---\n", "classes:\n"} {
+		got, err := Parse("c.yaml", []byte(text))
+		if err != nil || got.Startup != (Startup{"/run/hotbay", "/var/lib/hotbay", true}) || len(got.Classes) != 0 {
+			t.Errorf("%q: got %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestErrorsGiveFileLineAndKey(t *testing.T) {
+	const class = "classes:\n  card:\n"
+	for text, want := range map[string]string{
+		"version: 2":                      `c.yaml:1: version: expected 1, got "2"`,
+		"\nrun-dir: /x":                   "c.yaml:2: run-dir: unknown key; the keys here are classes, ",
+		"run_dir: run":                    "c.yaml:1: run_dir: expected the absolute path",
+		"run_dir:":                        "c.yaml:1: run_dir: needs a value",
+		"isolation: off":                  `c.yaml:1: isolation: expected cgroups or none, got "off"`,
+		"idle_timeout: 60":                "c.yaml:1: idle_timeout: expected a duration",
+		"max_pids: 0":                     "c.yaml:1: max_pids: expected a whole number",
+		"report_budget: 4MB":              "c.yaml:1: report_budget: expected a size",
+		"max_pids: 1\nmax_pids: 2":        "c.yaml:2: max_pids: already set on line 1",
+		"max_pids: x\nversion: y":         "c.yaml:2: version: ",
+		"- a":                             "c.yaml:1: top level: expected keys and values",
+		"a: 1\n---\nb: 2":                 "c.yaml:2: a second YAML document",
+		"classes:\n\tcard: x":             "c.yaml:2: not valid YAML: ",
+		"slurm: {node: n1}":               "c.yaml:1: slurm: this release does not support it",
+		"offers: true":                    "c.yaml:1: offers: this release does not support it",
+		"classes:\n  - card":              "c.yaml:1: classes: expected keys and values",
+		"classes:\n  a b: {glob: /dev/x}": "c.yaml:2: classes.a b: a class name may use only",
+		class:                             "c.yaml:2: classes.card: needs either udev or glob",
+		class + "    glob: dev/*":         `c.yaml:3: classes.card.glob: "dev/*" must be an absolute path`,
+		class + "    glob: [/a, /b]":      "c.yaml:3: classes.card.glob: expected one value",
+		class + "    udev: {}":            "c.yaml:3: classes.card.udev: subsystem is missing",
+
+		class + "    glob: /a\n    udev: {subsystem: tty}":                   "c.yaml:2: classes.card: needs either udev or glob",
+		class + "    udev: {subsystem: tty, attrs: {idVendor: '[0'}}":        `c.yaml:3: classes.card.udev: attrs.idVendor "[0": syntax error`,
+		class + "    udev:\n      subsystem: tty\n      attrs: {idVendor: }": "c.yaml:5: classes.card.udev.attrs.idVendor: needs a value",
+	} {
+		if _, err := Parse("c.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
