@@ -1,0 +1,58 @@
+version: "2"
+run:
+  tests: true
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - nolintlint
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    thelper:
+      test: {begin: false}
+    # Each layer imports only those below it.
+    depguard:
+      rules:
+        mesos:
+          files: ["**/mesos/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hotbay/hotbay/mesos]
+          deny: [{pkg: github.com/hotbay/hotbay}]
+        api:
+          files: ["**/api/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hotbay/hotbay/api]
+          deny: [{pkg: github.com/hotbay/hotbay}]
+        cgroup:
+          files: ["**/cgroup/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hotbay/hotbay/cgroup]
+          deny: [{pkg: github.com/hotbay/hotbay}]
+        devicemgr:
+          files: ["**/devicemgr/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/devicemgr]
+          deny: [{pkg: github.com/hotbay/hotbay}]
+        executor:
+          files: ["**/executor/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/hotbay/hotbay/internal}, {pkg: github.com/hotbay/hotbay/testing}]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
