@@ -33,8 +33,8 @@ type Group struct {
 
 	mu      sync.Mutex
 	devices []Device
-	// session is that of the first process.
-	session int
+	// leader is the first process.
+	leader int
 }
 
 // NewGroup makes an empty group that can open only the standard nodes. The
@@ -132,7 +132,7 @@ func (g *Group) members() members {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return markedMembers{mark: g.mark() + "\x00", session: g.session}
+	return markedMembers{mark: g.mark() + "\x00", leader: g.leader}
 }
 
 // mark is the variable that the processes of an unconfined group carry.

@@ -64,7 +64,7 @@ func Open(runDir string) (*Host, error) {
 
 // OpenUnconfined returns a host that needs no privileges and enforces nothing.
 // Its groups get links in place of device nodes. It tracks their processes by
-// session and by an environment variable, which a process can shed.
+// process group and by an environment variable, both of which a process can shed.
 func OpenUnconfined(runDir string) (*Host, error) {
 	if !shimReady.Load() {
 		return nil, errors.New("cgroup.RunShim was not called at the start of main")

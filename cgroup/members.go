@@ -135,11 +135,11 @@ func (c cgroupMembers) remove() error {
 
 const markVariable = "HOTBAY_GROUP="
 
-// markedMembers are the processes of unconfined groups: those in the session,
-// if there is one, and those with a variable that starts with mark.
+// markedMembers are the processes of unconfined groups: those in the leader's
+// process group, if there is a leader, and those with a variable that starts with mark.
 type markedMembers struct {
-	mark    string
-	session int
+	mark   string
+	leader int
 }
 
 func (m markedMembers) list() ([]int, error) {
@@ -155,7 +155,7 @@ func (m markedMembers) list() ([]int, error) {
 
 func (m markedMembers) includes(pid int) bool {
 	dir := "/proc/" + strconv.Itoa(pid)
-	if session, err := unix.Getsid(pid); err == nil && m.session != 0 && session == m.session {
+	if group, err := unix.Getpgid(pid); err == nil && m.leader != 0 && group == m.leader {
 		stat, err := os.ReadFile(dir + "/stat")
 		return err == nil && !bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" Z"))
 	}

@@ -40,10 +40,14 @@ type Process struct {
 	status syscall.WaitStatus
 }
 
-// Start runs a command in the group, in a session of its own, and returns once
-// the program has replaced the shim. ctx bounds only the start.
+// Start runs a command in the group, and returns once the program has replaced
+// the shim. ctx bounds only the start.
+//
+// The command leads a process group but not a session. A session's leader takes
+// the first serial card that it opens for its terminal, and dies of SIGHUP when
+// that is pulled.
 func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
-	cmd := &exec.Cmd{SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	cmd := &exec.Cmd{SysProcAttr: &syscall.SysProcAttr{Setpgid: true}}
 	if c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
@@ -63,8 +67,8 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 
 	p := &Process{pid: cmd.Process.Pid, done: make(chan struct{})}
 	g.mu.Lock()
-	if g.session == 0 {
-		g.session = p.pid
+	if g.leader == 0 {
+		g.leader = p.pid
 	}
 	g.mu.Unlock()
 	go func() {

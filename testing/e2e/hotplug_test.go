@@ -140,6 +140,15 @@ func TestAReplugBetweenTwoScansIsNoticed(t *testing.T) {
 	})
 }
 
+// If it did, an unplug would send SIGHUP to a task that had asked to wait.
+func TestASerialCardDoesNotBecomeItsTasksTerminal(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, unconfined)
+	h.plug(1)
+	stat := h.start().finish(task("job", `exec 3<>"$HOTBAY_DEVICE_NODES"; cat /proc/$$/stat`, anyCard))
+	wantEqual(t, "its terminal's number", strings.Fields(stat)[6], "0")
+}
+
 func TestTheWaitForAReplugEnds(t *testing.T) {
 	inEach(t, allModes, func(_ *testing.T, h *host) {
 		card := h.plug(1)

@@ -36,6 +36,9 @@ func (p Plan) confine() error {
 	if err := closeDescriptorsOnExec(); err != nil {
 		return err
 	}
+	if err := leaveTerminal(); err != nil {
+		return err
+	}
 	root := os.Geteuid() == 0
 	if root {
 		if err := unix.Setgroups(p.Groups); err != nil {
@@ -87,6 +90,14 @@ func (p Plan) exec() error {
 		return fmt.Errorf("%.200q: %w", p.Path, errors.Unwrap(err))
 	}
 	return fmt.Errorf("%.200q: %w", path, unix.Exec(path, p.Args, p.Env))
+}
+
+// leaveTerminal matters only when the parent was started by hand.
+func leaveTerminal() error {
+	if terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		return os.NewSyscallError("leave the terminal", unix.IoctlSetInt(terminal, unix.TIOCNOTTY, 0))
+	}
+	return nil
 }
 
 // closeDescriptorsOnExec covers the socket to the parent, and whatever the
