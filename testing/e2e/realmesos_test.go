@@ -118,6 +118,9 @@ func newRealMesos(t *testing.T) *realMesos {
 		"--containerizers=mesos", "--launcher=linux", "--isolation=cgroups/cpu,cgroups/mem,cgroups/pids", "--cgroups_enable_cfs",
 		"--no-systemd_enable_support", "--registration_backoff_factor=500ms",
 	}
+	if m.mode == v2 {
+		m.set("agent_subsystems", "cpu,memory,pids") // or the agent never makes its root cgroup
+	}
 	t.Cleanup(m.stopDaemons)
 	return m
 }
