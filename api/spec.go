@@ -111,6 +111,8 @@ func (r Request) check(named map[string]bool) error {
 		return fmt.Errorf("class: %q is not a name: use only A-Za-z0-9._-", r.Class)
 	case r.Size() < 1:
 		return fmt.Errorf("count: %d is less than 1", r.Size())
+	case r.IDs != nil && len(r.IDs) == 0:
+		return errors.New("ids: the list is empty; leave it out to take any")
 	case r.IDs != nil && len(r.IDs) != r.Size():
 		return fmt.Errorf("ids: %d named, but the request is for %d", len(r.IDs), r.Size())
 	case r.ReplugWait < 0:

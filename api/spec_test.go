@@ -63,7 +63,7 @@ func TestParseSpecNamesTheFault(t *testing.T) {
 		v1 + `"devices":[{"class":"c","memory":1}]}`:                            "devices[0].memory: unknown field",
 		v1 + `"devices":[{"class":"c","count":0}]}`:                             "devices[0].count: 0 is less than 1",
 		v1 + `"devices":[{"class":"c","count":1.5}]}`:                           "devices[0].count: expected a whole number",
-		v1 + `"devices":[{"class":"c","ids":[]}]}`:                              "devices[0].ids: 0 named",
+		v1 + `"devices":[{"class":"c","ids":[]}]}`:                              "devices[0].ids: the list is empty",
 		v1 + `"devices":[{"class":"c","count":2,"ids":["a"]}]}`:                 "ids: 1 named, but the request is for 2",
 		v1 + `"devices":[{"class":"c","ids":["../a"]}]}`:                        `"../a" is not a device id`,
 		v1 + `"devices":[{"class":"c","ids":["a"]},{"class":"c","ids":["a"]}]}`: `devices[1].ids: "a" is named twice`,

@@ -61,7 +61,7 @@ func (g *Group) create(limits Limits) error {
 		return makeDirs(g.dir(), g.viewDir())
 	}
 	// Only root may enter, so the nodes can be reached only through the mount.
-	if err := os.Mkdir(g.dir(), 0o700); err != nil {
+	if err := errors.Join(makeDirs(filepath.Dir(g.dir())), os.Mkdir(g.dir(), 0o700)); err != nil {
 		return err
 	}
 	if err := makeDirs(g.viewDir()); err != nil {
@@ -123,7 +123,7 @@ func (g *Group) Destroy(ctx context.Context) error {
 	if err := destroy(ctx, g.members()); err != nil {
 		return err
 	}
-	return os.RemoveAll(g.dir())
+	return retry(ctx, func() error { return os.RemoveAll(g.dir()) })
 }
 
 func (g *Group) members() members {

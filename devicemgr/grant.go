@@ -93,7 +93,8 @@ func (h held) keys() []string { return exclusiveKeys(h.card.Instance, h.card.Nod
 func (h held) present(twins ledger.Twins) (Device, bool) {
 	var successors []Device
 	for _, d := range h.card.feed.inventory.Devices {
-		if d.ID == h.card.ID && d.Instance == h.card.Instance && (d.Instance != "" || d.Port == h.card.Port) {
+		if sameCard(d, h.card.Device) {
+			d.Nodes = keepNames(d.Nodes, h.card.Nodes)
 			return d, !h.away || h.wait > 0
 		}
 		if h.wait > 0 && idOf(d, twins) == h.id {
@@ -104,6 +105,37 @@ func (h held) present(twins ledger.Twins) (Device, bool) {
 		return Device{}, false
 	}
 	return successors[0], true
+}
+
+// sameCard holds through a change of id if the port vouches for the card, as
+// when its serial number cannot be read for a moment.
+func sameCard(a, b Device) bool {
+	if a.Instance == "" {
+		return b.Instance == "" && a.ID == b.ID && a.Port == b.Port
+	}
+	return a.Instance == b.Instance && (a.ID == b.ID || a.Port != "" && a.Port == b.Port)
+}
+
+// keepNames keeps a task's path from moving to another node of its card when a
+// source renumbers them, because an earlier one has gone.
+func keepNames(nodes, granted []Node) []Node {
+	nodes = slices.Clone(nodes)
+	var fresh []int
+	taken := map[string]bool{}
+	for i, n := range nodes {
+		if j := slices.IndexFunc(granted, func(g Node) bool { return g.Path == n.Path && g.Major == n.Major && g.Minor == n.Minor }); j >= 0 {
+			nodes[i].Name, taken[granted[j].Name] = granted[j].Name, true
+		} else {
+			fresh = append(fresh, i)
+		}
+	}
+	for _, i := range fresh {
+		for taken[nodes[i].Name] {
+			nodes[i].Name += "_"
+		}
+		taken[nodes[i].Name] = true
+	}
+	return nodes
 }
 
 // shrunk is the claim without the nodes that have gone.

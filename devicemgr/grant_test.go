@@ -2,6 +2,7 @@ package devicemgr
 
 import (
 	"errors"
+	"slices"
 	"testing"
 )
 
@@ -60,6 +61,20 @@ func TestAGrantFollowsTheNodesOfItsCard(t *testing.T) {
 	s.set(nil, cardAt("disk", "1", 0, 2))
 	r.look()
 	syncs(t, claim, "[0] [0 2]")
+}
+
+func TestANodeKeepsItsNameAndACardItsTaskThroughAHiccup(t *testing.T) {
+	card := cardAt("serial", "1", 0, 1)
+	s := newSite(t, card)
+	r := s.open("")
+	claim := r.claim(named("serial"))
+	card.ID, card.Nodes = "port-1", cardAt("", "", 1).Nodes
+	s.set(nil, card)
+	r.look()
+	grants, err := claim.Sync(t.Context(), func([]Grant) error { return nil })
+	if want := []Node{{Name: "1", Path: "/dev/n1", Major: 188, Minor: 1}}; err != nil || !slices.Equal(grants[0].Nodes, want) {
+		t.Errorf("got %+v, %v", grants, err)
+	}
 }
 
 func TestARenamedCardIsNotFreeWhileItsTaskMayHaveItOpen(t *testing.T) {

@@ -2,6 +2,7 @@ package devicemgr
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,9 +24,11 @@ type reaping struct {
 // checkPeers reads the ledger and starts reaping the dead. It returns a channel
 // for each attempt, which is closed at its end.
 func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
+	var removed bool
 	r.update(func() {
 		before := r.host
 		r.host = r.ledger.Read()
+		removed = errors.Is(r.host.Err, ledger.ErrRemoved)
 		if !maps.Equal(before.Twins, r.host.Twins) {
 			for _, f := range r.classes {
 				f.hint() // to record its twins again, if they were lost
@@ -49,6 +52,9 @@ func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
 			}
 		}
 	})
+	if removed {
+		_ = r.transact(r.ctx, func() error { return nil }) // the next check tries again
+	}
 	return attempts
 }
 

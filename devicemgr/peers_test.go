@@ -100,8 +100,6 @@ func TestNothingIsGrantedThatCannotBeRecorded(t *testing.T) {
 	}
 	r.shows("a=free", "write the ledger")
 	must(t, os.Remove(obstacle))
-	r.claim(named("a")).Release()
-
-	must(t, os.Remove(s.ledgerFile("*.alive")))
-	r.shows("a=unknown", "must be restarted")
+	r.claim(named("a"))
+	r.shows("a=claimed")
 }

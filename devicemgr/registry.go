@@ -162,6 +162,18 @@ func (r *Registry) Snapshot() (api.Report, <-chan struct{}) {
 	return r.report, r.changed
 }
 
+// Holders says who holds each device id on the host, also of those that are in
+// no report because they are unplugged.
+func (r *Registry) Holders() map[string][]api.Holder {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s, holders := r.survey(), map[string][]api.Holder{}
+	for id := range s.byID {
+		holders[id] = s.holders(id)
+	}
+	return holders
+}
+
 // update makes a change under the lock, and tells everyone whom it concerns.
 func (r *Registry) update(change func()) {
 	r.mu.Lock()
@@ -222,7 +234,8 @@ func (r *Registry) save() error {
 }
 
 // transact is update for changes that take something: it holds the ledger's
-// lock, and change sees every other registry's claims as they are now.
+// lock, and change sees every other registry's claims as they are now. If this
+// registry's own have been removed from the ledger, it puts them back first.
 func (r *Registry) transact(ctx context.Context, change func() error) error {
 	unlock, err := r.ledger.Lock(ctx)
 	if err != nil {
@@ -230,7 +243,10 @@ func (r *Registry) transact(ctx context.Context, change func() error) error {
 	}
 	defer unlock()
 	r.update(func() {
-		r.host = r.ledger.Read()
+		if r.host = r.ledger.Read(); errors.Is(r.host.Err, ledger.ErrRemoved) && r.ledger.Enrol() == nil {
+			_ = r.save() // reported, and tried again
+			r.host = r.ledger.Read()
+		}
 		err = change()
 	})
 	return err

@@ -114,13 +114,18 @@ func (s *survey) report() api.Report {
 
 func (s *survey) describe(id string) api.Device {
 	c := slices.MinFunc(s.cards[id], func(a, b card) int { return strings.Compare(a.String(), b.String()) })
-	d := api.Device{ID: id, Class: c.feed.class, Nodes: c.paths(), Attributes: map[string]string{}, Shares: 1, Holders: []api.Holder{}}
+	d := api.Device{ID: id, Class: c.feed.class, Nodes: c.paths(), Attributes: map[string]string{}, Shares: 1, Holders: s.holders(id)}
 	maps.Copy(d.Attributes, c.Attributes)
-	for _, h := range s.byID[id] {
-		d.Holders = append(d.Holders, h.holder)
-	}
 	d.State, d.Reason = s.state(id, c)
 	return d
+}
+
+func (s *survey) holders(id string) []api.Holder {
+	holders := []api.Holder{}
+	for _, h := range s.byID[id] {
+		holders = append(holders, h.holder)
+	}
+	return holders
 }
 
 func (s *survey) state(id string, c card) (api.State, string) {

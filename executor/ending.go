@@ -70,7 +70,7 @@ func describeExit(status syscall.WaitStatus) string {
 func outOfMemory(limit int64) ending {
 	message := "the task ran out of memory"
 	if limit > 0 {
-		message += fmt.Sprintf(": its limit is %g MiB", float64(limit)/mebibyte)
+		message += fmt.Sprintf(": its limit is %.7g MiB", float64(limit)/mebibyte)
 	}
 	return ending{mesos.TaskFailed, api.CauseOutOfMemory, mesos.ReasonMemoryLimit, message}
 }

@@ -18,6 +18,9 @@ const (
 	// firstLaunch is the least that an executor waits for the task that it was
 	// started for, however short its idle timeout.
 	firstLaunch = 5 * time.Second
+	// afterKill is how long it stays when its last task was killed. With no
+	// capacity task, that is the only sign that the agent may be draining.
+	afterKill = 2 * time.Second
 	// lastWords is how long an executor that was told to go waits for its final
 	// updates to be acknowledged. After a teardown they never are.
 	lastWords = time.Second
@@ -67,6 +70,8 @@ type executor struct {
 	// draining is true if the capacity task was killed and nothing has been
 	// launched since. That is all that an executor sees of DRAIN_AGENT.
 	draining bool
+	// lastKilled is true if the latest task to end was killed on request.
+	lastKilled bool
 	// closing, if set, is why the executor is shutting down.
 	closing string
 }
@@ -105,7 +110,9 @@ func (e *executor) run(signalled context.Context) (err error) {
 		switch {
 		case len(e.tasks) > 0:
 		case e.closing == "" && !e.draining && !idled:
-			if idle == nil {
+			if idle == nil && e.lastKilled {
+				idle = time.After(min(e.settings().IdleTimeout, afterKill))
+			} else if idle == nil {
 				idle = time.After(e.settings().IdleTimeout)
 			}
 		default:
@@ -188,6 +195,7 @@ func (e *executor) shutDown(reason string) {
 
 func (e *executor) finish(t *task) {
 	delete(e.tasks, t.id)
+	e.lastKilled = t.result.cause == api.CauseKilled || t.result.cause == api.CauseGroupFailed && e.lastKilled
 	t.send(t.result.status())
 	e.Log.Info("task ended", "task", t.id, "state", t.result.state, "cause", t.result.cause, "message", t.result.message)
 	if t.result.state != mesos.TaskFinished {

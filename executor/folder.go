@@ -68,6 +68,16 @@ func (f *folder) make(sandbox, id string, user cgroup.User) error {
 	return errors.Join(f.stdout.Chown(user.UID, user.GID), f.stderr.Chown(user.UID, user.GID), os.Chown(f.path, user.UID, user.GID))
 }
 
+// openSandbox lets another user pass through the sandbox to their folder. A
+// confined task needs no such thing: its mount namespace sees to that.
+func openSandbox(sandbox string, user cgroup.User) error {
+	info, err := os.Stat(sandbox)
+	if err != nil || user.UID == os.Geteuid() {
+		return err
+	}
+	return os.Chmod(sandbox, info.Mode()|0o011)
+}
+
 // close leaves the task's own descriptors open.
 func (f *folder) close() {
 	_ = f.stdout.Close() // nothing was written through them

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
@@ -23,15 +24,38 @@ func (t *task) checkHealth(ctx context.Context, group *cgroup.Group, dir string,
 		maps.Copy(env, t.plan.command.env)
 		probe = func(ctx context.Context) error { return runProbe(ctx, group, check.command.in(dir, env)) }
 	}
-	err := check.schedule.Run(ctx, probe, func(failure error) {
-		status := mesos.TaskStatus{State: mesos.TaskRunning, Reason: mesos.ReasonHealthCheckStatusUpdated, Healthy: new(failure == nil)}
-		if failure != nil {
-			status.Message = "its health check failed: " + failure.Error()
+	// While a few updates await the agent, further verdicts merge into one that
+	// goes with the next probe. So a flapping check cannot fill the outbox.
+	const window = 4
+	var unacknowledged []<-chan struct{}
+	var due *mesos.TaskStatus
+	flush := func() {
+		unacknowledged = slices.DeleteFunc(unacknowledged, isClosed)
+		if due != nil && len(unacknowledged) < window {
+			unacknowledged, due = append(unacknowledged, t.send(*due)), nil
 		}
-		t.send(status)
+	}
+	err := check.schedule.Run(ctx, func(ctx context.Context) error {
+		flush()
+		return probe(ctx)
+	}, func(failure error) {
+		due = &mesos.TaskStatus{State: mesos.TaskRunning, Reason: mesos.ReasonHealthCheckStatusUpdated, Healthy: new(failure == nil)}
+		if failure != nil {
+			due.Message = "its health check failed: " + failure.Error()
+		}
+		flush()
 	})
 	if err != nil {
 		t.stop(killed(api.CauseUnhealthy, err.Error()), t.plan.grace)
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -69,9 +69,8 @@ func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (plan, error) {
 		return plan{}, fmt.Errorf("the executor cannot work on this host: %w", e.fault)
 	case e.closing != "":
 		return plan{}, dropped(api.CauseShutdown, e.closing)
-	case event.Oversized:
-		return plan{}, invalid(api.CauseInvalidSpec, fmt.Sprintf(
-			"the launch is too large: it exceeds %d bytes, and the limit for a spec is %d", mesos.MaxFrameSize, api.MaxSpecSize))
+	case event.Unreadable != nil:
+		return plan{}, invalid(api.CauseInvalidSpec, "the launch cannot be read: "+event.Unreadable.Error())
 	}
 	p, err := makePlan(info, e.Host.Enforces())
 	if p.capacity && event.Type == mesos.EventLaunchGroup {
@@ -110,8 +109,8 @@ func (e *executor) start(ctx context.Context, batch []*task, previous <-chan str
 func (e *executor) claim(ctx context.Context, batch []*task, previous <-chan struct{}) (claims []*devicemgr.Claim, culprit *task, err error) {
 	wants := make([]devicemgr.Want, len(batch))
 	for i, t := range batch {
-		if t.account, err = account.Lookup(ctx, cmp.Or(t.plan.user, t.framework.User)); err != nil {
-			return nil, t, err
+		if t.account, err = account.Lookup(t.stopping, cmp.Or(t.plan.user, t.framework.User)); err != nil {
+			return nil, t, cmp.Or(context.Cause(t.stopping), err)
 		}
 		if uid := os.Geteuid(); uid != 0 && uid != t.account.UID {
 			return nil, t, invalid(api.CauseUnsupported, fmt.Sprintf(

@@ -20,6 +20,8 @@ const (
 	// defaultGrace is that of Mesos' default executor.
 	defaultGrace = 3 * time.Second
 	mebibyte     = 1 << 20
+	// leastMemory is what Mesos gives a container that asks for none.
+	leastMemory = 32 * mebibyte
 )
 
 // plan is a TaskInfo that has been understood in full.
@@ -70,7 +72,7 @@ func readTask(info mesos.TaskInfo) (p plan, err error) {
 	var spec api.Spec
 	if len(info.Data) > 0 || info.Command == nil {
 		if spec, err = api.ParseSpec(info.Data); err != nil {
-			return plan{}, fmt.Errorf("TaskInfo.data: %w", err)
+			return plan{}, err
 		}
 	}
 	if spec.Capacity {
@@ -86,7 +88,7 @@ func readTask(info mesos.TaskInfo) (p plan, err error) {
 	}
 	switch given := info.Command; {
 	case given == nil && len(spec.Command) == 0:
-		return plan{}, errors.New("TaskInfo.data: invalid spec: command: missing")
+		return plan{}, errors.New("invalid spec: command: missing")
 	case given == nil:
 		p.command = program{spec.Command[0], spec.Command, spec.Env}
 	case len(spec.Command) > 0:
@@ -160,11 +162,17 @@ func readLimits(info mesos.TaskInfo) cgroup.Limits {
 		}
 		return limit.Value
 	}
-	return cgroup.Limits{
+	limits := cgroup.Limits{
 		CPUShare: mesos.Total(info.Resources, "cpus"),
 		CPUs:     most("cpus"),
 		Memory:   int64(min(most("mem"), 1<<40) * mebibyte),
 	}
+	// Without a limit it would use up what Mesos allowed for the other tasks.
+	// Only a fake agent sends a task with no resources at all.
+	if _, raised := info.Limits["mem"]; limits.Memory == 0 && !raised && len(info.Resources) > 0 {
+		limits.Memory = leastMemory
+	}
+	return limits
 }
 
 func gracePeriod(policy *mesos.KillPolicy, fallback time.Duration) time.Duration {

@@ -74,6 +74,12 @@ func TestAGroupsCommandCombinesWithItsSpec(t *testing.T) {
 	}
 }
 
+func TestATaskThatAsksForNoMemoryCannotTakeThatOfOthers(t *testing.T) {
+	if p, err := planOf(t, trueSpec, `"resources":[{"name":"cpus","scalar":{"value":1}}]`); err != nil || p.limits.Memory != 32<<20 {
+		t.Errorf("got %+v, %v", p.limits, err)
+	}
+}
+
 func TestLimitsComeFromAllOfATasksResources(t *testing.T) {
 	resources := `"resources":[{"name":"cpus","scalar":{"value":0.1},"role":"lab"},{"name":"cpus","scalar":{"value":0.2}},{"name":"mem","scalar":{"value":1.5}}]`
 	for limits, want := range map[string]cgroup.Limits{

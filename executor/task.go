@@ -94,6 +94,11 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 		return err
 	}
 	defer folder.close()
+	if !t.executor.Host.Enforces().Devices {
+		if err := openSandbox(t.executor.Env.Sandbox, t.account.User); err != nil {
+			return err
+		}
+	}
 	env := t.environment(folder.path, group, grants)
 	command := t.plan.command.in(folder.path, env)
 	command.Stdout, command.Stderr = folder.stdout, folder.stderr
@@ -144,10 +149,8 @@ func (t *task) terminate(group *cgroup.Group) {
 // explainExit looks for what made a command exit by itself. A process notices
 // that its card is gone before the kernel has told anyone else.
 func (t *task) explainExit(ctx context.Context, exit ending, claim *devicemgr.Claim, group *cgroup.Group) ending {
-	select {
-	case <-group.OutOfMemory():
+	if isClosed(group.OutOfMemory()) {
 		return outOfMemory(t.plan.limits.Memory)
-	default:
 	}
 	if len(t.devices) == 0 {
 		return exit

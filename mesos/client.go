@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -107,31 +106,3 @@ func (c *Client) post(ctx context.Context, call Call, want int) (io.ReadCloser, 
 	}
 	return resp.Body, nil
 }
-
-// ErrBadEvent means that one event could not be read. The stream is still good.
-var ErrBadEvent = errors.New("unreadable event")
-
-// Stream is one subscription.
-type Stream struct {
-	body    io.Closer
-	records *RecordReader
-}
-
-// Next waits for an event. Any error but [ErrBadEvent] ends the stream.
-func (s *Stream) Next() (Event, error) {
-	record, err := s.records.Next()
-	event := Event{Oversized: errors.Is(err, ErrFrameTooLarge)}
-	if err != nil && !event.Oversized {
-		return Event{}, err
-	}
-	if record != nil {
-		err = json.Unmarshal(record, &event)
-	}
-	if err != nil {
-		return Event{}, fmt.Errorf("%w: %w", ErrBadEvent, err)
-	}
-	return event, nil
-}
-
-// Close ends the subscription.
-func (s *Stream) Close() error { return s.body.Close() }

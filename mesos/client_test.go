@@ -25,6 +25,7 @@ func TestAStreamOutlivesEventsThatItCannotUse(t *testing.T) {
 			`{"type":"LATER","later":{"a":1}}`,
 			`{"type":"KILL","kill":7}`,
 			`{"type":"LAUNCH","launch":{"task":{"data":"`+strings.Repeat("AAAA", mesos.MaxFrameSize/4)+`","task_id":{"value":"big"}}}}`,
+			`{"type":"LAUNCH_GROUP","launch_group":{"task_group":{"tasks":[{"health_check":{"delay_seconds":"Infinity"},"task_id":{"value":"odd"}}]}}}`,
 			`{"type":"LAUNCH","launch":{"task":{"data":"Pz8\/","limits":{"cpus":{"value":"Infinity"},"mem":{"value":64.0}}}}}`))
 	})
 	stream, err := client.Subscribe(t.Context(), mesos.Subscribe{})
@@ -38,8 +39,10 @@ func TestAStreamOutlivesEventsThatItCannotUse(t *testing.T) {
 	if _, err := stream.Next(); !errors.Is(err, mesos.ErrBadEvent) {
 		t.Errorf("got %v", err)
 	}
-	if event, err := stream.Next(); err != nil || !event.Oversized || event.Tasks()[0].TaskID.Value != "big" {
-		t.Errorf("got %+v, %v", event, err)
+	for _, id := range []string{"big", "odd"} {
+		if event, err := stream.Next(); err != nil || event.Unreadable == nil || event.Tasks()[0].TaskID.Value != id {
+			t.Errorf("got %+v, %v", event, err)
+		}
 	}
 	event, err := stream.Next()
 	if task := event.Launch.Task; err != nil || string(task.Data) != "???" || !math.IsInf(task.Limits["cpus"].Value, 1) || task.Limits["mem"].Value != 64 {

@@ -27,9 +27,9 @@ type Event struct {
 	Message      Message      `json:"message,omitzero"`
 	Error        AgentError   `json:"error,omitzero"`
 
-	// Oversized marks an event that exceeded [MaxFrameSize]. Its long strings
-	// are blank, so it is good only for refusing the tasks that it names.
-	Oversized bool `json:"-"`
+	// Unreadable, if set, is why only the ids of a launch's tasks could be read.
+	// It is good only for refusing them.
+	Unreadable error `json:"-"`
 }
 
 // Tasks returns the tasks that the event launches, if any.

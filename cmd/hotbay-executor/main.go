@@ -25,6 +25,8 @@ import (
 func main() {
 	cgroup.RunShim()
 
+	syscall.Umask(0o022) // anyone may read the ledger, and only we may write it
+
 	configPath := flag.String("config", "", "config `file` (default $HOTBAY_CONFIG, else /etc/hotbay/config.yaml)")
 	flag.Parse()
 	if err := run(*configPath); err != nil {

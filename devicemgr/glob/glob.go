@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ import (
 )
 
 // Pattern is a [devicemgr.Source]: an absolute path in which any part may have
-// the wildcards of [filepath.Match]. As in a shell, they skip hidden files. The
+// a shell's wildcards: *, ?, [a-z] and [!a-z]. They skip hidden files. The
 // folders need not exist yet.
 type Pattern string
 
@@ -31,8 +32,11 @@ func (p Pattern) Check() error {
 	if strings.Contains(string(p), "**") {
 		return fmt.Errorf("%q: ** is not supported; write one * for each level", p)
 	}
+	if strings.Contains(string(p), "{") || strings.HasSuffix(string(p), "/") {
+		return fmt.Errorf("%q: a pattern cannot have {a,b} or end in /; use * or [ab]", p)
+	}
 	for _, part := range split(string(p)) {
-		if _, err := filepath.Match(part, part); err != nil {
+		if _, err := path.Match(part, ""); err != nil {
 			return fmt.Errorf("%q: %w", p, err)
 		}
 	}
@@ -105,8 +109,11 @@ func expand(dir, part string) ([]string, error) {
 	return paths, nil
 }
 
+// negation turns a shell's [!a] into Go's [^a], and leaves escapes alone.
+var negation = strings.NewReplacer(`\\`, `\\`, `\[`, `\[`, "[!", "[^")
+
 func matches(part, name string) bool {
-	ok, _ := filepath.Match(part, name)
+	ok, _ := path.Match(negation.Replace(part), name)
 	return ok && (name[0] != '.' || part[0] == '.')
 }
 

@@ -37,7 +37,7 @@ func TestScan(t *testing.T) {
 	must(t, os.WriteFile(dir+"/a/README", nil, 0o644))
 	must(t, os.WriteFile(dir+"/file", nil, 0o644))
 
-	inventory, err := Pattern(dir + "/*/*").Scan(t.Context())
+	inventory, err := Pattern(dir + "/[!x]/*").Scan(t.Context())
 	must(t, err)
 	var got []string
 	for _, d := range inventory.Devices {
@@ -53,7 +53,7 @@ func TestScan(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
-	for _, p := range []Pattern{"", "/", "dev/*", "/dev/[", "/dev/x*[", "/dev/**/x"} {
+	for _, p := range []Pattern{"", "/", "dev/*", "/dev/[", "/dev/x*[", "/dev/**/x", "/dev/{a,b}", "/dev/cards/"} {
 		if p.Check() == nil {
 			t.Errorf("%q was accepted", p)
 		}

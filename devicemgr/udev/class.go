@@ -102,6 +102,7 @@ func (c Class) matches(sys *sysfs, dir string) bool {
 	return slices.ContainsFunc(lineage(dir), func(dir string) bool {
 		for name, pattern := range c.Attrs {
 			value, err := sys.attr(dir, name)
+			sys.needed(err)
 			if ok, _ := match(pattern, value); err != nil || !ok {
 				return false
 			}

@@ -155,8 +155,10 @@ func (f failing) ReadFile(name string) ([]byte, error) {
 
 func TestWhatCannotBeReadIsNotTakenForGone(t *testing.T) {
 	class, sys := Class{Subsystem: "tty", Attrs: map[string]string{"idVendor": "0403"}}, sysfsOf(recorded(t, "usb-serial"))
-	if got, err := class.scan(failing{sys, "idVendor", syscall.EMFILE}); err == nil {
-		t.Errorf("out of descriptors: got %+v", got)
+	for _, broken := range []failing{{sys, "idVendor", syscall.EMFILE}, {sys, "idVendor", syscall.EIO}, {sys, "uevent", syscall.EIO}} {
+		if got, err := class.scan(broken); err == nil {
+			t.Errorf("%v on %s: got %+v", broken.err, broken.name, got)
+		}
 	}
 	if got, err := class.scan(failing{sys, "serial", syscall.EIO}); err != nil || got.Devices[0].Unhealthy == "" {
 		t.Errorf("an unreadable serial: got %+v, %v", got, err)

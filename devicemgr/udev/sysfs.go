@@ -15,7 +15,7 @@ import (
 type sysfs struct {
 	root  fs.FS
 	attrs map[string]attr
-	// err is the first failure that was ours and not a device's. After one, the
+	// err is the first failure after which the
 	// scan cannot tell a missing card from one that it failed to read.
 	err error
 }
@@ -28,8 +28,18 @@ type attr struct {
 func newSysfs(root fs.FS) *sysfs { return &sysfs{root: root, attrs: map[string]attr{}} }
 
 func (s *sysfs) note(err error) {
-	for _, ours := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, fs.ErrPermission} {
-		if s.err == nil && errors.Is(err, ours) {
+	s.failOn(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, fs.ErrPermission)
+}
+
+// needed is note for a value that decides whether a card is listed. Then even
+// the device's own failure to answer leaves that in doubt.
+func (s *sysfs) needed(err error) {
+	s.failOn(err, syscall.EIO, syscall.ETIMEDOUT, syscall.EBUSY, syscall.EAGAIN)
+}
+
+func (s *sysfs) failOn(err error, kinds ...error) {
+	for _, kind := range kinds {
+		if s.err == nil && errors.Is(err, kind) {
 			s.err = err
 		}
 	}
@@ -50,7 +60,8 @@ func (s *sysfs) attr(dir, name string) (string, error) {
 
 // property returns a value from the device's uevent file, or "".
 func (s *sysfs) property(dir, key string) string {
-	text, _ := s.attr(dir, "uevent")
+	text, err := s.attr(dir, "uevent")
+	s.needed(err)
 	for line := range strings.SplitSeq(text, "\n") {
 		if value, ok := strings.CutPrefix(line, key+"="); ok {
 			return value

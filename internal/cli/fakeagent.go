@@ -82,11 +82,13 @@ func runFakeAgent(cmd *cobra.Command, opts fakeagent.Options, asJSON bool) error
 			fmt.Fprintln(out, show.Event(event))
 		}
 	})
-	s := script{agent: agent, heard: heard, out: out, errOut: cmd.ErrOrStderr()}
+	s := script{agent: agent, heard: heard, out: out, errOut: cmd.ErrOrStderr(), launched: map[string]bool{}}
 	if asJSON {
 		s.out = s.errOut
 	}
-	err = errors.Join(s.run(cmd.Context(), cmd.InOrStdin()), agent.Close())
+	err = s.run(cmd.Context(), cmd.InOrStdin())
+	s.settle(cmd.Context())
+	err = errors.Join(err, agent.Close())
 	<-heard.Done()
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -65,6 +67,17 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 	}
 	if len(h.config.Current().Classes) == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "No class of device is configured in %s.\n", h.config.Path())
+	}
+	for _, class := range slices.Sorted(maps.Keys(h.config.Current().Classes)) {
+		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.Class == class }) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Class %s has no device now.\n", class)
+		}
+	}
+	holders := h.registry.Holders()
+	for _, id := range slices.Sorted(maps.Keys(holders)) {
+		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.ID == id }) {
+			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which is unplugged or in no class.", holders[id][0].Task, id)))
+		}
 	}
 	for _, problem := range report.Problems {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Problem with", show.Problem(problem))

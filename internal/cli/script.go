@@ -2,9 +2,9 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -37,6 +37,7 @@ type script struct {
 	agent       *fakeagent.Agent
 	heard       *testbed.Follower
 	out, errOut io.Writer
+	launched    map[string]bool
 }
 
 // run stops at the first command that fails, unless a person is typing them.
@@ -81,34 +82,67 @@ func (s script) do(ctx context.Context, line string) error {
 		plain[verb]()
 		return nil
 	case verb == "launch" && argument != "":
-		return s.agent.Launch(mesos.TaskInfo{TaskID: mesos.ID{Value: id}, Data: []byte(argument)})
+		return s.agent.Launch(s.note(mesos.TaskInfo{TaskID: mesos.ID{Value: id}, Data: []byte(argument)})[0])
 	case verb == "task":
 		var task mesos.TaskInfo
-		if err := json.Unmarshal([]byte(rest), &task); err != nil {
-			return fmt.Errorf("not a TaskInfo: %w", err)
+		if err := decode(rest, &task); err != nil {
+			return err
 		}
-		return s.agent.Launch(task)
+		return s.agent.Launch(s.note(task)[0])
 	case verb == "group":
 		var group mesos.TaskGroupInfo
-		if err := json.Unmarshal([]byte(rest), &group); err != nil {
-			return fmt.Errorf("not a TaskGroupInfo: %w", err)
+		if err := decode(rest, &group); err != nil {
+			return err
 		}
-		return s.agent.LaunchGroup(group.Tasks...)
+		return s.agent.LaunchGroup(s.note(group.Tasks...)...)
 	case verb == "kill" && id != "":
 		return s.kill(id, argument)
 	case verb == "message" && rest != "":
 		s.agent.Message([]byte(rest))
 		return nil
-	case verb == "wait" && strings.HasPrefix(argument, "TASK_"):
-		_, err := s.heard.AwaitTask(ctx, id, mesos.TaskState(argument))
+	case (verb == "wait" || verb == "output") && !s.launched[id]:
+		return fmt.Errorf("no task %q has been launched", id)
+	case verb == "wait" && argument != "":
+		_, err := s.heard.AwaitTask(ctx, id, mesos.TaskState("TASK_"+strings.TrimPrefix(strings.ToUpper(argument), "TASK_")))
+		if err != nil {
+			_ = s.copy(s.errOut, id, "stderr") // it may never have run
+		}
 		return err
-	case verb == "output" && id != "":
-		return errors.Join(s.copy(s.out, id, "stdout"), s.copy(s.errOut, id, "stderr"))
+	case verb == "output":
+		return cmp.Or(s.copy(s.out, id, "stdout"), s.copy(s.errOut, id, "stderr"))
 	case verb == "sleep":
 		return sleep(ctx, rest)
 	default:
 		return fmt.Errorf("cannot understand %.60q; see hotbay fake-agent --help", strings.TrimSpace(line))
 	}
+}
+
+// note remembers tasks that are about to be launched.
+func (s script) note(tasks ...mesos.TaskInfo) []mesos.TaskInfo {
+	for _, task := range tasks {
+		s.launched[task.TaskID.Value] = true
+		s.heard.Forget(task.TaskID.Value)
+	}
+	return tasks
+}
+
+// settle gives the executor time to answer each launch, so that the shutdown
+// does not overtake its start.
+func (s script) settle(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for id := range s.launched {
+		_ = s.heard.Await(ctx, func(h *testbed.Heard) bool { return len(h.Statuses[id]) > 0 }) // the agent may be down
+	}
+}
+
+func decode[T mesos.TaskInfo | mesos.TaskGroupInfo](text string, v *T) error {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(v); err != nil {
+		return fmt.Errorf("%w (write it as in Mesos' API, with data in base64)", err)
+	}
+	return nil
 }
 
 func (s script) kill(id, grace string) error {

@@ -75,7 +75,7 @@ func (v value) fields(readers map[string]func(value)) bool {
 func (v value) text() string {
 	switch {
 	case v.node.Kind != yaml.ScalarNode:
-		v.failf("expected one value; put quotes around one that starts with [ or {")
+		v.failf("expected one value, not several; if it starts with [ or {, put it in quotes")
 	case v.node.Tag == "!!null" || v.node.Value == "":
 		v.failf("needs a value")
 	default:

@@ -127,6 +127,16 @@ func (f *Follower) Await(ctx context.Context, ready func(*Heard) bool) error {
 	}
 }
 
+// Forget drops what was heard of a task that has ended, so that its id can be
+// used again.
+func (f *Follower) Forget(task string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.heard.Last(task).State.Terminal() {
+		delete(f.heard.Statuses, task)
+	}
+}
+
 // AwaitTask waits for a task's first status in that state. It is an error if
 // the task ends in another.
 func (f *Follower) AwaitTask(ctx context.Context, task string, state mesos.TaskState) (status mesos.TaskStatus, err error) {

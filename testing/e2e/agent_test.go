@@ -91,12 +91,22 @@ func TestAnIdleExecutorExits(t *testing.T) {
 func TestADrainedExecutorDoesNotWaitForItsIdleTimeout(t *testing.T) {
 	h := inBest(t)
 	h.configure("idle_timeout: 1h")
-	a := h.start()
-	a.run(task("job", "trap 'sleep 0.2; exit' TERM; echo ready; while :; do sleep 0.05; done"))
-	a.prints("job", "ready")
-	a.Drain()
-	wantEqual(t, "the reason", a.ends("job", mesos.TaskKilled, api.CauseKilled).Reason, mesos.ReasonAgentDraining)
-	a.exitsCleanly()
+	for _, a := range []*agent{h.start(), h.startBare()} {
+		a.run(task("job", "trap 'sleep 0.2; exit' TERM; echo ready; while :; do sleep 0.05; done"))
+		a.prints("job", "ready")
+		a.Drain()
+		wantEqual(t, "the reason", a.ends("job", mesos.TaskKilled, api.CauseKilled).Reason, mesos.ReasonAgentDraining)
+		a.exitsCleanly()
+	}
+}
+
+func TestAKillDoesNotWaitForASlowUserLookup(t *testing.T) {
+	h := inBest(t)
+	must(t, os.WriteFile(h.path("getent"), []byte("#!/bin/sh\ntouch asked; exec sleep 600"), 0o755))
+	a := h.start(func(o *fakeagent.Options) { o.Env = append(o.Env, "PATH="+h.dir+":"+os.Getenv("PATH")) })
+	a.launch(specTask("job", api.Spec{Command: []string{"true"}, User: "ldap-user"}))
+	eventually(t, "getent has been asked", func() bool { return exists(a.Sandbox() + "/asked") })
+	a.kill("job")
 }
 
 // certify writes a key and a self-signed certificate for loopback.

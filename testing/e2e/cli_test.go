@@ -162,8 +162,11 @@ func TestDevicesShowsHoldersAndFollowsThem(t *testing.T) {
 
 	a.kill("job")
 	skipTo(card.ID + " free")
+	a.run(task("patient", forever, waiting(the(card), patience)))
 	h.pull(card)
 	skipTo(card.ID + " removed")
+	_, notes := output(t, h.hotbay("devices"), 0)
+	wantIn(t, notes, "Task patient holds "+card.ID, "Class card has no device")
 	must(t, watch.Process.Signal(syscall.SIGINT))
 	must(t, watch.Wait())
 }
@@ -191,6 +194,14 @@ func TestFakeAgentCommand(t *testing.T) {
 	out, complaint := output(t, script("launch job {}\nwait job TASK_RUNNING", "--json"), 1)
 	wantIn(t, out, `{"update":{"task_id":{"value":"job"},"state":"TASK_ERROR"`)
 	wantIn(t, complaint, "line 2: task job did not reach TASK_RUNNING")
+	out, complaint = output(t, script(`
+		launch job {"version":1,"command":["true"]}
+		wait job finished
+		launch job {"version":1,"command":["sh","-c","echo boom >&2; exit 2"]}
+		wait job finished`), 1)
+	wantIn(t, out+complaint, "status 0", "boom\n", "line 5: task job did not reach TASK_FINISHED")
+	out, complaint = output(t, script(`launch job {"version":1,"command":["sleep","9"]}`+"\nwait jbo running"), 1)
+	wantIn(t, out+complaint, "TASK_RUNNING", `no task "jbo" has been launched`)
 	_, complaint = output(t, script("lunch"), 1)
 	wantIn(t, complaint, `line 1: cannot understand "lunch"`)
 }

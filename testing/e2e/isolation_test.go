@@ -68,6 +68,15 @@ func TestANonRootTaskReachesItsCardAndItsFolder(t *testing.T) {
 	})
 }
 
+func TestAnUnconfinedTaskOfAnotherUserReachesItsFolder(t *testing.T) {
+	t.Parallel()
+	confinedModes(t) // for root
+	h := newHost(t, unconfined)
+	must(t, os.Chmod(filepath.Dir(h.dir), 0o755))
+	spec := api.Spec{User: "nobody", Command: []string{"sh", "-c", `id -un >"$MESOS_SANDBOX/me"; cat me`}}
+	wantEqual(t, "its output", h.start().finish(specTask("job", spec)), "nobody\n")
+}
+
 func TestARootTaskIsConfined(t *testing.T) {
 	inEach(t, confinedModes, func(t *testing.T, h *host) {
 		card := h.plug(1)

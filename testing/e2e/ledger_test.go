@@ -44,7 +44,7 @@ func TestTwoExecutorsRacingForOneCardNeverBothGetIt(t *testing.T) {
 }
 
 // clingy is a task whose child outlives it and its executor, with the card open.
-const clingy = `sh -c 'exec 3<"$HOTBAY_DEVICE_NODES"; echo $$; ` + forever + `' & wait`
+const clingy = `setsid sh -c 'exec 3<"$HOTBAY_DEVICE_NODES"; echo $$; ` + forever + `' & wait`
 
 func TestADeadExecutorsCardIsFreedOnceItsTaskIsGone(t *testing.T) {
 	inEach(t, allModes, func(t *testing.T, h *host) {
@@ -65,10 +65,6 @@ func TestADeadExecutorsCardIsFreedOnceItsTaskIsGone(t *testing.T) {
 func TestTheExecutorIsKilledAtEachStepOfAClaim(t *testing.T) {
 	inEach(t, allModes, func(t *testing.T, h *host) {
 		card := h.plug(1)
-		exists := func(pattern string) bool {
-			found, _ := filepath.Glob(pattern)
-			return len(found) > 0
-		}
 		claimed := func() bool {
 			files, _ := filepath.Glob(h.path("run/ledger/*.json"))
 			return slices.ContainsFunc(files, func(file string) bool { return strings.Contains(readFile(file), card.ID) })
@@ -109,6 +105,18 @@ func TestTheExecutorIsKilledAtEachStepOfAClaim(t *testing.T) {
 				t.Fatalf("killed at %q: left behind %q", step.name, left)
 			}
 		}
+	})
+}
+
+func TestClaimsSurviveTheRemovalOfTheRunFolder(t *testing.T) {
+	inEach(t, allModes, func(t *testing.T, h *host) {
+		card := h.plug(1)
+		holder := h.start()
+		holder.run(task("job", forever, the(card)))
+		holder.frozen(func() { must(t, os.RemoveAll(h.path("run"))) })
+		eventually(t, "the claim is back", func() bool { return exists(h.path("run/ledger/*.json")) })
+		h.start().sees(card.ID, api.Claimed)
+		holder.finish(task("next", "true"))
 	})
 }
 

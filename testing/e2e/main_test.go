@@ -88,6 +88,11 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
+func exists(pattern string) bool {
+	found, _ := filepath.Glob(pattern)
+	return len(found) > 0
+}
+
 func readFile(path string) string {
 	data, _ := os.ReadFile(path)
 	return string(data)

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/hotbay/hotbay/mesos"
@@ -88,8 +89,9 @@ type (
 				AgentID mesos.ID `json:"agent_id"`
 			}
 		}
-		Update  *mesos.Update
-		Failure *fakeagent.Failure
+		Update *mesos.Update
+		// Failure has the status -1 if the executor never started.
+		Failure *struct{ Status int32 }
 	}
 )
 
@@ -265,7 +267,7 @@ func (m *realMesos) listen(stream io.Reader) {
 			_ = m.call(schedulerCall{Type: "ACCEPT", Accept: &reply})
 		}
 		if event.Failure != nil {
-			m.events <- fakeagent.Event{Failure: event.Failure}
+			m.events <- fakeagent.Event{Failure: &fakeagent.Failure{Status: syscall.WaitStatus(event.Failure.Status)}}
 		} else if event.Update != nil {
 			status := event.Update.Status
 			if m.events <- (fakeagent.Event{Update: &status}); status.UUID != nil {

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -137,6 +139,7 @@ func (a *Agent) startExecutor(info mesos.ExecutorInfo) error {
 		e.process = cmd.Process
 		a.workers.Go(func() {
 			_ = cmd.Wait() // the status says it all
+			killSession(cmd.Process.Pid)
 			status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
 			a.mu.Lock()
 			defer a.mu.Unlock()
@@ -171,6 +174,19 @@ func (a *Agent) spawn() (*exec.Cmd, error) {
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	return cmd, cmd.Start()
+}
+
+// killSession ends what an executor has left behind, as Mesos' posix launcher
+// does. A process that has started a session of its own escapes.
+func killSession(leader int) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if session, err := unix.Getsid(pid); err == nil && session == leader {
+				_ = unix.Kill(pid, unix.SIGKILL) // it may have exited
+			}
+		}
+	}
 }
 
 // destroy kills an executor, unless it has exited already.

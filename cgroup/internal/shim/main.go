@@ -65,6 +65,9 @@ func (p Plan) confine() error {
 	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &p.Memlock); err != nil {
 		return fmt.Errorf("restore RLIMIT_MEMLOCK: %w", err)
 	}
+	if err := os.Chdir(p.Dir); err != nil {
+		return err
+	}
 	if err := p.dropPrivileges(root); err != nil {
 		return err
 	}
@@ -76,7 +79,7 @@ func (p Plan) confine() error {
 	if os.Getppid() != p.Parent {
 		return errors.New("the parent has died")
 	}
-	return os.Chdir(p.Dir)
+	return nil
 }
 
 func (p Plan) exec() error {
@@ -89,7 +92,10 @@ func (p Plan) exec() error {
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return fmt.Errorf("%.200q: %w", p.Path, errors.Unwrap(err))
 	}
-	return fmt.Errorf("%.200q: %w", path, unix.Exec(path, p.Args, p.Env))
+	if err = unix.Exec(path, p.Args, p.Env); errors.Is(err, unix.ENOENT) {
+		err = errors.New("its interpreter does not exist")
+	}
+	return fmt.Errorf("%.200q: %w", path, err)
 }
 
 // leaveTerminal matters only when the parent was started by hand.

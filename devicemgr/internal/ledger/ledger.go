@@ -40,6 +40,9 @@ const (
 // ErrBusy means that another process has kept the lock for too long.
 var ErrBusy = errors.New("another executor is keeping the ledger locked")
 
+// ErrRemoved means that someone has removed this process's files.
+var ErrRemoved = errors.New("this executor's entry in the ledger was removed")
+
 // Ledger is one process's access to the ledger. Lock and Watch may be called at
 // any time; calls to Read and to the Write methods must not overlap.
 type Ledger struct {
@@ -48,9 +51,9 @@ type Ledger struct {
 	turn chan struct{}
 
 	// An observer has no name and no alive file, and keeps twins in memory.
-	name  string
-	alive *os.File
-	twins Twins
+	name, ref string
+	alive     *os.File
+	twins     Twins
 }
 
 // Observe returns a ledger that touches no file.
@@ -62,22 +65,21 @@ func Observe(runDir string) *Ledger {
 func Join(runDir, ref string) (*Ledger, error) {
 	l := Observe(runDir)
 	l.name = fmt.Sprintf("%d-%s", os.Getpid(), strings.ToLower(rand.Text()[:10]))
-	if err := l.join(ref); err != nil {
+	l.ref = ref
+	unlock, err := l.Lock(context.Background())
+	if err == nil {
+		defer unlock()
+		err = l.Enrol()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("join the ledger: %w", err)
 	}
 	return l, nil
 }
 
-func (l *Ledger) join(ref string) error {
-	if err := os.MkdirAll(l.dir, 0o755); err != nil {
-		return err
-	}
-	unlock, err := l.Lock(context.Background())
-	if err != nil {
-		return err
-	}
-	defer unlock()
-
+// Enrol writes this process's alive file: at first, and after [ErrRemoved]. The
+// caller holds the lock.
+func (l *Ledger) Enrol() error {
 	// The file gets its name only once it is whole and locked. Otherwise a
 	// peer could take this process for dead.
 	draft := l.path(aliveSuffix + draftSuffix)
@@ -85,13 +87,14 @@ func (l *Ledger) join(ref string) error {
 	if err != nil {
 		return err
 	}
-	_, err = alive.WriteString(ref)
+	_, err = alive.WriteString(l.ref)
 	if err = errors.Join(err, alive.Sync(), flock(alive, unix.LOCK_EX)); err == nil {
 		err = os.Rename(draft, l.path(l.name+aliveSuffix))
 	}
 	if err != nil {
 		return errors.Join(err, alive.Close())
 	}
+	_ = l.alive.Close() // it is nil, or has been removed
 	l.alive = alive
 	return nil
 }
@@ -136,6 +139,9 @@ func (l *Ledger) Lock(ctx context.Context) (unlock func(), err error) {
 
 // lockFile polls, because a blocking flock cannot be given up.
 func (l *Ledger) lockFile(ctx context.Context) (*os.File, error) {
+	if err := os.MkdirAll(l.dir, 0o755); err != nil {
+		return nil, err
+	}
 	file, err := os.OpenFile(l.path("lock"), os.O_RDONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("lock the ledger: %w", err)

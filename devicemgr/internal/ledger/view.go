@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -68,7 +67,7 @@ func (l *Ledger) Read() View {
 		}
 	}
 	if l.name != "" && !exists(l.path(l.name+aliveSuffix)) {
-		view.Err = fmt.Errorf("this executor's entry in %s was removed, so it must be restarted", l.dir)
+		view.Err = ErrRemoved
 	}
 	return view
 }

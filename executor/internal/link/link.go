@@ -21,6 +21,7 @@ const (
 	// firstPatience is the agent's default for an executor's first SUBSCRIBE.
 	firstPatience  = time.Minute
 	complainEvery  = 10 * time.Second
+	writeOffAfter  = 10 * time.Second
 	heartbeatEvery = 30 * time.Minute
 )
 
@@ -79,7 +80,8 @@ func (l *Link) session(ctx context.Context, events chan<- mesos.Event) (subscrib
 	defer senders.Wait()
 	defer cancel()
 
-	stream, err := l.agent.Subscribe(ctx, l.resubscription())
+	missed := l.resubscription()
+	stream, err := l.agent.Subscribe(ctx, missed)
 	if err != nil {
 		return false, err
 	}
@@ -102,6 +104,7 @@ func (l *Link) session(ctx context.Context, events chan<- mesos.Event) (subscrib
 			if !subscribed {
 				senders.Go(func() { l.sendUpdates(ctx) })
 				senders.Go(func() { l.sendHeartbeats(ctx) })
+				senders.Go(func() { l.writeOff(ctx, missed.UnacknowledgedUpdates) })
 			}
 			subscribed = true
 		default:
@@ -131,6 +134,22 @@ func (l *Link) sendUpdates(ctx context.Context) {
 				break
 			}
 			pause(ctx, retryPause)
+		}
+	}
+}
+
+// writeOff stops waiting for the resent updates of tasks that have ended. If
+// the scheduler has had them, the agent has forgotten the task, and will never
+// acknowledge them.
+func (l *Link) writeOff(ctx context.Context, resent []mesos.Update) {
+	ended := map[mesos.ID]bool{}
+	for _, u := range resent {
+		ended[u.Status.TaskID] = ended[u.Status.TaskID] || u.Status.State.Terminal()
+	}
+	pause(ctx, writeOffAfter)
+	for _, u := range resent {
+		if ctx.Err() == nil && ended[u.Status.TaskID] {
+			l.remove(u.Status.UUID)
 		}
 	}
 }

@@ -173,6 +173,20 @@ func TestAFailedUpdateIsRetriedInOrderAndARefusedOneIsDropped(t *testing.T) {
 	})
 }
 
+func TestAResentTerminalUpdateIsNotAwaitedForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, l, _ := start(t, time.Hour)
+		last := status("ended", "u1")
+		last.State = mesos.TaskFinished
+		ended, running := l.Send(last), l.Send(status("running", "u2"))
+		a.crash(nil)
+		<-ended
+		if time.Sleep(time.Minute); l.Oldest() != running {
+			t.Error("the update of a running task was written off")
+		}
+	})
+}
+
 func TestAnIdleLinkSendsOnlyHeartbeats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, _, _ := start(t, 0)
