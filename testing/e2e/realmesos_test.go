@@ -120,9 +120,6 @@ func newRealMesos(t *testing.T) *realMesos {
 		"--containerizers=mesos", "--launcher=linux", "--isolation=cgroups/cpu,cgroups/mem,cgroups/pids", "--cgroups_enable_cfs",
 		"--no-systemd_enable_support", "--registration_backoff_factor=500ms",
 	}
-	if m.mode == v2 {
-		m.set("agent_subsystems", "cpu,memory,pids") // or the agent never makes its root cgroup
-	}
 	t.Cleanup(m.stopDaemons)
 	return m
 }
@@ -160,21 +157,23 @@ func (m *realMesos) stopDaemons() {
 	}
 }
 
-// startAgent gives the agent a cgroup namespace, and mounts of that alone. So
-// all its cgroups are inside the test's, and it sees no cgroup2 mount on a
-// hybrid host, with which it would not start.
+// startAgent keeps all the agent's cgroups inside the test's. On v1 that takes
+// a cgroup namespace, in which the agent also sees no cgroup2 mount: on a hybrid
+// host it would not start.
 func (m *realMesos) startAgent() {
-	mounts := "mount -t cgroup2 none /sys/fs/cgroup && mkdir -p /sys/fs/cgroup/init && echo $$ >/sys/fs/cgroup/init/cgroup.procs"
-	if m.mode == v1 {
-		mounts = "mount -t tmpfs none /sys/fs/cgroup"
+	var wrapper []string
+	if m.mode == v2 {
+		m.set("cgroups_root", strings.TrimPrefix(m.container.dirs[0], cgroupRoot+"/"))
+	} else {
+		mounts := "umount -l /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup"
 		for _, controllers := range v1Hierarchies() {
 			mounts += fmt.Sprintf(" && mkdir /sys/fs/cgroup/%[1]s && mount -t cgroup -o %[1]s none /sys/fs/cgroup/%[1]s", controllers)
 			if strings.Contains(controllers, ",") {
 				mounts += fmt.Sprintf(" && ln -s %s /sys/fs/cgroup/cpu", controllers)
 			}
 		}
+		wrapper = m.container.command("unshare", "--cgroup", "--mount", "sh", "-c", mounts+` && exec "$@"`, "sh")
 	}
-	wrapper := m.container.command("unshare", "--cgroup", "--mount", "sh", "-c", "umount -l /sys/fs/cgroup && "+mounts+` && exec "$@"`, "sh")
 	m.agent = m.daemon(wrapper, "mesos-agent", m.agentFlags...)
 }
 
