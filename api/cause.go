@@ -43,6 +43,8 @@ const (
 	CauseDeviceRemoved Cause = "device-removed"
 	CauseOutOfMemory   Cause = "out-of-memory"
 	CauseTimeLimit     Cause = "time-limit"
+	// CausePrepareFailed means that a plug-in could not make a device ready.
+	CausePrepareFailed Cause = "prepare-failed"
 	// CauseHostFault means that the host needs its operator: the config is
 	// broken, the ledger cannot be written, or isolation cannot be enforced.
 	CauseHostFault Cause = "host-fault"

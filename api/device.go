@@ -3,6 +3,7 @@ package api
 import (
 	"maps"
 	"slices"
+	"strconv"
 )
 
 // State says whether a device can be claimed. Later releases may add more, and
@@ -19,6 +20,8 @@ const (
 	Slurm State = "slurm"
 	// Unhealthy means that the device is known to be unusable.
 	Unhealthy State = "unhealthy"
+	// Cordoned means that the operator has taken the device out of service.
+	Cordoned State = "cordoned"
 	// Unknown means that Hotbay cannot tell whether the device is in use.
 	Unknown State = "unknown"
 )
@@ -33,9 +36,28 @@ type Device struct {
 	// Nodes are paths on the host.
 	Nodes      []string          `json:"nodes"`
 	Attributes map[string]string `json:"attributes"`
-	// Shares is how many tasks may hold the device at once.
+	Topology   Topology          `json:"topology,omitzero"`
+	// Shares is how many tasks may hold the device at once. It is free until
+	// that many do.
 	Shares  int      `json:"shares"`
 	Holders []Holder `json:"holders"`
+}
+
+// Topology says how a device is connected. Any part may be unknown.
+type Topology struct {
+	NUMANode *int `json:"numa_node,omitzero"`
+	// Group names devices that share fast links, such as NVLink or xGMI.
+	Group string `json:"group,omitzero"`
+	// Links rates the connection to other devices, by id, from 0 to 1000. Without
+	// an entry, one of the same group rates 100, and one on the same NUMA node 10.
+	Links map[string]int `json:"links,omitempty"`
+}
+
+func (t Topology) numa() string {
+	if t.NUMANode == nil {
+		return ""
+	}
+	return strconv.Itoa(*t.NUMANode)
 }
 
 // Holder names a task that holds a device, by its Mesos ids.
@@ -48,5 +70,6 @@ type Holder struct {
 
 func (d Device) equal(o Device) bool {
 	return d.ID == o.ID && d.Class == o.Class && d.State == o.State && d.Reason == o.Reason && d.Shares == o.Shares &&
-		slices.Equal(d.Nodes, o.Nodes) && maps.Equal(d.Attributes, o.Attributes) && slices.Equal(d.Holders, o.Holders)
+		slices.Equal(d.Nodes, o.Nodes) && maps.Equal(d.Attributes, o.Attributes) && slices.Equal(d.Holders, o.Holders) &&
+		d.Topology.numa() == o.Topology.numa() && d.Topology.Group == o.Topology.Group && maps.Equal(d.Topology.Links, o.Topology.Links)
 }

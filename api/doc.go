@@ -9,6 +9,9 @@
 // differences, which [Report.Apply] folds back together. When that fails, the
 // framework sends [ResyncMessage] and gets the whole state again.
 //
+// A [Request] in a spec selects devices by [Constraint], and [Match] picks the
+// best of those that are free. Plug-ins describe devices in an [Inventory].
+//
 // The two directions differ in strictness on purpose. A spec with an unknown
 // field is refused, so that an old executor never ignores a constraint. A
 // report may gain fields and states, which readers ignore.

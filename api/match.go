@@ -1,54 +1,207 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/hotbay/hotbay/api/internal/pick"
 )
 
 // ErrUnavailable means that the devices asked for are not all free now.
 var ErrUnavailable = errors.New("devices unavailable")
 
-// Match picks free devices for all the requests or for none, and returns the
-// ids for each request. Requests that name ids are served first, so that a
-// count never takes a device that another request needs. Counts take devices in
-// the order given. Every error wraps [ErrUnavailable].
-func Match(devices []Device, requests []Request) ([][]string, error) {
-	present := byID(devices)
-	taken := map[string]bool{}
-	picks := make([][]string, len(requests))
-	for i, r := range requests {
-		for _, id := range r.IDs {
-			switch d, ok := present[id]; {
-			case !ok || d.Class != r.Class:
-				return nil, fmt.Errorf("%w: no %s with the id %s is plugged in", ErrUnavailable, r.Class, id)
-			case d.State != Free:
-				return nil, fmt.Errorf("%w: %s", ErrUnavailable, d.whyNot())
-			case taken[id]:
-				return nil, fmt.Errorf("%w: %s is asked for twice", ErrUnavailable, id)
-			}
-			taken[id] = true
-			picks[i] = append(picks[i], id)
+// Check returns nil if the request could be given the device now, and else says
+// why not.
+func (r Request) Check(d Device) error {
+	switch {
+	case d.Class != r.Class:
+		return fmt.Errorf("its class is %s", d.Class)
+	case len(r.IDs) > 0 && !slices.Contains(r.IDs, d.ID):
+		return errors.New("it is not among the ids")
+	}
+	for _, constraint := range r.Where {
+		if err := constraint.Check(d); err != nil {
+			return err
 		}
 	}
-	for i, r := range requests {
-		var example string
-		for _, d := range devices {
-			switch {
-			case len(picks[i]) == r.Size() || d.Class != r.Class || taken[d.ID]:
-			case d.State == Free:
-				taken[d.ID] = true
-				picks[i] = append(picks[i], d.ID)
-			case example == "":
-				example = "; " + d.whyNot()
-			}
-		}
-		if len(picks[i]) < r.Size() {
-			return nil, fmt.Errorf("%w: %d of class %s wanted, %d free%s", ErrUnavailable, r.Size(), r.Class, len(picks[i]), example)
-		}
+	switch {
+	case r.Same != "" && r.Size() > 1 && d.attribute(r.Same) == "":
+		return fmt.Errorf("it has no %s", r.Same)
+	case d.State != Free:
+		return fmt.Errorf("it is %s (%s)", d.State, d.Reason)
+	default:
+		return nil
 	}
-	return picks, nil
 }
 
-func (d Device) whyNot() string {
-	return fmt.Sprintf("%s is %s (%s)", d.ID, d.State, d.Reason)
+// Match picks free devices for all the requests of all the tasks, or for none.
+// It returns the ids for each request, in order. Every error wraps
+// [ErrUnavailable].
+//
+// A request gets the set that best meets its preferences, then the one that is
+// best connected, then the one that is shared least, then the first by id.
+// Requests with less choice go first. If that leaves one empty-handed, Match
+// settles for any way to serve them all.
+func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
+	m := matcher{devices: slices.SortedFunc(slices.Values(devices), func(a, b Device) int { return cmp.Compare(a.ID, b.ID) })}
+	for task, requests := range tasks {
+		for _, r := range requests {
+			pools, err := m.poolsFor(r)
+			if err != nil {
+				return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+			}
+			m.requests, m.tasks = append(m.requests, r), append(m.tasks, task)
+			m.demands = append(m.demands, pick.Demand{Size: r.Size(), Pools: pools})
+		}
+	}
+	sets := m.serveBest()
+	if sets == nil {
+		sets = pick.Assign(m.demands)
+	}
+	if sets == nil {
+		return nil, fmt.Errorf("%w: there are enough for each request, but not for all together", ErrUnavailable)
+	}
+	ids := make([][]string, len(sets))
+	for i, set := range sets {
+		if ids[i] = slices.Clone(m.requests[i].IDs); len(ids[i]) == 0 {
+			for _, d := range set {
+				ids[i] = append(ids[i], m.devices[d].ID)
+			}
+		}
+	}
+	return ids, nil
+}
+
+// matcher refers to devices by index. Its other slices have one entry a request.
+type matcher struct {
+	devices  []Device
+	requests []Request
+	tasks    []int
+	demands  []pick.Demand
+}
+
+// poolsFor sorts the devices that suit a request by what they must have in
+// common, and keeps the pools that are large enough.
+func (m *matcher) poolsFor(r Request) ([][]int, error) {
+	for _, id := range r.IDs {
+		i := slices.IndexFunc(m.devices, func(d Device) bool { return d.ID == id && d.Class == r.Class })
+		if i < 0 {
+			return nil, fmt.Errorf("no %s with the id %s is plugged in", r.Class, id)
+		} else if err := r.Check(m.devices[i]); err != nil {
+			return nil, fmt.Errorf("%s: %w", id, err)
+		}
+	}
+	var pools [][]int
+	var suitable int
+	var example string
+	poolOf := map[string]int{}
+	for i, d := range m.devices {
+		if d.Class != r.Class {
+			continue
+		}
+		if err := r.Check(d); err != nil {
+			example = cmp.Or(example, fmt.Sprintf("; %s: %v", d.ID, err))
+			continue
+		}
+		common := d.attribute(r.Same)
+		if _, known := poolOf[common]; !known {
+			poolOf[common], pools = len(pools), append(pools, nil)
+		}
+		pools[poolOf[common]] = append(pools[poolOf[common]], i)
+		suitable++
+	}
+	pools = slices.DeleteFunc(pools, func(pool []int) bool { return len(pool) < r.Size() })
+	switch {
+	case suitable < r.Size():
+		return nil, fmt.Errorf("%d of class %s wanted, %d free%s", r.Size(), r.Class, suitable, example)
+	case len(pools) == 0:
+		return nil, fmt.Errorf("%d of class %s are free, but no %d have the same %s", suitable, r.Class, r.Size(), r.Same)
+	default:
+		return pools, nil
+	}
+}
+
+// serveBest gives each request in turn its best set, or returns nil.
+func (m *matcher) serveBest() [][]int {
+	order := make([]int, len(m.demands))
+	for i := range order {
+		order[i] = i
+	}
+	choice := func(i int) int { return len(slices.Concat(m.demands[i].Pools...)) - m.demands[i].Size }
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(choice(a), choice(b)) })
+
+	sets := make([][]int, len(m.demands))
+	// takers lists, for each device, the tasks that have been given it here.
+	takers := make([][]int, len(m.devices))
+	for _, i := range order {
+		best := int64(-1)
+		for _, pool := range m.demands[i].Pools {
+			pool = slices.DeleteFunc(slices.Clone(pool), func(d int) bool {
+				room := max(m.devices[d].Shares-len(m.devices[d].Holders), 1)
+				return len(takers[d]) >= room || slices.Contains(takers[d], m.tasks[i])
+			})
+			if set, total := m.bestOf(m.requests[i], pool, takers); total > best {
+				sets[i], best = set, total
+			}
+		}
+		if best < 0 {
+			return nil
+		}
+		for _, d := range sets[i] {
+			takers[d] = append(takers[d], m.tasks[i])
+		}
+	}
+	return sets
+}
+
+// bestOf returns a negative total if the pool is too small.
+func (m *matcher) bestOf(r Request, pool []int, takers [][]int) ([]int, int64) {
+	// The scales keep the criteria apart for sets of up to 64 devices.
+	const (
+		mostLoad   = 1<<8 - 1
+		linkScale  = 1 << 14
+		valueScale = 1 << 36
+	)
+	if len(pool) < r.Size() {
+		return nil, -1
+	}
+	worth, links := make([]int64, len(pool)), make([][]int64, len(pool))
+	for i, d := range pool {
+		var preferred int64
+		for _, preference := range r.Prefer {
+			if preferred *= 2; preference.Check(m.devices[d]) == nil {
+				preferred++
+			}
+		}
+		worth[i] = preferred*valueScale + int64(max(mostLoad-len(m.devices[d].Holders)-len(takers[d]), 0))
+		links[i] = make([]int64, len(pool))
+		for j := 0; j < i && r.Size() > 1; j++ {
+			links[i][j] = linkScale * int64(closeness(&m.devices[d], &m.devices[pool[j]]))
+			links[j][i] = links[i][j]
+		}
+	}
+	set, total := pick.Best(r.Size(), worth, links)
+	for i := range set {
+		set[i] = pool[set[i]]
+	}
+	return set, total
+}
+
+const maxLink = 1000
+
+func closeness(a, b *Device) int {
+	there, rated := a.Topology.Links[b.ID]
+	back, ratedBack := b.Topology.Links[a.ID]
+	switch x, y := &a.Topology, &b.Topology; {
+	case rated || ratedBack:
+		return min(max(there, back, 0), maxLink)
+	case x.Group != "" && x.Group == y.Group:
+		return 100
+	case x.NUMANode != nil && y.NUMANode != nil && *x.NUMANode == *y.NUMANode:
+		return 10
+	default:
+		return 0
+	}
 }

@@ -23,8 +23,10 @@ type Report struct {
 
 	// Each section below replaces the earlier one whole, unless it is nil.
 
-	Features []Feature `json:"features,omitzero"`
-	Problems []Problem `json:"problems,omitzero"`
+	Resources  map[string]Amount `json:"resources,omitzero"`
+	Attributes map[string]string `json:"attributes,omitzero"`
+	Features   []Feature         `json:"features,omitzero"`
+	Problems   []Problem         `json:"problems,omitzero"`
 }
 
 // Feature names something that an executor can do on its host.
@@ -35,6 +37,7 @@ const (
 	FeatureTaskGroups   Feature = "task-groups"
 	FeatureHealthChecks Feature = "health-checks"
 	FeatureReplugWait   Feature = "replug-wait"
+	FeatureSelectors    Feature = "selectors"
 	FeatureIsolation    Feature = "isolation"
 	FeatureCPULimit     Feature = "cpu-limit"
 	FeatureMemoryLimit  Feature = "memory-limit"
@@ -78,7 +81,10 @@ func (r Report) Diff(next Report) (diff Report, changed bool) {
 	slices.Sort(diff.Removed)
 	diff.Features = changedSection(r.Features, next.Features)
 	diff.Problems = changedSection(r.Problems, next.Problems)
-	return diff, len(diff.Devices)+len(diff.Removed) > 0 || diff.Features != nil || diff.Problems != nil
+	diff.Resources = changedTable(r.Resources, next.Resources, Amount.Equal)
+	diff.Attributes = changedTable(r.Attributes, next.Attributes, func(a, b string) bool { return a == b })
+	return diff, len(diff.Devices)+len(diff.Removed) > 0 ||
+		diff.Features != nil || diff.Problems != nil || diff.Resources != nil || diff.Attributes != nil
 }
 
 // Apply returns the full report that follows r, which is the zero Report or an
@@ -104,6 +110,12 @@ func (r Report) Apply(next Report) (Report, error) {
 	for _, id := range slices.Sorted(maps.Keys(devices)) {
 		r.Devices = append(r.Devices, devices[id])
 	}
+	if next.Resources != nil {
+		r.Resources = next.Resources
+	}
+	if next.Attributes != nil {
+		r.Attributes = next.Attributes
+	}
 	if next.Features != nil {
 		r.Features = next.Features
 	}
@@ -119,6 +131,20 @@ func changedSection[T comparable](before, after []T) []T {
 		return nil
 	}
 	return append([]T{}, after...)
+}
+
+func changedTable[T any](before, after map[string]T, equal func(T, T) bool) map[string]T {
+	if maps.EqualFunc(before, after, equal) {
+		return nil
+	}
+	return cloneTable(after)
+}
+
+// cloneTable is never nil.
+func cloneTable[T any](table map[string]T) map[string]T {
+	clone := make(map[string]T, len(table))
+	maps.Copy(clone, table)
+	return clone
 }
 
 func byID(devices []Device) map[string]Device {

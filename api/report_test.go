@@ -22,8 +22,13 @@ func drawReport(t *rapid.T, generation uint64) api.Report {
 				ID: id, Class: word.Draw(t, "class"), State: api.State(word.Draw(t, "state")), Reason: word.Draw(t, "reason"),
 				Nodes: []string{word.Draw(t, "node")}, Attributes: map[string]string{"k": word.Draw(t, "attribute")},
 				Shares: rapid.IntRange(1, 2).Draw(t, "shares"), Holders: []api.Holder{{Task: word.Draw(t, "holder")}},
+				Topology: api.Topology{NUMANode: new(rapid.IntRange(0, 1).Draw(t, "numa")), Group: word.Draw(t, "group"), Links: map[string]int{word.Draw(t, "link"): 1}},
 			})
 		}
+	}
+	r.Resources, r.Attributes = map[string]api.Amount{}, map[string]string{}
+	if rapid.Bool().Draw(t, "described") {
+		r.Resources["cpus"], r.Attributes["rack"] = api.Amount{Value: float64(rapid.IntRange(1, 2).Draw(t, "cpus"))}, word.Draw(t, "rack")
 	}
 	if rapid.Bool().Draw(t, "troubled") {
 		r.Problems = []api.Problem{{Source: word.Draw(t, "problem")}}
@@ -35,7 +40,8 @@ func TestDifferencesSurviveTheWireAndAddUp(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		before, after := drawReport(t, 1), drawReport(t, 2)
 		diff, changed := before.Diff(after)
-		if same := reflect.DeepEqual(before.Devices, after.Devices) && reflect.DeepEqual(before.Problems, after.Problems); changed == same {
+		if same := reflect.DeepEqual(before.Devices, after.Devices) && reflect.DeepEqual(before.Problems, after.Problems) &&
+			reflect.DeepEqual(before.Resources, after.Resources) && reflect.DeepEqual(before.Attributes, after.Attributes); changed == same {
 			t.Fatalf("changed is %t", changed)
 		}
 		wire, _ := json.Marshal(diff)
@@ -89,11 +95,11 @@ func TestMatchSaysWhyNot(t *testing.T) {
 	}
 	named := func(id string) api.Request { return api.Request{Class: "card", IDs: []string{id}} }
 	for want, requests := range map[string][]api.Request{
-		"2 of class card wanted, 1 free; b is cordoned (for repair)": {{Class: "card", Count: new(2)}},
-		"1 of class card wanted, 0 free":                             {{Class: "card"}, named("a")},
-		": b is cordoned":                                            {named("b")},
-		"no card with the id d is plugged in":                        {named("d")},
-		"a is asked for twice":                                       {named("a"), named("a")},
+		"2 of class card wanted, 1 free; b: it is cordoned (for repair)": {{Class: "card", Count: new(2)}},
+		"but not for all together":                                       {{Class: "card"}, named("a")},
+		": b: it is cordoned":                                            {named("b")},
+		"no card with the id d is plugged in":                            {named("d")},
+		"enough for each request":                                        {named("a"), named("a")},
 	} {
 		if picks, err := api.Match(devices, requests); picks != nil || !errors.Is(err, api.ErrUnavailable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v and %v, want %q", picks, err, want)

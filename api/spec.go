@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hotbay/hotbay/api/internal/strictjson"
 )
@@ -40,25 +39,6 @@ type Spec struct {
 	Devices    []Request `json:"devices,omitempty"`
 }
 
-// Request asks for devices of one class: those in IDs, or else any Count of
-// them, or else any one.
-type Request struct {
-	Class string   `json:"class"`
-	Count *int     `json:"count,omitzero"`
-	IDs   []string `json:"ids,omitempty"`
-	// ReplugWait is how long the task may run on while one of these devices is
-	// unplugged. With zero, an unplug fails the task.
-	ReplugWait Duration `json:"replug_wait,omitzero"`
-}
-
-// Size is the number of devices that r asks for.
-func (r Request) Size() int {
-	if r.Count != nil {
-		return *r.Count
-	}
-	return max(len(r.IDs), 1)
-}
-
 // ParseSpec reads and checks a spec. Its errors name the field at fault.
 func ParseSpec(data []byte) (Spec, error) {
 	if len(data) > MaxSpecSize {
@@ -84,15 +64,8 @@ func (s Spec) check() error {
 	if i := slices.IndexFunc(s.Command, hasNUL); i >= 0 {
 		return fmt.Errorf("command[%d]: contains a NUL character", i)
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		switch {
-		case name == "" || strings.Contains(name, "=") || hasNUL(name):
-			return fmt.Errorf("env: %q cannot name a variable", name)
-		case hasNUL(s.Env[name]):
-			return fmt.Errorf("env.%s: contains a NUL character", name)
-		case name == EnvDevices || name == EnvDeviceNodes:
-			return fmt.Errorf("env.%s: the executor sets this variable", name)
-		}
+	if err := checkEnv(s.Env); err != nil {
+		return err
 	}
 	named := map[string]bool{}
 	for i, r := range s.Devices {
@@ -103,29 +76,16 @@ func (s Spec) check() error {
 	return nil
 }
 
-func (r Request) check(named map[string]bool) error {
-	switch {
-	case r.Class == "":
-		return errors.New("class: missing")
-	case !ValidID(r.Class):
-		return fmt.Errorf("class: %q is not a name: use only A-Za-z0-9._-", r.Class)
-	case r.Size() < 1:
-		return fmt.Errorf("count: %d is less than 1", r.Size())
-	case r.IDs != nil && len(r.IDs) == 0:
-		return errors.New("ids: the list is empty; leave it out to take any")
-	case r.IDs != nil && len(r.IDs) != r.Size():
-		return fmt.Errorf("ids: %d named, but the request is for %d", len(r.IDs), r.Size())
-	case r.ReplugWait < 0:
-		return fmt.Errorf("replug_wait: %s is negative", time.Duration(r.ReplugWait))
-	}
-	for _, id := range r.IDs {
-		if !ValidID(id) {
-			return fmt.Errorf("ids: %q is not a device id: use only A-Za-z0-9._-", id)
+func checkEnv(env map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		switch {
+		case name == "" || strings.Contains(name, "=") || hasNUL(name):
+			return fmt.Errorf("env: %q cannot name a variable", name)
+		case hasNUL(env[name]):
+			return fmt.Errorf("env.%s: contains a NUL character", name)
+		case name == EnvDevices || name == EnvDeviceNodes:
+			return fmt.Errorf("env.%s: the executor sets this variable", name)
 		}
-		if named[id] {
-			return fmt.Errorf("ids: %q is named twice", id)
-		}
-		named[id] = true
 	}
 	return nil
 }

@@ -17,6 +17,16 @@ import (
 	"unicode/utf8"
 )
 
+// VersionError is a document of another version.
+type VersionError struct {
+	Got  string
+	Want int
+}
+
+func (e *VersionError) Error() string {
+	return fmt.Sprintf("version: got %.20s, and this release reads only %d", e.Got, e.Want)
+}
+
 // Unmarshal decodes data into the struct at v, which has a "version" field.
 func Unmarshal[T any](data []byte, version int, v *T) error {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
@@ -37,7 +47,7 @@ func Unmarshal[T any](data []byte, version int, v *T) error {
 	case head.Version == nil:
 		return fmt.Errorf(`version: missing; add "version":%d`, version)
 	case string(head.Version) != fmt.Sprint(version):
-		return fmt.Errorf("version: got %.20s, and this release reads only %d", head.Version, version)
+		return &VersionError{string(head.Version), version}
 	}
 	if err := check(data, reflect.TypeFor[T](), ""); err != nil {
 		return err
@@ -49,12 +59,13 @@ func check(data json.RawMessage, t reflect.Type, path string) error {
 	if string(data) == "null" {
 		return mismatch(data, t, path)
 	}
-	switch t.Kind() {
-	case reflect.Pointer:
+	custom := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) || isText(t)
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
 		return check(data, t.Elem(), path)
-	case reflect.Struct, reflect.Map:
+	case kind == reflect.Struct && !custom, kind == reflect.Map:
 		return checkObject(data, t, path)
-	case reflect.Slice:
+	case kind == reflect.Slice:
 		var items []json.RawMessage
 		if json.Unmarshal(data, &items) != nil {
 			return mismatch(data, t, path)
@@ -122,10 +133,14 @@ func fields(t reflect.Type) map[string]reflect.Type {
 	return byName
 }
 
+func isText(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
 func mismatch(data json.RawMessage, t reflect.Type, path string) error {
 	want := "a whole number"
 	switch kind := t.Kind(); {
-	case kind == reflect.String, reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+	case kind == reflect.String, isText(t):
 		want = "a string"
 	case kind == reflect.Bool:
 		want = "true or false"

@@ -1,0 +1,146 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Constraint is a test of one attribute of a device. JSON carries it as text:
+//
+//	vendor=nvidia       vendor!=amd
+//	memory>=40GiB       also <, <= and >
+//	model~*A100*        a shell pattern; !~ is its opposite
+//	arch in (Ampere, Hopper)
+//
+// Besides its own attributes, a device has "id", "numa" and "group". One that
+// lacks the attribute meets no constraint on it. Sizes are compared by value.
+// All else is text to = and in, so that 0403 does not equal 403.
+type Constraint struct {
+	attribute, op string
+	values        []string
+}
+
+var (
+	attributeName    = regexp.MustCompile(`^[\w./-]+$`)
+	constraintSyntax = regexp.MustCompile(`^([\w./-]+)(?:\s*(==?|!=|<=?|>=?|!?~)\s*([^=<>~\s].*)|\s+in\s*\((.+)\))$`)
+	quantitySyntax   = regexp.MustCompile(`^(-?\d+(?:\.\d+)?) ?([kKMGTP]i?B|B)?$`)
+)
+
+// ParseConstraint reads a constraint.
+func ParseConstraint(text string) (Constraint, error) {
+	parts := constraintSyntax.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil {
+		return Constraint{}, fmt.Errorf("%.80q is not a constraint such as vendor=nvidia, memory>=40GiB, model~*A100* or arch in (a, b)", text)
+	}
+	c := Constraint{parts[1], strings.Replace(parts[2], "==", "=", 1), []string{parts[3]}}
+	switch c.op {
+	case "":
+		if c.op, c.values = "in", splitTerms(parts[4]); slices.Contains(c.values, "") {
+			return Constraint{}, fmt.Errorf("%.80q has an empty item", text)
+		}
+	case "~", "!~":
+		if _, err := path.Match(parts[3], ""); err != nil {
+			return Constraint{}, fmt.Errorf("%.80q: %w", text, err)
+		}
+	case "<", "<=", ">", ">=":
+		if _, ok := parseQuantity(parts[3]); !ok {
+			return Constraint{}, fmt.Errorf("%.80q: %s needs a number, or a size such as 40GiB or 40GB", text, c.op)
+		}
+	}
+	return c, nil
+}
+
+func (c Constraint) String() string {
+	if c.op == "in" {
+		return fmt.Sprintf("%s in (%s)", c.attribute, strings.Join(c.values, ", "))
+	}
+	return c.attribute + c.op + strings.Join(c.values, "")
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (c Constraint) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (c *Constraint) UnmarshalText(text []byte) (err error) {
+	*c, err = ParseConstraint(string(text))
+	return err
+}
+
+// Check returns nil if the device meets the constraint, and else says why not.
+func (c Constraint) Check(d Device) error {
+	actual := d.attribute(c.attribute)
+	if actual == "" {
+		return fmt.Errorf("it has no %s", c.attribute)
+	}
+	if ok, err := c.holds(actual); err != nil {
+		return fmt.Errorf("its %s is %s, which cannot be compared in %s: %w", c.attribute, actual, c, err)
+	} else if !ok {
+		return fmt.Errorf("its %s is %s, which fails %s", c.attribute, actual, c)
+	}
+	return nil
+}
+
+func (c Constraint) holds(actual string) (bool, error) {
+	have, isNumber := parseQuantity(actual)
+	switch c.op {
+	case "=", "!=", "in":
+		return (c.op != "!=") == slices.ContainsFunc(c.values, func(value string) bool {
+			want, _ := parseQuantity(value)
+			return value == actual || have.sized && have == want
+		}), nil
+	case "~", "!~":
+		// To path.Match, a slash is special.
+		ok, _ := path.Match(strings.ReplaceAll(c.values[0], "/", "\x00"), strings.ReplaceAll(actual, "/", "\x00"))
+		return ok == (c.op == "~"), nil
+	}
+	want, _ := parseQuantity(c.values[0])
+	if !isNumber {
+		return false, errors.New("it is not a number")
+	} else if have.sized != want.sized {
+		return false, errors.New("only one of them has a unit")
+	}
+	// The operator's characters are the outcomes that it accepts.
+	return strings.Contains(c.op, string("<=>"[1+cmp.Compare(have.value, want.value)])), nil
+}
+
+// quantity is a number, or a size in bytes.
+type quantity struct {
+	value float64
+	sized bool
+}
+
+func parseQuantity(text string) (quantity, bool) {
+	parts := quantitySyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return quantity{}, false
+	}
+	value, err := strconv.ParseFloat(parts[1], 64)
+	unit, base := strings.ToUpper(parts[2]), 1000.0
+	if strings.Contains(unit, "I") {
+		base = 1024
+	}
+	for range strings.IndexAny("BKMGTP", strings.TrimRight(unit, "IB")) {
+		value *= base
+	}
+	return quantity{value, unit != ""}, err == nil
+}
+
+// attribute returns "" for one that the device lacks.
+func (d Device) attribute(name string) string {
+	switch name {
+	case "id":
+		return d.ID
+	case "numa":
+		return cmp.Or(d.Topology.numa(), d.Attributes[name])
+	case "group":
+		return cmp.Or(d.Topology.Group, d.Attributes[name])
+	default:
+		return d.Attributes[name]
+	}
+}

@@ -1,0 +1,132 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Request asks for devices of one class: those in IDs, or else any Count of
+// them, or else any one.
+type Request struct {
+	Class string   `json:"class"`
+	Count *int     `json:"count,omitzero"`
+	IDs   []string `json:"ids,omitempty"`
+	// Where must all hold for each device.
+	Where []Constraint `json:"where,omitempty"`
+	// Prefer should hold. Each counts for more than all those after it, and for
+	// more than how well the devices are connected.
+	Prefer []Constraint `json:"prefer,omitempty"`
+	// Same, if set, is an attribute that all the devices must have in common,
+	// such as "numa" or "group".
+	Same string `json:"same,omitzero"`
+	// ReplugWait is how long the task may run on while one of these devices is
+	// unplugged. With zero, an unplug fails the task.
+	ReplugWait Duration `json:"replug_wait,omitzero"`
+}
+
+const maxPreferences = 8
+
+// Size is the number of devices that r asks for.
+func (r Request) Size() int {
+	if r.Count != nil {
+		return *r.Count
+	}
+	return max(len(r.IDs), 1)
+}
+
+// ParseRequest reads the short form of a request: a class, an optional count,
+// and any of a constraint, prefer:CONSTRAINT, same:ATTRIBUTE and wait:DURATION.
+//
+//	gpu:2,memory>=40GiB,prefer:model~*H100*,same:group
+func ParseRequest(text string) (Request, error) {
+	terms := splitTerms(text)
+	class, count, counted := strings.Cut(terms[0], ":")
+	r := Request{Class: strings.TrimSpace(class)}
+	var err error
+	if counted {
+		n, notNumber := strconv.Atoi(strings.TrimSpace(count))
+		if r.Count = &n; notNumber != nil {
+			err = fmt.Errorf("count: %q is not a whole number", count)
+		}
+	}
+	for _, term := range terms[1:] {
+		err = errors.Join(err, r.addTerm(term))
+	}
+	if err == nil {
+		err = r.check(map[string]bool{})
+	}
+	if err != nil {
+		return Request{}, fmt.Errorf("invalid request %q: %w", text, err)
+	}
+	return r, nil
+}
+
+func (r *Request) addTerm(term string) error {
+	keyword, rest, _ := strings.Cut(term, ":")
+	list := &r.Where
+	switch rest = strings.TrimSpace(rest); {
+	case keyword == "same" && (r.Same != "" || rest == ""):
+		return errors.New("same: give one attribute, as in same:numa")
+	case keyword == "same":
+		r.Same = rest
+		return nil
+	case keyword == "wait":
+		return r.ReplugWait.UnmarshalText([]byte(rest))
+	case keyword == "prefer":
+		list, term = &r.Prefer, rest
+	}
+	constraint, err := ParseConstraint(term)
+	*list = append(*list, constraint)
+	return err
+}
+
+// splitTerms splits at each comma that is not inside brackets.
+func splitTerms(text string) []string {
+	var terms []string
+	depth, start := 0, 0
+	for i, c := range text {
+		switch {
+		case c == '(' || c == '[':
+			depth++
+		case c == ')' || c == ']':
+			depth--
+		case c == ',' && depth <= 0:
+			terms, start = append(terms, strings.TrimSpace(text[start:i])), i+1
+		}
+	}
+	return append(terms, strings.TrimSpace(text[start:]))
+}
+
+func (r Request) check(named map[string]bool) error {
+	switch {
+	case r.Class == "":
+		return errors.New("class: missing")
+	case !ValidID(r.Class):
+		return fmt.Errorf("class: %q is not a name: use only A-Za-z0-9._-", r.Class)
+	case r.Size() < 1:
+		return fmt.Errorf("count: %d is less than 1", r.Size())
+	case r.IDs != nil && len(r.IDs) == 0:
+		return errors.New("ids: the list is empty; leave it out to take any")
+	case r.IDs != nil && len(r.IDs) != r.Size():
+		return fmt.Errorf("ids: %d named, but the request is for %d", len(r.IDs), r.Size())
+	case len(r.Prefer) > maxPreferences:
+		return fmt.Errorf("prefer: %d given, and the limit is %d", len(r.Prefer), maxPreferences)
+	case r.Same != "" && !attributeName.MatchString(r.Same):
+		return fmt.Errorf("same: %q cannot name an attribute", r.Same)
+	case r.ReplugWait < 0:
+		return fmt.Errorf("replug_wait: %s is negative", time.Duration(r.ReplugWait))
+	}
+	for _, id := range r.IDs {
+		if !ValidID(id) {
+			return fmt.Errorf("ids: %q is not a device id: use only A-Za-z0-9._-", id)
+		}
+		if named[id] {
+			return fmt.Errorf("ids: %q is named twice", id)
+		}
+		named[id] = true
+	}
+	return nil
+}
