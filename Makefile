@@ -4,6 +4,9 @@ RACE ?=
 # MAY_SKIP=pattern fails the run if any other test is skipped.
 MAY_SKIP ?=
 
+# Recordings of real GPUs, which are not ours to ship. Their tests skip without them.
+export HOTBAY_GPU_CAPTURES ?= $(abspath ../shared/captures/gpu)
+
 # The end-to-end tests mostly wait, and build what they run, which go test's
 # cache cannot see.
 GO_TEST = $(GO) test -json -count=1 -parallel=6 -timeout=12m $(if $(RACE),-race)

@@ -17,7 +17,7 @@ import (
 // rescanPatience is how long a task waits for a second look at the hardware.
 const rescanPatience = time.Second
 
-// ErrUnknownClass means that a request names a class that is not configured.
+// ErrUnknownClass means that a request names a class that the host does not know.
 var ErrUnknownClass = errors.New("unknown device class")
 
 // Want is what one task asks for.
@@ -34,7 +34,9 @@ type Claim struct {
 	changed  chan struct{}
 
 	// These are guarded by the registry's lock.
-	held  []held
+	held []held
+	// owed replaces held once the task is gone: see Release.
+	owed  []ledger.Device
 	stuck string
 }
 
@@ -44,20 +46,21 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	if r.reap == nil {
 		return nil, errors.New("devicemgr: an observer cannot claim")
 	}
-	var requests []api.Request
+	var requests [][]api.Request
 	claims := make([]*Claim, len(wants))
 	for i, want := range wants {
-		requests = append(requests, want.Requests...)
+		requests = append(requests, want.Requests)
 		claims[i] = &Claim{registry: r, holder: want.Holder, changed: make(chan struct{}, 1)}
 	}
-	if len(requests) == 0 {
+	all := slices.Concat(requests...)
+	if len(all) == 0 {
 		return claims, nil
 	}
-	feeds, err := r.feedsFor(requests)
+	feeds, err := r.feedsFor(all)
 	if err != nil {
 		return nil, err
 	}
-	take := func() error { return r.take(claims, wants, requests) }
+	take := func() error { return r.take(claims, requests) }
 	err = r.transact(ctx, take)
 	if errors.Is(err, api.ErrUnavailable) {
 		// The framework may have heard of a new card before this process did.
@@ -73,40 +76,58 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	return claims, nil
 }
 
+// feedsFor returns the sources of the classes. It leaves out plug-ins, which
+// may be slow.
 func (r *Registry) feedsFor(requests []api.Request) ([]*feed, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var feeds []*feed
 	for _, request := range requests {
-		f := r.classes[request.Class]
-		if f == nil {
-			known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(r.classes)), ", "), "none")
-			return nil, fmt.Errorf("%w %q: this host's config has %s", ErrUnknownClass, request.Class, known)
+		if _, known := r.classes[request.Class]; !known {
+			return nil, r.unknownClass(request.Class)
 		}
-		feeds = append(feeds, f)
+		if i := slices.IndexFunc(r.chain, func(f *feed) bool { return f.class == request.Class }); i >= 0 {
+			feeds = append(feeds, r.chain[i])
+		}
 	}
 	return feeds, nil
 }
 
+func (r *Registry) unknownClass(class string) error {
+	for _, f := range r.chain {
+		if f.source == nil && f.answer.before == nil && len(f.step.Classes) == 0 {
+			return fmt.Errorf("%w: there is no class %q, but %s has never answered", api.ErrUnavailable, class, f.name)
+		}
+	}
+	known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(r.classes)), ", "), "none")
+	return fmt.Errorf("%w %q: this host has %s", ErrUnknownClass, class, known)
+}
+
 // take fills the claims and records them. It runs inside transact.
-func (r *Registry) take(claims []*Claim, wants []Want, requests []api.Request) error {
+func (r *Registry) take(claims []*Claim, requests [][]api.Request) error {
 	s := r.survey()
 	picks, err := s.choose(requests)
 	if err != nil {
 		return err
 	}
-	before := r.claims
 	for i, c := range claims {
-		for _, request := range wants[i].Requests {
+		for _, request := range requests[i] {
 			for _, id := range picks[0] {
-				c.held = append(c.held, held{id: id, card: s.cards[id][0], wait: time.Duration(request.ReplugWait)})
+				c.held = append(c.held, held{card: s.cards[id][0], wait: time.Duration(request.ReplugWait)})
 			}
 			picks = picks[1:]
 		}
-		if len(c.held) > 0 {
-			r.claims = append(r.claims, c)
-		}
 	}
+	return r.add(slices.DeleteFunc(slices.Clone(claims), func(c *Claim) bool { return len(c.held) == 0 }))
+}
+
+// add records claims, or else leaves everything as it was.
+func (r *Registry) add(claims []*Claim) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	before := r.claims
+	r.claims = slices.Concat(before, claims)
 	if err := r.save(); err != nil {
 		r.claims = before
 		return err
@@ -118,7 +139,7 @@ func (r *Registry) take(claims []*Claim, wants []Want, requests []api.Request) e
 // knows of an unplug whose event is still on its way.
 func (c *Claim) Rescan(ctx context.Context) {
 	c.registry.mu.Lock()
-	feeds := c.feeds()
+	feeds := slices.DeleteFunc(c.feeds(), func(f *feed) bool { return f.source == nil })
 	c.registry.mu.Unlock()
 	rescan(ctx, rescanPatience, feeds)
 }
@@ -131,18 +152,6 @@ func (c *Claim) Quarantine(reason string) {
 	})
 }
 
-// Release frees the devices. Call it only when no process can still have one
-// of them open.
-func (c *Claim) Release() {
-	r := c.registry
-	r.update(func() {
-		if i := slices.Index(r.claims, c); i >= 0 {
-			r.claims = slices.Delete(r.claims, i, i+1)
-			_ = r.save() // reported, and tried again
-		}
-	})
-}
-
 func (c *Claim) feeds() []*feed {
 	feeds := make([]*feed, len(c.held))
 	for i, h := range c.held {
@@ -152,9 +161,11 @@ func (c *Claim) feeds() []*feed {
 }
 
 func (c *Claim) record() ledger.Claim {
-	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck}
+	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Devices: slices.Clone(c.owed)}
 	for _, h := range c.held {
-		record.Devices = append(record.Devices, ledger.Device{ID: h.id, Port: h.card.Port, Keys: h.keys()})
+		record.Devices = append(record.Devices, ledger.Device{
+			ID: h.card.ID, Port: h.card.port, Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers,
+		})
 	}
 	return record
 }

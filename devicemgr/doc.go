@@ -1,9 +1,13 @@
 // Package devicemgr knows which devices a host has and who holds each.
 //
-// A [Registry] runs one [Source] for each class of device. A source's events
-// are only hints: each makes the registry scan it again, so a lost event heals.
-// A source that fails or hangs keeps its last inventory, with every unclaimed
-// device in it withheld.
+// A [Registry] runs a [Chain]: one [Source] for each class of device, and then
+// each [Plugin] in turn. Events are only hints: each makes the registry look
+// again, so a lost event heals. A source or plug-in that fails or hangs keeps
+// its last result, with every unclaimed device in it withheld.
+//
+// Each runs by itself, and the registry keeps a plug-in's result as a difference
+// from what it was given. When a card comes or goes, the registry applies those
+// differences to the new state at once, and then asks the plug-ins again.
 //
 // The registries on a host share a ledger in their run folder, and
 // [Registry.Claim] writes to it before it returns. Claims conflict by id, and
@@ -12,6 +16,7 @@
 // process dies, its claims stand until another registry has made sure that the
 // tasks behind them are gone.
 //
-// The registry enforces nothing. The holder of a [Claim] does, by passing
-// [Claim.Sync] a function that applies its grants.
+// The registry enforces nothing. The holder of a [Claim] does: it calls
+// [Claim.Prepare], passes [Claim.Sync] a function that applies its grants, and
+// calls [Claim.Release] when the task is gone.
 package devicemgr

@@ -24,15 +24,17 @@ func ExampleRegistry_Claim() {
 		panic(err)
 	}
 	defer registry.Close()
-	registry.SetClasses(ctx, map[string]devicemgr.Source{"source": glob.Pattern("/dev/zero")})
+	registry.SetChain(ctx, devicemgr.Chain{Classes: map[string]devicemgr.Class{"source": {Source: glob.Pattern("/dev/zero")}}})
 
 	want := devicemgr.Want{Holder: api.Holder{Task: "job"}, Requests: []api.Request{{Class: "source"}}}
 	claims, err := registry.Claim(ctx, want)
 	if err != nil {
 		panic(err)
 	}
-	defer claims[0].Release()
 	_, err = registry.Claim(ctx, want)
 	fmt.Println(err)
-	// Output: devices unavailable: 1 of class source wanted, 0 free; zero is claimed (held by task job)
+	fmt.Println(claims[0].Release())
+	// Output:
+	// devices unavailable: 1 of class source wanted, 0 free; zero: it is claimed (held by task job)
+	// <nil>
 }

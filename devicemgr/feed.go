@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"sync"
 	"time"
 )
@@ -17,27 +19,86 @@ const (
 	firstRetry  = 250 * time.Millisecond
 )
 
-// feed keeps one source running. It never has two scans under way.
+// feed keeps one class or step running. It never has two looks under way.
 type feed struct {
+	// name is "class NAME" or "plug-in NAME".
+	name string
+	// A feed has either a class and its source, or a step.
 	class  string
 	source Source
-	hints  chan struct{}
-	stop   context.CancelFunc
+	step   Step
+	// watcher may be nil.
+	watcher Watcher
+	// A look that takes longer than stale has failed, even if it goes on.
+	interval, timeout, stale time.Duration
+	created                  time.Time
+
+	hints, newPaths chan struct{}
+	// asked is closed once there is a question, or if there need be none.
+	asked chan struct{}
+	stop  context.CancelFunc
 
 	nextMu sync.Mutex
-	// next is closed when the next scan to begin has been published.
+	// next is closed when the next look to begin has been published.
 	next chan struct{}
 
 	// These belong to the registry, under its lock.
-	inventory         Inventory
+	tried             bool
 	scanErr, watchErr error
+	findings          Findings
+	question          *question
+	answer            answer
+	sightings         map[string]sighting
+	// interests are the classes of which the step has changed or removed a device.
+	interests map[string]bool
+	// arrivals says when each id and instance that it has yet to see came.
+	arrivals map[[2]string]time.Time
 }
 
-func newFeed(class string, source Source) *feed {
-	return &feed{class: class, source: source, hints: make(chan struct{}, 1), next: make(chan struct{})}
+func newFeed(name string) *feed {
+	return &feed{
+		name: name, interval: rescanEvery, stale: staleAfter, created: time.Now(), interests: map[string]bool{},
+		hints: make(chan struct{}, 1), newPaths: make(chan struct{}, 1), asked: make(chan struct{}), next: make(chan struct{}),
+	}
+}
+
+func classFeed(class string, source Source) *feed {
+	f := newFeed("class " + class)
+	f.class, f.source, f.watcher = class, source, source
+	close(f.asked)
+	return f
+}
+
+func stepFeed(step Step) *feed {
+	f := newFeed("plug-in " + step.Name)
+	f.step, f.interval, f.timeout = step, cmp.Or(step.Interval, rescanEvery), cmp.Or(step.Timeout, 10*time.Second)
+	f.stale = f.timeout + staleAfter
+	if f.watcher, _ = step.Plugin.(Watcher); step.Independent {
+		f.ask(new(composition).question())
+	}
+	return f
+}
+
+func (f *feed) sameAs(other *feed) bool {
+	a, b := f.step, other.step
+	a.Plugin, b.Plugin = nil, nil
+	return reflect.DeepEqual(f.source, other.source) && reflect.DeepEqual(a, b)
+}
+
+// inherit keeps a changed step's devices in the reports until it has run.
+func (f *feed) inherit(old *feed) {
+	f.answer, f.sightings, f.interests = old.answer, old.sightings, maps.Clone(old.interests)
 }
 
 func (f *feed) fault() error { return cmp.Or(f.scanErr, f.watchErr) }
+
+// doubt is why what it has found cannot be relied on, or "".
+func (f *feed) doubt() string {
+	if err := f.fault(); err != nil {
+		return fmt.Sprintf("%s: %.200v", f.name, err)
+	}
+	return ""
+}
 
 func (f *feed) hint() { poke(f.hints) }
 
@@ -48,34 +109,36 @@ func (f *feed) nextScan() <-chan struct{} {
 	return f.next
 }
 
-// scan scans at each hint, the first of which says that the watch is on. An
-// error is published with no inventory.
-func (f *feed) scan(ctx context.Context, publish func(Inventory, error)) {
+// looker looks once, and returns a function that stores what it saw.
+type looker func(context.Context) (commit func(), err error)
+
+// scan looks at each hint, the first of which says that the watch is on.
+func (f *feed) scan(ctx context.Context, look looker, publish func(commit func(), err error)) {
 	timer := time.NewTimer(staleAfter)
 	defer timer.Stop()
 	for retry := firstRetry; ; {
 		select {
 		case <-ctx.Done():
-			return
 		case <-f.hints:
 		case <-timer.C:
+		}
+		if ctx.Err() != nil {
+			return
 		}
 		f.nextMu.Lock()
 		done := f.next
 		f.next = make(chan struct{})
 		f.nextMu.Unlock()
 
-		inventory, err := f.scanOnce(ctx, func() {
-			publish(Inventory{}, fmt.Errorf("a scan has taken more than %s", staleAfter))
-		})
+		commit, err := f.lookOnce(ctx, look, func() { publish(nil, fmt.Errorf("it has not answered for %s", f.stale)) })
 		if ctx.Err() == nil {
-			publish(inventory, err)
+			publish(commit, err)
 		}
 		close(done)
 
 		if err == nil {
 			retry = firstRetry
-			timer.Reset(rescanEvery)
+			timer.Reset(f.interval)
 		} else {
 			timer.Reset(retry)
 			retry = min(2*retry, rescanEvery)
@@ -83,33 +146,42 @@ func (f *feed) scan(ctx context.Context, publish func(Inventory, error)) {
 	}
 }
 
-// scanOnce abandons a scan only when ctx ends, since sysfs can block for ever.
-func (f *feed) scanOnce(ctx context.Context, stale func()) (Inventory, error) {
-	var inventory Inventory
+// lookOnce abandons a look only when ctx ends, since sysfs can block for ever.
+func (f *feed) lookOnce(ctx context.Context, look looker, stale func()) (func(), error) {
+	var commit func()
 	result := make(chan error, 1)
 	go func() {
 		var err error
-		inventory, err = f.source.Scan(ctx)
+		commit, err = look(ctx)
 		result <- err
 	}()
-	for slow := time.After(staleAfter); ; {
+	for slow := time.After(f.stale); ; {
 		select {
 		case err := <-result:
-			return inventory, err
+			return commit, err
 		case <-slow:
 			stale()
 		case <-ctx.Done():
-			return Inventory{}, ctx.Err()
+			// A plug-in needs a moment to kill what it has started.
+			select {
+			case <-result:
+			case <-time.After(100 * time.Millisecond):
+			}
+			return nil, ctx.Err()
 		}
 	}
 }
 
-// watch restarts the source's watch when it fails, and reports nil once it is
+// watch restarts the watch when it fails, and reports nil once it is
 // on again.
 func (f *feed) watch(ctx context.Context, report func(error)) {
+	if f.watcher == nil {
+		f.hint()
+		return
+	}
 	for retry := firstRetry; ; retry = min(2*retry, rescanEvery) {
 		recovered := sync.OnceFunc(func() { report(nil) })
-		err := f.source.Watch(ctx, func() {
+		err := f.watcher.Watch(ctx, func() {
 			recovered()
 			f.hint()
 		})

@@ -10,13 +10,9 @@ import (
 	"time"
 )
 
-type funcSource struct {
-	scan  func() error
-	watch func(ctx context.Context, hint func()) error
-}
+type watchFunc func(ctx context.Context, hint func()) error
 
-func (s funcSource) Scan(context.Context) (Inventory, error)      { return Inventory{}, s.scan() }
-func (s funcSource) Watch(ctx context.Context, hint func()) error { return s.watch(ctx, hint) }
+func (f watchFunc) Watch(ctx context.Context, hint func()) error { return f(ctx, hint) }
 
 // timeline runs part of a feed for a while, and notes what it reports when.
 func timeline(t *testing.T, d time.Duration, run func(context.Context, func(error)), want ...string) {
@@ -33,7 +29,7 @@ func timeline(t *testing.T, d time.Duration, run func(context.Context, func(erro
 
 func TestAHungScanGoesStaleAndNoSecondOneStarts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var f *feed
+		f := newFeed("class card")
 		results := []func() error{
 			func() error {
 				f.hint()
@@ -45,21 +41,22 @@ func TestAHungScanGoesStaleAndNoSecondOneStarts(t *testing.T) {
 			func() error { return nil },
 			func() error { return nil },
 		}
-		f = newFeed("card", funcSource{scan: func() error {
+		look := func(context.Context) (func(), error) {
 			defer func() { results = results[1:] }()
-			return results[0]()
-		}})
+			return nil, results[0]()
+		}
 		f.hint()
 		timeline(t, 2*time.Minute, func(ctx context.Context, note func(error)) {
-			f.scan(ctx, func(_ Inventory, err error) { note(err) })
-		}, "5s a scan has taken more than 5s", "1m0s <nil>", "1m0s failed", "1m0.25s failed", "1m0.75s <nil>", "1m30.75s <nil>")
+			f.scan(ctx, look, func(_ func(), err error) { note(err) })
+		}, "5s it has not answered for 5s", "1m0s <nil>", "1m0s failed", "1m0.25s failed", "1m0.75s <nil>", "1m30.75s <nil>")
 	})
 }
 
 func TestAFailedWatchIsRestarted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tries := 0
-		f := newFeed("card", funcSource{watch: func(ctx context.Context, hint func()) error {
+		f := newFeed("class card")
+		f.watcher = watchFunc(func(ctx context.Context, hint func()) error {
 			if tries++; tries < 3 {
 				return errors.New("no inotify")
 			}
@@ -67,7 +64,7 @@ func TestAFailedWatchIsRestarted(t *testing.T) {
 			hint()
 			<-ctx.Done()
 			return ctx.Err()
-		}})
+		})
 		timeline(t, time.Minute, f.watch, "0s cannot watch for changes: no inotify", "250ms cannot watch for changes: no inotify", "750ms <nil>")
 	})
 }

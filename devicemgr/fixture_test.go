@@ -31,10 +31,10 @@ type bus struct {
 	err     error
 }
 
-func (b *bus) Scan(context.Context) (Inventory, error) {
+func (b *bus) Scan(context.Context) (Findings, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return Inventory{Devices: slices.Clone(b.devices)}, b.err
+	return Findings{Devices: slices.Clone(b.devices)}, b.err
 }
 
 func (b *bus) Watch(ctx context.Context, hint func()) error {
@@ -62,13 +62,15 @@ type site struct {
 	*bus
 	t   *testing.T
 	dir string
-	// reap is given to the registries that open next.
-	reap func(context.Context, string) error
+	// These are given to the registries that open next.
+	shares int
+	steps  []Step
+	reap   func(context.Context, string) error
 }
 
 func newSite(t *testing.T, devices ...Device) *site {
 	t.Helper()
-	return &site{&bus{devices: devices}, t, t.TempDir(), func(context.Context, string) error { return nil }}
+	return &site{bus: &bus{devices: devices}, t: t, dir: t.TempDir(), reap: func(context.Context, string) error { return nil }}
 }
 
 type member struct {
@@ -79,21 +81,23 @@ type member struct {
 
 func (s *site) open(ref string) member {
 	s.t.Helper()
-	r, err := Open(Options{RunDir: s.dir, Ref: ref, Reap: s.reap})
+	r, err := Open(Options{RunDir: s.dir, StateDir: s.dir, Ref: ref, Reap: s.reap})
 	must(s.t, err)
 	return s.adopt(r)
 }
 
 func (s *site) adopt(r *Registry) member {
-	r.SetClasses(s.t.Context(), map[string]Source{"card": s.bus})
+	r.SetChain(s.t.Context(), Chain{map[string]Class{"card": {s.bus, s.shares}}, s.steps})
 	m := member{r, s.t, sync.OnceValue(r.Close)}
 	s.t.Cleanup(func() { must(s.t, m.close()) })
 	return m
 }
 
 func (m member) look() {
-	for _, f := range m.classes {
-		rescan(m.t.Context(), time.Minute, []*feed{f})
+	for _, f := range m.chain {
+		if f.source != nil {
+			rescan(m.t.Context(), time.Minute, []*feed{f})
+		}
 	}
 }
 

@@ -32,7 +32,7 @@ func (c *Claim) Changed() <-chan struct{} { return c.changed }
 func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, error) {
 	r := c.registry
 	r.mu.Lock()
-	kept := c.shrunk(r.host.Twins)
+	kept := c.shrunk(r.survey())
 	r.mu.Unlock()
 	if err := apply(grants(kept)); err != nil {
 		return nil, err
@@ -41,6 +41,9 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, e
 	var more bool
 	r.update(func() {
 		if !sameHeld(c.held, kept) {
+			for i := range kept {
+				kept[i].extra = c.held[i].extra // Prepare may have run meanwhile
+			}
 			c.held = kept
 			_ = r.save() // reported, and tried again
 		}
@@ -55,12 +58,7 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, e
 		if grown = c.grown(r.survey()); sameHeld(kept, grown) {
 			return nil
 		}
-		c.held = grown
-		err := r.save()
-		if err != nil {
-			c.held = kept
-		}
-		return err
+		return c.replace(grown)
 	})
 	switch {
 	case errors.Is(err, ledger.ErrBusy):
@@ -77,76 +75,77 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, e
 
 // held is one device of a claim.
 type held struct {
-	id string
-	// card has only the nodes that are granted.
+	// card is as it was claimed, but with the instance and the nodes that are
+	// granted now. It keeps the instance while it is away, since the task may
+	// have it open, and a renamed link would offer it under another id.
 	card card
-	wait time.Duration
-	away bool
+	// extra are the nodes that Prepare has added.
+	extra []Node
+	wait  time.Duration
+	away  bool
 }
 
-// keys still names the instance while it is away, since the task may have it
-// open, and a renamed link would offer it under another id.
-func (h held) keys() []string { return exclusiveKeys(h.card.Instance, h.card.Nodes) }
-
 // present finds the very card that h holds or, if h waits for a replug, the one
-// that now has its id.
-func (h held) present(twins ledger.Twins) (Device, bool) {
-	var successors []Device
-	for _, d := range h.card.feed.inventory.Devices {
-		if sameCard(d, h.card.Device) {
-			d.Nodes = keepNames(d.Nodes, h.card.Nodes)
-			return d, !h.away || h.wait > 0
-		}
-		if h.wait > 0 && idOf(d, twins) == h.id {
-			successors = append(successors, d)
+// that now has its id. It has the nodes that h should have.
+func (h held) present(s *survey) (card, bool) {
+	var successors []card
+	for _, c := range s.all {
+		switch {
+		case c.feed != h.card.feed || c.absent:
+		case sameCard(c, h.card):
+			c.nodes = keepNames(slices.Concat(c.nodes, h.extra), h.card.nodes)
+			return c, !h.away || h.wait > 0
+		case h.wait > 0 && c.ID == h.card.ID:
+			c.nodes = keepNames(slices.Concat(c.nodes, sharedOf(h.extra)), nil)
+			successors = append(successors, c)
 		}
 	}
 	if len(successors) != 1 {
-		return Device{}, false
+		return card{}, false
 	}
 	return successors[0], true
 }
 
+// sharedOf are the nodes that outlive a replug.
+func sharedOf(nodes []Node) []Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Shared })
+}
+
 // sameCard holds through a change of id if the port vouches for the card, as
 // when its serial number cannot be read for a moment.
-func sameCard(a, b Device) bool {
-	if a.Instance == "" {
-		return b.Instance == "" && a.ID == b.ID && a.Port == b.Port
+func sameCard(a, b card) bool {
+	if a.instance == "" {
+		return b.instance == "" && a.base == b.base && a.port == b.port
 	}
-	return a.Instance == b.Instance && (a.ID == b.ID || a.Port != "" && a.Port == b.Port)
+	return a.instance == b.instance && (a.base == b.base || a.port != "" && a.port == b.port)
 }
 
 // keepNames keeps a task's path from moving to another node of its card when a
 // source renumbers them, because an earlier one has gone.
 func keepNames(nodes, granted []Node) []Node {
-	nodes = slices.Clone(nodes)
-	var fresh []int
-	taken := map[string]bool{}
+	named := make([]Node, len(nodes))
 	for i, n := range nodes {
 		if j := slices.IndexFunc(granted, func(g Node) bool { return g.Path == n.Path && g.Major == n.Major && g.Minor == n.Minor }); j >= 0 {
-			nodes[i].Name, taken[granted[j].Name] = granted[j].Name, true
-		} else {
-			fresh = append(fresh, i)
+			named[i] = granted[j]
 		}
 	}
-	for _, i := range fresh {
-		for taken[nodes[i].Name] {
-			nodes[i].Name += "_"
+	for i, n := range nodes {
+		if named[i].Name == "" {
+			named[i] = apart(n, named)
 		}
-		taken[nodes[i].Name] = true
 	}
-	return nodes
+	return named
 }
 
 // shrunk is the claim without the nodes that have gone.
-func (c *Claim) shrunk(twins ledger.Twins) []held {
+func (c *Claim) shrunk(s *survey) []held {
 	kept := slices.Clone(c.held)
 	for i := range kept {
 		h := &kept[i]
-		now, ok := h.present(twins)
-		h.away = h.away || !ok || now.Instance != h.card.Instance
-		h.card.Nodes = slices.DeleteFunc(slices.Clone(h.card.Nodes), func(n Node) bool {
-			return h.away || !slices.Contains(now.Nodes, n)
+		now, ok := h.present(s)
+		h.away = h.away || !ok || now.instance != h.card.instance
+		h.card.nodes = slices.DeleteFunc(slices.Clone(h.card.nodes), func(n Node) bool {
+			return h.away || !slices.Contains(now.nodes, n)
 		})
 	}
 	return kept
@@ -155,35 +154,40 @@ func (c *Claim) shrunk(twins ledger.Twins) []held {
 // grown is the claim with the nodes that have come, where nobody else has them.
 func (c *Claim) grown(s *survey) []held {
 	all := slices.Clone(c.held)
-	for i, h := range all {
-		now, ok := h.present(s.twins)
+	for i := range all {
+		h := &all[i]
+		now, ok := h.present(s)
 		if !ok || s.blind != "" {
 			continue
 		}
 		// What has gone since the last revocation must be revoked first.
-		stale := !h.away && now.Instance != h.card.Instance ||
-			slices.ContainsFunc(h.card.Nodes, func(n Node) bool { return !slices.Contains(now.Nodes, n) })
-		if _, taken := s.rival(exclusiveKeys(now.Instance, now.Nodes), c); !taken && !stale {
-			all[i].card.Device, all[i].away = now, false
+		stale := !h.away && now.instance != h.card.instance ||
+			slices.ContainsFunc(h.card.nodes, func(n Node) bool { return !slices.Contains(now.nodes, n) })
+		if _, taken := s.rival(now.keys(), h.card.ID, c); taken || stale {
+			continue
 		}
+		if now.instance != h.card.instance {
+			h.extra = sharedOf(h.extra)
+		}
+		h.card.instance, h.card.port, h.card.nodes, h.away = now.instance, now.port, now.nodes, false
 	}
 	return all
 }
 
 func (c *Claim) outdated(s *survey) bool {
-	return !sameHeld(c.held, c.shrunk(s.twins)) || !sameHeld(c.held, c.grown(s))
+	return !sameHeld(c.held, c.shrunk(s)) || !sameHeld(c.held, c.grown(s))
 }
 
 func sameHeld(a, b []held) bool {
 	return slices.EqualFunc(a, b, func(a, b held) bool {
-		return a.away == b.away && slices.Equal(a.card.Nodes, b.card.Nodes)
+		return a.away == b.away && slices.Equal(a.card.nodes, b.card.nodes)
 	})
 }
 
 func grants(all []held) []Grant {
 	list := make([]Grant, len(all))
 	for i, h := range all {
-		list[i] = Grant{ID: h.id, Nodes: slices.Clone(h.card.Nodes), Away: h.away, ReplugWait: h.wait}
+		list[i] = Grant{ID: h.card.ID, Nodes: slices.Clone(h.card.nodes), Away: h.away, ReplugWait: h.wait}
 	}
 	return list
 }

@@ -29,7 +29,7 @@ func TestAPulledCardsNumberWaitsForItsGrantToBeRevoked(t *testing.T) {
 	holder.look()
 	syncs(t, claim, "[]away")
 	holder.shows("a=claimed")
-	claim.Release()
+	must(t, claim.Release())
 	holder.shows("a=free")
 }
 

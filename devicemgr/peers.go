@@ -27,11 +27,13 @@ func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
 	var removed bool
 	r.update(func() {
 		before := r.host
-		r.host = r.ledger.Read()
+		r.readHost()
 		removed = errors.Is(r.host.Err, ledger.ErrRemoved)
 		if !maps.Equal(before.Twins, r.host.Twins) {
-			for _, f := range r.classes {
-				f.hint() // to record its twins again, if they were lost
+			for _, f := range r.chain {
+				if f.source != nil {
+					f.hint() // to record its twins again, if they were lost
+				}
 			}
 		}
 		if r.unsaved != nil {
@@ -59,18 +61,40 @@ func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
 }
 
 // reapPeer takes the steps that the peer would have: its claims leave the
-// ledger only after its tasks are gone.
+// ledger only after its tasks are gone and its devices released.
 func (r *Registry) reapPeer(peer ledger.Peer) {
 	ctx, cancel := context.WithTimeout(r.ctx, reapTimeout)
 	defer cancel()
 	err := r.reap(ctx, peer.Ref)
 	if err == nil {
-		err = r.ledger.Remove(peer)
+		err = r.transact(r.ctx, func() error { return r.succeed(peer.Name) })
 	}
 	r.update(func() {
 		r.reaping[peer.Name] = reaping{err: err}
-		r.host = r.ledger.Read()
+		r.readHost()
 	})
+}
+
+// succeed takes over the release steps that a dead peer still owed, and removes
+// it. It runs inside transact, so that only one registry does.
+func (r *Registry) succeed(name string) error {
+	i := slices.IndexFunc(r.host.Peers, func(p ledger.Peer) bool { return p.Name == name })
+	if i < 0 {
+		return nil
+	}
+	var inherited []*Claim
+	for _, claim := range r.host.Peers[i].Claims {
+		if owed := owedOf(claim); len(owed) > 0 {
+			inherited = append(inherited, &Claim{registry: r, holder: claim.Holder, owed: owed})
+		}
+	}
+	if err := r.add(inherited); err != nil {
+		return err
+	}
+	for _, c := range inherited {
+		r.workers.Go(func() { c.keepReleasing(0) })
+	}
+	return r.ledger.Remove(r.host.Peers[i])
 }
 
 // hasBusyPeers reports whether the ledger must be polled: a death changes no

@@ -32,7 +32,7 @@ func TestADeadPeersClaimsStandUntilItIsReaped(t *testing.T) {
 		}
 		return nil
 	}
-	heir, observer := s.open("heir"), s.adopt(Observe(s.dir))
+	heir, observer := s.open("heir"), s.adopt(Observe(s.dir, s.dir))
 	heir.shows("a=claimed b=free")
 
 	must(t, victim.close())

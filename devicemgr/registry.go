@@ -3,8 +3,7 @@ package devicemgr
 import (
 	"context"
 	"errors"
-	"maps"
-	"reflect"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +16,8 @@ import (
 type Options struct {
 	// RunDir holds the ledger. All registries on a host must use the same.
 	RunDir string
+	// StateDir holds the cordons. Without one there are none.
+	StateDir string
 	// Ref says where this process's tasks run. If the process dies, another
 	// registry passes it to its own Reap.
 	Ref string
@@ -27,7 +28,9 @@ type Options struct {
 // Registry is one process's view of the host's devices. It is safe for
 // concurrent use.
 type Registry struct {
-	ledger *ledger.Ledger
+	ledger   *ledger.Ledger
+	stateDir string
+	defaults map[string]api.Amount
 	// reap is nil for an observer.
 	reap func(context.Context, string) error
 
@@ -35,20 +38,28 @@ type Registry struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	// mu is never held while a source or a holder is called. Whoever also needs
+	// mu is never held while a source, a plug-in or a holder is called. Whoever also needs
 	// the ledger's lock takes that first.
-	mu      sync.Mutex
-	classes map[string]*feed
+	mu    sync.Mutex
+	chain []*feed
+	// classes has the shares of each class that is configured or has been seen.
+	classes map[string]int
 	// retired are no longer configured, but still watch a claimed device.
 	retired []*feed
 	claims  []*Claim
 	host    ledger.View
+	cordons cordons
+	embargo embargo
 	reaping map[string]reaping
 	// unsaved is why the ledger lags behind claims, which errs on the safe side.
 	unsaved  error
 	problems map[string]string
 	report   api.Report
-	changed  chan struct{}
+	// changed is closed when the report has, and updated after any update.
+	changed, updated chan struct{}
+	// alarm causes an update at alarmAt.
+	alarm   *time.Timer
+	alarmAt time.Time
 }
 
 // Open joins the host's ledger, and reaps what dead processes have left in it.
@@ -60,24 +71,30 @@ func Open(opts Options) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return start(book, opts.Reap), nil
+	return start(book, opts.StateDir, opts.Reap), nil
 }
 
 // Observe returns a registry that cannot claim, writes nothing and needs no
 // privileges.
-func Observe(runDir string) *Registry { return start(ledger.Observe(runDir), nil) }
+func Observe(runDir, stateDir string) *Registry { return start(ledger.Observe(runDir), stateDir, nil) }
 
-func start(book *ledger.Ledger, reap func(context.Context, string) error) *Registry {
+func start(book *ledger.Ledger, stateDir string, reap func(context.Context, string) error) *Registry {
 	r := &Registry{
 		ledger:   book,
 		reap:     reap,
+		stateDir: stateDir,
+		defaults: hostResources(),
+		classes:  map[string]int{},
+		updated:  make(chan struct{}),
 		reaping:  map[string]reaping{},
 		problems: map[string]string{},
 		changed:  make(chan struct{}),
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.alarm = time.AfterFunc(math.MaxInt64, func() { r.update(func() {}) })
 	await(r.ctx, time.Second, r.checkPeers())
 	r.workers.Go(func() { r.ledger.Watch(r.ctx, r.hasBusyPeers, func() { r.checkPeers() }) })
+	r.workers.Go(func() { watchCordons(r.ctx, stateDir, func() { r.update(r.readHost) }) })
 	return r
 }
 
@@ -88,60 +105,14 @@ func (r *Registry) Close() error {
 	r.workers.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.alarm.Stop()
 	return r.ledger.Close(len(r.claims) == 0)
 }
 
-// SetClasses replaces the classes, once each new source has been scanned or
-// has gone stale. A source that is deeply equal to the running one is left
-// alone. No task loses its device because its class was changed or dropped.
-// Calls must not overlap.
-func (r *Registry) SetClasses(ctx context.Context, sources map[string]Source) {
-	r.mu.Lock()
-	old := r.classes
-	r.mu.Unlock()
-
-	classes := map[string]*feed{}
-	var firstScans []<-chan struct{}
-	for class, source := range sources {
-		if f := old[class]; f != nil && reflect.DeepEqual(f.source, source) {
-			classes[class] = f
-			continue
-		}
-		f := newFeed(class, source)
-		classes[class] = f
-		firstScans = append(firstScans, f.nextScan())
-		r.run(f)
-	}
-	await(ctx, staleAfter, firstScans)
-
-	r.update(func() {
-		for class, f := range old {
-			if classes[class] != f {
-				r.retired = append(r.retired, f)
-			}
-		}
-		r.classes = classes
-	})
-}
-
-func (r *Registry) run(f *feed) {
-	ctx, stop := context.WithCancel(r.ctx)
-	f.stop, f.scanErr = stop, errors.New("the first scan has not finished")
-	r.workers.Go(func() {
-		f.watch(ctx, func(err error) { r.update(func() { f.watchErr = err }) })
-	})
-	r.workers.Go(func() {
-		f.scan(ctx, func(inventory Inventory, err error) {
-			if err == nil {
-				r.recordTwins(ctx, f, inventory.Devices)
-			}
-			r.update(func() {
-				if f.scanErr = err; err == nil {
-					f.inventory = inventory
-				}
-			})
-		})
-	})
+// Withhold keeps the devices that match from being claimed, for a reason that
+// only the caller knows. It replaces any earlier call's. match may be nil.
+func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
+	r.update(func() { r.embargo = embargo{reason, match} })
 }
 
 // SetProblem puts a problem from outside the registry into its reports. A nil
@@ -193,34 +164,44 @@ func (r *Registry) update(change func()) {
 			poke(c.changed)
 		}
 	}
+	for _, c := range s.all {
+		if _, known := r.classes[c.Class]; !known && !c.dropped {
+			r.classes[c.Class] = 0
+		}
+	}
 	report := s.report()
 	if _, differs := r.report.Diff(report); differs || !r.report.Full {
 		r.report = report
-		close(r.changed)
-		r.changed = make(chan struct{})
+		broadcast(&r.changed)
 	}
+	broadcast(&r.updated)
+}
+
+func broadcast(c *chan struct{}) {
+	close(*c)
+	*c = make(chan struct{})
 }
 
 // survey gathers what decisions are made from. The caller holds the lock.
 func (r *Registry) survey() *survey {
-	s := newSurvey(r.host.Twins)
+	s := newSurvey(r.compose(nil), r.cordons, r.embargo)
 	for _, c := range r.claims {
 		s.addClaim(c.record(), c, "")
 	}
 	r.surveyPeers(s)
-	for _, class := range slices.Sorted(maps.Keys(r.classes)) {
-		s.addFeed(r.classes[class])
-	}
-	for _, f := range r.retired {
-		s.addRetired(f)
-	}
 	if r.unsaved != nil {
 		s.addProblem("ledger", r.unsaved.Error())
 	}
 	for source, message := range r.problems {
 		s.addProblem(source, message)
 	}
+	s.listCards()
 	return s
+}
+
+// readHost reads what other processes write. The caller holds the lock.
+func (r *Registry) readHost() {
+	r.host, r.cordons = r.ledger.Read(), readCordons(r.stateDir)
 }
 
 // save writes this registry's claims to the ledger. The caller holds the lock.
@@ -243,9 +224,9 @@ func (r *Registry) transact(ctx context.Context, change func() error) error {
 	}
 	defer unlock()
 	r.update(func() {
-		if r.host = r.ledger.Read(); errors.Is(r.host.Err, ledger.ErrRemoved) && r.ledger.Enrol() == nil {
+		if r.readHost(); errors.Is(r.host.Err, ledger.ErrRemoved) && r.ledger.Enrol() == nil {
 			_ = r.save() // reported, and tried again
-			r.host = r.ledger.Read()
+			r.readHost()
 		}
 		err = change()
 	})

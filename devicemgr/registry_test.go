@@ -15,7 +15,7 @@ func Test100EqualScansInShuffledOrderChangeNothing(t *testing.T) {
 	devices := []Device{cardAt("a", "1", 1), cardAt("twin", "2", 2), cardAt("twin", "3", 3), cardAt("clash", "", 4), cardAt("clash", "", 5)}
 	s := newSite(t, devices...)
 	r := s.open("")
-	r.shows("a=free clash=unhealthy twin-2=free twin-3=free", "2 devices have the id clash: /dev/n4 in class card and /dev/n5")
+	r.shows("a=free clash=unhealthy twin-2=free twin-3=free", "2 devices have the id clash: /dev/n4 from class card and /dev/n5")
 	_, changed := r.Snapshot()
 	for range 100 {
 		var shuffled []Device
@@ -36,7 +36,7 @@ func TestAFailingSourceWithholdsItsDevicesAndEndsNoClaim(t *testing.T) {
 	a, b := cardAt("a", "1", 1), cardAt("b", "2", 2)
 	s := newSite(t, a, b)
 	r := s.open("")
-	r.SetClasses(t.Context(), map[string]Source{"card": s.bus, "other": &bus{devices: []Device{cardAt("o", "", 9)}}})
+	r.SetChain(t.Context(), Chain{Classes: map[string]Class{"card": {Source: s.bus}, "other": {Source: &bus{devices: []Device{cardAt("o", "", 9)}}}}})
 	claim := r.claim(named("a"))
 
 	s.set(errors.New("bus error"))
@@ -66,7 +66,9 @@ func TestRacingClaimsNeverShareADevice(t *testing.T) {
 						}
 						r.look()
 						holders.Add(-1)
-						claim.Release()
+						if err := claim.Release(); err != nil {
+							t.Error(err)
+						}
 					} else if !errors.Is(err, api.ErrUnavailable) {
 						t.Error(err)
 					}
@@ -111,7 +113,7 @@ func TestEveryRegistryCallsTwinsByTheSameNames(t *testing.T) {
 
 	// One that never saw the first card alone is the first to see them both.
 	s.set(nil, second, first)
-	s.adopt(Observe(s.dir)).shows("x=claimed x-2=free")
+	s.adopt(Observe(s.dir, s.dir)).shows("x=claimed x-2=free")
 	s.open("late").shows("x=claimed x-2=free")
 	holder.look()
 	holder.shows("x=claimed x-2=free")

@@ -9,14 +9,19 @@ import (
 type Source interface {
 	// Scan returns all that is present now. It must fail rather than leave out
 	// a device that it could not look at, because a missing device ends a task.
-	Scan(ctx context.Context) (Inventory, error)
-	// Watch calls hint once it is watching, and again whenever a scan might
+	Scan(ctx context.Context) (Findings, error)
+	Watcher
+}
+
+// Watcher knows when to look again.
+type Watcher interface {
+	// Watch calls hint once it is watching, and again whenever a look might
 	// give a new result, until ctx ends. hint does not block.
 	Watch(ctx context.Context, hint func()) error
 }
 
-// Inventory is the result of a scan.
-type Inventory struct {
+// Findings are the result of a scan.
+type Findings struct {
 	Devices []Device
 	// Problems are for the operator, and withhold nothing.
 	Problems []string
@@ -35,6 +40,8 @@ type Device struct {
 	Instance   string
 	Nodes      []Node
 	Attributes map[string]string
+	// NUMANode is nil if it is not known.
+	NUMANode *int
 	// Unhealthy, if set, is why it must not be claimed.
 	Unhealthy string
 }

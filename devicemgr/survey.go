@@ -14,20 +14,18 @@ import (
 // survey is the host at one moment: what is plugged in, and what is held. The
 // state of every device is a pure function of it.
 type survey struct {
-	twins ledger.Twins
-	// cards has more than one entry for an id only when ids collide.
+	found composition
+	// all includes the cards that are not listed.
+	all []card
+	// cards are those that are listed. An id has several only if they collide.
 	cards map[string][]card
 	// byID and byKey index the same holds, by device id and by exclusive key.
 	byID, byKey map[string][]hold
+	cordons     cordons
+	embargo     embargo
 	// blind, if set, is why some claims on the host cannot be known.
 	blind    string
 	problems []api.Problem
-}
-
-// card is a device with the feed that found it.
-type card struct {
-	Device
-	feed *feed
 }
 
 // hold is one device of a claim in the ledger.
@@ -36,12 +34,25 @@ type hold struct {
 	holder api.Holder
 	// own is nil for another registry's claim.
 	own *Claim
-	// At most one of these is set: the holder cannot be killed, or may be dead.
+	// These say that the holder cannot be killed, and that it may be dead.
 	stuck, doubt string
 }
 
-func newSurvey(twins ledger.Twins) *survey {
-	return &survey{twins: twins, cards: map[string][]card{}, byID: map[string][]hold{}, byKey: map[string][]hold{}}
+// embargo is the effect of [Registry.Withhold].
+type embargo struct {
+	reason string
+	match  func(api.Device) bool
+}
+
+func newSurvey(found composition, cordons cordons, embargo embargo) *survey {
+	s := &survey{
+		found: found, all: found.cards, cordons: cordons, embargo: embargo, problems: found.problems,
+		cards: map[string][]card{}, byID: map[string][]hold{}, byKey: map[string][]hold{},
+	}
+	if cordons.err != nil {
+		s.addProblem("cordons", cordons.err.Error())
+	}
+	return s
 }
 
 func (s *survey) addProblem(source, message string) {
@@ -50,6 +61,10 @@ func (s *survey) addProblem(source, message string) {
 
 func (s *survey) addClaim(claim ledger.Claim, own *Claim, doubt string) {
 	for _, d := range claim.Devices {
+		if d.Releasing {
+			c, _ := s.find(d.ID)
+			d.Keys = c.keys()
+		}
 		h := hold{Device: d, holder: claim.Holder, own: own, stuck: claim.Stuck, doubt: doubt}
 		s.byID[d.ID] = append(s.byID[d.ID], h)
 		for _, key := range d.Keys {
@@ -58,38 +73,40 @@ func (s *survey) addClaim(claim ledger.Claim, own *Claim, doubt string) {
 	}
 }
 
-func (s *survey) addFeed(f *feed) {
-	source := "class " + f.class
-	if err := f.fault(); err != nil {
-		s.addProblem(source, err.Error())
+// listCards must follow every addClaim. A card that a step has dropped, or has
+// yet to see, is listed only if it is held and no other has its id.
+func (s *survey) listCards() {
+	for _, c := range s.all {
+		if !c.dropped && !c.quiet {
+			s.cards[c.ID] = append(s.cards[c.ID], c)
+		}
 	}
-	for _, message := range f.inventory.Problems {
-		s.addProblem(source, message)
-	}
-	for _, d := range f.inventory.Devices {
-		if id := idOf(d, s.twins); api.ValidID(id) {
-			s.cards[id] = append(s.cards[id], card{d, f})
-		} else {
-			s.addProblem(source, fmt.Sprintf("%.80q cannot be a device id", id))
+	for _, c := range s.all {
+		if len(s.byID[c.ID]) > 0 && len(s.cards[c.ID]) == 0 {
+			s.cards[c.ID] = []card{c}
 		}
 	}
 }
 
-// addRetired lists what is still held of a class that the config has dropped.
-// It must follow every addClaim and addFeed.
-func (s *survey) addRetired(f *feed) {
-	for _, d := range f.inventory.Devices {
-		if id := idOf(d, s.twins); len(s.byID[id]) > 0 && len(s.cards[id]) == 0 {
-			s.cards[id] = []card{{d, f}}
+// find returns the one card of that id that is plugged in, listed or not.
+func (s *survey) find(id string) (card, bool) {
+	var found []card
+	for _, c := range s.all {
+		if c.ID == id && !c.absent && !slices.ContainsFunc(found, func(other card) bool { return other.instance == c.instance }) {
+			found = append(found, c)
 		}
 	}
+	if len(found) != 1 {
+		return card{}, false
+	}
+	return found[0], true
 }
 
-// rival finds a claim other than self that holds one of the keys.
-func (s *survey) rival(keys []string, self *Claim) (hold, bool) {
+// rival finds a claim other than self that holds one of the keys under another id.
+func (s *survey) rival(keys []string, id string, self *Claim) (hold, bool) {
 	for _, key := range keys {
 		for _, h := range s.byKey[key] {
-			if self == nil || h.own != self {
+			if h.ID != id && (self == nil || h.own != self) {
 				return h, true
 			}
 		}
@@ -98,8 +115,11 @@ func (s *survey) rival(keys []string, self *Claim) (hold, bool) {
 }
 
 func (s *survey) report() api.Report {
-	report := api.Report{Version: api.Version, Full: true, Removed: []string{}, Devices: []api.Device{}}
-	report.Problems = append([]api.Problem{}, s.problems...)
+	host := api.Inventory{Resources: s.found.resources, Attributes: s.found.attributes}.Clone()
+	report := api.Report{
+		Version: api.Version, Full: true, Removed: []string{}, Devices: []api.Device{},
+		Resources: host.Resources, Attributes: host.Attributes, Problems: append([]api.Problem{}, s.problems...),
+	}
 	for _, id := range slices.Sorted(maps.Keys(s.cards)) {
 		report.Devices = append(report.Devices, s.describe(id))
 		if len(s.cards[id]) > 1 {
@@ -114,9 +134,13 @@ func (s *survey) report() api.Report {
 
 func (s *survey) describe(id string) api.Device {
 	c := slices.MinFunc(s.cards[id], func(a, b card) int { return strings.Compare(a.String(), b.String()) })
-	d := api.Device{ID: id, Class: c.feed.class, Nodes: c.paths(), Attributes: map[string]string{}, Shares: 1, Holders: s.holders(id)}
+	d := api.Device{ID: id, Class: c.Class, Nodes: c.Nodes, Attributes: map[string]string{}, Topology: c.Topology, Shares: c.Shares, Holders: s.holders(id)}
 	maps.Copy(d.Attributes, c.Attributes)
-	d.State, d.Reason = s.state(id, c)
+	// A task that was promised less company keeps that promise.
+	for _, h := range s.byID[id] {
+		d.Shares = min(d.Shares, max(h.Shares, 1))
+	}
+	d.State, d.Reason = s.state(d, c)
 	return d
 }
 
@@ -125,23 +149,46 @@ func (s *survey) holders(id string) []api.Holder {
 	for _, h := range s.byID[id] {
 		holders = append(holders, h.holder)
 	}
+	slices.SortFunc(holders, func(a, b api.Holder) int {
+		return cmp.Or(strings.Compare(a.Task, b.Task), strings.Compare(a.Framework, b.Framework), strings.Compare(a.Executor, b.Executor))
+	})
 	return holders
 }
 
-func (s *survey) state(id string, c card) (api.State, string) {
-	if holds := s.byID[id]; len(holds) > 0 {
-		return holds[0].state("held by task " + holds[0].holder.Task)
+// state gives the first reason, in this order, why a device is not free.
+func (s *survey) state(d api.Device, c card) (api.State, string) {
+	for _, h := range s.byID[d.ID] {
+		if state, reason := h.state("held by task " + h.holder.Task); state != api.Claimed || h.Releasing {
+			return state, reason
+		}
 	}
-	if h, taken := s.rival(exclusiveKeys(c.Instance, c.Nodes), nil); taken {
+	if reason, cordoned := s.cordons.reasons[d.ID]; cordoned {
+		return api.Cordoned, reason
+	}
+	if len(d.Holders) >= d.Shares || c.dropped {
+		var tasks []string
+		for _, h := range d.Holders {
+			tasks = append(tasks, h.Task)
+		}
+		return api.Claimed, "held by task " + strings.Join(tasks, " and task ")
+	}
+	if h, taken := s.rival(c.keys(), d.ID, nil); taken {
 		return h.state(fmt.Sprintf("its card or device number is held by task %s, as %s", h.holder.Task, h.ID))
 	}
+	if id, cordoned := s.cordonedAlias(c); cordoned {
+		return api.Cordoned, "it is the same card as " + id
+	}
 	switch {
-	case len(s.cards[id]) > 1:
-		return api.Unhealthy, s.collision(id)
+	case len(s.cards[d.ID]) > 1:
+		return api.Unhealthy, s.collision(d.ID)
 	case c.Unhealthy != "":
 		return api.Unhealthy, c.Unhealthy
-	case c.feed.fault() != nil:
-		return api.Unknown, fmt.Sprintf("class %s: %v", c.feed.class, c.feed.fault())
+	case c.doubt != "":
+		return api.Unknown, c.doubt
+	case s.embargo.match != nil && s.embargo.match(d):
+		return api.Unknown, s.embargo.reason
+	case s.cordons.err != nil:
+		return api.Unknown, "the cordons cannot be read"
 	case s.blind != "":
 		return api.Unknown, s.blind
 	default:
@@ -151,13 +198,28 @@ func (s *survey) state(id string, c card) (api.State, string) {
 
 func (h hold) state(held string) (api.State, string) {
 	switch {
+	case h.Failure != "":
+		return api.Unhealthy, fmt.Sprintf("its release after task %s failed: %s", h.holder.Task, h.Failure)
 	case h.doubt != "":
 		return api.Unknown, held + "; " + h.doubt
 	case h.stuck != "":
 		return api.Unhealthy, held + "; " + h.stuck
+	case h.Releasing:
+		return api.Claimed, "being released after task " + h.holder.Task
 	default:
 		return api.Claimed, held
 	}
+}
+
+func (s *survey) cordonedAlias(c card) (string, bool) {
+	for _, id := range slices.Sorted(maps.Keys(s.cordons.reasons)) {
+		for _, other := range s.cards[id] {
+			if slices.ContainsFunc(other.keys(), func(key string) bool { return slices.Contains(c.keys(), key) }) {
+				return id, true
+			}
+		}
+	}
+	return "", false
 }
 
 func (s *survey) collision(id string) string {
@@ -167,56 +229,4 @@ func (s *survey) collision(id string) string {
 	}
 	slices.Sort(all)
 	return fmt.Sprintf("%d devices have the id %s: %s", len(all), id, strings.Join(all, " and "))
-}
-
-func (c card) String() string {
-	return fmt.Sprintf("%s in class %s", strings.Join(c.paths(), ","), c.feed.class)
-}
-
-func (c card) paths() []string {
-	paths := make([]string, len(c.Nodes))
-	for i, n := range c.Nodes {
-		paths[i] = n.Path
-	}
-	return paths
-}
-
-// choose is [api.Match], except that it never picks two ids for one card.
-func (s *survey) choose(requests []api.Request) ([][]string, error) {
-	devices := s.report().Devices
-	for {
-		picks, err := api.Match(devices, requests)
-		if err != nil {
-			return nil, err
-		}
-		// Of two aliases, one that was asked for by name has to stay.
-		var named, counted []string
-		for i, request := range requests {
-			if len(request.IDs) > 0 {
-				named = append(named, picks[i]...)
-			} else {
-				counted = append(counted, picks[i]...)
-			}
-		}
-		first, alias := s.findAlias(append(named, counted...))
-		if alias == "" {
-			return picks, nil
-		}
-		d := &devices[slices.IndexFunc(devices, func(d api.Device) bool { return d.ID == alias })]
-		d.State, d.Reason = api.Claimed, "it is the same card as "+first
-	}
-}
-
-func (s *survey) findAlias(ids []string) (first, alias string) {
-	owners := map[string]string{}
-	for _, id := range ids {
-		c := s.cards[id][0]
-		for _, key := range exclusiveKeys(c.Instance, c.Nodes) {
-			if owner, taken := owners[key]; taken && owner != id {
-				return owner, id
-			}
-			owners[key] = id
-		}
-	}
-	return "", ""
 }

@@ -8,14 +8,14 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 )
 
-// idOf is the id by which every registry on the host knows d. A card takes its
+// idOf is the id by which every registry on the host knows a card. It takes its
 // id with it from port to port, until a twin is seen beside it. From then on
 // the port decides, so that nobody mistakes one twin for the other.
-func idOf(d Device, twins ledger.Twins) string {
-	if keeper, twinned := twins[d.ID]; twinned && d.Port != "" && d.Port != keeper {
-		return api.CleanID(d.ID + "-" + d.Port)
+func idOf(base, port string, twins ledger.Twins) string {
+	if keeper, twinned := twins[base]; twinned && port != "" && port != keeper {
+		return api.CleanID(base + "-" + port)
 	}
-	return d.ID
+	return base
 }
 
 // newTwins finds ids that are on several ports and not yet known as twins.
@@ -48,7 +48,7 @@ func (r *Registry) recordTwins(ctx context.Context, f *feed, devices []Device) {
 		twins := newTwins(devices, r.host.Twins, r.incumbents(f))
 		maps.Copy(twins, r.host.Twins)
 		err := r.ledger.WriteTwins(twins)
-		r.host = r.ledger.Read()
+		r.readHost()
 		return err
 	})
 }
@@ -56,7 +56,7 @@ func (r *Registry) recordTwins(ctx context.Context, f *feed, devices []Device) {
 // incumbents prefers the card that a task holds to the one seen last.
 func (r *Registry) incumbents(f *feed) map[string]string {
 	ports := map[string]string{}
-	for _, d := range f.inventory.Devices {
+	for _, d := range f.findings.Devices {
 		ports[d.ID] = d.Port
 	}
 	for id, holds := range r.survey().byID {

@@ -107,6 +107,8 @@ func endingOf(err error) ending {
 		return invalid(api.CauseUnknownUser, message)
 	case errors.Is(err, cgroup.ErrCommand):
 		return invalid(api.CauseInvalidCommand, message)
+	case errors.Is(err, devicemgr.ErrPrepare):
+		return ending{mesos.TaskFailed, api.CausePrepareFailed, mesos.ReasonLaunchFailed, message}
 	case errors.Is(err, cgroup.ErrDeniedAbove):
 		message += "; add the node to the agent's --allowed_devices, or take cgroups/devices out of its --isolation"
 		fallthrough

@@ -18,8 +18,11 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // may hold the framework's secrets.
 func (t *task) environment(folder string, group *cgroup.Group, grants []devicemgr.Grant) map[string]string {
 	var nodes []string
+	listed := map[string]bool{} // several devices may share a node
 	for _, d := range devicesOf(grants) {
-		nodes = append(nodes, group.DevicePath(d.Name))
+		if !listed[d.HostPath] {
+			nodes, listed[d.HostPath] = append(nodes, group.DevicePath(d.Name)), true
+		}
 	}
 	env := map[string]string{
 		"PATH":             defaultPath,

@@ -66,7 +66,7 @@ func ExampleRun() {
 	registry, err := devicemgr.Open(devicemgr.Options{RunDir: dir, Ref: host.Ref(), Reap: cgroup.Reap})
 	check(err)
 	defer registry.Close()
-	registry.SetClasses(ctx, map[string]devicemgr.Source{"source": glob.Pattern("/dev/zero")})
+	registry.SetChain(ctx, devicemgr.Chain{Classes: map[string]devicemgr.Class{"source": {Source: glob.Pattern("/dev/zero")}}})
 
 	check(executor.Run(ctx, executor.Options{Env: env, Host: host, Registry: registry, Log: slog.New(slog.DiscardHandler)}))
 	// Output:

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -153,6 +156,9 @@ func (e *executor) handle(ctx context.Context, event mesos.Event) {
 	switch event.Type {
 	case mesos.EventSubscribed:
 		e.framework = event.Subscribed.FrameworkInfo
+		if e.fault == nil && mesos.Total(event.Subscribed.AgentInfo.Resources, "gpus") > 0 {
+			e.Registry.Withhold(`the agent hands out NVIDIA GPUs itself, as "gpus": take gpu/nvidia out of its --isolation`, isNVIDIA)
+		}
 		e.Log.Info("subscribed", "framework", e.framework.Name, "agent", event.Subscribed.AgentInfo.Hostname)
 	case mesos.EventLaunch, mesos.EventLaunchGroup:
 		e.launch(ctx, event)
@@ -171,6 +177,12 @@ func (e *executor) handle(ctx context.Context, event mesos.Event) {
 	default:
 		e.Log.Info("ignored an event", "type", event.Type)
 	}
+}
+
+// isNVIDIA also knows a GPU that a class or a CDI spec has found.
+func isNVIDIA(d api.Device) bool {
+	return d.Attributes["vendor"] == "nvidia" ||
+		slices.ContainsFunc(d.Nodes, func(node string) bool { return strings.HasPrefix(filepath.Base(node), "nvidia") })
 }
 
 func (e *executor) kill(kill mesos.Kill) {

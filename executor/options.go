@@ -44,7 +44,7 @@ func (o Options) settings() Settings {
 }
 
 func features(enforced cgroup.Enforcement) []api.Feature {
-	list := []api.Feature{api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait}
+	list := []api.Feature{api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors}
 	add := func(feature api.Feature, present bool) {
 		if present {
 			list = append(list, feature)

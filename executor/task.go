@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"syscall"
@@ -42,15 +43,14 @@ func (t *task) end(result ending) {
 }
 
 // run is the life of a task that has its claim. When it returns, the processes
-// are gone and the devices are free, or else quarantined. ctx ends only when
+// are gone and the devices are free, or else unhealthy. ctx ends only when
 // the executor exits.
 func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 	limits := t.plan.limits
 	limits.Pids = t.executor.settings().MaxPids
 	group, err := t.executor.Host.NewGroup(t.account.User, limits)
 	if err != nil {
-		claim.Release()
-		return t.settle(endingOf(err))
+		return t.release(claim, t.settle(endingOf(err)))
 	}
 
 	if err := t.execute(ctx, claim, group); err != nil {
@@ -66,9 +66,17 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 		result.message += "; its devices are withheld, because one of its processes cannot be killed"
 		return result
 	}
-	defer claim.Release()
 	if result.cause == api.CauseExited {
-		return t.explainExit(ctx, result, claim, group)
+		result = t.explainExit(ctx, result, claim, group)
+	}
+	return t.release(claim, result)
+}
+
+// release leaves the task's state as it is: a card that cannot be wiped is no
+// fault of the task's.
+func (t *task) release(claim *devicemgr.Claim, result ending) ending {
+	if err := claim.Release(); err != nil {
+		result.message += "; " + err.Error()
 	}
 	return result
 }
@@ -77,6 +85,11 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 // grace period. The task is then stopping, unless there is an error.
 func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgroup.Group) error {
 	guard := guard{task: t, claim: claim, group: group}
+	stopGuard := background(ctx, guard.run) // an unplug must end a long prepare step
+	deviceEnv, err := claim.Prepare(t.stopping)
+	if stopGuard(); err != nil {
+		return err
+	}
 	grants, err := guard.sync(ctx)
 	if err != nil {
 		return err
@@ -100,6 +113,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 		}
 	}
 	env := t.environment(folder.path, group, grants)
+	maps.Copy(env, deviceEnv)
 	command := t.plan.command.in(folder.path, env)
 	command.Stdout, command.Stderr = folder.stdout, folder.stderr
 	if err := t.stopping.Err(); err != nil {
@@ -179,7 +193,7 @@ func (t *task) quarantine(ctx context.Context, claim *devicemgr.Claim, group *cg
 	claim.Quarantine("it has ended, but one of its processes cannot be killed")
 	t.executor.leftovers.Go(func() {
 		if group.Destroy(ctx) == nil {
-			claim.Release()
+			_ = claim.Release() // the reports show a failure
 		}
 	})
 }

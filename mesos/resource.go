@@ -23,8 +23,20 @@ type Resource struct {
 	Name   string    `json:"name"`
 	Type   ValueType `json:"type"`
 	Scalar *Scalar   `json:"scalar,omitzero"`
+	Ranges *Ranges   `json:"ranges,omitzero"`
 	// Disk is a DiskInfo, which volumes and separate disks have.
 	Disk json.RawMessage `json:"disk,omitempty"`
+}
+
+// Ranges is the value of a resource such as "ports".
+type Ranges struct {
+	Range []Range `json:"range"`
+}
+
+// Range includes both its ends.
+type Range struct {
+	Begin uint64 `json:"begin"`
+	End   uint64 `json:"end"`
 }
 
 // ScalarResource returns a resource such as "cpus", or "mem" in MiB.

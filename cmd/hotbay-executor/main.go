@@ -78,7 +78,8 @@ func openHost(live *config.Live, log *slog.Logger) (*cgroup.Host, error) {
 }
 
 func openRegistry(life fx.Lifecycle, live *config.Live, host *cgroup.Host, log *slog.Logger) (*devicemgr.Registry, error) {
-	registry, err := devicemgr.Open(devicemgr.Options{RunDir: live.Current().RunDir, Ref: host.Ref(), Reap: cgroup.Reap})
+	c := live.Current()
+	registry, err := devicemgr.Open(devicemgr.Options{RunDir: c.RunDir, StateDir: c.StateDir, Ref: host.Ref(), Reap: cgroup.Reap})
 	if err != nil {
 		return nil, err
 	}

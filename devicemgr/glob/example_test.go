@@ -8,7 +8,7 @@ import (
 )
 
 func ExamplePattern_Scan() {
-	inventory, err := glob.Pattern("/dev/nul?").Scan(context.Background())
-	fmt.Println(inventory.Devices[0].ID, inventory.Devices[0].Nodes[0].Path, err)
+	findings, err := glob.Pattern("/dev/nul?").Scan(context.Background())
+	fmt.Println(findings.Devices[0].ID, findings.Devices[0].Nodes[0].Path, err)
 	// Output: null /dev/null <nil>
 }

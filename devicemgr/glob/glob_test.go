@@ -10,10 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
-
-	"github.com/fsnotify/fsnotify"
 )
 
 func must(t *testing.T, err error) {
@@ -37,18 +34,18 @@ func TestScan(t *testing.T) {
 	must(t, os.WriteFile(dir+"/a/README", nil, 0o644))
 	must(t, os.WriteFile(dir+"/file", nil, 0o644))
 
-	inventory, err := Pattern(dir + "/[!x]/*").Scan(t.Context())
+	findings, err := Pattern(dir + "/[!x]/*").Scan(t.Context())
 	must(t, err)
 	var got []string
-	for _, d := range inventory.Devices {
+	for _, d := range findings.Devices {
 		n := d.Nodes[0]
 		got = append(got, fmt.Sprintln(d.ID, strings.TrimPrefix(n.Path, dir), n.Major, n.Minor, n.Shared))
 	}
 	if want := []string{"d7 /a/d7 1 3 true\n", "odd_name /b/odd name 5 0 false\n"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if want := []string{dir + "/a/README matches, but is not a device node"}; !slices.Equal(inventory.Problems, want) {
-		t.Errorf("got %q, want %q", inventory.Problems, want)
+	if want := []string{dir + "/a/README matches, but is not a device node"}; !slices.Equal(findings.Problems, want) {
+		t.Errorf("got %q, want %q", findings.Problems, want)
 	}
 }
 
@@ -86,10 +83,10 @@ func follow(t *testing.T, p Pattern) func(want ...string) {
 			case <-time.After(time.Minute):
 				t.Fatalf("no hint led to %q", want)
 			}
-			inventory, err := p.Scan(t.Context())
+			findings, err := p.Scan(t.Context())
 			must(t, err)
 			var got []string
-			for _, d := range inventory.Devices {
+			for _, d := range findings.Devices {
 				got = append(got, d.ID)
 			}
 			if slices.Equal(got, want) {
@@ -128,16 +125,4 @@ func TestWatchFollowsLinks(t *testing.T) {
 	finds("d1")
 	must(t, os.Remove(dir+"/nodes/n[1]"))
 	finds()
-}
-
-func TestAFloodOfWritesEndsAWait(t *testing.T) {
-	events := make(chan fsnotify.Event, 2*noiseLimit)
-	for range cap(events) {
-		events <- fsnotify.Event{Name: "/dev/null", Op: fsnotify.Write}
-	}
-	synctest.Test(t, func(t *testing.T) {
-		if err := (trail{&fsnotify.Watcher{Events: events}, map[string][]string{"/dev": {"*"}}}).wait(t.Context()); !errors.Is(err, errNoisy) {
-			t.Errorf("got %v", err)
-		}
-	})
 }

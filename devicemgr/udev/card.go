@@ -61,6 +61,13 @@ func (c Class) describe(sys *sysfs, card string, members []string) devicemgr.Dev
 			d.Attributes[name] = value
 		}
 	}
+	for _, dir := range lineage(card) {
+		text, _ := sys.attr(dir, "numa_node")
+		if numa, err := strconv.Atoi(text); err == nil && numa >= 0 {
+			d.NUMANode = &numa
+			break
+		}
+	}
 	d.Nodes = nodes(sys, members)
 	return d
 }

@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
 )
 
 // Class is a [devicemgr.Source]. Its patterns are udev's: *, ?, [a-z], [!a-z],
@@ -48,14 +49,14 @@ func (c Class) Check() error {
 	if c.Serial != "" && !fs.ValidPath(c.Serial) {
 		return fmt.Errorf("serial %q cannot name an attribute", c.Serial)
 	}
-	if _, err := match(c.Kernel, ""); err != nil {
+	if _, err := uevent.Match(c.Kernel, ""); err != nil {
 		return fmt.Errorf("kernel %q: %w", c.Kernel, err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Attrs)) {
 		if !fs.ValidPath(name) {
 			return fmt.Errorf("attrs: %q cannot name an attribute", name)
 		}
-		if _, err := match(c.Attrs[name], ""); err != nil {
+		if _, err := uevent.Match(c.Attrs[name], ""); err != nil {
 			return fmt.Errorf("attrs.%s %q: %w", name, c.Attrs[name], err)
 		}
 	}
@@ -63,16 +64,16 @@ func (c Class) Check() error {
 }
 
 // Scan implements [devicemgr.Source].
-func (c Class) Scan(context.Context) (devicemgr.Inventory, error) {
+func (c Class) Scan(context.Context) (devicemgr.Findings, error) {
 	if err := c.Check(); err != nil {
-		return devicemgr.Inventory{}, err
+		return devicemgr.Findings{}, err
 	}
 	return c.scan(os.DirFS("/sys"))
 }
 
-func (c Class) scan(root fs.FS) (devicemgr.Inventory, error) {
+func (c Class) scan(root fs.FS) (devicemgr.Findings, error) {
 	if _, err := fs.Stat(root, "devices"); err != nil {
-		return devicemgr.Inventory{}, fmt.Errorf("sysfs is not mounted: %w", err)
+		return devicemgr.Findings{}, fmt.Errorf("sysfs is not mounted: %w", err)
 	}
 	sys := newSysfs(root)
 	members := map[string][]string{}
@@ -82,28 +83,28 @@ func (c Class) scan(root fs.FS) (devicemgr.Inventory, error) {
 			members[card] = append(members[card], dir)
 		}
 	}
-	var inventory devicemgr.Inventory
+	var findings devicemgr.Findings
 	for _, card := range slices.Sorted(maps.Keys(members)) {
 		// A card has no node until its driver is bound, nor while it is pulled.
 		if d := c.describe(sys, card, members[card]); len(d.Nodes) > 0 {
-			inventory.Devices = append(inventory.Devices, d)
+			findings.Devices = append(findings.Devices, d)
 		}
 	}
 	if sys.err != nil {
-		return devicemgr.Inventory{}, fmt.Errorf("read sysfs: %w", sys.err)
+		return devicemgr.Findings{}, fmt.Errorf("read sysfs: %w", sys.err)
 	}
-	return inventory, nil
+	return findings, nil
 }
 
 func (c Class) matches(sys *sysfs, dir string) bool {
-	if ok, _ := match(c.Kernel, path.Base(dir)); !ok && c.Kernel != "" {
+	if ok, _ := uevent.Match(c.Kernel, path.Base(dir)); !ok && c.Kernel != "" {
 		return false
 	}
 	return slices.ContainsFunc(lineage(dir), func(dir string) bool {
 		for name, pattern := range c.Attrs {
 			value, err := sys.attr(dir, name)
 			sys.needed(err)
-			if ok, _ := match(pattern, value); err != nil || !ok {
+			if ok, _ := uevent.Match(pattern, value); err != nil || !ok {
 				return false
 			}
 		}
@@ -111,17 +112,14 @@ func (c Class) matches(sys *sysfs, dir string) bool {
 	})
 }
 
-// udevSyntax turns a udev pattern into one for path.Match, for which a slash
-// is special.
-var udevSyntax = strings.NewReplacer("[!", "[^", "/", "\x00")
+// Watch implements [devicemgr.Source].
+func (c Class) Watch(ctx context.Context, hint func()) error {
+	return uevent.Watch(ctx, c.concerns, hint)
+}
 
-func match(pattern, value string) (matched bool, err error) {
-	for alternative := range strings.SplitSeq(pattern, "|") {
-		ok, err := path.Match(udevSyntax.Replace(strings.TrimSpace(alternative)), strings.ReplaceAll(value, "/", "\x00"))
-		if err != nil {
-			return false, err
-		}
-		matched = matched || ok
-	}
-	return matched, nil
+// concerns reports whether an event could change a scan. A card's nodes may be
+// in any subsystem, and a parent gains attributes when it is bound.
+func (c Class) concerns(event uevent.Event) bool {
+	return event.Get("SUBSYSTEM") == c.Subsystem || event.Get("MAJOR") != "" ||
+		slices.Contains([]string{"bind", "unbind", "move"}, event.Get("ACTION"))
 }

@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"testing"
 	"testing/fstest"
-
-	"golang.org/x/sys/unix"
 )
 
 // recorded returns a file from testdata, each of which is the sysfs attributes
@@ -116,9 +114,9 @@ func TestScan(t *testing.T) {
 		"a driver that is not loaded yet":      {Class{Subsystem: "tty"}, nil, nil},
 	} {
 		c.class.Name = "c"
-		inventory, err := c.class.scan(sysfsOf(c.sys...))
+		findings, err := c.class.scan(sysfsOf(c.sys...))
 		var got []string
-		for _, d := range inventory.Devices {
+		for _, d := range findings.Devices {
 			text := d.ID + " at " + d.Port + ":" + d.Unhealthy
 			for _, n := range d.Nodes {
 				text += fmt.Sprintf(" %s=%s=%s%d:%d", n.Name, n.Path, map[bool]string{true: "b"}[n.Block], n.Major, n.Minor)
@@ -132,10 +130,10 @@ func TestScan(t *testing.T) {
 }
 
 func TestAttributes(t *testing.T) {
-	inventory, err := Class{Subsystem: "tty"}.scan(sysfsOf(recorded(t, "usb-serial")))
+	findings, err := Class{Subsystem: "tty"}.scan(sysfsOf(recorded(t, "usb-serial")))
 	want := map[string]string{"port": "1-1", "serial": "CARD-A", "idVendor": "0403", "idProduct": "6001", "manufacturer": "QEMU", "product": "QEMU USB SERIAL"}
-	if err != nil || !maps.Equal(inventory.Devices[0].Attributes, want) {
-		t.Errorf("got %+v, %v", inventory, err)
+	if err != nil || !maps.Equal(findings.Devices[0].Attributes, want) {
+		t.Errorf("got %+v, %v", findings, err)
 	}
 }
 
@@ -168,29 +166,15 @@ func TestWhatCannotBeReadIsNotTakenForGone(t *testing.T) {
 	}
 }
 
-func TestDrain(t *testing.T) {
-	const (
-		tty     = "add@/devices/x\x00ACTION=add\x00SUBSYSTEM=tty\x00"
-		oddNode = "change@/card1\x00ACTION=change\x00SUBSYSTEM=drm\x00MAJOR=226\x00"
-		other   = "add@/devices/y\x00ACTION=add\x00SUBSYSTEM=ttyish\x00"
-		// overflow stands for ENOBUFS.
-		overflow = ""
-	)
-	// Each r is an event read, and each h a hint.
-	for want, events := range map[string][]string{"rhrrhr": {tty, other, oddNode, other}, "rhrrh": {overflow, other, other}} {
-		var got string
-		err := Class{Subsystem: "tty"}.drain(func() ([]byte, error) {
-			if len(events) == 0 {
-				return nil, unix.EAGAIN
-			}
-			event := events[0]
-			if events, got = events[1:], got+"r"; event == overflow {
-				return nil, unix.ENOBUFS
-			}
-			return []byte(event), nil
-		}, func() { got += "h" })
-		if err != nil || got != want {
-			t.Errorf("got %q and %v, want %q", got, err, want)
+func TestWhichEventsCauseAScan(t *testing.T) {
+	for event, want := range map[string]bool{
+		"add@/devices/x ACTION=add SUBSYSTEM=tty ":              true,
+		"change@/card1 ACTION=change SUBSYSTEM=drm MAJOR=226 ":  true,
+		"bind@/devices/y ACTION=bind SUBSYSTEM=usb ":            true,
+		"add@/devices/z ACTION=add SUBSYSTEM=ttyish X_MAJOR=1 ": false,
+	} {
+		if got := (Class{Subsystem: "tty"}).concerns([]byte(strings.ReplaceAll(event, " ", "\x00"))); got != want {
+			t.Errorf("%s: got %t", event, got)
 		}
 	}
 }

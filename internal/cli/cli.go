@@ -28,7 +28,8 @@ func Main() int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(demoCommand(), devicesCommand(), discoverCommand(), fakeAgentCommand())
+	root.AddCommand(cordonCommand(), demoCommand(), devicesCommand(), discoverCommand(), explainCommand(),
+		fakeAgentCommand(), pluginCommand(), uncordonCommand())
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil, errors.Is(err, syscall.EPIPE):
 		return 0

@@ -25,7 +25,7 @@ executor that is under. It works with no executor running, and changes nothing.`
 	asJSON := cmd.Flags().Bool("json", false, "print capacity reports, one on each line")
 	watch := cmd.Flags().BoolP("watch", "w", false, "go on to print each change, until interrupted")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		host, err := observeHost(*configPath)
+		host, err := observeHost(cmd.Context(), *configPath)
 		if err != nil {
 			return err
 		}

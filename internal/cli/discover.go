@@ -1,46 +1,81 @@
 package cli
 
 import (
-	"maps"
-	"slices"
-	"strconv"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/show"
 )
 
 func discoverCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "discover",
-		Short: "Show the devices that the config finds on this host",
-		Long: `Discover scans this host once, as an executor would, and shows each device with
-its nodes and attributes. It needs no Mesos and changes nothing.`,
-		Args: cobra.NoArgs,
+		Short: "Show what the classes and plug-ins find on this host",
+		Long: `Discover runs the classes and plug-ins once, as an executor would, and shows each
+device with its nodes and attributes. It needs no Mesos and claims nothing.`,
+		Example: `  flags=$(hotbay discover --agent-flags) && eval "exec mesos-agent $flags ..."`,
+		Args:    cobra.NoArgs,
 	}
 	configPath := configFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print one full capacity report")
+	trace := cmd.Flags().Bool("trace", false, "show what each step changed")
+	flags := cmd.Flags().Bool("agent-flags", false, "print --resources and --attributes for mesos-agent, quoted for a shell")
+	cmd.MarkFlagsMutuallyExclusive("json", "trace", "agent-flags")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		host, err := observeHost(*configPath)
+		host, err := observeHost(cmd.Context(), *configPath)
 		if err != nil {
 			return err
 		}
 		defer host.close()
 		report, _ := host.report(1)
-		return host.print(cmd, report, *asJSON, columns{[]string{"NODES", "ATTRIBUTES"}, hardware})
+		switch {
+		case *trace:
+			host.printTrace(cmd, report)
+			return nil
+		case *flags:
+			return host.printAgentFlags(cmd, report)
+		}
+		err = host.print(cmd, report, *asJSON, columns{[]string{"NODES", "ATTRIBUTES"}, hardware})
+		if err == nil && !*asJSON {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace("Host: "+show.Resources(report.Resources)+" "+show.Pairs(report.Attributes)))
+		}
+		return err
 	}
 	return cmd
 }
 
 func hardware(d api.Device) []string {
-	var attributes []string
-	for _, name := range slices.Sorted(maps.Keys(d.Attributes)) {
-		value := d.Attributes[name]
-		if strings.Contains(value, " ") {
-			value = strconv.Quote(value)
+	return []string{strings.Join(d.Nodes, ","), show.Pairs(show.Traits(d.Attributes, d.Topology))}
+}
+
+func (h *host) printTrace(cmd *cobra.Command, report api.Report) {
+	var before api.Inventory
+	for _, stage := range h.registry.Trace() {
+		lines := show.InventoryChanges(before, stage.Inventory)
+		if len(lines) == 0 {
+			lines = []string{"no change"}
 		}
-		attributes = append(attributes, name+"="+value)
+		fmt.Fprintf(cmd.OutOrStdout(), "%s\n  %s\n", stage.Step, strings.Join(lines, "\n  "))
+		before = stage.Inventory
 	}
-	return []string{strings.Join(d.Nodes, ","), strings.Join(attributes, " ")}
+	printProblems(cmd, report)
+}
+
+// printAgentFlags prints nothing if a step has failed: an agent that started
+// with the wrong resources could not be restarted with the right ones.
+func (h *host) printAgentFlags(cmd *cobra.Command, report api.Report) error {
+	printProblems(cmd, report)
+	for _, stage := range h.registry.Trace() {
+		if stage.Err != nil {
+			return fmt.Errorf("%s failed, so the flags might be wrong", stage.Step)
+		}
+	}
+	flags, err := agentFlags(report)
+	if err == nil {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), flags)
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -24,13 +25,19 @@ type host struct {
 	epoch    string
 }
 
-func observeHost(configPath string) (*host, error) {
+// observeHost returns once every plug-in has answered or failed.
+func observeHost(ctx context.Context, configPath string) (*host, error) {
 	live, err := config.Open(configPath)
 	if err != nil {
 		return nil, err
 	}
-	registry := devicemgr.Observe(live.Current().RunDir)
-	return &host{config: live, registry: registry, stop: live.Drive(registry, nil), epoch: strings.ToLower(rand.Text())}, nil
+	registry := devicemgr.Observe(live.Current().RunDir, live.Current().StateDir)
+	h := &host{config: live, registry: registry, stop: live.Drive(registry, nil), epoch: strings.ToLower(rand.Text())}
+	if registry.Settle(ctx); ctx.Err() != nil {
+		h.close()
+		return nil, ctx.Err()
+	}
+	return h, nil
 }
 
 func (h *host) close() {
@@ -65,10 +72,10 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 	if err := show.Table(cmd.OutOrStdout(), rows); err != nil {
 		return err
 	}
-	if len(h.config.Current().Classes) == 0 {
+	if len(h.config.Current().Chain.Classes)+len(report.Devices) == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "No class of device is configured in %s.\n", h.config.Path())
 	}
-	for _, class := range slices.Sorted(maps.Keys(h.config.Current().Classes)) {
+	for _, class := range slices.Sorted(maps.Keys(h.config.Current().Chain.Classes)) {
 		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.Class == class }) {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Class %s has no device now.\n", class)
 		}
@@ -79,8 +86,12 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which is unplugged or in no class.", holders[id][0].Task, id)))
 		}
 	}
+	printProblems(cmd, report)
+	return nil
+}
+
+func printProblems(cmd *cobra.Command, report api.Report) {
 	for _, problem := range report.Problems {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Problem with", show.Problem(problem))
 	}
-	return nil
 }

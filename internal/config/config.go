@@ -20,7 +20,7 @@ import (
 // Config is the content of the file.
 type Config struct {
 	Startup
-	Classes  map[string]devicemgr.Source
+	Chain    devicemgr.Chain
 	Executor executor.Settings
 }
 
@@ -35,7 +35,7 @@ type Startup struct {
 func Parse(name string, data []byte) (Config, error) {
 	c := Config{
 		Startup: Startup{RunDir: "/run/hotbay", StateDir: "/var/lib/hotbay", Isolation: true},
-		Classes: map[string]devicemgr.Source{},
+		Chain:   devicemgr.Chain{Classes: map[string]devicemgr.Class{}, Steps: defaultSteps()},
 	}
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
@@ -89,7 +89,7 @@ func (c *Config) read(root value) {
 		"max_pids":      func(v value) { c.Executor.MaxPids = v.count(1 << 22) },
 		"report_budget": func(v value) { c.Executor.ReportBudget = v.size() },
 		"classes":       func(v value) { v.each(c.readClass) },
-		"plugins":       unsupported,
+		"plugins":       c.readPlugins,
 		"slurm":         unsupported,
 		"offers":        unsupported,
 		"reservations":  unsupported,
@@ -101,8 +101,10 @@ func (c *Config) readClass(name string, class value) {
 		class.failf("a class name may use only A-Za-z0-9._-")
 	}
 	var sources []devicemgr.Source
+	var shares int
 	ok := class.fields(map[string]func(value){
-		"udev": func(v value) { sources = append(sources, readUdev(name, v)) },
+		"shares": func(v value) { shares = int(v.count(1000)) },
+		"udev":   func(v value) { sources = append(sources, readUdev(name, v)) },
 		"glob": func(v value) {
 			pattern := glob.Pattern(v.text())
 			if pattern != "" {
@@ -111,10 +113,13 @@ func (c *Config) readClass(name string, class value) {
 			sources = append(sources, pattern)
 		},
 	})
-	if len(sources) == 1 {
-		c.Classes[name] = sources[0]
-	} else if ok {
-		class.failf("needs either udev or glob")
+	switch {
+	case len(sources) == 1:
+		c.Chain.Classes[name] = devicemgr.Class{Source: sources[0], Shares: shares}
+	case len(sources) == 0 && shares > 0:
+		c.Chain.Classes[name] = devicemgr.Class{Shares: shares}
+	case ok:
+		class.failf("needs either udev or glob; or, if a plug-in finds its devices, shares")
 	}
 }
 

@@ -7,9 +7,13 @@ import (
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/devicemgr/amd"
 	"github.com/hotbay/hotbay/devicemgr/glob"
+	"github.com/hotbay/hotbay/devicemgr/nvidia"
+	"github.com/hotbay/hotbay/devicemgr/plugin"
 	"github.com/hotbay/hotbay/devicemgr/udev"
 	"github.com/hotbay/hotbay/executor"
 )
@@ -28,7 +32,18 @@ classes:
     udev: {subsystem: usb, attrs: *ftdi}
   dongle:
     glob: /dev/dongles/*
-plugins: []
+    shares: 2
+  gpu: {shares: 4}
+plugins:
+  - {builtin: amd, root: /host}
+  - {builtin: cdi, dirs: [/etc/cdi], enabled: false}
+  - exec: /etc/fpga.sh
+    args: [-n, 2]
+    classes: [fpga]
+    uevents: [{subsystem: pci}]
+    interval: 1m
+    timeout: 2s
+    step_timeout: 1h
 slurm:
 offers: false
 `
@@ -37,10 +52,21 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 	ftdi := map[string]string{"idVendor": "0403"}
 	want := Config{
 		Startup{RunDir: "/run/lab", StateDir: "/var/lab"},
-		map[string]devicemgr.Source{
-			"card":   udev.Class{Name: "card", Subsystem: "tty", Kernel: "ttyUSB*", Serial: "sn", Attrs: ftdi},
-			"raw":    udev.Class{Name: "raw", Subsystem: "usb", Attrs: ftdi},
-			"dongle": glob.Pattern("/dev/dongles/*"),
+		devicemgr.Chain{
+			Classes: map[string]devicemgr.Class{
+				"card":   {Source: udev.Class{Name: "card", Subsystem: "tty", Kernel: "ttyUSB*", Serial: "sn", Attrs: ftdi}},
+				"raw":    {Source: udev.Class{Name: "raw", Subsystem: "usb", Attrs: ftdi}},
+				"dongle": {Source: glob.Pattern("/dev/dongles/*"), Shares: 2},
+				"gpu":    {Shares: 4},
+			},
+			Steps: []devicemgr.Step{
+				{Name: "nvidia", Plugin: &nvidia.Plugin{}, Independent: true},
+				{Name: "amd", Plugin: &amd.Plugin{Root: "/host"}, Independent: true, Classes: []string{"gpu"}},
+				{
+					Name: "fpga.sh", Plugin: &plugin.Exec{Path: "/etc/fpga.sh", Args: []string{"-n", "2"}, Uevents: []map[string]string{{"SUBSYSTEM": "pci"}}},
+					Classes: []string{"fpga"}, Interval: time.Minute, Timeout: 2 * time.Second, StepTimeout: time.Hour,
+				},
+			},
 		},
 		executor.Settings{IdleTimeout: 90 * time.Second, MaxPids: 100, ReportBudget: 512 << 10},
 	}
@@ -56,7 +82,7 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 		"Mesos' units": strings.Replace(everyKey, "90s", "1.5mins", 1),
 	} {
 		got, err := Parse("c.yaml", []byte(text))
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(nvidia.Plugin{}, plugin.Exec{}), cmpopts.IgnoreFields(devicemgr.Step{}, "Settings")); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
@@ -65,36 +91,58 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "# nothing\n", "---\n", "classes:\n"} {
 		got, err := Parse("c.yaml", []byte(text))
-		if err != nil || got.Startup != (Startup{"/run/hotbay", "/var/lib/hotbay", true}) || len(got.Classes) != 0 {
+		if err != nil || got.Startup != (Startup{"/run/hotbay", "/var/lib/hotbay", true}) || len(got.Chain.Classes) != 0 {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
+	}
+}
+
+func TestAPluginsSettingsChangeOnlyWithIt(t *testing.T) {
+	settings := func(entry string) string {
+		c, err := Parse("c.yaml", []byte("plugins: [{builtin: nvidia, enabled: false}, "+entry+"]"))
+		if err != nil || len(c.Chain.Steps) != 1 {
+			t.Fatalf("got %+v, %v", c, err)
+		}
+		return c.Chain.Steps[0].Settings
+	}
+	const entry = "{exec: /x, uevents: [{a: b, c: d}]}"
+	first, again, other := settings(entry), settings(entry), settings("{exec: /x, uevents: [{a: b}]}")
+	if first != again || first == other {
+		t.Errorf("got %s, then %s, and for another %s", first, again, other)
 	}
 }
 
 func TestErrorsGiveFileLineAndKey(t *testing.T) {
 	const class = "classes:\n  card:\n"
 	for text, want := range map[string]string{
-		"version: 2":                      `c.yaml:1: version: expected 1, got "2"`,
-		"\nrun-dir: /x":                   "c.yaml:2: run-dir: unknown key; the keys here are classes, ",
-		"run_dir: run":                    "c.yaml:1: run_dir: expected the absolute path",
-		"run_dir:":                        "c.yaml:1: run_dir: needs a value",
-		"isolation: off":                  `c.yaml:1: isolation: expected cgroups or none, got "off"`,
-		"idle_timeout: 60":                "c.yaml:1: idle_timeout: expected a duration",
-		"max_pids: 0":                     "c.yaml:1: max_pids: expected a whole number",
-		"report_budget: 4MB":              "c.yaml:1: report_budget: expected a size",
-		"max_pids: 1\nmax_pids: 2":        "c.yaml:2: max_pids: already set on line 1",
-		"max_pids: x\nversion: y":         "c.yaml:2: version: ",
-		"- a":                             "c.yaml:1: top level: expected keys and values",
-		"a: 1\n---\nb: 2":                 "c.yaml:2: a second YAML document",
-		"classes:\n\tcard: x":             "c.yaml:2: not valid YAML: ",
-		"slurm: {node: n1}":               "c.yaml:1: slurm: this release does not support it",
-		"offers: true":                    "c.yaml:1: offers: this release does not support it",
-		"classes:\n  - card":              "c.yaml:1: classes: expected keys and values",
-		"classes:\n  a b: {glob: /dev/x}": "c.yaml:2: classes.a b: a class name may use only",
-		class:                             "c.yaml:2: classes.card: needs either udev or glob",
-		class + "    glob: dev/*":         `c.yaml:3: classes.card.glob: "dev/*" must be an absolute path`,
-		class + "    glob: [/a, /b]":      "c.yaml:3: classes.card.glob: expected one value",
-		class + "    udev: {}":            "c.yaml:3: classes.card.udev: subsystem is missing",
+		"version: 2":                           `c.yaml:1: version: expected 1, got "2"`,
+		"\nrun-dir: /x":                        "c.yaml:2: run-dir: unknown key; the keys here are classes, ",
+		"run_dir: run":                         "c.yaml:1: run_dir: expected the absolute path",
+		"run_dir:":                             "c.yaml:1: run_dir: needs a value",
+		"isolation: off":                       `c.yaml:1: isolation: expected cgroups or none, got "off"`,
+		"idle_timeout: 60":                     "c.yaml:1: idle_timeout: expected a duration",
+		"max_pids: 0":                          "c.yaml:1: max_pids: expected a whole number",
+		"report_budget: 4MB":                   "c.yaml:1: report_budget: expected a size",
+		"max_pids: 1\nmax_pids: 2":             "c.yaml:2: max_pids: already set on line 1",
+		"max_pids: x\nversion: y":              "c.yaml:2: version: ",
+		"- a":                                  "c.yaml:1: top level: expected keys and values",
+		"a: 1\n---\nb: 2":                      "c.yaml:2: a second YAML document",
+		"classes:\n\tcard: x":                  "c.yaml:2: not valid YAML: ",
+		"slurm: {node: n1}":                    "c.yaml:1: slurm: this release does not support it",
+		"plugins: [{exec: fpga.sh}]":           "c.yaml:1: plugins[0].exec: expected an absolute path",
+		"plugins: [nvidia]":                    "c.yaml:1: plugins[0]: needs either builtin or exec",
+		"plugins: {builtin: amd}":              "c.yaml:1: plugins: expected a list",
+		"plugins:\n- builtin: intel":           "c.yaml:2: plugins[0].builtin: expected nvidia or amd or cdi",
+		"plugins:\n- {builtin: amd, smi: /x}":  "c.yaml:2: plugins[0].smi: unknown key",
+		"plugins:\n- exec: /a/x\n- exec: /b/x": "c.yaml:3: plugins[1]: an earlier plug-in is also called x",
+		"plugins: [{exec: /nvidia}]":           "the name nvidia is that of a built-in plug-in",
+		"offers: true":                         "c.yaml:1: offers: this release does not support it",
+		"classes:\n  - card":                   "c.yaml:1: classes: expected keys and values",
+		"classes:\n  a b: {glob: /dev/x}":      "c.yaml:2: classes.a b: a class name may use only",
+		class:                                  "c.yaml:2: classes.card: needs either udev or glob",
+		class + "    glob: dev/*":              `c.yaml:3: classes.card.glob: "dev/*" must be an absolute path`,
+		class + "    glob: [/a, /b]":           "c.yaml:3: classes.card.glob: expected one value",
+		class + "    udev: {}":                 "c.yaml:3: classes.card.udev: subsystem is missing",
 
 		class + "    glob: /a\n    udev: {subsystem: tty}":                   "c.yaml:2: classes.card: needs either udev or glob",
 		class + "    udev: {subsystem: tty, attrs: {idVendor: '[0'}}":        `c.yaml:3: classes.card.udev: attrs.idVendor "[0": syntax error`,

@@ -7,13 +7,13 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 )
 
-// Drive gives a registry the config's classes and problems: once before it
+// Drive gives a registry the config's chain and problems: once before it
 // returns, and again after each edit until stop is called. edited, which may be
 // nil, is told of each edit.
 func (l *Live) Drive(registry *devicemgr.Registry, edited func(problem error)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	apply := func(config Config, problem error) {
-		registry.SetClasses(ctx, config.Classes)
+		registry.SetChain(ctx, config.Chain)
 		registry.SetProblem("config", problem)
 	}
 	apply(l.Current(), l.Problem())

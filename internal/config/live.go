@@ -11,6 +11,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/hotbay/hotbay/devicemgr/plugin"
 )
 
 const (
@@ -111,6 +113,9 @@ func read(path string) reading {
 		return reading{err: err}
 	}
 	defer file.Close()
+	if err := plugin.Trusted(path); err != nil {
+		return reading{err: err}
+	}
 	data, err := io.ReadAll(io.LimitReader(file, maxSize+1))
 	if len(data) > maxSize {
 		return reading{err: fmt.Errorf("%s is larger than %d bytes", path, maxSize)}

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -56,6 +57,32 @@ func (v value) each(visit func(key string, v value)) {
 		firstLine[key.Value] = key.Line
 		visit(key.Value, entry)
 	}
+}
+
+// items visits the entries of a list.
+func (v value) items(visit func(value)) {
+	if v.node.Kind != yaml.SequenceNode {
+		if !v.empty() {
+			v.failf("expected a list, as in [a, b] or with - before each entry")
+		}
+		return
+	}
+	for i, node := range v.node.Content {
+		visit(value{cmp.Or(node.Alias, node), v.file, fmt.Sprintf("%s[%d]", v.key, i), node.Line, v.errs})
+	}
+}
+
+// field looks one key up, and leaves any complaints to a later reading.
+func (v value) field(name string) (found value, ok bool) {
+	errs := v.errs
+	v.errs = new([]error)
+	v.each(func(key string, entry value) {
+		if key == name {
+			found, ok = entry, true
+		}
+	})
+	found.errs = errs
+	return found, ok
 }
 
 // fields reads a mapping whose keys are fixed, and reports whether all was well.
@@ -106,6 +133,14 @@ func (v value) folder() string {
 		path := filepath.Clean(text)
 		return path, filepath.IsAbs(path) && path != "/"
 	})
+}
+
+func (v value) path() string {
+	return parsed(v, "an absolute path", func(text string) (string, bool) { return filepath.Clean(text), filepath.IsAbs(text) })
+}
+
+func (v value) name() string {
+	return parsed(v, "a name of A-Za-z0-9._-", func(text string) (string, bool) { return text, api.ValidID(text) })
 }
 
 func (v value) duration() time.Duration {

@@ -17,6 +17,16 @@ import (
 // patience is far more than the demo needs, and only ends one that is stuck.
 const patience = time.Minute
 
+// configText leaves the host's real GPUs alone.
+const configText = `run_dir: %q
+state_dir: %q
+isolation: %s
+classes:
+  card:
+    %s
+plugins: [{builtin: nvidia, enabled: false}]
+`
+
 // Run plays the scenario with a fake agent and the executor at that path. As
 // root it runs the whole program again, in namespaces of its own.
 func Run(ctx context.Context, executor string, out io.Writer) (err error) {
@@ -42,7 +52,7 @@ func Run(ctx context.Context, executor string, out io.Writer) (err error) {
 	defer func() { err = errors.Join(err, scenario.Rack.Close()) }()
 
 	config := filepath.Join(dir, "config.yaml")
-	text := fmt.Sprintf("run_dir: %q\nisolation: %s\nclasses:\n  card:\n    %s\n", filepath.Join(dir, "run"), isolation, scenario.Rack.Class())
+	text := fmt.Sprintf(configText, filepath.Join(dir, "run"), filepath.Join(dir, "state"), isolation, scenario.Rack.Class())
 	if err := os.WriteFile(config, []byte(text), 0o644); err != nil {
 		return err
 	}

@@ -57,6 +57,12 @@ func Changes(report api.Report) []string {
 	for _, id := range report.Removed {
 		lines = append(lines, Text(id)+" removed")
 	}
+	if !report.Full && report.Resources != nil {
+		lines = append(lines, "resources "+Resources(report.Resources))
+	}
+	if len(report.Attributes) > 0 || !report.Full && report.Attributes != nil {
+		lines = append(lines, "attributes "+cmp.Or(Pairs(report.Attributes), "none"))
+	}
 	for _, p := range report.Problems {
 		lines = append(lines, "problem with "+Problem(p))
 	}

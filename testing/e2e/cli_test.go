@@ -23,7 +23,7 @@ func (h *host) hotbay(args ...string) *exec.Cmd {
 	t.Helper()
 	temp, err := os.MkdirTemp("", "hotbay-e2e-")
 	must(t, err)
-	must(t, os.Chmod(temp, 0o777))
+	must(t, os.Chmod(temp, 0o777|os.ModeSticky))
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(func() {
 		cancel()

@@ -59,9 +59,15 @@ func (h *host) configure(extra string) {
 	h.writeConfig(fmt.Sprintf("classes:\n  card:\n    %s\n%s\n", h.rack.Class(), extra))
 }
 
+// noGPUs starts a list of plug-ins that leaves this machine's real GPUs alone.
+const noGPUs = "plugins:\n  - {builtin: nvidia, enabled: false}\n"
+
 func (h *host) writeConfig(text string) {
 	h.t.Helper()
-	head := fmt.Sprintf("run_dir: %q\n", h.path("run"))
+	head := fmt.Sprintf("run_dir: %q\nstate_dir: %q\n", h.path("run"), h.path("state"))
+	if !strings.Contains(text, "plugins:") {
+		head += noGPUs
+	}
 	if h.mode == unconfined {
 		head += "isolation: none\n"
 	}

@@ -142,28 +142,15 @@ func TestUnreadableClaimsOfADeadExecutorAreSetAside(t *testing.T) {
 }
 
 func TestAProcessThatCannotBeKilledKeepsItsCardUnhealthy(t *testing.T) {
-	// Only v1's freezer holds off SIGKILL, as a stuck driver does.
-	onlyV1 := func(t *testing.T) []mode {
-		t.Helper()
-		if confinedModes(t)[0] != v1 {
-			t.Skip("needs cgroup v1")
-		}
-		return []mode{v1}
-	}
 	inEach(t, onlyV1, func(t *testing.T, h *host) {
 		card := h.plug(1)
 		a := h.start()
 		a.run(task("job", clingy, the(card)))
 		a.prints("job", "\n")
 
-		freezer := filepath.Join(ownCgroup(t, cgroupRoot+"/freezer", "freezer"), filepath.Base(h.container.dirs[0]), "stuck")
-		set := func(state string) { must(t, os.WriteFile(freezer+"/freezer.state", []byte(state), 0)) }
-		must(t, os.Mkdir(freezer, 0o755))
-		defer removeCgroups(t, freezer)
-		defer set("THAWED")
-		must(t, os.WriteFile(freezer+"/cgroup.procs", []byte(a.stdout("job")), 0))
-		set("FROZEN")
-		eventually(t, "it is frozen", func() bool { return readFile(freezer+"/freezer.state") == "FROZEN\n" })
+		freezer := h.freezer()
+		must(t, os.WriteFile(freezer.dir+"/cgroup.procs", []byte(a.stdout("job")), 0))
+		eventually(t, "it is frozen", func() bool { return readFile(freezer.dir+"/freezer.state") == "FROZEN\n" })
 
 		must(t, a.Kill("job", grace(0)))
 		a.ends("job", mesos.TaskKilled, api.CauseKilled, "cannot be killed")
@@ -171,7 +158,7 @@ func TestAProcessThatCannotBeKilledKeepsItsCardUnhealthy(t *testing.T) {
 		a.launch(task("next", "true", the(card)))
 		a.ends("next", mesos.TaskDropped, api.CauseDeviceUnavailable)
 
-		set("THAWED")
+		freezer.thaw()
 		a.sees(card.ID, api.Free)
 	})
 }

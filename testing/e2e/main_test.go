@@ -47,7 +47,7 @@ func buildPrograms() (err error) {
 	}
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if err := goTool(race, "build", "-o", binDir+"/", "../../cmd/..."); err != nil {
+	if err := goTool(race, "build", "-o", binDir+"/", "../../cmd/...", "../../examples/..."); err != nil {
 		_ = os.RemoveAll(binDir)
 		return err
 	}

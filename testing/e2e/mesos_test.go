@@ -131,6 +131,20 @@ func TestMesosDeviceIsolatorIsNamed(t *testing.T) {
 	s.ends("denied", mesos.TaskFailed, api.CauseHostFault, "--allowed_devices")
 }
 
+func TestMesosTakesTheFlagsThatDiscoverPrints(t *testing.T) {
+	m := newRealMesos(t)
+	m.plugins("exec: " + m.script("p", "echo 'cpus:7;disk:100;watts:1.5;ports:[1-2,5-6];rack:r1'"))
+	flags, _ := output(t, m.hotbay("discover", "--agent-flags"), 0)
+	for flag := range strings.FieldsSeq(strings.ReplaceAll(flags, "'", "")) {
+		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		m.set(name, value)
+	}
+	job := withResources(task("job", "true"), 6, 32)
+	job.Resources = append(job.Resources, mesos.ScalarResource("watts", 1.5),
+		mesos.Resource{Name: "ports", Type: mesos.TypeRanges, Ranges: &mesos.Ranges{Range: []mesos.Range{{Begin: 5, End: 6}}}})
+	m.schedule().finish(job)
+}
+
 func TestMesosTokenAndDomainSocket(t *testing.T) {
 	m := newRealMesos(t)
 	must(t, os.WriteFile(m.path("key"), []byte("a key for signing tokens"), 0o600))

@@ -111,7 +111,7 @@ func newRealMesos(t *testing.T) *realMesos {
 		t.Skip("needs a real Mesos: set MESOS_BIN_DIR")
 	}
 	m := &realMesos{
-		host: newHost(t, limitedModes(t)[0]), master: "127.0.0.1:" + freePort(t),
+		host: newHost(t, onlyV1(t)[0]), master: "127.0.0.1:" + freePort(t),
 		agentID: make(chan mesos.ID, 1), operations: make(chan operation, 100), events: make(chan fakeagent.Event, 10_000),
 	}
 	m.agentFlags = []string{
@@ -157,23 +157,18 @@ func (m *realMesos) stopDaemons() {
 	}
 }
 
-// startAgent keeps all the agent's cgroups inside the test's. On v1 that takes
-// a cgroup namespace, in which the agent also sees no cgroup2 mount: on a hybrid
-// host it would not start.
+// startAgent gives the agent a cgroup namespace, and mounts of that alone. So
+// all its cgroups are inside the test's, and it sees no cgroup2 mount, with which
+// it would not start on a hybrid host.
 func (m *realMesos) startAgent() {
-	var wrapper []string
-	if m.mode == v2 {
-		m.set("cgroups_root", strings.TrimPrefix(m.container.dirs[0], cgroupRoot+"/"))
-	} else {
-		mounts := "umount -l /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup"
-		for _, controllers := range v1Hierarchies() {
-			mounts += fmt.Sprintf(" && mkdir /sys/fs/cgroup/%[1]s && mount -t cgroup -o %[1]s none /sys/fs/cgroup/%[1]s", controllers)
-			if strings.Contains(controllers, ",") {
-				mounts += fmt.Sprintf(" && ln -s %s /sys/fs/cgroup/cpu", controllers)
-			}
+	mounts := "umount -l /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup"
+	for _, controllers := range v1Hierarchies() {
+		mounts += fmt.Sprintf(" && mkdir /sys/fs/cgroup/%[1]s && mount -t cgroup -o %[1]s none /sys/fs/cgroup/%[1]s", controllers)
+		if strings.Contains(controllers, ",") {
+			mounts += fmt.Sprintf(" && ln -s %s /sys/fs/cgroup/cpu", controllers)
 		}
-		wrapper = m.container.command("unshare", "--cgroup", "--mount", "sh", "-c", mounts+` && exec "$@"`, "sh")
 	}
+	wrapper := m.container.command("unshare", "--cgroup", "--mount", "sh", "-c", mounts+` && exec "$@"`, "sh")
 	m.agent = m.daemon(wrapper, "mesos-agent", m.agentFlags...)
 }
 

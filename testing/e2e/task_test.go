@@ -206,7 +206,7 @@ func TestBadInputEndsOnlyItsTask(t *testing.T) {
 		"no-command":    {data(`{"version":1}`), api.CauseInvalidSpec, "command: missing"},
 		"big-spec":      {padded(api.MaxSpecSize), api.CauseInvalidSpec, "too large"},
 		"big-frame":     {padded(mesos.MaxFrameSize), api.CauseInvalidSpec, "too large"},
-		"unknown-class": {task("", "true", api.Request{Class: "fpga"}), api.CauseUnknownClass, `"fpga": this host's config has card`},
+		"unknown-class": {task("", "true", api.Request{Class: "fpga"}), api.CauseUnknownClass, `"fpga": this host has card`},
 		"unknown-user":  {specTask("", api.Spec{Command: []string{"true"}, User: "no-such-user", Devices: []api.Request{anyCard}}), api.CauseUnknownUser, "no-such-user"},
 		"no-program":    {specTask("", api.Spec{Command: []string{"no-such-program"}, Devices: []api.Request{anyCard}}), api.CauseInvalidCommand, "no-such-program"},
 		"not-a-program": {specTask("", api.Spec{Command: []string{"/etc/passwd"}}), api.CauseInvalidCommand, "permission denied"},

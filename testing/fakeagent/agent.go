@@ -41,6 +41,8 @@ type Options struct {
 	// Framework defaults to one of the current user that checkpoints, is
 	// partition-aware and takes TASK_KILLING.
 	Framework *mesos.FrameworkInfo
+	// Resources are what the agent tells the executor that it has.
+	Resources []mesos.Resource
 	// ExecutorID defaults to "hotbay".
 	ExecutorID string
 

@@ -160,7 +160,7 @@ func (a *Agent) subscribe(missed mesos.Subscribe) <-chan struct{} {
 	e.subscriptions++
 
 	e.queue = slices.Insert(e.queue, 0, mesos.Event{Type: mesos.EventSubscribed, Subscribed: mesos.Subscribed{
-		ExecutorInfo: e.info, FrameworkInfo: a.framework, AgentInfo: mesos.AgentInfo{ID: a.id, Hostname: "localhost"},
+		ExecutorInfo: e.info, FrameworkInfo: a.framework, AgentInfo: mesos.AgentInfo{ID: a.id, Hostname: "localhost", Resources: a.opts.Resources},
 	}})
 	repeated := map[mesos.ID]bool{}
 	for _, u := range missed.UnacknowledgedUpdates {

@@ -27,6 +27,15 @@ type Device struct {
 	Port string `json:"port,omitzero"`
 	// Keys name what no other claim may have, such as "char 188:0".
 	Keys []string `json:"keys"`
+	// Shares is how many claims its holder allowed for. Zero means one.
+	Shares int `json:"shares,omitzero"`
+	// Release names the plug-ins whose release step has yet to succeed, in order.
+	Release []string `json:"release,omitempty"`
+	// Releasing is true once the task is gone. Keys is then empty: the claim is
+	// on whichever card has the id.
+	Releasing bool `json:"releasing,omitzero"`
+	// Failure is why the latest release step failed.
+	Failure string `json:"failure,omitzero"`
 }
 
 // Twins maps an id that several cards have to the port of the one that keeps

@@ -1,4 +1,5 @@
-package udev
+// Package uevent reads the kernel's announcements of devices.
+package uevent
 
 import (
 	"bytes"
@@ -14,8 +15,19 @@ import (
 // kernelGroup carries the kernel's own events, which come with or without udevd.
 const kernelGroup = 1
 
-// Watch implements [devicemgr.Source].
-func (c Class) Watch(ctx context.Context, hint func()) error {
+// Event is "ACTION@PATH" followed by "KEY=value" fields, each ending in NUL.
+type Event []byte
+
+// Get returns a field's value, or "".
+func (e Event) Get(key string) string {
+	_, rest, _ := bytes.Cut(e, []byte("\x00"+key+"="))
+	value, _, _ := bytes.Cut(rest, []byte{0})
+	return string(value)
+}
+
+// Watch calls hint once it is listening, at each event that concerns the
+// caller, and when events were lost, until ctx ends.
+func Watch(ctx context.Context, concerns func(Event) bool, hint func()) error {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_KOBJECT_UEVENT)
 	if err != nil {
 		return fmt.Errorf("open the uevent socket: %w", err)
@@ -35,10 +47,10 @@ func (c Class) Watch(ctx context.Context, hint func()) error {
 	buffer := make([]byte, 8192)
 	var failure error
 	err = conn.Read(func(fd uintptr) bool {
-		failure = c.drain(func() ([]byte, error) {
+		failure = drain(func() ([]byte, error) {
 			n, err := unix.Read(int(fd), buffer)
 			return buffer[:max(n, 0)], err
-		}, hint)
+		}, concerns, hint)
 		return failure != nil
 	})
 	return cmp.Or(ctx.Err(), failure, err)
@@ -47,11 +59,11 @@ func (c Class) Watch(ctx context.Context, hint func()) error {
 // drain reads until no event is waiting. After an overflow the kernel drops
 // events, with no further notice, until the queue has been emptied. So the scan
 // that heals it must come after that.
-func (c Class) drain(receive func() ([]byte, error), hint func()) error {
+func drain(receive func() ([]byte, error), concerns func(Event) bool, hint func()) error {
 	for overflowed := false; ; {
 		switch event, err := receive(); {
 		case err == nil:
-			if c.concerns(event) {
+			if concerns(event) {
 				hint()
 			}
 		case errors.Is(err, unix.ENOBUFS):
@@ -66,20 +78,4 @@ func (c Class) drain(receive func() ([]byte, error), hint func()) error {
 			return fmt.Errorf("read the uevent socket: %w", err)
 		}
 	}
-}
-
-// concerns reports whether an event could change a scan. An event is
-// "ACTION@PATH" followed by "KEY=value" fields, each ending in NUL. A card's
-// nodes may be in any subsystem, and a parent gains attributes when it is bound.
-func (c Class) concerns(event []byte) bool {
-	for field := range bytes.SplitSeq(event, []byte{0}) {
-		switch string(field) {
-		case "SUBSYSTEM=" + c.Subsystem, "ACTION=bind", "ACTION=unbind", "ACTION=move":
-			return true
-		}
-		if bytes.HasPrefix(field, []byte("MAJOR=")) {
-			return true
-		}
-	}
-	return false
 }

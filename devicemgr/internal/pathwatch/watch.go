@@ -1,4 +1,4 @@
-package glob
+package pathwatch
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -25,10 +24,19 @@ const (
 
 var errNoisy = errors.New("too many unrelated events")
 
-// Watch implements [devicemgr.Source].
-func (p Pattern) Watch(ctx context.Context, hint func()) error {
+// The kinds of change that a watch can be for.
+const (
+	// Presence is a file's coming or going.
+	Presence = fsnotify.Create | fsnotify.Remove | fsnotify.Rename
+	// Content is also a change to its data, owner or mode.
+	Content = Presence | fsnotify.Write | fsnotify.Chmod
+)
+
+// Watch calls hint once it is watching the absolute patterns, and again at each
+// change of that kind, until ctx ends.
+func Watch(ctx context.Context, patterns []string, kind fsnotify.Op, hint func()) error {
 	for {
-		if err := p.notify(ctx, hint); !errors.Is(err, errNoisy) {
+		if err := notify(ctx, patterns, kind, hint); !errors.Is(err, errNoisy) {
 			return err
 		}
 		for range pollRounds {
@@ -42,7 +50,7 @@ func (p Pattern) Watch(ctx context.Context, hint func()) error {
 	}
 }
 
-func (p Pattern) notify(ctx context.Context, hint func()) error {
+func notify(ctx context.Context, patterns []string, kind fsnotify.Op, hint func()) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return fmt.Errorf("%w (is fs.inotify.max_user_instances too low?)", err)
@@ -50,8 +58,10 @@ func (p Pattern) notify(ctx context.Context, hint func()) error {
 	defer watcher.Close()
 	for {
 		t := trail{watcher, map[string][]string{}}
-		if err := t.follow("/", split(string(p)), 0); err != nil {
-			return err
+		for _, pattern := range patterns {
+			if err := t.follow("/", Split(pattern), 0); err != nil {
+				return err
+			}
 		}
 		for _, dir := range watcher.WatchList() {
 			if t.names[dir] == nil {
@@ -59,13 +69,13 @@ func (p Pattern) notify(ctx context.Context, hint func()) error {
 			}
 		}
 		hint()
-		if err := t.wait(ctx); err != nil {
+		if err := t.wait(ctx, kind); err != nil {
 			return err
 		}
 	}
 }
 
-// trail is every folder that the pattern leads through, links included, with
+// trail is every folder that the patterns lead through, links included, with
 // the names in each that matter.
 type trail struct {
 	watcher *fsnotify.Watcher
@@ -74,8 +84,6 @@ type trail struct {
 
 const maxLinks = 40 // as in the kernel
 
-var literal = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-
 // follow watches each folder before it looks inside, so that nothing can appear
 // unseen in between.
 func (t trail) follow(dir string, parts []string, links int) error {
@@ -83,14 +91,14 @@ func (t trail) follow(dir string, parts []string, links int) error {
 		return nil
 	}
 	if t.names[dir] == nil {
-		if err := t.watcher.Add(dir); err != nil && !absent(err) && !errors.Is(err, fs.ErrPermission) {
+		if err := t.watcher.Add(dir); err != nil && !Absent(err) && !errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("watch %s: %w", dir, err)
 		}
 	}
 	if !slices.Contains(t.names[dir], parts[0]) {
 		t.names[dir] = append(t.names[dir], parts[0])
 	}
-	paths, _ := expand(dir, parts[0]) // the scan reports what cannot be read
+	paths, _ := Expand(dir, parts[0]) // the scan reports what cannot be read
 	var err error
 	for _, path := range paths {
 		if target, notLink := os.Readlink(path); notLink == nil {
@@ -98,7 +106,7 @@ func (t trail) follow(dir string, parts []string, links int) error {
 			if filepath.IsAbs(target) {
 				from = "/"
 			}
-			err = errors.Join(err, t.follow(from, append(split(literal.Replace(target)), parts[1:]...), links+1))
+			err = errors.Join(err, t.follow(from, append(Split(Literal(target)), parts[1:]...), links+1))
 		} else if info, missing := os.Stat(path); missing == nil && info.IsDir() {
 			err = errors.Join(err, t.follow(path, parts[1:], links))
 		}
@@ -106,8 +114,8 @@ func (t trail) follow(dir string, parts []string, links int) error {
 	return err
 }
 
-// wait returns nil when something on the trail may have come or gone.
-func (t trail) wait(ctx context.Context) error {
+// wait returns nil when something on the trail may have changed.
+func (t trail) wait(ctx context.Context, kind fsnotify.Op) error {
 	for noise, since := 0, time.Now(); ; noise++ {
 		if noise == noiseLimit {
 			if time.Since(since) < time.Second {
@@ -122,7 +130,7 @@ func (t trail) wait(ctx context.Context) error {
 			return nil
 		case event := <-t.watcher.Events:
 			path := filepath.Clean(event.Name)
-			if event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename) &&
+			if event.Has(kind) &&
 				slices.ContainsFunc(t.names[filepath.Dir(path)], func(part string) bool { return matches(part, filepath.Base(path)) }) {
 				return nil
 			}

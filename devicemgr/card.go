@@ -1,0 +1,94 @@
+package devicemgr
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/node"
+)
+
+// card is a device on its way through the chain. Its maps and slices are shared
+// with the step that made them, and so are replaced rather than changed.
+type card struct {
+	// Item is what plug-ins see, with the id that twins have been given.
+	api.Item
+	// feed is the one that added it, and base the id that it gave.
+	feed           *feed
+	base           string
+	port, instance string
+	// nodes are those of Item.Nodes that exist.
+	nodes []Node
+	// preparers and releasers name the steps to call, in order.
+	preparers, releasers []string
+
+	// absent is true if its first node is missing.
+	absent bool
+	// dropped is true if a later step has removed it. A task that holds it runs on.
+	dropped bool
+	// doubt, if set, is why its description cannot be relied on.
+	doubt string
+	// waiting is true while a step has yet to see it. If it is also quiet, that
+	// should be brief, and it is not worth reporting meanwhile.
+	waiting, quiet bool
+}
+
+func cardOf(d Device, f *feed) card {
+	c := card{feed: f, base: d.ID, port: d.Port, instance: d.Instance, nodes: d.Nodes}
+	c.Item = api.Item{ID: d.ID, Class: f.class, Nodes: []string{}, Attributes: d.Attributes, Unhealthy: d.Unhealthy}
+	c.Topology.NUMANode = d.NUMANode
+	for _, n := range d.Nodes {
+		c.Nodes = append(c.Nodes, n.Path)
+	}
+	return c
+}
+
+func (c card) keys() []string { return exclusiveKeys(c.instance, c.nodes) }
+
+func (c card) String() string {
+	return fmt.Sprintf("%s from %s", strings.Join(c.Nodes, ","), c.feed.name)
+}
+
+// sighting is the outcome of looking at a path that a plug-in gave.
+type sighting struct {
+	node.Info
+	problem string
+}
+
+func sight(path string) sighting {
+	info, err := node.Stat(path)
+	if err != nil {
+		return sighting{problem: err.Error()}
+	}
+	return sighting{Info: info}
+}
+
+// addNode names a node after its file, and apart from the others.
+func addNode(nodes []Node, path string, info node.Info) []Node {
+	n := Node{Name: api.CleanID(filepath.Base(path)), Path: path, Block: info.Block, Major: info.Major, Minor: info.Minor, Shared: info.Shared}
+	return append(slices.Clip(nodes), apart(n, nodes))
+}
+
+func apart(n Node, others []Node) Node {
+	for slices.ContainsFunc(others, func(other Node) bool { return other.Name == n.Name }) {
+		n.Name += "_"
+	}
+	return n
+}
+
+// setNodes gives the card those paths. Nodes that it already has stay as they are.
+func (c *card) setNodes(paths []string, sightings map[string]sighting) {
+	before := c.nodes
+	c.Nodes, c.nodes = paths, nil
+	for _, path := range paths {
+		if i := slices.IndexFunc(before, func(n Node) bool { return n.Path == path }); i >= 0 {
+			c.nodes = append(c.nodes, apart(before[i], c.nodes))
+		} else if s := sightings[path]; s.problem == "" {
+			c.nodes = addNode(c.nodes, path, s.Info)
+		} else if c.Unhealthy == "" {
+			c.Unhealthy = "a node is missing: " + s.problem
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package devicemgr
+
+import (
+	"slices"
+
+	"github.com/hotbay/hotbay/api"
+)
+
+// Choose returns the ids that Claim would give the requests now.
+func (r *Registry) Choose(requests ...api.Request) ([][]string, error) {
+	if _, err := r.feedsFor(requests); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.survey().choose([][]api.Request{requests})
+}
+
+// choose is [api.Match], except that it never picks two ids for one card.
+func (s *survey) choose(tasks [][]api.Request) ([][]string, error) {
+	devices := s.report().Devices
+	for {
+		picks, err := api.Match(devices, tasks...)
+		if err != nil {
+			return nil, err
+		}
+		// Of two aliases, one that was asked for by name has to stay.
+		var named, counted []string
+		for i, request := range slices.Concat(tasks...) {
+			if len(request.IDs) > 0 {
+				named = append(named, picks[i]...)
+			} else {
+				counted = append(counted, picks[i]...)
+			}
+		}
+		first, alias := s.findAlias(append(named, counted...))
+		if alias == "" {
+			return picks, nil
+		}
+		d := &devices[slices.IndexFunc(devices, func(d api.Device) bool { return d.ID == alias })]
+		d.State, d.Reason = api.Claimed, "it is the same card as "+first
+	}
+}
+
+func (s *survey) findAlias(ids []string) (first, alias string) {
+	owners := map[string]string{}
+	for _, id := range ids {
+		for _, key := range s.cards[id][0].keys() {
+			if owner, taken := owners[key]; taken && owner != id {
+				return owner, id
+			}
+			owners[key] = id
+		}
+	}
+	return "", ""
+}

@@ -1,0 +1,125 @@
+// Package run runs a program that may crash, hang or never stop printing.
+package run
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	// MaxOutput is the most that a program may print.
+	MaxOutput = 8 << 20
+	// keptErrors is how much of the end of its stderr goes into an error.
+	keptErrors = 1000
+	// dying is how long it may take to go, and to let go of its output.
+	dying = time.Second
+)
+
+var errFlood = fmt.Errorf("it printed more than %d MiB", MaxOutput>>20)
+
+// Runner starts nothing while a program that it has killed is still there, so
+// that those stuck in a driver cannot pile up. The zero Runner is ready.
+type Runner struct {
+	undead atomic.Int32
+}
+
+// Command is a program to run in /, in a process group of its own.
+type Command struct {
+	Path string
+	Args []string
+	// Env is added to this process's own, less what the agent put there.
+	Env   []string
+	Input []byte
+	// Check, if set, is given the output of a run that succeeded. Its error is
+	// that of the run, and so shows the stderr too.
+	Check func(output []byte) error
+}
+
+// Run returns what the program printed, also if it then failed. An error ends
+// with its stderr, and wraps an [*exec.ExitError] if it exited by itself.
+func (r *Runner) Run(ctx context.Context, c Command) ([]byte, error) {
+	if r.undead.Load() > 0 {
+		return nil, errors.New("an earlier run hangs and cannot be killed, so no other is started")
+	}
+	ctx, cut := context.WithCancelCause(ctx)
+	defer cut(nil)
+	stdout, stderr := &capped{cut: cut}, &capped{cut: cut}
+	cmd := exec.Command(c.Path, c.Args...)
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(c.Input), stdout, stderr
+	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isAgents), c.Env)
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}, dying
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+
+	var err error
+	select {
+	case err = <-exited:
+		killGroup(cmd)
+	case <-ctx.Done():
+		killGroup(cmd)
+		if !r.awaitDeath(exited) {
+			return nil, fmt.Errorf("%w, and it cannot be killed", context.Cause(ctx))
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case errors.Is(err, exec.ErrWaitDelay):
+		err = errors.New("it left a process behind that kept its output open")
+	case err == nil && c.Check != nil:
+		err = c.Check(stdout.data)
+	}
+	if complaint := bytes.TrimSpace(stderr.data[max(0, len(stderr.data)-keptErrors):]); err != nil && len(complaint) > 0 {
+		err = fmt.Errorf("%w; its stderr: %s", err, bytes.ToValidUTF8(complaint, nil))
+	}
+	return stdout.data, err
+}
+
+func killGroup(cmd *exec.Cmd) {
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // they may all have exited
+}
+
+func (r *Runner) awaitDeath(exited <-chan error) bool {
+	select {
+	case <-exited:
+		return true
+	case <-time.After(2 * dying):
+		r.undead.Add(1)
+		go func() {
+			<-exited
+			r.undead.Add(-1)
+		}()
+		return false
+	}
+}
+
+func isAgents(variable string) bool {
+	return strings.HasPrefix(variable, "MESOS_") || strings.HasPrefix(variable, "LIBPROCESS_")
+}
+
+// capped collects output, and cuts the program off at the limit.
+type capped struct {
+	data []byte
+	cut  context.CancelCauseFunc
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	if len(c.data)+len(p) > MaxOutput {
+		c.cut(errFlood)
+		return 0, errFlood
+	}
+	c.data = append(c.data, p...)
+	return len(p), nil
+}

@@ -1,0 +1,83 @@
+package nvidia
+
+import (
+	"bytes"
+	"encoding/xml"
+	"regexp"
+	"strings"
+)
+
+// tree is nvidia-smi's report, from its XML or from its indented text. In the
+// text, names are made like the XML's: "Minor Number" becomes "minor_number".
+type tree struct {
+	XMLName  xml.Name
+	Value    string  `xml:",chardata"`
+	Children []*tree `xml:",any"`
+}
+
+// parseXML skips any warning that precedes the document.
+func parseXML(output []byte) (*tree, error) {
+	root := new(tree)
+	return root, xml.Unmarshal(output[max(bytes.Index(output, []byte("<?xml")), 0):], root)
+}
+
+var gpuHeading = regexp.MustCompile(`^GPU [[:xdigit:]]+:[[:xdigit:]]+:`)
+
+func parseText(output []byte) *tree {
+	type level struct {
+		indent int
+		*tree
+	}
+	stack := []level{{-1, new(tree)}}
+	for line := range strings.Lines(string(output)) {
+		if strings.TrimSpace(line) == "" {
+			continue
+		}
+		indent := len(line) - len(strings.TrimLeft(line, " "))
+		name, value, _ := strings.Cut(line, ":")
+		if gpuHeading.MatchString(line) {
+			name = "gpu"
+		}
+		node := &tree{XMLName: xml.Name{Local: strings.ToLower(strings.Join(strings.Fields(name), "_"))}, Value: value}
+		for stack[len(stack)-1].indent >= indent {
+			stack = stack[:len(stack)-1]
+		}
+		parent := stack[len(stack)-1]
+		parent.Children, stack = append(parent.Children, node), append(stack, level{indent, node})
+	}
+	return stack[0].tree
+}
+
+// all returns the nodes at each of the paths, such as "pci/bus_id".
+func (t *tree) all(paths ...string) []*tree {
+	var found []*tree
+	for _, path := range paths {
+		name, rest, deeper := strings.Cut(path, "/")
+		for _, child := range t.Children {
+			if child.XMLName.Local == name && deeper {
+				found = append(found, child.all(rest)...)
+			} else if child.XMLName.Local == name {
+				found = append(found, child)
+			}
+		}
+	}
+	return found
+}
+
+// noValue matches the ways in which the driver says that it has none.
+var noValue = regexp.MustCompile(`^(N/A|\[.*\]|Unknown( Error)?|Not Supported|.*deprecated)?$`)
+
+// get returns the first real value at any of the paths, or "".
+func (t *tree) get(paths ...string) string {
+	for _, node := range t.all(paths...) {
+		if value := strings.TrimSpace(node.Value); !noValue.MatchString(value) {
+			return value
+		}
+	}
+	return ""
+}
+
+var uuidSyntax = regexp.MustCompile(`^GPU-[[:xdigit:]-]+$`)
+
+// uuid is get for a UUID, which may be all question marks.
+func (t *tree) uuid(paths ...string) string { return uuidSyntax.FindString(t.get(paths...)) }

@@ -1,0 +1,108 @@
+// Package plugin has both ends of the exec plug-in protocol. [Exec] runs a
+// program as a [devicemgr.Plugin], and [Serve] makes such a program of one.
+//
+// The program reads an [api.Inventory] on standard input and prints one. With
+// the further argument "prepare" or "release", it reads an [api.Use] instead,
+// and after "prepare" may print an [api.Preparation].
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
+	"github.com/hotbay/hotbay/devicemgr/internal/run"
+	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
+)
+
+// versionsVariable lists, comma-separated, the versions that Hotbay speaks. The
+// input is in the lowest, and a plug-in may answer in any.
+const versionsVariable = "HOTBAY_PLUGIN_VERSIONS"
+
+// Exec is a program that is a plug-in, with all the optional steps.
+type Exec struct {
+	// Path is absolute. As root, it must pass [Trusted] at each run.
+	Path string
+	Args []string
+	// Uevents are those on which it runs, besides when its file changes. Each has
+	// udev patterns for fields, such as SUBSYSTEM and ACTION, that must all match.
+	Uevents []map[string]string
+
+	// A hung release must not stop discovery, nor the reverse.
+	discovery, steps run.Runner
+}
+
+// Discover implements [devicemgr.Plugin].
+func (e *Exec) Discover(ctx context.Context, sofar api.Inventory) (result api.Inventory, err error) {
+	err = invoke(ctx, e, &e.discovery, nil, sofar.Clone(), func(output []byte) (err error) {
+		result, err = api.ParseInventory(output, sofar)
+		return err
+	})
+	return result, err
+}
+
+// Prepare implements [devicemgr.Preparer].
+func (e *Exec) Prepare(ctx context.Context, use api.Use) (result api.Preparation, err error) {
+	err = invoke(ctx, e, &e.steps, []string{"prepare"}, use, func(output []byte) (err error) {
+		result, err = api.ParsePreparation(output)
+		return err
+	})
+	return result, err
+}
+
+// Release implements [devicemgr.Releaser].
+func (e *Exec) Release(ctx context.Context, use api.Use) error {
+	return invoke(ctx, e, &e.steps, []string{"release"}, use, nil)
+}
+
+func invoke[T api.Inventory | api.Use](ctx context.Context, e *Exec, runner *run.Runner, verb []string, input T, read func([]byte) error) error {
+	data, err := json.Marshal(input)
+	if err = errors.Join(err, Trusted(e.Path)); err != nil {
+		return err
+	}
+	_, err = runner.Run(ctx, run.Command{
+		Path: e.Path, Args: slices.Concat(e.Args, verb), Env: []string{versionsVariable + "=" + strconv.Itoa(api.Version)},
+		Input: append(data, '\n'), Check: read,
+	})
+	return err
+}
+
+// Watch implements [devicemgr.Watcher].
+func (e *Exec) Watch(ctx context.Context, hint func()) error {
+	watchFile := func(ctx context.Context, hint func()) error {
+		return pathwatch.Watch(ctx, []string{pathwatch.Literal(e.Path)}, pathwatch.Content, hint)
+	}
+	if len(e.Uevents) == 0 {
+		return watchFile(ctx, hint)
+	}
+	// The file's watch gives the first hint, so it starts once the other is on.
+	ctx, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	started := false
+	stop(uevent.Watch(ctx, e.concerns, func() {
+		if started {
+			hint()
+			return
+		}
+		started = true
+		watching.Go(func() { stop(watchFile(ctx, hint)) })
+	}))
+	watching.Wait()
+	return context.Cause(ctx)
+}
+
+func (e *Exec) concerns(event uevent.Event) bool {
+	return slices.ContainsFunc(e.Uevents, func(patterns map[string]string) bool {
+		for field, pattern := range patterns {
+			if ok, _ := uevent.Match(pattern, event.Get(field)); !ok {
+				return false
+			}
+		}
+		return true
+	})
+}

@@ -1,0 +1,134 @@
+package devicemgr
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+)
+
+const (
+	firstReleaseRetry = time.Second
+	lastReleaseRetry  = 5 * time.Minute
+)
+
+// Release runs the release steps of the claim's devices, and frees each whose
+// steps succeed. Call it once, when no process can still have one of them open.
+//
+// The registry keeps the others, and goes on trying: with back-off for one that
+// failed, which is unhealthy meanwhile, and for one that is unplugged when it
+// comes back. If the registry closes first, the next takes over. The error is
+// that of the first try.
+func (c *Claim) Release() error {
+	r := c.registry
+	var owes bool
+	r.update(func() {
+		if slices.Contains(r.claims, c) {
+			c.owed, c.held, c.stuck = owedOf(c.record()), nil, ""
+			owes = c.saveOwed()
+		}
+	})
+	if !owes {
+		return nil
+	}
+	owes, err := c.tryReleasing()
+	if owes {
+		r.workers.Go(func() { c.keepReleasing(firstReleaseRetry) })
+	}
+	return err
+}
+
+// owedOf is what is left of a claim when its task is gone.
+func owedOf(claim ledger.Claim) []ledger.Device {
+	var owed []ledger.Device
+	for _, d := range claim.Devices {
+		if d.Keys, d.Releasing = nil, true; len(d.Release) > 0 {
+			owed = append(owed, d)
+		}
+	}
+	return owed
+}
+
+// saveOwed drops the claim if it owes nothing. The caller holds the lock.
+func (c *Claim) saveOwed() (owes bool) {
+	r := c.registry
+	if c.owed = slices.DeleteFunc(c.owed, func(d ledger.Device) bool { return len(d.Release) == 0 }); len(c.owed) == 0 {
+		r.claims = slices.DeleteFunc(r.claims, func(other *Claim) bool { return other == c })
+	}
+	_ = r.save() // reported, and tried again
+	return len(c.owed) > 0
+}
+
+// keepReleasing starts with a pause, which may be zero.
+func (c *Claim) keepReleasing(pause time.Duration) {
+	r := c.registry
+	for owes := true; owes; {
+		select {
+		case <-time.After(pause):
+		case <-r.ctx.Done():
+			return
+		}
+		for updated, due := c.due(); len(due) == 0; updated, due = c.due() {
+			select {
+			case <-updated:
+			case <-r.ctx.Done():
+				return
+			}
+		}
+		var err error
+		if owes, err = c.tryReleasing(); err != nil {
+			pause = min(cmp.Or(2*pause, firstReleaseRetry), lastReleaseRetry)
+		}
+	}
+}
+
+// due returns the cards that await release and are plugged in, as they are now:
+// an unplugged card's path may lead to another.
+func (c *Claim) due() (updated <-chan struct{}, cards []card) {
+	r := c.registry
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.survey()
+	for _, d := range c.owed {
+		if card, present := s.find(d.ID); present && !card.waiting {
+			card.releasers = d.Release
+			cards = append(cards, card)
+		}
+	}
+	return r.updated, cards
+}
+
+func (c *Claim) tryReleasing() (owes bool, err error) {
+	r := c.registry
+	_, cards := c.due()
+	owes = true
+	for _, card := range cards {
+		var failure error
+		for len(card.releasers) > 0 && failure == nil {
+			if failure = c.callStep(r.ctx, card.releasers[0], card, release); failure == nil {
+				card.releasers = card.releasers[1:]
+			}
+		}
+		r.update(func() {
+			d := &c.owed[slices.IndexFunc(c.owed, func(d ledger.Device) bool { return d.ID == card.ID })]
+			if d.Release = card.releasers; failure != nil {
+				d.Failure = failure.Error()
+				err = errors.Join(err, fmt.Errorf("the release of %s failed: %w", card.ID, failure))
+			}
+			owes = c.saveOwed()
+		})
+	}
+	return owes, err
+}
+
+func release(ctx context.Context, plugin Plugin, use api.Use) error {
+	if releaser, ok := plugin.(Releaser); ok {
+		return releaser.Release(ctx, use)
+	}
+	return errors.New("it has no release step")
+}

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+func cordonCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cordon ID",
+		Short: "Take a device out of service",
+		Long: `Cordon keeps a device from being claimed until it is uncordoned, also after a
+reboot or a replug. A task that holds it runs on.`,
+		Args: cobra.ExactArgs(1),
+	}
+	configPath := configFlag(cmd)
+	reason := cmd.Flags().String("reason", "", "`text` to show with its state")
+	force := cmd.Flags().Bool("force", false, "cordon an id that is not plugged in")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		host, err := observeHost(cmd.Context(), *configPath)
+		if err != nil {
+			return err
+		}
+		defer host.close()
+		id := args[0]
+		report, _ := host.report(1)
+		if !*force && !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.ID == id }) {
+			return fmt.Errorf("no device has the id %q: see hotbay devices, or pass --force", id)
+		}
+		syscall.Umask(0o022) // anyone may see what is cordoned
+		if err := devicemgr.Cordon(host.config.Current().StateDir, id, *reason); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s is cordoned.\n", id)
+		for _, holder := range host.registry.Holders()[id] {
+			fmt.Fprintf(cmd.OutOrStdout(), "Task %s still holds it.\n", show.Text(holder.Task))
+		}
+		return nil
+	}
+	return cmd
+}
+
+func uncordonCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "uncordon ID", Short: "Put a device back into service", Args: cobra.ExactArgs(1)}
+	configPath := configFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		live, err := config.Open(*configPath)
+		if err == nil {
+			err = devicemgr.Uncordon(live.Current().StateDir, args[0])
+		}
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is back in service.\n", args[0])
+		}
+		return err
+	}
+	return cmd
+}

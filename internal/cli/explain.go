@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain REQUEST",
+		Short: "Say for each device why it does or does not fit a request",
+		Long: `Explain shows which of this host's devices a request would get now, and why not
+the others. It claims nothing, and exits with 1 if the request cannot be met.
+
+A request is CLASS[:COUNT], followed by any of these, with commas between:
+  ATTRIBUTE=VALUE      also !=, <, <=, >, >=, ~ and !~ (patterns), and in (A, B)
+  prefer:CONSTRAINT    what it should have, but need not
+  same:ATTRIBUTE       what all must have in common, such as numa or group
+It may also be JSON, as in a spec's "devices".`,
+		Example: `  hotbay explain 'gpu:2,memory>=40GiB,same:group'`,
+		Args:    cobra.ExactArgs(1),
+	}
+	configPath := configFlag(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print the request as JSON, and the verdicts")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		request, err := readRequest(args[0])
+		if err != nil {
+			return err
+		}
+		host, err := observeHost(cmd.Context(), *configPath)
+		if err != nil {
+			return err
+		}
+		defer host.close()
+		report, _ := host.report(1)
+		picks, unmet := host.registry.Choose(request)
+		verdicts := judge(request, report.Devices, slices.Concat(picks...))
+		if *asJSON {
+			return errors.Join(json.NewEncoder(cmd.OutOrStdout()).Encode(explanation{request, verdicts}), unmet)
+		}
+		rows := [][]string{{"ID", "VERDICT", "WHY"}}
+		for _, v := range verdicts {
+			rows = append(rows, []string{v.ID, v.Verdict, v.Why})
+		}
+		err = show.Table(cmd.OutOrStdout(), rows)
+		printProblems(cmd, report)
+		return errors.Join(err, unmet)
+	}
+	return cmd
+}
+
+func readRequest(text string) (api.Request, error) {
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return api.ParseRequest(text)
+	}
+	spec, err := api.ParseSpec(fmt.Appendf(nil, `{"version":%d,"devices":[%s]}`, api.Version, text))
+	if err != nil {
+		return api.Request{}, err
+	} else if len(spec.Devices) > 1 {
+		return api.Request{}, errors.New("give one request")
+	}
+	return spec.Devices[0], nil
+}
+
+type explanation struct {
+	Request api.Request `json:"request"`
+	Devices []verdict   `json:"devices"`
+}
+
+type verdict struct {
+	ID string `json:"id"`
+	// Verdict is "chosen", "fits" or "no".
+	Verdict string `json:"verdict"`
+	Why     string `json:"why"`
+}
+
+func judge(request api.Request, devices []api.Device, chosen []string) []verdict {
+	verdicts := []verdict{}
+	for _, d := range devices {
+		if err := request.Check(d); err != nil {
+			verdicts = append(verdicts, verdict{d.ID, "no", err.Error()})
+			continue
+		}
+		v := verdict{d.ID, "fits", "it is free and meets the constraints"}
+		switch {
+		case slices.Contains(chosen, d.ID):
+			v.Verdict = "chosen"
+		case len(chosen) > 0:
+			v.Why += ", but others are as good or better"
+		default:
+			v.Why += ", but too few others go with it"
+		}
+		for _, preference := range request.Prefer {
+			if err := preference.Check(d); err != nil {
+				v.Why += "; not preferred: " + err.Error()
+			}
+		}
+		verdicts = append(verdicts, v)
+	}
+	return verdicts
+}
