@@ -72,7 +72,7 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 	if err := show.Table(cmd.OutOrStdout(), rows); err != nil {
 		return err
 	}
-	if len(h.config.Current().Chain.Classes)+len(report.Devices) == 0 {
+	if len(h.config.Current().Chain.Classes)+len(report.Devices)+len(report.Problems) == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "No class of device is configured in %s.\n", h.config.Path())
 	}
 	for _, class := range slices.Sorted(maps.Keys(h.config.Current().Chain.Classes)) {
