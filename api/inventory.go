@@ -54,7 +54,7 @@ type Item struct {
 // Use is the input of a plug-in's prepare and release steps.
 type Use struct {
 	Version int `json:"version"`
-	// Device's holders include Holder.
+	// Device's holders are the other tasks that are using it, if it is shared.
 	Device Item   `json:"device"`
 	Holder Holder `json:"holder"`
 }
@@ -90,7 +90,10 @@ func (inv Inventory) Clone() Inventory {
 // in which a missing section stays as it was, or Mesos' text for resources.
 func ParseInventory(output []byte, before Inventory) (inv Inventory, err error) {
 	text := bytes.TrimSpace(bytes.TrimPrefix(output, []byte("\ufeff")))
-	if before = before.Clone(); len(text) > 0 && text[0] != '{' && text[0] != '[' {
+	if len(text) == 0 {
+		return Inventory{}, errors.New(`it printed nothing: for no change print {"version":1}, and for no devices CLASS:{}`)
+	}
+	if before = before.Clone(); text[0] != '{' && text[0] != '[' {
 		inv, err = applyMesosText(string(text), before)
 	} else if err = readFromPlugin(text, &inv); err == nil {
 		if inv.Devices == nil {

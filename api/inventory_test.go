@@ -21,6 +21,7 @@ func TestParseInventory(t *testing.T) {
 	for output, want := range map[string]string{
 		string(echo):                unchanged,
 		"\ufeff{\"version\":1}\r\n": unchanged,
+		"rack:10.0.0.1":             "card:c[] fpga:a[/dev/a] fpga:old[] map[cpus:8 mem:1024] map[rack:10.0.0.1]",
 		"fpga:{a,b};cpus:7":         "card:c[] fpga:a[/dev/a] fpga:b[] map[cpus:7 mem:1024] map[rack:r1]",
 		"fpga: {}\r\n\r\nrack: r2;\nports:[1-2, 5-6]\nwatts:.5\n":             "card:c[] map[cpus:8 mem:1024 ports:[1-2,5-6] watts:0.5] map[rack:r2]",
 		`{"version":1,"devices":[],"resources":{"cpus":1.5,"ports":"[1-2]"}}`: "map[cpus:1.5 ports:[1-2]] map[rack:r1]",

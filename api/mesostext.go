@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// mesosText is what Mesos allows in a text value. It must start with a letter
-// here, so that a mistyped number is not taken for one.
-var mesosText = regexp.MustCompile(`^[A-Za-z][\w./-]*$`)
+// mesosText is what Mesos allows in a text value. A leading - or . would
+// more likely be a mistyped number.
+var mesosText = regexp.MustCompile(`^[\w/][\w./-]*$`)
 
 // applyMesosText sets the names in text such as "fpga:{a,b};cpus:7;rack:r1",
 // and keeps the rest of the inventory.
@@ -31,12 +31,12 @@ func applyMesosText(text string, inv Inventory) (Inventory, error) {
 			return Inventory{}, fmt.Errorf("%s: given twice", name)
 		case isSet:
 			inv.Devices = setClass(inv.Devices, name, ids)
-		case mesosText.MatchString(value) && !isResource:
+		case mesosText.MatchString(value) && !numberSyntax.MatchString(value) && !isResource:
 			inv.Attributes[name] = value
 		default:
 			amount, err := parseAmount(value)
 			if err != nil {
-				return Inventory{}, fmt.Errorf("%s: %w", name, err)
+				return Inventory{}, fmt.Errorf("%s: %w; for an attribute of more than A-Za-z0-9._/-, print JSON", name, err)
 			}
 			inv.Resources[name] = amount
 		}

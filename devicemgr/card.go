@@ -1,6 +1,7 @@
 package devicemgr
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -48,7 +49,7 @@ func cardOf(d Device, f *feed) card {
 func (c card) keys() []string { return exclusiveKeys(c.instance, c.nodes) }
 
 func (c card) String() string {
-	return fmt.Sprintf("%s from %s", strings.Join(c.Nodes, ","), c.feed.name)
+	return fmt.Sprintf("%s from %s", cmp.Or(strings.Join(c.Nodes, ","), "one of class "+c.Class), c.feed.name)
 }
 
 // sighting is the outcome of looking at a path that a plug-in gave.

@@ -45,7 +45,7 @@ func (p *script) Discover(_ context.Context, inv api.Inventory) (api.Inventory, 
 }
 
 func (p *script) Prepare(_ context.Context, use api.Use) (api.Preparation, error) {
-	p.steps <- fmt.Sprint("prepare ", use.Device.Nodes)
+	p.steps <- fmt.Sprint("prepare ", use.Device.Nodes, strings.Repeat(" +1", len(use.Device.Holders)))
 	return p.added, nil
 }
 
@@ -53,7 +53,7 @@ func (p *script) Release(_ context.Context, use api.Use) error {
 	if p.releaseFails.Load() {
 		return errors.New("cannot wipe")
 	}
-	p.steps <- fmt.Sprint("release ", use.Device.Nodes, " after ", use.Holder.Task)
+	p.steps <- fmt.Sprint("release ", use.Device.Nodes, " after ", use.Holder.Task, strings.Repeat(" +1", len(use.Device.Holders)))
 	return nil
 }
 

@@ -38,7 +38,7 @@ func (s *survey) choose(tasks [][]api.Request) ([][]string, error) {
 			return picks, nil
 		}
 		d := &devices[slices.IndexFunc(devices, func(d api.Device) bool { return d.ID == alias })]
-		d.State, d.Reason = api.Claimed, "it is the same card as "+first
+		d.State, d.Reason = "an alias", "the same card as "+first
 	}
 }
 

@@ -34,7 +34,8 @@ func cordonPath(stateDir, id string) (string, error) {
 }
 
 // Cordon takes a device out of service for every registry with that state
-// folder, and across reboots. A task that holds it runs on.
+// folder, and across reboots. A task that holds it runs on. With no reason, an
+// earlier one stays.
 func Cordon(stateDir, id, reason string) error {
 	path, err := cordonPath(stateDir, id)
 	if err != nil {
@@ -43,6 +44,7 @@ func Cordon(stateDir, id, reason string) error {
 	if err := os.MkdirAll(cordonDir(stateDir), 0o755); err != nil {
 		return err
 	}
+	reason = cmp.Or(reason, readCordons(stateDir).reasons[id])
 	draft, err := os.CreateTemp(cordonDir(stateDir), ".draft-")
 	if err != nil {
 		return err

@@ -42,7 +42,7 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, e
 	r.update(func() {
 		if !sameHeld(c.held, kept) {
 			for i := range kept {
-				kept[i].extra = c.held[i].extra // Prepare may have run meanwhile
+				kept[i].extra, kept[i].prepared = c.held[i].extra, c.held[i].prepared // Prepare may have run meanwhile
 			}
 			c.held = kept
 			_ = r.save() // reported, and tried again
@@ -81,8 +81,10 @@ type held struct {
 	card card
 	// extra are the nodes that Prepare has added.
 	extra []Node
-	wait  time.Duration
-	away  bool
+	// prepared is true once its prepare steps have succeeded.
+	prepared bool
+	wait     time.Duration
+	away     bool
 }
 
 // present finds the very card that h holds or, if h waits for a replug, the one

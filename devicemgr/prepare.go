@@ -27,7 +27,7 @@ func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) {
 
 	values, extras := map[string][]string{}, make([][]Node, len(all))
 	for i, h := range all {
-		own, extra, err := c.prepare(ctx, h.card)
+		own, extra, err := c.prepare(ctx, i, h.card)
 		if err != nil {
 			return nil, fmt.Errorf("%w %s: %w", ErrPrepare, h.card.ID, err)
 		}
@@ -48,7 +48,20 @@ func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) {
 }
 
 // prepare looks at the shared nodes last, since a step may have made them.
-func (c *Claim) prepare(ctx context.Context, card card) (env map[string]string, extra []Node, err error) {
+func (c *Claim) prepare(ctx context.Context, index int, card card) (env map[string]string, extra []Node, err error) {
+	if len(card.preparers)+len(card.releasers) > 0 {
+		unlock, locked := c.registry.ledger.LockSteps(ctx, card.ID)
+		if locked != nil {
+			return nil, nil, locked
+		}
+		defer unlock()
+		defer c.registry.update(func() {
+			if err == nil {
+				c.held[index].prepared = true
+				err = c.registry.save()
+			}
+		})
+	}
 	env = map[string]string{}
 	maps.Copy(env, card.Env)
 	var paths []string
@@ -83,12 +96,19 @@ func (c *Claim) prepare(ctx context.Context, card card) (env map[string]string, 
 	return env, extra, nil
 }
 
-// callStep calls one plug-in about one of the claim's cards.
+// callStep calls one plug-in about one of the claim's cards. The caller holds
+// the device's lock, so that of the tasks that share it, exactly one is told
+// that it is the first, and one that it is the last.
 func (c *Claim) callStep(ctx context.Context, name string, card card, call func(context.Context, Plugin, api.Use) error) error {
 	r := c.registry
 	r.mu.Lock()
 	step := r.stepNamed(name)
-	card.Holders = r.survey().holders(card.ID)
+	r.readHost()
+	for _, h := range r.survey().byID[card.ID] {
+		if h.Prepared && h.own != c {
+			card.Holders = append(card.Holders, h.holder)
+		}
+	}
 	r.mu.Unlock()
 
 	err := errors.New("it is not in this executor's config")

@@ -108,7 +108,7 @@ func (c *Claim) tryReleasing() (owes bool, err error) {
 	_, cards := c.due()
 	owes = true
 	for _, card := range cards {
-		var failure error
+		unlock, failure := r.ledger.LockSteps(r.ctx, card.ID)
 		for len(card.releasers) > 0 && failure == nil {
 			if failure = c.callStep(r.ctx, card.releasers[0], card, release); failure == nil {
 				card.releasers = card.releasers[1:]
@@ -122,6 +122,9 @@ func (c *Claim) tryReleasing() (owes bool, err error) {
 			}
 			owes = c.saveOwed()
 		})
+		if unlock != nil {
+			unlock()
+		}
 	}
 	return owes, err
 }

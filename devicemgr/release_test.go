@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
@@ -114,6 +115,35 @@ func TestAClassCanShareItsDevices(t *testing.T) {
 	generous := s.open("generous")
 	generous.claim(named("a"))
 	generous.shows("a=claimed")
+}
+
+func TestOfTasksThatStartAndEndTogetherOneIsFirstAndOneIsLast(t *testing.T) {
+	s := newSite(t, cardAt("a", "1", 1))
+	s.shares = 3
+	p := s.wiper()
+	var claims []*Claim
+	for _, r := range []member{s.open("one"), s.open("two"), s.open("three")} {
+		r.shows("a=free")
+		claims = append(claims, r.claim(named("a")))
+	}
+	together := func(step func(*Claim) error) {
+		var all sync.WaitGroup
+		for _, claim := range claims {
+			all.Go(func() {
+				if err := step(claim); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		all.Wait()
+	}
+	together(func(c *Claim) error {
+		_, err := c.Prepare(t.Context())
+		return err
+	})
+	p.did(t, "prepare [/dev/n1]", "prepare [/dev/n1] +1", "prepare [/dev/n1] +1 +1")
+	together((*Claim).Release)
+	p.did(t, "release [/dev/n1] after job +1 +1", "release [/dev/n1] after job +1", "release [/dev/n1] after job")
 }
 
 func TestACordonHoldsForEveryRegistryAndEveryName(t *testing.T) {

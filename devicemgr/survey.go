@@ -157,13 +157,14 @@ func (s *survey) holders(id string) []api.Holder {
 
 // state gives the first reason, in this order, why a device is not free.
 func (s *survey) state(d api.Device, c card) (api.State, string) {
+	note, cordoned := s.cordons.reasons[d.ID]
 	for _, h := range s.byID[d.ID] {
-		if state, reason := h.state("held by task " + h.holder.Task); state != api.Claimed || h.Releasing {
+		if state, reason := h.state("held by task " + h.holder.Task); state != api.Claimed || h.Releasing && !cordoned {
 			return state, reason
 		}
 	}
-	if reason, cordoned := s.cordons.reasons[d.ID]; cordoned {
-		return api.Cordoned, reason
+	if cordoned {
+		return api.Cordoned, note
 	}
 	if len(d.Holders) >= d.Shares || c.dropped {
 		var tasks []string

@@ -34,7 +34,7 @@ func TestAMisbehavingPluginIsCutOffAndQuoted(t *testing.T) {
 		"yes":                          "it printed more than 8 MiB",
 		"yes >&2":                      "it printed more than 8 MiB; its stderr: y",
 		"echo why >&2; echo Oh dear":   `"Oh dear" is neither JSON nor name:value, as in fpga:{a,b};cpus:7; its stderr: why`,
-		"true":                         "it is empty",
+		"true":                         "it printed nothing",
 		"cat; sleep 600 &":             "left a process behind",
 		`echo '{"version":2,"new":1}'`: "the plug-in speaks version 2 and Hotbay at most 1: upgrade Hotbay",
 		`echo '{"version":0}'`:         "upgrade the plug-in",
@@ -49,6 +49,25 @@ func TestAMisbehavingPluginIsCutOffAndQuoted(t *testing.T) {
 		}
 		cancel()
 	}
+}
+
+func TestAPluginThatCannotStartIsExplained(t *testing.T) {
+	p := script(t, "")
+	for text, want := range map[string]string{"cat\n": "must start with #!", "#!/bin/sh\r\ncat\r\n": "CRLF"} {
+		must(t, os.WriteFile(p.Path, []byte(text), 0o755))
+		if _, err := p.Discover(t.Context(), api.Inventory{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAPluginThatIsBeingWrittenIsWaitedFor(t *testing.T) {
+	p := script(t, "cat")
+	writer, err := os.OpenFile(p.Path, os.O_WRONLY, 0)
+	must(t, err)
+	time.AfterFunc(100*time.Millisecond, func() { _ = writer.Close() })
+	_, err = p.Discover(t.Context(), api.Inventory{})
+	must(t, err)
 }
 
 func TestAPluginIsToldTheVersionsAndNotTheToken(t *testing.T) {

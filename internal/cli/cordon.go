@@ -37,7 +37,7 @@ reboot or a replug. A task that holds it runs on.`,
 		}
 		syscall.Umask(0o022) // anyone may see what is cordoned
 		if err := devicemgr.Cordon(host.config.Current().StateDir, id, *reason); err != nil {
-			return err
+			return fmt.Errorf("cannot record the cordon, which usually needs root: %w", err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is cordoned.\n", id)
 		for _, holder := range host.registry.Holders()[id] {

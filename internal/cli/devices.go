@@ -55,7 +55,7 @@ func holders(d api.Device) []string {
 		tasks, users, frameworks = append(tasks, h.Task), append(users, h.User), append(frameworks, h.Framework)
 	}
 	reason := d.Reason
-	if d.State == api.Claimed && len(d.Holders) > 0 {
+	if len(d.Holders) > 0 && reason == "held by task "+strings.Join(tasks, " and task ") {
 		reason = "" // the other columns say it
 	}
 	return []string{strings.Join(tasks, ","), strings.Join(users, ","), strings.Join(frameworks, ","), reason}

@@ -34,15 +34,21 @@ device with its nodes and attributes. It needs no Mesos and claims nothing.`,
 		switch {
 		case *trace:
 			host.printTrace(cmd, report)
-			return nil
+			return host.failure()
 		case *flags:
 			return host.printAgentFlags(cmd, report)
 		}
 		err = host.print(cmd, report, *asJSON, columns{[]string{"NODES", "ATTRIBUTES"}, hardware})
-		if err == nil && !*asJSON {
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace("Host: "+show.Resources(report.Resources)+" "+show.Pairs(report.Attributes)))
+		if err != nil || *asJSON {
+			return err
 		}
-		return err
+		fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace("Host: "+show.Resources(report.Resources)+" "+show.Pairs(report.Attributes)))
+		for _, d := range report.Devices {
+			if d.State != api.Free && d.State != api.Claimed {
+				fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("%s is %s: %s", d.ID, d.State, d.Reason)))
+			}
+		}
+		return host.failure()
 	}
 	return cmd
 }
@@ -55,7 +61,9 @@ func (h *host) printTrace(cmd *cobra.Command, report api.Report) {
 	var before api.Inventory
 	for _, stage := range h.registry.Trace() {
 		lines := show.InventoryChanges(before, stage.Inventory)
-		if len(lines) == 0 {
+		if stage.Err != nil {
+			lines = []string{"failed"}
+		} else if len(lines) == 0 {
 			lines = []string{"no change"}
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s\n  %s\n", stage.Step, strings.Join(lines, "\n  "))
@@ -64,14 +72,22 @@ func (h *host) printTrace(cmd *cobra.Command, report api.Report) {
 	printProblems(cmd, report)
 }
 
+// failure names the first step that has failed.
+func (h *host) failure() error {
+	for _, stage := range h.registry.Trace() {
+		if stage.Err != nil {
+			return fmt.Errorf("%s failed, so something may be missing", stage.Step)
+		}
+	}
+	return nil
+}
+
 // printAgentFlags prints nothing if a step has failed: an agent that started
 // with the wrong resources could not be restarted with the right ones.
 func (h *host) printAgentFlags(cmd *cobra.Command, report api.Report) error {
 	printProblems(cmd, report)
-	for _, stage := range h.registry.Trace() {
-		if stage.Err != nil {
-			return fmt.Errorf("%s failed, so the flags might be wrong", stage.Step)
-		}
+	if err := h.failure(); err != nil {
+		return err
 	}
 	flags, err := agentFlags(report)
 	if err == nil {

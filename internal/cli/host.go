@@ -83,7 +83,7 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 	holders := h.registry.Holders()
 	for _, id := range slices.Sorted(maps.Keys(holders)) {
 		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.ID == id }) {
-			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which is unplugged or in no class.", holders[id][0].Task, id)))
+			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which no class or plug-in lists now.", holders[id][0].Task, id)))
 		}
 	}
 	printProblems(cmd, report)

@@ -63,7 +63,7 @@ var earlier = api.Inventory{
 func (c *checker) verdict(claim string, fault error) bool {
 	if fault != nil {
 		c.failed = true
-		fmt.Fprintf(c.out, "FAIL  %s: %s\n", claim, show.Text(fault.Error()))
+		fmt.Fprintf(c.out, "FAIL  %s: %s\n", claim, show.Text(strings.ReplaceAll(fault.Error(), "\n", "; ")))
 	} else {
 		fmt.Fprintf(c.out, "ok    %s\n", claim)
 	}
@@ -82,9 +82,14 @@ func (c *checker) run(ctx context.Context) {
 	if !c.verdict("it runs, and prints a valid inventory", err) {
 		return
 	}
-	changes := show.InventoryChanges(earlier, result)
-	for _, line := range changes {
+	for _, line := range show.InventoryChanges(earlier, result) {
 		fmt.Fprintln(c.out, "        "+line)
+	}
+	for _, problem := range result.Problems {
+		fmt.Fprintln(c.out, "note  it reports a problem:", show.Text(problem))
+	}
+	if _, err := agentFlags(api.Report{Attributes: result.Attributes}); err != nil {
+		fmt.Fprintln(c.out, "note  discover --agent-flags will fail:", show.Text(err.Error()))
 	}
 	kept := slices.ContainsFunc(result.Devices, func(d api.Item) bool { return d.ID == earlier.Devices[0].ID }) &&
 		result.Resources["earlier"].Equal(earlier.Resources["earlier"]) && result.Attributes["earlier"] == "yes"

@@ -51,6 +51,8 @@ func Changes(report api.Report) []string {
 		line := d.ID + " " + string(d.State)
 		if d.Reason != "" {
 			line += " (" + d.Reason + ")"
+		} else if len(d.Holders) > 0 {
+			line += fmt.Sprintf(" (%d of %d shares held)", len(d.Holders), d.Shares)
 		}
 		lines = append(lines, Text(line))
 	}

@@ -82,6 +82,12 @@ func TestDiscoverTracesAndPrintsAgentFlags(t *testing.T) {
 		wantEqual(t, "the flags", flags, "")
 		wantIn(t, complaint, want)
 	}
+	h.script("p", "exit 1")
+	trace, _ = output(t, h.hotbay("discover", "--trace"), 1)
+	wantIn(t, trace, "plug-in p\n  failed\n")
+	h.script("p", `echo '{"version":1,"devices":[{"id":"f","class":"fpga","nodes":["/dev/typo"]}]}'`)
+	_, notes := output(t, h.hotbay("discover"), 0)
+	wantIn(t, notes, "f is unhealthy: a node is missing: stat /dev/typo")
 }
 
 func TestPluginCheck(t *testing.T) {

@@ -5,6 +5,7 @@
 //	NAME.alive   locked for one executor's life; says where its tasks run
 //	NAME.json    that executor's claims
 //	twins.json   which of several cards with one serial keeps the plain id
+//	steps/ID     held while a plug-in prepares or releases that device
 //	*.bad        files that could not be read, set aside
 //
 // Files are replaced by rename, so reading needs no lock. An executor's tasks
@@ -125,30 +126,38 @@ func (l *Ledger) Lock(ctx context.Context) (unlock func(), err error) {
 	if l.name == "" {
 		return func() { <-l.turn }, nil
 	}
-	file, err := l.lockFile(ctx)
+	release, err := lockFile(ctx, l.path("lock"))
 	if err != nil {
 		<-l.turn
 		return nil, err
 	}
 	return func() {
-		_ = flock(file, unix.LOCK_UN) // closing unlocks too, at worst later
-		_ = file.Close()
+		release()
 		<-l.turn
 	}, nil
 }
 
+// LockSteps keeps every other prepare or release step off a device until unlock
+// is called. It may take as long as such a step does.
+func (l *Ledger) LockSteps(ctx context.Context, id string) (unlock func(), err error) {
+	return lockFile(ctx, filepath.Join(l.dir, "steps", id))
+}
+
 // lockFile polls, because a blocking flock cannot be given up.
-func (l *Ledger) lockFile(ctx context.Context) (*os.File, error) {
-	if err := os.MkdirAll(l.dir, 0o755); err != nil {
+func lockFile(ctx context.Context, path string) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(l.path("lock"), os.O_RDONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("lock the ledger: %w", err)
 	}
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if err = flock(file, unix.LOCK_EX); err == nil {
-			return file, nil
+			return func() {
+				_ = flock(file, unix.LOCK_UN) // closing unlocks too, at worst later
+				_ = file.Close()
+			}, nil
 		} else if !errors.Is(err, unix.EWOULDBLOCK) {
 			break
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -53,17 +54,13 @@ func (r *Runner) Run(ctx context.Context, c Command) ([]byte, error) {
 	ctx, cut := context.WithCancelCause(ctx)
 	defer cut(nil)
 	stdout, stderr := &capped{cut: cut}, &capped{cut: cut}
-	cmd := exec.Command(c.Path, c.Args...)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(c.Input), stdout, stderr
-	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isAgents), c.Env)
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}, dying
-	if err := cmd.Start(); err != nil {
+	cmd, err := c.start(ctx, stdout, stderr)
+	if err != nil {
 		return nil, err
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 
-	var err error
 	select {
 	case err = <-exited:
 		killGroup(cmd)
@@ -85,6 +82,33 @@ func (r *Runner) Run(ctx context.Context, c Command) ([]byte, error) {
 		err = fmt.Errorf("%w; its stderr: %s", err, bytes.ToValidUTF8(complaint, nil))
 	}
 	return stdout.data, err
+}
+
+// start waits for a file that is still being written, and explains the errors
+// that mislead.
+func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*exec.Cmd, error) {
+	for {
+		cmd := exec.Command(c.Path, c.Args...)
+		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(c.Input), stdout, stderr
+		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isAgents), c.Env)
+		cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}, dying
+		err := cmd.Start()
+		if errors.Is(err, syscall.ETXTBSY) && ctx.Err() == nil {
+			time.Sleep(20 * time.Millisecond)
+			continue
+		} else if err == nil {
+			return cmd, nil
+		}
+		switch _, missing := os.Stat(c.Path); {
+		case errors.Is(err, syscall.ENOEXEC):
+			err = fmt.Errorf("%w: a script must start with #!", err)
+		case missing == nil && errors.Is(err, syscall.ENOENT):
+			err = fmt.Errorf("%s: the program on its #! line does not exist; are its line ends CRLF?", c.Path)
+		case missing == nil && errors.Is(err, syscall.EACCES):
+			err = fmt.Errorf("%w: is it executable?", err)
+		}
+		return nil, err
+	}
 }
 
 func killGroup(cmd *exec.Cmd) {
