@@ -46,19 +46,22 @@ func (r Request) Check(d Device) error {
 // settles for any way to serve them all.
 func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
 	m := matcher{devices: slices.SortedFunc(slices.Values(devices), func(a, b Device) int { return cmp.Compare(a.ID, b.ID) })}
+	for _, d := range m.devices {
+		m.room = append(m.room, max(d.Shares-len(d.Holders), 1))
+	}
 	for task, requests := range tasks {
 		for _, r := range requests {
 			pools, err := m.poolsFor(r)
 			if err != nil {
 				return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 			}
-			m.requests, m.tasks = append(m.requests, r), append(m.tasks, task)
-			m.demands = append(m.demands, pick.Demand{Size: r.Size(), Pools: pools})
+			m.requests = append(m.requests, r)
+			m.demands = append(m.demands, pick.Demand{Owner: task, Size: r.Size(), Pools: pools})
 		}
 	}
 	sets := m.serveBest()
 	if sets == nil {
-		sets = pick.Assign(m.demands)
+		sets = pick.Assign(m.demands, m.room)
 	}
 	if sets == nil {
 		return nil, fmt.Errorf("%w: there are enough for each request, but not for all together", ErrUnavailable)
@@ -74,11 +77,12 @@ func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
 	return ids, nil
 }
 
-// matcher refers to devices by index. Its other slices have one entry a request.
+// matcher refers to devices and requests by index.
 type matcher struct {
-	devices  []Device
+	devices []Device
+	// room is how many more tasks each free device can take.
+	room     []int
 	requests []Request
-	tasks    []int
 	demands  []pick.Demand
 }
 
@@ -136,28 +140,28 @@ func (m *matcher) serveBest() [][]int {
 	// takers lists, for each device, the tasks that have been given it here.
 	takers := make([][]int, len(m.devices))
 	for _, i := range order {
-		best := int64(-1)
+		var best []int64
 		for _, pool := range m.demands[i].Pools {
 			pool = slices.DeleteFunc(slices.Clone(pool), func(d int) bool {
-				room := max(m.devices[d].Shares-len(m.devices[d].Holders), 1)
-				return len(takers[d]) >= room || slices.Contains(takers[d], m.tasks[i])
+				return len(takers[d]) >= m.room[d] || slices.Contains(takers[d], m.demands[i].Owner)
 			})
-			if set, total := m.bestOf(m.requests[i], pool, takers); total > best {
-				sets[i], best = set, total
+			if set, merit := m.bestOf(m.requests[i], pool, takers); slices.Compare(merit, best) > 0 {
+				sets[i], best = set, merit
 			}
 		}
-		if best < 0 {
+		if best == nil {
 			return nil
 		}
 		for _, d := range sets[i] {
-			takers[d] = append(takers[d], m.tasks[i])
+			takers[d] = append(takers[d], m.demands[i].Owner)
 		}
 	}
 	return sets
 }
 
-// bestOf returns a negative total if the pool is too small.
-func (m *matcher) bestOf(r Request, pool []int, takers [][]int) ([]int, int64) {
+// bestOf returns nil if the pool is too small. merit is for comparing pools: how
+// many of the set meet each preference, and then all else.
+func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, merit []int64) {
 	// The scales keep the criteria apart for sets of up to 64 devices.
 	const (
 		mostLoad   = 1<<8 - 1
@@ -165,7 +169,7 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) ([]int, int64) {
 		valueScale = 1 << 36
 	)
 	if len(pool) < r.Size() {
-		return nil, -1
+		return nil, nil
 	}
 	worth, links := make([]int64, len(pool)), make([][]int64, len(pool))
 	for i, d := range pool {
@@ -183,10 +187,16 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) ([]int, int64) {
 		}
 	}
 	set, total := pick.Best(r.Size(), worth, links)
+	merit = make([]int64, len(r.Prefer))
 	for i := range set {
 		set[i] = pool[set[i]]
+		for j, preference := range r.Prefer {
+			if preference.Check(m.devices[set[i]]) == nil {
+				merit[j]++
+			}
+		}
 	}
-	return set, total
+	return set, append(merit, total%valueScale)
 }
 
 const maxLink = 1000

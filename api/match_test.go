@@ -88,6 +88,7 @@ func TestMatchChooses(t *testing.T) {
 		"gpu,prefer:numa=1,prefer:id in (d, e)": "[[e]]",
 		"gpu,prefer:memory>1TiB":                "[[a]]",
 		"gpu:2 + gpu,memory>=80GiB":             "[[b c] [d]]",
+		"gpu:2,same:numa,prefer:id=a,prefer:numa=1,prefer:memory=40GiB": "[[a d]]",
 		// The best pair for the first would leave the second only one.
 		"gpu:2,id in (a, c, d) + gpu:2,id in (b, c, d)": "[[a d] [b c]]",
 		"gpu:3,same:group":    "2 free; a: it has no group",
@@ -116,6 +117,18 @@ func TestSharedDevicesAreSpreadOverTasks(t *testing.T) {
 		if got := fmt.Sprint(api.Match([]api.Device{busy, idle}, tasks...)); !strings.HasPrefix(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestAGroupIsServedIfOnlySharingMakesThatPossible(t *testing.T) {
+	devices := []api.Device{gpu("a", "", 0, "ring"), gpu("b", "", 0, "ring"), gpu("c", "", 1, "")}
+	for i := range devices {
+		devices[i].Shares = 2
+	}
+	pair := []api.Request{request(t, "gpu:2")}
+	picks, err := api.Match(devices, pair, pair, pair)
+	if slices.SortFunc(picks, slices.Compare); fmt.Sprint(picks, err) != "[[a b] [a c] [b c]] <nil>" {
+		t.Error(picks, err)
 	}
 }
 

@@ -24,6 +24,8 @@ type answer struct {
 	// before and after have the devices that were asked about.
 	before, after map[string]api.Item
 	added         []api.Item
+	// sightings are its nodes as they were while the plug-in ran.
+	sightings map[string]sighting
 }
 
 func newAnswer(q question, result api.Inventory) answer {
@@ -78,7 +80,7 @@ func (f *feed) edit(c *card) {
 	c.Attributes = rebaseTable(c.Attributes, before.Attributes, after.Attributes)
 	c.Env = rebaseTable(c.Env, before.Env, after.Env)
 	if !slices.Equal(before.Nodes, after.Nodes) {
-		c.setNodes(after.Nodes, f.sightings)
+		c.setNodes(after.Nodes, f)
 	}
 	f.addSteps(c, after)
 }
@@ -91,11 +93,7 @@ func (f *feed) addedCards() []card {
 	}
 	for _, item := range f.answer.added {
 		c := card{Item: item, feed: f, base: item.ID}
-		c.setNodes(item.Nodes, f.sightings)
-		if len(item.Nodes) > 0 {
-			first := f.sightings[item.Nodes[0]]
-			c.instance, c.absent = first.Instance(item.ID), first.problem != ""
-		}
+		c.setNodes(item.Nodes, f)
 		f.addSteps(&c, item)
 		cards = append(cards, c)
 	}

@@ -22,6 +22,10 @@ type card struct {
 	port, instance string
 	// nodes are those of Item.Nodes that exist.
 	nodes []Node
+	// pins are the nodes that later steps have given it. It is anchored if its
+	// instance is that of the first.
+	pins     []pin
+	anchored bool
 	// preparers and releasers name the steps to call, in order.
 	preparers, releasers []string
 
@@ -52,20 +56,6 @@ func (c card) String() string {
 	return fmt.Sprintf("%s from %s", cmp.Or(strings.Join(c.Nodes, ","), "one of class "+c.Class), c.feed.name)
 }
 
-// sighting is the outcome of looking at a path that a plug-in gave.
-type sighting struct {
-	node.Info
-	problem string
-}
-
-func sight(path string) sighting {
-	info, err := node.Stat(path)
-	if err != nil {
-		return sighting{problem: err.Error()}
-	}
-	return sighting{Info: info}
-}
-
 // addNode names a node after its file, and apart from the others.
 func addNode(nodes []Node, path string, info node.Info) []Node {
 	n := Node{Name: api.CleanID(filepath.Base(path)), Path: path, Block: info.Block, Major: info.Major, Minor: info.Minor, Shared: info.Shared}
@@ -79,17 +69,28 @@ func apart(n Node, others []Node) Node {
 	return n
 }
 
-// setNodes gives the card those paths. Nodes that it already has stay as they are.
-func (c *card) setNodes(paths []string, sightings map[string]sighting) {
+// setNodes gives the card the paths that a step has named. Nodes that it already
+// has stay as they are. If nothing else tells when it is unplugged, its first
+// node does.
+func (c *card) setNodes(paths []string, f *feed) {
 	before := c.nodes
 	c.Nodes, c.nodes = paths, nil
 	for _, path := range paths {
-		if i := slices.IndexFunc(before, func(n Node) bool { return n.Path == path }); i >= 0 {
+		s := f.sighting(path)
+		switch i := slices.IndexFunc(before, func(n Node) bool { return n.Path == path }); {
+		case i >= 0:
 			c.nodes = append(c.nodes, apart(before[i], c.nodes))
-		} else if s := sightings[path]; s.problem == "" {
-			c.nodes = addNode(c.nodes, path, s.Info)
-		} else if c.Unhealthy == "" {
-			c.Unhealthy = "a node is missing: " + s.problem
+		case s.problem != "":
+			c.Unhealthy = cmp.Or(c.Unhealthy, "a node is missing: "+s.problem)
+		default:
+			if c.nodes = addNode(c.nodes, path, s.Info); f != c.feed && !s.Shared {
+				c.pins = append(slices.Clip(c.pins), pin{c.nodes[len(c.nodes)-1], s.Info})
+			}
 		}
+	}
+	if c.instance == "" && len(paths) > 0 {
+		first := f.sighting(paths[0])
+		c.instance, c.absent = first.Instance(c.base), first.problem != ""
+		c.anchored = f != c.feed
 	}
 }

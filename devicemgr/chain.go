@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
 )
 
 // SetChain replaces the chain, and waits a short while for it to settle. A
@@ -103,7 +102,7 @@ func (r *Registry) run(f *feed) {
 	look := func(ctx context.Context) (func(), error) { return r.scanClass(ctx, f) }
 	if f.source == nil {
 		look = func(ctx context.Context) (func(), error) { return r.discover(ctx, f) }
-		r.workers.Go(func() { r.watchNodes(ctx, f) })
+		r.workers.Go(func() { r.watchNodes(ctx, &f.nodes, f.hint) })
 	}
 	r.workers.Go(func() {
 		select {
@@ -130,8 +129,9 @@ func (r *Registry) scanClass(ctx context.Context, f *feed) (commit func(), err e
 
 func (r *Registry) discover(ctx context.Context, f *feed) (commit func(), err error) {
 	r.mu.Lock()
-	q := *f.question
+	q, known := *f.question, f.nodes.paths
 	r.mu.Unlock()
+	earlier := sightAll(known)
 
 	var result api.Inventory
 	err = callPlugin(ctx, f.timeout, func(ctx context.Context) (err error) {
@@ -141,17 +141,22 @@ func (r *Registry) discover(ctx context.Context, f *feed) (commit func(), err er
 		return err
 	})
 	a := newAnswer(q, result.Clone())
-	sightings := sightAll(a.paths())
-	return func() {
-		if !slices.Equal(a.paths(), f.answer.paths()) {
-			poke(f.newPaths)
+	now := sightAll(a.paths())
+	// Of a node that changed during the run, the plug-in may have seen either.
+	a.sightings = maps.Clone(now)
+	for path := range now {
+		if s, ok := earlier[path]; ok {
+			a.sightings[path] = s
 		}
-		f.answer, f.sightings = a, sightings
+	}
+	return func() {
+		f.nodes.follow(a.paths())
+		f.answer, f.nodes.sightings = a, now
 		for id, item := range a.before {
 			f.interests[item.Class] = f.interests[item.Class] || a.touches(id)
 		}
-		if !reflect.DeepEqual(*f.question, q) {
-			f.hint() // it changed while the step was failing
+		if !reflect.DeepEqual(*f.question, q) || !maps.Equal(now, a.sightings) {
+			f.hint() // the answer is out of date already
 		}
 	}, err
 }
@@ -170,49 +175,4 @@ func callPlugin(ctx context.Context, timeout time.Duration, call func(context.Co
 
 func (s *Step) call(ctx context.Context, call func(context.Context) error) error {
 	return callPlugin(ctx, cmp.Or(s.StepTimeout, 5*time.Minute), call)
-}
-
-func sightAll(paths []string) map[string]sighting {
-	sightings := map[string]sighting{}
-	for _, path := range paths {
-		sightings[path] = sight(path)
-	}
-	return sightings
-}
-
-// watchNodes follows the nodes that a plug-in has named, so that the grant on a
-// pulled card is revoked at once, however slow or broken the plug-in is.
-func (r *Registry) watchNodes(ctx context.Context, f *feed) {
-	for ctx.Err() == nil {
-		r.mu.Lock()
-		paths := f.answer.paths()
-		r.mu.Unlock()
-		patterns := make([]string, len(paths))
-		for i, path := range paths {
-			patterns[i] = pathwatch.Literal(path)
-		}
-
-		watching, stop := context.WithCancel(ctx)
-		r.workers.Go(func() {
-			if len(paths) > 0 {
-				// If this fails, each run of the plug-in still looks at them.
-				_ = pathwatch.Watch(watching, patterns, pathwatch.Presence, func() { r.resight(f, paths) })
-			}
-		})
-		select {
-		case <-f.newPaths:
-		case <-ctx.Done():
-		}
-		stop()
-	}
-}
-
-func (r *Registry) resight(f *feed, paths []string) {
-	sightings := sightAll(paths)
-	r.update(func() {
-		if slices.Equal(paths, f.answer.paths()) && !maps.Equal(sightings, f.sightings) {
-			f.sightings = sightings
-			f.hint()
-		}
-	})
 }

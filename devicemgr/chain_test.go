@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotbay/hotbay/api"
 )
 
@@ -175,6 +177,90 @@ func TestAPluginsNodeIsRevokedEvenWhileItHangs(t *testing.T) {
 	must(t, os.Remove(path))
 	<-claim.Changed()
 	syncs(t, claim, "[]away")
+}
+
+// ptyAt puts a node that no other test has at a path.
+func ptyAt(t *testing.T, path string) (minor uint32) {
+	t.Helper()
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	must(t, err)
+	t.Cleanup(func() { _ = master.Close() })
+	minor, err = unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
+	must(t, errors.Join(err, os.Symlink(fmt.Sprint("/dev/pts/", minor), path+".new"), os.Rename(path+".new", path)))
+	return minor
+}
+
+func TestACardThatTakesAnothersPathIsNotMistakenForIt(t *testing.T) {
+	s := newSite(t)
+	path := s.dir + "/node"
+	ptyAt(t, path)
+	var swapped atomic.Bool
+	p := s.plug("p", func(inv *api.Inventory) {
+		inv.Devices = []api.Item{{ID: map[bool]string{false: "a", true: "b"}[swapped.Load()], Class: "card", Nodes: []string{path}, Release: true}}
+	})
+	r := s.open("")
+	r.shows("a=free")
+	claim := r.claim(patient("a"))
+
+	p.gate.Lock()
+	swapped.Store(true)
+	ptyAt(t, path)
+	<-claim.Changed()
+	syncs(t, claim, "[]away")
+	must(t, claim.Release())
+	p.gate.Unlock()
+	r.shows("b=free")
+	p.did(t)
+}
+
+func TestNodesFromALaterStepStayUntilTheyAreUnplugged(t *testing.T) {
+	s := newSite(t)
+	path := s.dir + "/node"
+	granted := fmt.Sprint([]uint32{ptyAt(t, path)})
+	s.plug("ids", func(inv *api.Inventory) { inv.Devices = []api.Item{{ID: "f", Class: "card"}} })
+	s.plug("nodes", func(inv *api.Inventory) {
+		for i := range inv.Devices {
+			inv.Devices[i].Nodes = []string{path}
+		}
+	})
+	r := s.open("")
+	r.shows("f=free")
+	claim := r.claim(named("f"))
+
+	s.steps[0].Settings = "new"
+	for _, steps := range [][]Step{s.steps, s.steps[:1], nil} {
+		r.SetChain(t.Context(), Chain{Steps: steps})
+		syncs(t, claim, granted)
+	}
+	ptyAt(t, path)
+	for away := false; !away; {
+		<-claim.Changed()
+		grants, err := claim.Sync(t.Context(), func([]Grant) error { return nil })
+		must(t, err)
+		away = grants[0].Away
+	}
+	syncs(t, claim, "[]away")
+}
+
+func TestInsertingAStepUnplugsNothingThatALaterOneDerives(t *testing.T) {
+	s := newSite(t, cardAt("a", "1", 1))
+	s.plug("derive", func(inv *api.Inventory) {
+		for _, d := range inv.Devices {
+			inv.Devices = append(inv.Devices, api.Item{ID: d.ID + "-0", Class: "card"})
+		}
+	})
+	r := s.open("")
+	r.shows("a=free a-0=free")
+	claim := r.claim(named("a-0"))
+
+	slow := s.plug("slow", func(*api.Inventory) {})
+	slow.gate.Lock()
+	defer slow.gate.Unlock()
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	r.SetChain(impatient, Chain{map[string]Class{"card": {Source: s.bus}}, []Step{s.steps[1], s.steps[0]}})
+	r.rerun("derive")
+	syncs(t, claim, "[]")
 }
 
 func TestChangingAStepKeepsItsDevicesAndTheirTasks(t *testing.T) {

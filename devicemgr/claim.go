@@ -164,7 +164,8 @@ func (c *Claim) record() ledger.Claim {
 	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Devices: slices.Clone(c.owed)}
 	for _, h := range c.held {
 		record.Devices = append(record.Devices, ledger.Device{
-			ID: h.card.ID, Port: h.card.port, Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers, Prepared: h.prepared,
+			ID: h.card.ID, Port: h.card.port, Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers,
+			Preparing: len(h.card.preparers) > 0 && !h.prepared, Prepared: h.prepared,
 		})
 	}
 	return record

@@ -52,7 +52,7 @@ func (r *Registry) compose(trace func(step string, err error, sofar *composition
 	for _, f := range r.chain {
 		if f.source == nil && !f.step.Independent {
 			if ripe || f.question != nil {
-				f.ask(c.question())
+				f.ask(c.question(f.question))
 			}
 			r.applyEdits(&c, f)
 		}
@@ -117,18 +117,18 @@ func (r *Registry) addFindings(c *composition, f *feed) {
 // may remove the card, or want it prepared.
 func (r *Registry) applyEdits(c *composition, f *feed) {
 	arrivals := map[[2]string]time.Time{}
-	for _, i := range c.askable() {
+	for _, i := range c.askable(f.question) {
 		card := &c.cards[i]
 		instance, asked := f.answer.instances[card.ID]
 		interested := f.interests[card.Class] || slices.Contains(f.step.Classes, card.Class)
+		seen, key, wait := asked && instance == card.instance, [2]string{card.ID, card.instance}, briefWait
 		if f.answer.touches(card.ID) {
 			f.edit(card)
 			card.doubt = cmp.Or(card.doubt, f.doubt())
 		}
-		if asked && instance == card.instance {
+		if seen {
 			continue
 		}
-		key, wait := [2]string{card.ID, card.instance}, briefWait
 		if arrivals[key] = cmp.Or(f.arrivals[key], time.Now()); !f.tried {
 			wait = firstWait
 		}
@@ -143,8 +143,10 @@ func (r *Registry) applyEdits(c *composition, f *feed) {
 }
 
 // askable are the cards that the next step is shown, by index. They exclude
-// those whose ids collide, which its answer could not tell apart.
-func (c *composition) askable() []int {
+// those whose ids collide, which its answer could not tell apart. They also
+// exclude those that wait for an earlier step, unless it was shown them last
+// time: it might take their going for an unplug. last may be nil.
+func (c *composition) askable(last *question) []int {
 	byID := map[string][]int{}
 	for i, card := range c.cards {
 		if !card.dropped {
@@ -153,16 +155,24 @@ func (c *composition) askable() []int {
 	}
 	var indexes []int
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		if i := byID[id][0]; len(byID[id]) == 1 && !c.cards[i].waiting {
+		if i := byID[id][0]; len(byID[id]) == 1 && (!c.cards[i].waiting || last.has(c.cards[i])) {
 			indexes = append(indexes, i)
 		}
 	}
 	return indexes
 }
 
-func (c *composition) question() question {
+func (q *question) has(c card) bool {
+	if q == nil {
+		return false
+	}
+	instance, asked := q.instances[c.ID]
+	return asked && instance == c.instance
+}
+
+func (c *composition) question(last *question) question {
 	q := question{api.Inventory{Resources: c.resources, Attributes: c.attributes, Env: c.env}, map[string]string{}}
-	for _, i := range c.askable() {
+	for _, i := range c.askable(last) {
 		q.inventory.Devices = append(q.inventory.Devices, c.cards[i].Item)
 		q.instances[c.cards[i].ID] = c.cards[i].instance
 	}
@@ -198,7 +208,7 @@ func (r *Registry) Trace() []Stage {
 	defer r.mu.Unlock()
 	var stages []Stage
 	r.compose(func(step string, err error, sofar *composition) {
-		stages = append(stages, Stage{step, sofar.question().inventory, err})
+		stages = append(stages, Stage{step, sofar.question(nil).inventory, err})
 	})
 	return stages
 }

@@ -33,7 +33,7 @@ type feed struct {
 	interval, timeout, stale time.Duration
 	created                  time.Time
 
-	hints, newPaths chan struct{}
+	hints chan struct{}
 	// asked is closed once there is a question, or if there need be none.
 	asked chan struct{}
 	stop  context.CancelFunc
@@ -48,7 +48,8 @@ type feed struct {
 	findings          Findings
 	question          *question
 	answer            answer
-	sightings         map[string]sighting
+	// nodes are those of the answer, as they are now.
+	nodes nodeWatch
 	// interests are the classes of which the step has changed or removed a device.
 	interests map[string]bool
 	// arrivals says when each id and instance that it has yet to see came.
@@ -58,7 +59,7 @@ type feed struct {
 func newFeed(name string) *feed {
 	return &feed{
 		name: name, interval: rescanEvery, stale: staleAfter, created: time.Now(), interests: map[string]bool{},
-		hints: make(chan struct{}, 1), newPaths: make(chan struct{}, 1), asked: make(chan struct{}), next: make(chan struct{}),
+		hints: make(chan struct{}, 1), nodes: newNodeWatch(), asked: make(chan struct{}), next: make(chan struct{}),
 	}
 }
 
@@ -74,7 +75,7 @@ func stepFeed(step Step) *feed {
 	f.step, f.interval, f.timeout = step, cmp.Or(step.Interval, rescanEvery), cmp.Or(step.Timeout, 10*time.Second)
 	f.stale = f.timeout + staleAfter
 	if f.watcher, _ = step.Plugin.(Watcher); step.Independent {
-		f.ask(new(composition).question())
+		f.ask(new(composition).question(nil))
 	}
 	return f
 }
@@ -87,7 +88,8 @@ func (f *feed) sameAs(other *feed) bool {
 
 // inherit keeps a changed step's devices in the reports until it has run.
 func (f *feed) inherit(old *feed) {
-	f.answer, f.sightings, f.interests = old.answer, old.sightings, maps.Clone(old.interests)
+	f.answer, f.interests = old.answer, maps.Clone(old.interests)
+	f.nodes.paths, f.nodes.sightings = old.nodes.paths, old.nodes.sightings
 }
 
 func (f *feed) fault() error { return cmp.Or(f.scanErr, f.watchErr) }

@@ -80,7 +80,7 @@ type held struct {
 	// have it open, and a renamed link would offer it under another id.
 	card card
 	// extra are the nodes that Prepare has added.
-	extra []Node
+	extra []pin
 	// prepared is true once its prepare steps have succeeded.
 	prepared bool
 	wait     time.Duration
@@ -89,16 +89,24 @@ type held struct {
 
 // present finds the very card that h holds or, if h waits for a replug, the one
 // that now has its id. It has the nodes that h should have.
-func (h held) present(s *survey) (card, bool) {
+func (h held) present(s *survey, pinned *nodeWatch) (card, bool) {
 	var successors []card
 	for _, c := range s.all {
+		if c.feed != h.card.feed {
+			continue
+		}
+		// What a later step says now does not change which card the task has.
+		anchorHolds := h.card.anchored && len(h.card.pins) > 0 && pinned.holds(h.card.pins[0])
+		if c.base == h.card.base && (anchorHolds || c.anchored && h.card.instance == "") {
+			c.instance, c.absent = h.card.instance, false
+		}
 		switch {
-		case c.feed != h.card.feed || c.absent:
+		case c.absent:
 		case sameCard(c, h.card):
-			c.nodes = keepNames(slices.Concat(c.nodes, h.extra), h.card.nodes)
+			c.nodes = keepNames(withPins(c.nodes, slices.Concat(h.card.pins, h.extra), pinned), h.card.nodes)
 			return c, !h.away || h.wait > 0
-		case h.wait > 0 && c.ID == h.card.ID:
-			c.nodes = keepNames(slices.Concat(c.nodes, sharedOf(h.extra)), nil)
+		case h.wait > 0 && c.ID == h.card.ID && c.anchored == h.card.anchored && !c.waiting:
+			c.nodes = keepNames(withPins(c.nodes, sharedOf(h.extra), pinned), nil)
 			successors = append(successors, c)
 		}
 	}
@@ -108,9 +116,18 @@ func (h held) present(s *survey) (card, bool) {
 	return successors[0], true
 }
 
-// sharedOf are the nodes that outlive a replug.
-func sharedOf(nodes []Node) []Node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Shared })
+func withPins(nodes []Node, pins []pin, pinned *nodeWatch) []Node {
+	for _, p := range pins {
+		if pinned.holds(p) && !slices.ContainsFunc(nodes, func(n Node) bool { return n.Path == p.Path }) {
+			nodes = append(slices.Clip(nodes), p.Node)
+		}
+	}
+	return nodes
+}
+
+// sharedOf are the pins that outlive a replug.
+func sharedOf(pins []pin) []pin {
+	return slices.DeleteFunc(slices.Clone(pins), func(p pin) bool { return !p.Shared })
 }
 
 // sameCard holds through a change of id if the port vouches for the card, as
@@ -144,7 +161,7 @@ func (c *Claim) shrunk(s *survey) []held {
 	kept := slices.Clone(c.held)
 	for i := range kept {
 		h := &kept[i]
-		now, ok := h.present(s)
+		now, ok := h.present(s, &c.registry.pinned)
 		h.away = h.away || !ok || now.instance != h.card.instance
 		h.card.nodes = slices.DeleteFunc(slices.Clone(h.card.nodes), func(n Node) bool {
 			return h.away || !slices.Contains(now.nodes, n)
@@ -158,7 +175,7 @@ func (c *Claim) grown(s *survey) []held {
 	all := slices.Clone(c.held)
 	for i := range all {
 		h := &all[i]
-		now, ok := h.present(s)
+		now, ok := h.present(s, &c.registry.pinned)
 		if !ok || s.blind != "" {
 			continue
 		}
@@ -169,7 +186,7 @@ func (c *Claim) grown(s *survey) []held {
 			continue
 		}
 		if now.instance != h.card.instance {
-			h.extra = sharedOf(h.extra)
+			h.card.pins, h.extra = now.pins, sharedOf(h.extra)
 		}
 		h.card.instance, h.card.port, h.card.nodes, h.away = now.instance, now.port, now.nodes, false
 	}

@@ -84,7 +84,7 @@ func (r *Registry) succeed(name string) error {
 	}
 	var inherited []*Claim
 	for _, claim := range r.host.Peers[i].Claims {
-		if owed := owedOf(claim); len(owed) > 0 {
+		if owed := owedOf(claim, r.survey()); len(owed) > 0 {
 			inherited = append(inherited, &Claim{registry: r, holder: claim.Holder, owed: owed})
 		}
 	}

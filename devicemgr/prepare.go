@@ -10,6 +10,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/node"
+	"github.com/hotbay/hotbay/devicemgr/internal/run"
 )
 
 // ErrPrepare means that a device could not be made ready.
@@ -25,7 +26,7 @@ func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) {
 	maps.Copy(env, r.compose(nil).env)
 	r.mu.Unlock()
 
-	values, extras := map[string][]string{}, make([][]Node, len(all))
+	values, extras := map[string][]string{}, make([][]pin, len(all))
 	for i, h := range all {
 		own, extra, err := c.prepare(ctx, i, h.card)
 		if err != nil {
@@ -48,11 +49,11 @@ func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) {
 }
 
 // prepare looks at the shared nodes last, since a step may have made them.
-func (c *Claim) prepare(ctx context.Context, index int, card card) (env map[string]string, extra []Node, err error) {
+func (c *Claim) prepare(ctx context.Context, index int, card card) (env map[string]string, extra []pin, err error) {
 	if len(card.preparers)+len(card.releasers) > 0 {
-		unlock, locked := c.registry.ledger.LockSteps(ctx, card.ID)
-		if locked != nil {
-			return nil, nil, locked
+		var unlock func()
+		if ctx, unlock, err = c.registry.lockSteps(ctx, card.ID); err != nil {
+			return nil, nil, err
 		}
 		defer unlock()
 		defer c.registry.update(func() {
@@ -90,10 +91,21 @@ func (c *Claim) prepare(ctx context.Context, index int, card card) (env map[stri
 			return nil, nil, err
 		}
 		if info.Shared = info.Shared || shared; err == nil && !slices.Contains(seen, path) {
-			extra, seen = addNode(extra, path, info), append(seen, path)
+			extra, seen = append(extra, pin{addNode(nil, path, info)[0], info}), append(seen, path)
 		}
 	}
 	return env, extra, nil
+}
+
+// lockSteps also has the programs that the steps run inherit the lock. If this
+// process is killed, a flasher that it had started then keeps the device from
+// the next executor until it is done.
+func (r *Registry) lockSteps(ctx context.Context, id string) (context.Context, func(), error) {
+	lock, err := r.ledger.LockSteps(ctx, id)
+	if err != nil {
+		return ctx, func() {}, err
+	}
+	return run.Bequeath(ctx, lock.File), lock.Unlock, nil
 }
 
 // callStep calls one plug-in about one of the claim's cards. The caller holds
@@ -123,15 +135,16 @@ func (c *Claim) callStep(ctx context.Context, name string, card card, call func(
 }
 
 // extend adds nodes to each device. It runs inside transact.
-func (c *Claim) extend(extras [][]Node) error {
+func (c *Claim) extend(extras [][]pin) error {
 	s, extended := c.registry.survey(), slices.Clone(c.held)
 	for i := range extended {
 		h := &extended[i]
-		if rival, taken := s.rival(exclusiveKeys("", extras[i]), h.card.ID, c); taken {
+		added := withPins(nil, extras[i], new(nodeWatch))
+		if rival, taken := s.rival(exclusiveKeys("", added), h.card.ID, c); taken {
 			return fmt.Errorf("%w %s: a node that was added to it is held by task %s", ErrPrepare, h.card.ID, rival.holder.Task)
 		}
 		if h.extra = extras[i]; !h.away {
-			h.card.nodes = keepNames(slices.Concat(h.card.nodes, h.extra), h.card.nodes)
+			h.card.nodes = keepNames(withPins(h.card.nodes, h.extra, new(nodeWatch)), h.card.nodes)
 		}
 	}
 	return c.replace(extended)

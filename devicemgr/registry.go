@@ -48,6 +48,7 @@ type Registry struct {
 	retired []*feed
 	claims  []*Claim
 	host    ledger.View
+	pinned  nodeWatch
 	cordons cordons
 	embargo embargo
 	reaping map[string]reaping
@@ -85,6 +86,7 @@ func start(book *ledger.Ledger, stateDir string, reap func(context.Context, stri
 		stateDir: stateDir,
 		defaults: hostResources(),
 		classes:  map[string]int{},
+		pinned:   newNodeWatch(),
 		updated:  make(chan struct{}),
 		reaping:  map[string]reaping{},
 		problems: map[string]string{},
@@ -94,6 +96,7 @@ func start(book *ledger.Ledger, stateDir string, reap func(context.Context, stri
 	r.alarm = time.AfterFunc(math.MaxInt64, func() { r.update(func() {}) })
 	await(r.ctx, time.Second, r.checkPeers())
 	r.workers.Go(func() { r.ledger.Watch(r.ctx, r.hasBusyPeers, func() { r.checkPeers() }) })
+	r.workers.Go(func() { r.watchNodes(r.ctx, &r.pinned, func() {}) })
 	r.workers.Go(func() { watchCordons(r.ctx, stateDir, func() { r.update(r.readHost) }) })
 	return r
 }
@@ -158,6 +161,7 @@ func (r *Registry) update(change func()) {
 		}
 		return !needed
 	})
+	r.pinned.follow(r.pinnedPaths())
 	s := r.survey()
 	for _, c := range r.claims {
 		if c.outdated(s) {

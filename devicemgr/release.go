@@ -29,7 +29,7 @@ func (c *Claim) Release() error {
 	var owes bool
 	r.update(func() {
 		if slices.Contains(r.claims, c) {
-			c.owed, c.held, c.stuck = owedOf(c.record()), nil, ""
+			c.owed, c.held, c.stuck = owedOf(c.record(), r.survey()), nil, ""
 			owes = c.saveOwed()
 		}
 	})
@@ -44,20 +44,27 @@ func (c *Claim) Release() error {
 }
 
 // owedOf is what is left of a claim when its task is gone.
-func owedOf(claim ledger.Claim) []ledger.Device {
-	var owed []ledger.Device
-	for _, d := range claim.Devices {
-		if d.Keys, d.Releasing = nil, true; len(d.Release) > 0 {
-			owed = append(owed, d)
+func owedOf(claim ledger.Claim, s *survey) []ledger.Device {
+	owed := slices.Clone(claim.Devices)
+	for i := range owed {
+		d := &owed[i]
+		// A plug-in may have seen the card only since it was claimed.
+		if card, present := s.find(d.ID); present && !d.Releasing {
+			d.Release = slices.Concat(card.releasers, slices.DeleteFunc(slices.Clone(d.Release), func(name string) bool {
+				return slices.Contains(card.releasers, name)
+			}))
 		}
+		d.Keys, d.Releasing = nil, true
 	}
-	return owed
+	return slices.DeleteFunc(owed, settled)
 }
+
+func settled(d ledger.Device) bool { return len(d.Release) == 0 && !d.Preparing }
 
 // saveOwed drops the claim if it owes nothing. The caller holds the lock.
 func (c *Claim) saveOwed() (owes bool) {
 	r := c.registry
-	if c.owed = slices.DeleteFunc(c.owed, func(d ledger.Device) bool { return len(d.Release) == 0 }); len(c.owed) == 0 {
+	if c.owed = slices.DeleteFunc(c.owed, settled); len(c.owed) == 0 {
 		r.claims = slices.DeleteFunc(r.claims, func(other *Claim) bool { return other == c })
 	}
 	_ = r.save() // reported, and tried again
@@ -108,23 +115,22 @@ func (c *Claim) tryReleasing() (owes bool, err error) {
 	_, cards := c.due()
 	owes = true
 	for _, card := range cards {
-		unlock, failure := r.ledger.LockSteps(r.ctx, card.ID)
+		ctx, unlock, failure := r.lockSteps(r.ctx, card.ID)
+		locked := failure == nil
 		for len(card.releasers) > 0 && failure == nil {
-			if failure = c.callStep(r.ctx, card.releasers[0], card, release); failure == nil {
+			if failure = c.callStep(ctx, card.releasers[0], card, release); failure == nil {
 				card.releasers = card.releasers[1:]
 			}
 		}
 		r.update(func() {
 			d := &c.owed[slices.IndexFunc(c.owed, func(d ledger.Device) bool { return d.ID == card.ID })]
-			if d.Release = card.releasers; failure != nil {
+			if d.Release, d.Preparing = card.releasers, d.Preparing && !locked; failure != nil {
 				d.Failure = failure.Error()
 				err = errors.Join(err, fmt.Errorf("the release of %s failed: %w", card.ID, failure))
 			}
 			owes = c.saveOwed()
 		})
-		if unlock != nil {
-			unlock()
-		}
+		unlock()
 	}
 	return owes, err
 }

@@ -62,6 +62,19 @@ func TestAFailedReleaseIsUnhealthyUntilATryElsewhereSucceeds(t *testing.T) {
 	p.did(t, "release [/dev/n1] after job")
 }
 
+func TestACardClaimedWhileItsWiperWasDownIsWiped(t *testing.T) {
+	s := newSite(t, cardAt("a", "1", 1))
+	p := s.wiper()
+	p.failing.Store(true)
+	r := s.open("")
+	r.shows("a=free", "broken")
+	claim := r.claim(named("a"))
+	p.failing.Store(false)
+	r.shows("a=claimed")
+	must(t, claim.Release())
+	p.did(t, "release [/dev/n1] after job")
+}
+
 func TestExactlyOneHeirReleasesADeadExecutorsCard(t *testing.T) {
 	s := newSite(t, cardAt("a", "1", 1))
 	p := s.wiper()

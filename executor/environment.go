@@ -11,12 +11,14 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 )
 
+const cudaDevices = "CUDA_VISIBLE_DEVICES"
+
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // environment is what every command of the task starts with. It takes only the
 // path and locale from the executor's own, which holds the agent's token and
 // may hold the framework's secrets.
-func (t *task) environment(folder string, group *cgroup.Group, grants []devicemgr.Grant) map[string]string {
+func (t *task) environment(folder string, group *cgroup.Group, grants []devicemgr.Grant, deviceEnv map[string]string) map[string]string {
 	var nodes []string
 	listed := map[string]bool{} // several devices may share a node
 	for _, d := range devicesOf(grants) {
@@ -39,6 +41,12 @@ func (t *task) environment(folder string, group *cgroup.Group, grants []devicemg
 		if name == "PATH" || name == "LANG" || name == "TZ" || strings.HasPrefix(name, "LC_") {
 			env[name] = value
 		}
+	}
+	maps.Copy(env, deviceEnv)
+	// A GPU that a class or a CDI spec has found comes with no UUID. The device
+	// rules then decide what CUDA sees, where an empty list would hide it.
+	if env[cudaDevices] == "" && slices.ContainsFunc(nodes, isNVIDIANode) {
+		delete(env, cudaDevices)
 	}
 	return env
 }

@@ -181,9 +181,10 @@ func (e *executor) handle(ctx context.Context, event mesos.Event) {
 
 // isNVIDIA also knows a GPU that a class or a CDI spec has found.
 func isNVIDIA(d api.Device) bool {
-	return d.Attributes["vendor"] == "nvidia" ||
-		slices.ContainsFunc(d.Nodes, func(node string) bool { return strings.HasPrefix(filepath.Base(node), "nvidia") })
+	return d.Attributes["vendor"] == "nvidia" || slices.ContainsFunc(d.Nodes, isNVIDIANode)
 }
+
+func isNVIDIANode(path string) bool { return strings.HasPrefix(filepath.Base(path), "nvidia") }
 
 func (e *executor) kill(kill mesos.Kill) {
 	t := e.tasks[kill.TaskID.Value]

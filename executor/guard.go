@@ -37,7 +37,9 @@ func (g guard) run(ctx context.Context) {
 		case <-g.claim.Changed():
 		}
 		grants, err := g.sync(ctx)
-		if err != nil {
+		if ctx.Err() != nil {
+			return
+		} else if err != nil {
 			// It may still be able to open what is no longer its own.
 			t.stop(endingOf(err), 0)
 			return

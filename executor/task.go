@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"fmt"
-	"maps"
 	"strings"
 	"sync"
 	"syscall"
@@ -112,8 +111,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 			return err
 		}
 	}
-	env := t.environment(folder.path, group, grants)
-	maps.Copy(env, deviceEnv)
+	env := t.environment(folder.path, group, grants, deviceEnv)
 	command := t.plan.command.in(folder.path, env)
 	command.Stdout, command.Stderr = folder.stdout, folder.stderr
 	if err := t.stopping.Err(); err != nil {

@@ -42,6 +42,11 @@ type Plugin struct {
 	SMI string
 
 	runner run.Runner
+	// foundSMI is kept, so that its absence during an upgrade is a failure, and
+	// not the end of every MIG instance.
+	foundSMI string
+	// matrix is the topology from when nvidia-smi -L printed list. It is slow to get.
+	list, matrix string
 	// known has the last good devices of each GPU, by PCI address, so that one
 	// which fails is shown as unhealthy and does not end its task.
 	known map[string][]api.Item
@@ -90,6 +95,9 @@ func (p *Plugin) Discover(ctx context.Context, inv api.Inventory) (api.Inventory
 
 	known := map[string][]api.Item{}
 	for _, g := range gpus {
+		if len(g.instances) > 0 && len(p.readCapabilities()) == 0 {
+			g.fault, g.lost = cmp.Or(g.fault, "the driver's mig-minors cannot be read"), true
+		}
 		items := p.known[g.address]
 		if !g.lost || items == nil {
 			items = p.itemsOf(g)
@@ -105,8 +113,10 @@ func (p *Plugin) Discover(ctx context.Context, inv api.Inventory) (api.Inventory
 }
 
 func (p *Plugin) findSMI() string {
-	found, _ := exec.LookPath("nvidia-smi")
-	return cmp.Or(p.SMI, found)
+	if found, err := exec.LookPath("nvidia-smi"); err == nil {
+		p.foundSMI = found
+	}
+	return cmp.Or(p.SMI, p.foundSMI)
 }
 
 func (p *Plugin) itemsOf(g *gpu) []api.Item {

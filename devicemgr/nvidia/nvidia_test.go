@@ -117,6 +117,31 @@ func TestWhenNvidiaSMIFailsForAllNothingIsVouchedFor(t *testing.T) {
 	}
 }
 
+func TestTheTopologyIsAskedForOnceAndIsNotNeeded(t *testing.T) {
+	tree, p := installed(t, four...)
+	tree.Misbehave("topo -m", "kill -KILL $$")
+	expect(t, p, health, "GPU-a", "GPU-b", "GPU-c", "GPU-d")
+	tree.Install(four...)
+	discover(t, p)
+	if group := discover(t, p)[0].Topology.Group; group == "" || strings.Count(tree.Calls(), "topo") != 2 {
+		t.Errorf("got the group %q after\n%s", group, tree.Calls())
+	}
+}
+
+func TestAnNvidiaSMIThatGoesMissingIsAFailure(t *testing.T) {
+	tree, p := installed(t, four[0])
+	p.SMI = ""
+	t.Setenv("PATH", filepath.Dir(tree.SMI())+":"+os.Getenv("PATH"))
+	discover(t, p)
+	t.Setenv("PATH", "")
+	if err := os.Remove(tree.SMI()); err != nil {
+		t.Fatal(err)
+	}
+	if inv, err := p.Discover(t.Context(), api.Inventory{}); err == nil {
+		t.Errorf("got %+v", inv)
+	}
+}
+
 func TestWithoutNvidiaSMI(t *testing.T) {
 	t.Setenv("PATH", "")
 	tree := gputree.New(t)
@@ -153,6 +178,9 @@ func TestMIGInstancesShareAllButTheirOwnNode(t *testing.T) {
 		"mig MIG-0 1c.2g.20gb 20096MiB[/dev/nvidia-caps/nvidia-cap22] [/dev/nvidia0 /dev/nvidia-caps/nvidia-cap21]",
 		"mig MIG-1 1c.2g.20gb 20096MiB[/dev/nvidia-caps/nvidia-cap23] [/dev/nvidia0 /dev/nvidia-caps/nvidia-cap21]")
 
+	tree.Write("proc/driver/nvidia-caps/mig-minors", "")
+	expect(t, p, func(d api.Item) string { return fmt.Sprint(d.Nodes, d.Unhealthy) },
+		"[/dev/nvidia-caps/nvidia-cap22]the driver's mig-minors cannot be read", "[/dev/nvidia-caps/nvidia-cap23]the driver's mig-minors cannot be read")
 	tree.Misbehave("-L", "exit 1")
 	expect(t, p, health, "MIG-0 nvidia-smi -L does not name its MIG instances", "MIG-1 nvidia-smi -L does not name its MIG instances")
 }

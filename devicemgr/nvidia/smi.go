@@ -106,14 +106,18 @@ func (q query) describe(ctx context.Context, gpus []*gpu) (problems []string, er
 		return nil, err
 	}
 	byIndex := readList(list, gpus)
-	if len(gpus) > 1 {
-		matrix, err := q.ask(ctx, "topo", "-m")
-		if err != nil && exitStatus(err) == 0 {
-			return nil, err
+	if len(gpus) == 1 {
+		return nil, nil
+	}
+	matrix := q.matrix
+	if q.list != string(list) {
+		output, failure := q.ask(ctx, "topo", "-m")
+		if matrix = string(output); failure == nil {
+			q.list, q.matrix = string(list), matrix
 		}
-		if !readTopology(matrix, byIndex) {
-			problems = append(problems, "nvidia-smi topo -m shows no links, so GPUs are chosen by NUMA node alone")
-		}
+	}
+	if !readTopology(matrix, byIndex) {
+		problems = append(problems, "nvidia-smi topo -m shows no links, so GPUs are chosen by NUMA node alone")
 	}
 	return problems, nil
 }

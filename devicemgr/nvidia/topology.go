@@ -18,10 +18,10 @@ var terminalCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
 // readTopology reads the matrix of nvidia-smi topo -m, and reports whether it
 // had a row for any of the GPUs. GPUs that NVLink connects, directly or through
 // others, form a group, which is named after the first.
-func readTopology(output []byte, byIndex map[string]*gpu) (found bool) {
+func readTopology(output string, byIndex map[string]*gpu) (found bool) {
 	var columns []string
 	nvlinks := map[*gpu][]*gpu{}
-	for line := range strings.Lines(terminalCodes.ReplaceAllString(string(output), "")) {
+	for line := range strings.Lines(terminalCodes.ReplaceAllString(output, "")) {
 		cells := strings.Fields(line)
 		if len(cells) == 0 || !strings.HasPrefix(cells[0], "GPU") {
 			continue

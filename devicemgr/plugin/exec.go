@@ -33,13 +33,14 @@ type Exec struct {
 	// udev patterns for fields, such as SUBSYSTEM and ACTION, that must all match.
 	Uevents []map[string]string
 
-	// A hung release must not stop discovery, nor the reverse.
-	discovery, steps run.Runner
+	// runners has a [*run.Runner] for each device's steps, and one under "" for
+	// discovery, so that a run which is stuck holds up no other.
+	runners sync.Map
 }
 
 // Discover implements [devicemgr.Plugin].
 func (e *Exec) Discover(ctx context.Context, sofar api.Inventory) (result api.Inventory, err error) {
-	err = invoke(ctx, e, &e.discovery, nil, sofar.Clone(), func(output []byte) (err error) {
+	err = invoke(ctx, e, "", nil, sofar.Clone(), func(output []byte) (err error) {
 		result, err = api.ParseInventory(output, sofar)
 		return err
 	})
@@ -48,7 +49,7 @@ func (e *Exec) Discover(ctx context.Context, sofar api.Inventory) (result api.In
 
 // Prepare implements [devicemgr.Preparer].
 func (e *Exec) Prepare(ctx context.Context, use api.Use) (result api.Preparation, err error) {
-	err = invoke(ctx, e, &e.steps, []string{"prepare"}, use, func(output []byte) (err error) {
+	err = invoke(ctx, e, use.Device.ID, []string{"prepare"}, use, func(output []byte) (err error) {
 		result, err = api.ParsePreparation(output)
 		return err
 	})
@@ -57,14 +58,16 @@ func (e *Exec) Prepare(ctx context.Context, use api.Use) (result api.Preparation
 
 // Release implements [devicemgr.Releaser].
 func (e *Exec) Release(ctx context.Context, use api.Use) error {
-	return invoke(ctx, e, &e.steps, []string{"release"}, use, nil)
+	return invoke(ctx, e, use.Device.ID, []string{"release"}, use, nil)
 }
 
-func invoke[T api.Inventory | api.Use](ctx context.Context, e *Exec, runner *run.Runner, verb []string, input T, read func([]byte) error) error {
+func invoke[T api.Inventory | api.Use](ctx context.Context, e *Exec, device string, verb []string, input T, read func([]byte) error) error {
 	data, err := json.Marshal(input)
 	if err = errors.Join(err, Trusted(e.Path)); err != nil {
 		return err
 	}
+	stored, _ := e.runners.LoadOrStore(device, new(run.Runner))
+	runner, _ := stored.(*run.Runner)
 	_, err = runner.Run(ctx, run.Command{
 		Path: e.Path, Args: slices.Concat(e.Args, verb), Env: []string{versionsVariable + "=" + strconv.Itoa(api.Version)},
 		Input: append(data, '\n'), Check: read,

@@ -70,6 +70,23 @@ func TestAPluginThatIsBeingWrittenIsWaitedFor(t *testing.T) {
 	must(t, err)
 }
 
+func TestNoSecondRunStartsWhileAChildOfTheFirstLives(t *testing.T) {
+	p := script(t, `cd "${0%/*}"; echo run >>runs; setsid sh -c 'until test -e done; do sleep 0.05; done' &`)
+	dir := filepath.Dir(p.Path)
+	for _, want := range []string{"not all of it can be killed", "an earlier run hangs"} {
+		if _, err := p.Discover(t.Context(), api.Inventory{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if runs, _ := os.ReadFile(dir + "/runs"); string(runs) != "run\n" {
+		t.Errorf("it has run as %q", runs)
+	}
+	must(t, errors.Join(os.WriteFile(dir+"/done", nil, 0o644), os.WriteFile(dir+"/new", []byte("#!/bin/sh\ncat"), 0o755), os.Rename(dir+"/new", p.Path)))
+	for err := errors.ErrUnsupported; err != nil; time.Sleep(20 * time.Millisecond) {
+		_, err = p.Discover(t.Context(), api.Inventory{})
+	}
+}
+
 func TestAPluginIsToldTheVersionsAndNotTheToken(t *testing.T) {
 	t.Setenv("MESOS_EXECUTOR_AUTHENTICATION_TOKEN", "secret")
 	p := script(t, `echo "got:v$HOTBAY_PLUGIN_VERSIONS-$1$MESOS_EXECUTOR_AUTHENTICATION_TOKEN"`)

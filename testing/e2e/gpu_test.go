@@ -29,7 +29,7 @@ func (h *host) gpus(settings string) gputree.Tree {
 	for i, name := range []string{"nvidia0", "nvidia1", "nvidia2", "nvidia3", "nvidiactl"} {
 		tree.Link("dev/"+name, h.plug(byte(i+1)).Node)
 	}
-	h.writeConfig(fmt.Sprintf("plugins: [{builtin: nvidia, root: %s, smi: %s, %s}]", tree.Root, tree.SMI(), settings))
+	h.writeConfig(fmt.Sprintf("plugins: [{builtin: nvidia, root: %s, smi: %s, %s}]\nclasses: {raw: {glob: %[1]s/dev/nvidia0}}", tree.Root, tree.SMI(), settings))
 	return tree
 }
 
@@ -66,6 +66,7 @@ func TestAGPUTaskGetsExactlyItsNodes(t *testing.T) {
 		a.run(task("none", obedient))
 		wantEqual(t, "the variable without GPUs", a.ask("none", `echo "[${CUDA_VISIBLE_DEVICES-unset}]"`), "[]")
 		a.isDenied("none", node("nvidiactl"))
+		wantEqual(t, "the variable with a GPU from a class", a.finish(task("raw", "echo ${CUDA_VISIBLE_DEVICES-unset}", request(t, "raw"))), "unset\n")
 	})
 }
 
@@ -123,8 +124,8 @@ func TestExplain(t *testing.T) {
 	h := inBest(t)
 	h.gpus("interval: 1h")
 	out, _ := output(t, h.hotbay("explain", "gpu:2,memory>=40GiB,prefer:numa=1"), 0)
-	wantIn(t, out, "GPU-a  no       its memory is 16384MiB, which fails memory>=40GiB\n", "GPU-b  chosen", "GPU-d  chosen",
-		"GPU-c  fits     it is free and meets the constraints, but others are as good or better; not preferred: its numa is 0")
+	wantIn(t, out, "GPU-a    no       its memory is 16384MiB, which fails memory>=40GiB\n", "GPU-b    chosen", "GPU-d    chosen",
+		"GPU-c    fits     it is free and meets the constraints, but others are as good or better; not preferred: its numa is 0")
 	out, complaint := output(t, h.hotbay("explain", "--json", `{"class":"gpu","count":3,"same":"group"}`), 1)
 	wantIn(t, out, `{"request":{"class":"gpu","count":3,"same":"group"},"devices":[{"id":"GPU-a","verdict":"fits"`)
 	wantIn(t, complaint, "no 3 have the same group")

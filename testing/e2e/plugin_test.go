@@ -187,6 +187,27 @@ func TestPrepareAndReleaseFailuresAndAKillDuringPrepare(t *testing.T) {
 	a.sees("f", api.Free)
 }
 
+func TestAFlasherThatOutlivesItsExecutorKeepsItsCard(t *testing.T) {
+	h := inBest(t)
+	h.plugins("exec: " + h.script("p", fmt.Sprintf(`cd %s; case $1 in
+		prepare) setsid sh -c 'touch flashing; until test -e done; do sleep 0.05; done' >/dev/null 2>&1 & wait;;
+		*) echo '{"version":1,"devices":[{"id":"f","class":"fpga","prepare":true}]}';;
+		esac`, h.dir)))
+	finish := func() { must(t, os.WriteFile(h.path("done"), nil, 0o644)) }
+	defer finish()
+	victim, heir := h.start(), h.start()
+	victim.sees("f", api.Free)
+	victim.launch(task("job", "true", api.Request{Class: "fpga"}))
+	eventually(t, "it is being flashed", func() bool { return exists(h.path("flashing")) })
+	must(t, victim.Process().Kill())
+
+	heir.until("it has taken the card over", func(h *testbed.Heard) bool { return strings.Contains(h.Device("f").Reason, "being released") })
+	heir.launch(task("early", "true", api.Request{Class: "fpga"}))
+	heir.ends("early", mesos.TaskDropped, api.CauseDeviceUnavailable)
+	finish()
+	heir.sees("f", api.Free)
+}
+
 func TestRootRefusesAConfigThatOthersCanWrite(t *testing.T) {
 	confinedModes(t) // for root
 	h := inBest(t)

@@ -31,6 +31,8 @@ type Device struct {
 	Shares int `json:"shares,omitzero"`
 	// Release names the plug-ins whose release step has yet to succeed, in order.
 	Release []string `json:"release,omitempty"`
+	// Preparing is true while a prepare step may be running.
+	Preparing bool `json:"preparing,omitzero"`
 	// Prepared is true once the task may be using a device that has steps.
 	Prepared bool `json:"prepared,omitzero"`
 	// Releasing is true once the task is gone. Keys is then empty: the claim is

@@ -126,25 +126,36 @@ func (l *Ledger) Lock(ctx context.Context) (unlock func(), err error) {
 	if l.name == "" {
 		return func() { <-l.turn }, nil
 	}
-	release, err := lockFile(ctx, l.path("lock"))
+	lock, err := lockFile(ctx, l.path("lock"))
 	if err != nil {
 		<-l.turn
 		return nil, err
 	}
 	return func() {
-		release()
+		lock.Unlock()
 		<-l.turn
 	}, nil
 }
 
-// LockSteps keeps every other prepare or release step off a device until unlock
-// is called. It may take as long as such a step does.
-func (l *Ledger) LockSteps(ctx context.Context, id string) (unlock func(), err error) {
+// LockSteps keeps every other prepare or release step off a device until it is
+// unlocked. That may take as long as such a step does.
+func (l *Ledger) LockSteps(ctx context.Context, id string) (*FileLock, error) {
 	return lockFile(ctx, filepath.Join(l.dir, "steps", id))
 }
 
+// FileLock lasts until Unlock, or until the last process that has File is gone.
+type FileLock struct {
+	File *os.File
+}
+
+// Unlock unlocks for every process that has the file.
+func (l *FileLock) Unlock() {
+	_ = flock(l.File, unix.LOCK_UN) // closing unlocks too, at worst later
+	_ = l.File.Close()
+}
+
 // lockFile polls, because a blocking flock cannot be given up.
-func lockFile(ctx context.Context, path string) (unlock func(), err error) {
+func lockFile(ctx context.Context, path string) (*FileLock, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
@@ -154,10 +165,7 @@ func lockFile(ctx context.Context, path string) (unlock func(), err error) {
 	}
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if err = flock(file, unix.LOCK_EX); err == nil {
-			return func() {
-				_ = flock(file, unix.LOCK_UN) // closing unlocks too, at worst later
-				_ = file.Close()
-			}, nil
+			return &FileLock{file}, nil
 		} else if !errors.Is(err, unix.EWOULDBLOCK) {
 			break
 		}

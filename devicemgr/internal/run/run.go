@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -45,6 +47,13 @@ type Command struct {
 	Check func(output []byte) error
 }
 
+type bequest struct{}
+
+// Bequeath has each program that is run with the new context inherit file.
+func Bequeath(ctx context.Context, file *os.File) context.Context {
+	return context.WithValue(ctx, bequest{}, file)
+}
+
 // Run returns what the program printed, also if it then failed. An error ends
 // with its stderr, and wraps an [*exec.ExitError] if it exited by itself.
 func (r *Runner) Run(ctx context.Context, c Command) ([]byte, error) {
@@ -58,24 +67,33 @@ func (r *Runner) Run(ctx context.Context, c Command) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	// Wait also waits for whoever else has the program's output, so it shows a
+	// child that a wrapper script has left stuck.
+	gone := make(chan error, 1)
+	go func() { gone <- cmd.Wait() }()
+	go func() {
+		for errors.Is(unix.Waitid(unix.P_PID, cmd.Process.Pid, nil, unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+			continue
+		}
+		select {
+		case <-time.After(dying):
+			cut(errors.New("it left a process behind that kept its output open"))
+		case <-ctx.Done():
+		}
+	}()
 
 	select {
-	case err = <-exited:
+	case err = <-gone:
 		killGroup(cmd)
 	case <-ctx.Done():
 		killGroup(cmd)
-		if !r.awaitDeath(exited) {
-			return nil, fmt.Errorf("%w, and it cannot be killed", context.Cause(ctx))
+		if !r.awaitDeath(gone) {
+			return nil, fmt.Errorf("%w, and not all of it can be killed", context.Cause(ctx))
 		}
 	}
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		err = context.Cause(ctx)
-	case errors.Is(err, exec.ErrWaitDelay):
-		err = errors.New("it left a process behind that kept its output open")
-	case err == nil && c.Check != nil:
+	} else if err == nil && c.Check != nil {
 		err = c.Check(stdout.data)
 	}
 	if complaint := bytes.TrimSpace(stderr.data[max(0, len(stderr.data)-keptErrors):]); err != nil && len(complaint) > 0 {
@@ -91,7 +109,10 @@ func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*exec.Cmd
 		cmd := exec.Command(c.Path, c.Args...)
 		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(c.Input), stdout, stderr
 		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isAgents), c.Env)
-		cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}, dying
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		if file, ok := ctx.Value(bequest{}).(*os.File); ok {
+			cmd.ExtraFiles = []*os.File{file}
+		}
 		err := cmd.Start()
 		if errors.Is(err, syscall.ETXTBSY) && ctx.Err() == nil {
 			time.Sleep(20 * time.Millisecond)
