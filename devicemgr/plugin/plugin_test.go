@@ -53,7 +53,7 @@ func TestAMisbehavingPluginIsCutOffAndQuoted(t *testing.T) {
 
 func TestAPluginThatCannotStartIsExplained(t *testing.T) {
 	p := script(t, "")
-	for text, want := range map[string]string{"cat\n": "must start with #!", "#!/bin/sh\r\ncat\r\n": "CRLF"} {
+	for text, want := range map[string]string{"cat\n": "must start with a #! line", "#!/bin/sh\r\ncat\r\n": "CRLF"} {
 		must(t, os.WriteFile(p.Path, []byte(text), 0o755))
 		if _, err := p.Discover(t.Context(), api.Inventory{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
