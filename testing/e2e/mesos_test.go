@@ -112,12 +112,24 @@ func TestMesosClearsUpAfterAKilledExecutor(t *testing.T) {
 	m := newRealMesos(t)
 	card := m.plug(1)
 	s := m.schedule()
-	s.run(task("job", `(exec 3<"$HOTBAY_DEVICE_NODES"; `+forever+`) & kill -KILL $PPID; wait`, the(card)))
+	// The task waits to be told, or it could cut off the update that says it runs.
+	s.run(task("job", `exec 3<"$HOTBAY_DEVICE_NODES"; until test -e go; do sleep 0.01; done; kill -KILL $PPID; `+forever, the(card)))
+	must(t, os.WriteFile(s.file("job", "go"), nil, 0o644))
 	s.exits()
 	s.over("capacity")
 
-	s.launchCapacity("next")
-	s.finish(task("heir", "true", the(card)))
+	// The agent drops launches until the dead executor's updates are acknowledged.
+	var last mesos.TaskStatus
+	tries := 0
+	eventually(t, "the agent starts another executor", func() bool {
+		tries++
+		id := fmt.Sprint("heir", tries)
+		s.launch(task(id, "true", the(card)))
+		s.over(id)
+		s.heard(func(h *testbed.Heard) { last = h.Last(id) })
+		return last.State != mesos.TaskDropped || last.Reason != mesos.ReasonExecutorTerminated
+	})
+	wantEqual(t, "the state of the card's next task, with "+last.Message, last.State, mesos.TaskFinished)
 }
 
 func TestMesosDeviceIsolatorIsNamed(t *testing.T) {
