@@ -140,8 +140,12 @@ func (r *Registry) discover(ctx context.Context, f *feed) (commit func(), err er
 		}
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
 	a := newAnswer(q, result.Clone())
-	now := sightAll(a.paths())
+	paths := a.paths()
+	now := sightAll(paths)
 	// Of a node that changed during the run, the plug-in may have seen either.
 	a.sightings = maps.Clone(now)
 	for path := range now {
@@ -150,7 +154,7 @@ func (r *Registry) discover(ctx context.Context, f *feed) (commit func(), err er
 		}
 	}
 	return func() {
-		f.nodes.follow(a.paths())
+		f.nodes.follow(paths)
 		f.answer, f.nodes.sightings = a, now
 		for id, item := range a.before {
 			f.interests[item.Class] = f.interests[item.Class] || a.touches(id)
@@ -158,7 +162,7 @@ func (r *Registry) discover(ctx context.Context, f *feed) (commit func(), err er
 		if !reflect.DeepEqual(*f.question, q) || !maps.Equal(now, a.sightings) {
 			f.hint() // the answer is out of date already
 		}
-	}, err
+	}, nil
 }
 
 // callPlugin gives a call its deadline, and keeps a panic from ending every task.

@@ -119,9 +119,8 @@ func (r *Registry) applyEdits(c *composition, f *feed) {
 	arrivals := map[[2]string]time.Time{}
 	for _, i := range c.askable(f.question) {
 		card := &c.cards[i]
-		instance, asked := f.answer.instances[card.ID]
 		interested := f.interests[card.Class] || slices.Contains(f.step.Classes, card.Class)
-		seen, key, wait := asked && instance == card.instance, [2]string{card.ID, card.instance}, briefWait
+		seen, key, wait := f.answer.has(*card), [2]string{card.ID, card.instance}, briefWait
 		if f.answer.touches(card.ID) {
 			f.edit(card)
 			card.doubt = cmp.Or(card.doubt, f.doubt())

@@ -192,10 +192,8 @@ func (f *feed) watch(ctx context.Context, report func(error)) {
 		}
 		report(fmt.Errorf("cannot watch for changes: %w", cmp.Or(err, errors.New("the watch ended"))))
 		f.hint()
-		select {
-		case <-ctx.Done():
+		if !sleep(ctx, retry) {
 			return
-		case <-time.After(retry):
 		}
 	}
 }
@@ -218,6 +216,16 @@ func await(ctx context.Context, patience time.Duration, all []<-chan struct{}) {
 		case <-done:
 		case <-ctx.Done():
 		}
+	}
+}
+
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 

@@ -93,7 +93,7 @@ func (r *Registry) watchNodes(ctx context.Context, w *nodeWatch, changed func())
 			for len(paths) > 0 && watching.Err() == nil {
 				if _ = pathwatch.Watch(watching, patterns, pathwatch.Presence, look); watching.Err() == nil {
 					look()
-					await(watching, firstRetry, []<-chan struct{}{nil})
+					sleep(watching, firstRetry)
 				}
 			}
 		})

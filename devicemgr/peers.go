@@ -83,8 +83,9 @@ func (r *Registry) succeed(name string) error {
 		return nil
 	}
 	var inherited []*Claim
+	s := r.survey()
 	for _, claim := range r.host.Peers[i].Claims {
-		if owed := owedOf(claim, r.survey()); len(owed) > 0 {
+		if owed := owedOf(claim, s); len(owed) > 0 {
 			inherited = append(inherited, &Claim{registry: r, holder: claim.Holder, owed: owed})
 		}
 	}

@@ -74,12 +74,7 @@ func (c *Claim) saveOwed() (owes bool) {
 // keepReleasing starts with a pause, which may be zero.
 func (c *Claim) keepReleasing(pause time.Duration) {
 	r := c.registry
-	for owes := true; owes; {
-		select {
-		case <-time.After(pause):
-		case <-r.ctx.Done():
-			return
-		}
+	for owes := true; owes && sleep(r.ctx, pause); {
 		for updated, due := c.due(); len(due) == 0; updated, due = c.due() {
 			select {
 			case <-updated:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,14 +61,15 @@ func features(enforced cgroup.Enforcement) []api.Feature {
 // missingLimits is nil for a host whose operator chose to confine nothing.
 func missingLimits(enforced cgroup.Enforcement) error {
 	var missing []string
-	for i, name := range []string{"cpu", "memory", "pids"} {
-		if enforced.Devices && ![]bool{enforced.CPU, enforced.Memory, enforced.Pids}[i] {
+	for name, present := range map[string]bool{"cpu": enforced.CPU, "memory": enforced.Memory, "pids": enforced.Pids} {
+		if !present {
 			missing = append(missing, name)
 		}
 	}
-	if missing == nil {
+	if missing == nil || !enforced.Devices {
 		return nil
 	}
+	slices.Sort(missing)
 	return fmt.Errorf("tasks get no %s limit, because the executor's cgroup lacks the controller; "+
 		"on cgroup v2, start the agent with --launcher=linux and with cgroups/cpu, cgroups/mem and cgroups/pids in --isolation",
 		strings.Join(missing, ", "))

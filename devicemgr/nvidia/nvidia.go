@@ -94,13 +94,17 @@ func (p *Plugin) Discover(ctx context.Context, inv api.Inventory) (api.Inventory
 	}
 
 	known := map[string][]api.Item{}
+	var capabilities map[string]string
+	if slices.ContainsFunc(gpus, func(g *gpu) bool { return len(g.instances) > 0 }) {
+		capabilities = p.readCapabilities()
+	}
 	for _, g := range gpus {
-		if len(g.instances) > 0 && len(p.readCapabilities()) == 0 {
+		if len(g.instances) > 0 && len(capabilities) == 0 {
 			g.fault, g.lost = cmp.Or(g.fault, "the driver's mig-minors cannot be read"), true
 		}
 		items := p.known[g.address]
 		if !g.lost || items == nil {
-			items = p.itemsOf(g)
+			items = p.itemsOf(g, capabilities)
 		}
 		known[g.address] = items
 		for _, item := range items {
@@ -119,7 +123,7 @@ func (p *Plugin) findSMI() string {
 	return cmp.Or(p.SMI, p.foundSMI)
 }
 
-func (p *Plugin) itemsOf(g *gpu) []api.Item {
+func (p *Plugin) itemsOf(g *gpu, capabilities map[string]string) []api.Item {
 	whole := api.Item{
 		ID: cmp.Or(g.uuid, api.CleanID("nvidia-"+g.address)), Class: ClassGPU, Nodes: []string{p.path("dev", "nvidia"+g.minor)},
 		SharedNodes: []string{p.path("dev/nvidiactl"), p.path("dev/nvidia-uvm"), p.path("dev/nvidia-uvm-tools")},
@@ -139,7 +143,6 @@ func (p *Plugin) itemsOf(g *gpu) []api.Item {
 	}
 
 	var items []api.Item
-	capabilities := p.readCapabilities()
 	for _, in := range g.instances {
 		item := whole
 		item.ID, item.Class, item.Env, item.Nodes = in.uuid, ClassMIG, map[string]string{visibleDevices: in.uuid}, nil
