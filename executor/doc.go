@@ -7,6 +7,7 @@
 //
 //   - plan.go decides whether a TaskInfo can be carried out, and how;
 //   - launch.go finds the user and claims the devices, for a task or a group;
+//   - turn.go keeps those claims in the order of their launches;
 //   - task.go is the life of one task, from its folder to the release of its claim;
 //   - guard.go keeps the task's cgroup in step with its cards.
 //

@@ -68,8 +68,8 @@ type executor struct {
 	// These belong to the loop.
 	framework mesos.FrameworkInfo
 	tasks     map[string]*task
-	// lastClaim is closed when the latest launch has made its claim.
-	lastClaim <-chan struct{}
+	// lastTurn is that of the latest launch.
+	lastTurn *turn
 	// draining is true if the capacity task was killed and nothing has been
 	// launched since. That is all that an executor sees of DRAIN_AGENT.
 	draining bool

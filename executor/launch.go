@@ -5,17 +5,13 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
+	"slices"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor/internal/account"
 	"github.com/hotbay/hotbay/mesos"
 )
-
-// turnPatience is how long a launch waits for the one before it to claim, so
-// that the first come is the first served but a slow one holds up nobody.
-const turnPatience = 500 * time.Millisecond
 
 // launch accepts a task, or all the tasks of a group. It runs on the loop.
 func (e *executor) launch(ctx context.Context, event mesos.Event) {
@@ -57,9 +53,8 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 		}
 		go func() { batch[0].end(batch[0].report()) }()
 	default:
-		previous, claimed := e.lastClaim, make(chan struct{})
-		e.lastClaim = claimed
-		go e.start(ctx, batch, previous, claimed)
+		e.lastTurn = turnAfter(e.lastTurn)
+		go e.start(ctx, batch, e.lastTurn)
 	}
 }
 
@@ -92,9 +87,9 @@ func refuse(batch []*task, culprit *task, err error) {
 }
 
 // start claims for the whole batch, and lets each task go its own way.
-func (e *executor) start(ctx context.Context, batch []*task, previous <-chan struct{}, claimed chan<- struct{}) {
-	claims, culprit, err := e.claim(ctx, batch, previous)
-	if close(claimed); err != nil {
+func (e *executor) start(ctx context.Context, batch []*task, turn *turn) {
+	claims, culprit, err := e.claim(ctx, batch, turn)
+	if turn.end(); err != nil {
 		refuse(batch, culprit, err)
 	}
 	for i, t := range batch {
@@ -106,7 +101,7 @@ func (e *executor) start(ctx context.Context, batch []*task, previous <-chan str
 	}
 }
 
-func (e *executor) claim(ctx context.Context, batch []*task, previous <-chan struct{}) (claims []*devicemgr.Claim, culprit *task, err error) {
+func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims []*devicemgr.Claim, culprit *task, err error) {
 	wants := make([]devicemgr.Want, len(batch))
 	for i, t := range batch {
 		if t.account, err = account.Lookup(t.stopping, cmp.Or(t.plan.user, t.framework.User)); err != nil {
@@ -119,10 +114,9 @@ func (e *executor) claim(ctx context.Context, batch []*task, previous <-chan str
 		holder := api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID, Task: t.id, User: t.account.Name}
 		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests}
 	}
-	if previous != nil {
-		select {
-		case <-previous:
-		case <-time.After(turnPatience):
+	if slices.ContainsFunc(wants, func(w devicemgr.Want) bool { return len(w.Requests) > 0 }) {
+		if err := turn.wait(batch[0].stopping); err != nil {
+			return nil, batch[0], err
 		}
 	}
 	claims, err = e.Registry.Claim(ctx, wants...)
