@@ -6,6 +6,14 @@ const (
 	CauseLabel = "hotbay.cause"
 	// DevicesLabel lists the ids that the task was given, comma-separated.
 	DevicesLabel = "hotbay.devices"
+	// ExitLabel is on the terminal update of a task whose command ran. It holds
+	// the exit status as a shell would give it: 128 and the signal's number, if
+	// one ended it.
+	ExitLabel = "hotbay.exit"
+	// OutputLabel is the folder, as the agent sees it, with the task's "stdout"
+	// and "stderr". Unlike those in its own folder, the task cannot swap them
+	// for links to other files.
+	OutputLabel = "hotbay.output"
 )
 
 // Cause tells a program why a task ended. Later releases may add more.

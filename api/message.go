@@ -1,6 +1,8 @@
 package api
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/hotbay/hotbay/api/internal/strictjson"
@@ -13,23 +15,48 @@ const ResyncMessage = `{"version":1,"type":"resync"}`
 // MessageType says what a [Message] asks for.
 type MessageType string
 
-// MessageResync is the type of [ResyncMessage].
-const MessageResync MessageType = "resync"
+// The types of message.
+const (
+	// MessageResync is the type of [ResyncMessage].
+	MessageResync MessageType = "resync"
+	// MessageDescribe asks for a [Description], and is that answer's type too.
+	MessageDescribe MessageType = "describe"
+	// MessageInterrupt makes the next KILL of a task start with SIGINT, as
+	// Ctrl-C would, and not with SIGTERM.
+	MessageInterrupt MessageType = "interrupt"
+)
 
 // Message is the data of a MESSAGE from a framework to its executor.
 type Message struct {
 	Version int         `json:"version"`
 	Type    MessageType `json:"type"`
+	// Task is the id of the task to interrupt.
+	Task string `json:"task,omitzero"`
 }
 
 // ParseMessage reads a message, and refuses a type that it does not know.
 func ParseMessage(data []byte) (Message, error) {
 	var m Message
-	if err := strictjson.Unmarshal(data, Version, &m); err != nil {
+	switch err := strictjson.Unmarshal(data, Version, &m); {
+	case err != nil:
 		return Message{}, fmt.Errorf("invalid message: %w", err)
-	}
-	if m.Type != MessageResync {
+	case m.Type != MessageResync && m.Type != MessageDescribe && m.Type != MessageInterrupt:
 		return Message{}, fmt.Errorf("invalid message: unknown type %.40q", m.Type)
+	case (m.Type == MessageInterrupt) != (m.Task != ""):
+		return Message{}, errors.New("invalid message: an interrupt needs a task, and no other type takes one")
 	}
 	return m, nil
+}
+
+// Description is the data of an executor's MESSAGE in answer to
+// [MessageDescribe]. It has what the scheduler API does not tell a framework
+// that has failed over. Readers ignore unknown fields.
+type Description struct {
+	Version int         `json:"version"`
+	Type    MessageType `json:"type"`
+	// Resources are those of the running ExecutorInfo, which every later launch
+	// has to repeat exactly. They are a list of Mesos' Resource.
+	Resources json.RawMessage `json:"resources"`
+	// Agent is Mesos' AgentInfo: its hostname, resources and attributes.
+	Agent json.RawMessage `json:"agent"`
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/executor/internal/account"
+	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -58,6 +58,13 @@ func exited(status syscall.WaitStatus) ending {
 		return finished(api.CauseExited, "the command "+describeExit(status))
 	}
 	return ending{mesos.TaskFailed, api.CauseExited, "", "the command " + describeExit(status)}
+}
+
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 func describeExit(status syscall.WaitStatus) string {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -62,16 +63,20 @@ type executor struct {
 	fault error
 	// ended carries each task once, when it is over.
 	ended chan *task
-	// leftovers are the processes that could not be killed yet.
+	// leftovers is work that outlives a task or an event, such as killing a
+	// process that would not die.
 	leftovers sync.WaitGroup
+	// describing is true while a description is on its way.
+	describing atomic.Bool
 
 	// These belong to the loop.
-	framework mesos.FrameworkInfo
-	tasks     map[string]*task
+	subscribed mesos.Subscribed
+	tasks      map[string]*task
 	// lastTurn is that of the latest launch.
 	lastTurn *turn
-	// draining is true if the capacity task was killed and nothing has been
-	// launched since. That is all that an executor sees of DRAIN_AGENT.
+	// draining is true if no more launches are expected: the capacity task was
+	// killed, which is all that an executor sees of DRAIN_AGENT, or the executor
+	// was started for one Marathon task. A launch ends it.
 	draining bool
 	// lastKilled is true if the latest task to end was killed on request.
 	lastKilled bool
@@ -155,21 +160,17 @@ func (e *executor) run(signalled context.Context) (err error) {
 func (e *executor) handle(ctx context.Context, event mesos.Event) {
 	switch event.Type {
 	case mesos.EventSubscribed:
-		e.framework = event.Subscribed.FrameworkInfo
+		e.subscribed = event.Subscribed
 		if e.fault == nil && mesos.Total(event.Subscribed.AgentInfo.Resources, "gpus") > 0 {
 			e.Registry.Withhold(`the agent hands out NVIDIA GPUs itself, as "gpus": take gpu/nvidia out of its --isolation`, isNVIDIA)
 		}
-		e.Log.Info("subscribed", "framework", e.framework.Name, "agent", event.Subscribed.AgentInfo.Hostname)
+		e.Log.Info("subscribed", "framework", event.Subscribed.FrameworkInfo.Name, "agent", event.Subscribed.AgentInfo.Hostname)
 	case mesos.EventLaunch, mesos.EventLaunchGroup:
 		e.launch(ctx, event)
 	case mesos.EventKill:
 		e.kill(event.Kill)
 	case mesos.EventMessage:
-		if _, err := api.ParseMessage(event.Message.Data); err != nil {
-			e.Log.Warn("ignored a message", "error", err)
-		} else if e.reporter != nil {
-			e.reporter.Resync()
-		}
+		e.receive(ctx, event.Message.Data)
 	case mesos.EventShutdown:
 		e.shutDown("the agent shut the executor down")
 	case mesos.EventError:

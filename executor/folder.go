@@ -1,14 +1,24 @@
 package executor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/cgroup"
+)
+
+// The executor's own folders in its sandbox.
+const (
+	tasksFolder   = "tasks"
+	earlierFolder = "earlier"
+	outputFolder  = "output"
 )
 
 // folder is tasks/ID in the executor's sandbox.
@@ -37,12 +47,12 @@ func (f *folder) make(sandbox, id string, user cgroup.User) error {
 	if err != nil {
 		return err
 	}
-	f.path = filepath.Join(sandbox, "tasks", id)
+	f.path = filepath.Join(sandbox, tasksFolder, id)
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
 		return err
 	}
 	if _, err := os.Lstat(f.path); !errors.Is(err, fs.ErrNotExist) {
-		earlier := filepath.Join(sandbox, "earlier", id)
+		earlier := filepath.Join(sandbox, earlierFolder, id)
 		if err := os.MkdirAll(earlier, 0o755); err != nil {
 			return err
 		}
@@ -53,8 +63,18 @@ func (f *folder) make(sandbox, id string, user cgroup.User) error {
 	if err := os.Mkdir(f.path, 0o700); err != nil {
 		return err
 	}
+	// The agent reads files as root, and follows links. So each stream has a
+	// second name, which the task cannot point at another's output.
+	output := filepath.Join(sandbox, outputFolder, id)
+	if err := errors.Join(os.RemoveAll(output), os.MkdirAll(output, 0o700)); err != nil {
+		return err
+	}
 	create := func(name string) (*os.File, error) {
-		return os.OpenFile(filepath.Join(f.path, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+		file, err := os.OpenFile(filepath.Join(f.path, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		return file, os.Link(file.Name(), filepath.Join(output, name))
 	}
 	if f.stdout, err = create("stdout"); err != nil {
 		return err
@@ -66,6 +86,43 @@ func (f *folder) make(sandbox, id string, user cgroup.User) error {
 		return nil
 	}
 	return errors.Join(f.stdout.Chown(user.UID, user.GID), f.stderr.Chown(user.UID, user.GID), os.Chown(f.path, user.UID, user.GID))
+}
+
+// takeFetched moves in what the agent has fetched into the sandbox, except for
+// the executor itself, which the task's user must not own.
+func (f *folder) takeFetched(user cgroup.User) error {
+	sandbox := filepath.Dir(filepath.Dir(f.path))
+	entries, err := os.ReadDir(sandbox)
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		from, to := filepath.Join(sandbox, entry.Name()), filepath.Join(f.path, entry.Name())
+		if slices.Contains([]string{tasksFolder, earlierFolder, outputFolder, "stdout", "stderr"}, entry.Name()) ||
+			strings.HasPrefix(entry.Name(), ".") || strings.HasPrefix(self+"/", from+"/") {
+			continue
+		}
+		// Each folder is handed over after its contents, so that the user cannot
+		// swap anything for a link meanwhile.
+		var paths []string
+		err := filepath.WalkDir(from, func(path string, _ fs.DirEntry, err error) error {
+			paths = append(paths, path)
+			return err
+		})
+		for _, path := range slices.Backward(paths) {
+			if os.Geteuid() == 0 {
+				err = cmp.Or(err, os.Lchown(path, user.UID, user.GID))
+			}
+		}
+		if err = cmp.Or(err, os.Rename(from, to)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // openSandbox lets another user pass through the sandbox to their folder. A

@@ -3,13 +3,14 @@ package executor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/executor/internal/account"
+	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -24,7 +25,7 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 			e.Log.Error("ignored a second launch of a task", "task", info.TaskID.Value)
 			continue
 		}
-		t := &task{executor: e, stopper: newStopper(), id: info.TaskID.Value, framework: e.framework}
+		t := &task{executor: e, stopper: newStopper(), id: info.TaskID.Value, framework: e.subscribed.FrameworkInfo}
 		var err error
 		if t.plan, err = e.admit(event, info); err != nil && objection == nil {
 			culprit, objection = t, err
@@ -35,7 +36,7 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 	for _, t := range batch {
 		t.group = batch
 	}
-	e.draining = false
+	e.draining = slices.ContainsFunc(event.Tasks(), isMarathonApp)
 
 	switch {
 	case len(batch) == 0:
@@ -120,5 +121,9 @@ func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims
 		}
 	}
 	claims, err = e.Registry.Claim(ctx, wants...)
+	if errors.Is(err, api.ErrUnavailable) && len(batch) == 1 && batch[0].plan.wait > 0 {
+		turn.end()
+		claims, err = batch[0].awaitDevices(ctx, wants[0], err)
+	}
 	return claims, nil, err
 }

@@ -27,14 +27,18 @@ const (
 // plan is a TaskInfo that has been understood in full.
 type plan struct {
 	capacity bool
+	// sole marks the one task of its executor, which gets what the agent fetched.
+	sole bool
 
 	command program
 	// user is empty for the framework's.
 	user     string
 	requests []api.Request
-	limits   cgroup.Limits
-	check    *healthCheck
-	grace    time.Duration
+	// wait is how long it may wait for them.
+	wait   time.Duration
+	limits cgroup.Limits
+	check  *healthCheck
+	grace  time.Duration
 	// timeLimit is nil for none.
 	timeLimit *mesos.DurationInfo
 }
@@ -69,38 +73,14 @@ func readTask(info mesos.TaskInfo) (p plan, err error) {
 	if id := info.TaskID.Value; id == "" || id == "." || id == ".." || strings.ContainsAny(id, "/\x00") {
 		return plan{}, fmt.Errorf("the task id %q cannot name a folder", id)
 	}
-	var spec api.Spec
-	if len(info.Data) > 0 || info.Command == nil {
-		if spec, err = api.ParseSpec(info.Data); err != nil {
-			return plan{}, err
-		}
+	p = plan{limits: readLimits(info), grace: gracePeriod(info.KillPolicy, defaultGrace), timeLimit: info.MaxCompletionTime}
+	if isMarathonApp(info) {
+		err = p.readMarathonApp(info)
+	} else {
+		err = p.readSpec(info)
 	}
-	if spec.Capacity {
-		if info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil {
-			return plan{}, errors.New("the capacity task runs no process, so it takes no command, health_check or max_completion_time")
-		}
-		return plan{capacity: true}, nil
-	}
-
-	p = plan{
-		user: spec.User, requests: spec.Devices, limits: readLimits(info),
-		grace: gracePeriod(info.KillPolicy, defaultGrace), timeLimit: info.MaxCompletionTime,
-	}
-	switch given := info.Command; {
-	case given == nil && len(spec.Command) == 0:
-		return plan{}, errors.New("invalid spec: command: missing")
-	case given == nil:
-		p.command = program{spec.Command[0], spec.Command, spec.Env}
-	case len(spec.Command) > 0:
-		return plan{}, errors.New("the task has a command in both TaskInfo.command and TaskInfo.data")
-	case given.User != "" && spec.User != "" && given.User != spec.User:
-		return plan{}, errors.New("TaskInfo.command and TaskInfo.data name different users")
-	default:
-		if p.command, err = readCommand(given); err != nil {
-			return plan{}, fmt.Errorf("TaskInfo.command.%w", err)
-		}
-		maps.Copy(p.command.env, spec.Env)
-		p.user = cmp.Or(spec.User, given.User)
+	if err != nil {
+		return plan{}, err
 	}
 	if info.HealthCheck != nil {
 		if p.check, err = readHealthCheck(*info.HealthCheck); err != nil {
@@ -108,6 +88,41 @@ func readTask(info mesos.TaskInfo) (p plan, err error) {
 		}
 	}
 	return p, nil
+}
+
+func (p *plan) readSpec(info mesos.TaskInfo) (err error) {
+	var spec api.Spec
+	if len(info.Data) > 0 || info.Command == nil {
+		if spec, err = api.ParseSpec(info.Data); err != nil {
+			return err
+		}
+	}
+	if spec.Capacity {
+		if info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil {
+			return errors.New("the capacity task runs no process, so it takes no command, health_check or max_completion_time")
+		}
+		*p = plan{capacity: true}
+		return nil
+	}
+
+	p.user, p.requests = spec.User, spec.Devices
+	switch given := info.Command; {
+	case given == nil && len(spec.Command) == 0:
+		return errors.New("invalid spec: command: missing")
+	case given == nil:
+		p.command = program{spec.Command[0], spec.Command, spec.Env}
+	case len(spec.Command) > 0:
+		return errors.New("the task has a command in both TaskInfo.command and TaskInfo.data")
+	case given.User != "" && spec.User != "" && given.User != spec.User:
+		return errors.New("TaskInfo.command and TaskInfo.data name different users")
+	default:
+		if p.command, err = readCommand(given); err != nil {
+			return fmt.Errorf("TaskInfo.command.%w", err)
+		}
+		maps.Copy(p.command.env, spec.Env)
+		p.user = cmp.Or(spec.User, given.User)
+	}
+	return nil
 }
 
 func readCommand(c *mesos.CommandInfo) (program, error) {

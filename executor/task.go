@@ -3,15 +3,18 @@ package executor
 import (
 	"context"
 	"fmt"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/executor/internal/account"
+	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -28,11 +31,16 @@ type task struct {
 	plan      plan
 	// group is all the tasks of its launch, itself included.
 	group []*task
+	// interrupted is true if SIGINT is to take the place of SIGTERM.
+	interrupted atomic.Bool
 
 	// These are set as it goes, and the loop reads them only once it has ended.
 	account account.Account
 	devices []string
-	result  ending
+	process *cgroup.Process
+	// exit is the value of [api.ExitLabel].
+	exit   string
+	result ending
 }
 
 // end hands the task back to the loop, which sends its terminal status.
@@ -64,6 +72,9 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 		t.quarantine(ctx, claim, group, err)
 		result.message += "; its devices are withheld, because one of its processes cannot be killed"
 		return result
+	}
+	if t.process != nil {
+		t.exit = strconv.Itoa(exitCode(t.process.Status()))
 	}
 	if result.cause == api.CauseExited {
 		result = t.explainExit(ctx, result, claim, group)
@@ -106,6 +117,11 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 		return err
 	}
 	defer folder.close()
+	if t.plan.sole {
+		if err := folder.takeFetched(t.account.User); err != nil {
+			return fmt.Errorf("hand the fetched files to the task: %w", err)
+		}
+	}
 	if !t.executor.Host.Enforces().Devices {
 		if err := openSandbox(t.executor.Env.Sandbox, t.account.User); err != nil {
 			return err
@@ -121,6 +137,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 	if err != nil {
 		return err
 	}
+	t.process = process
 	t.executor.Log.Info("task started", "task", t.id, "user", t.account.Name, "devices", t.devices)
 	t.send(mesos.TaskStatus{State: mesos.TaskRunning})
 
@@ -152,8 +169,12 @@ func (t *task) terminate(group *cgroup.Group) {
 	if t.verdict().state == mesos.TaskKilled && t.framework.Has(mesos.TaskKillingState) {
 		t.send(mesos.TaskStatus{State: mesos.TaskKilling})
 	}
-	if err := group.Signal(syscall.SIGTERM); err != nil {
-		t.executor.Log.Warn("could not send SIGTERM", "task", t.id, "error", err)
+	signal := syscall.SIGTERM
+	if t.interrupted.Load() {
+		signal = syscall.SIGINT
+	}
+	if err := group.Signal(signal); err != nil {
+		t.executor.Log.Warn("could not send a signal", "task", t.id, "signal", signal, "error", err)
 	}
 	_ = group.Wait(t.overdue) // whatever is left is killed next
 }
@@ -213,8 +234,15 @@ func (t *task) send(status mesos.TaskStatus) <-chan struct{} {
 	if status.State == mesos.TaskDropped {
 		status.State = t.framework.DroppedState()
 	}
-	if len(t.devices) > 0 {
-		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: api.DevicesLabel, Value: strings.Join(t.devices, ",")})
+	label := func(key, value string) {
+		if value != "" {
+			status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: key, Value: value})
+		}
+	}
+	label(api.DevicesLabel, strings.Join(t.devices, ","))
+	label(api.ExitLabel, t.exit)
+	if t.process != nil {
+		label(api.OutputLabel, filepath.Join(t.executor.Env.Directory, outputFolder, t.id))
 	}
 	return t.executor.link.Send(status)
 }

@@ -1,4 +1,6 @@
-// Package mesos speaks the v1 executor HTTP API of Apache Mesos, in JSON.
+// Package mesos has the messages of Apache Mesos' v1 HTTP APIs, its resource
+// arithmetic, and a client for the executor API, in JSON. Package scheduler has
+// the client for the other side.
 //
 // An agent starts an executor with settings in its environment, which
 // [ParseEnvironment] reads. A [Client] made from them subscribes to a [Stream]
@@ -10,7 +12,7 @@
 // 1.3 onwards are in use.
 package mesos
 
-// ID is a FrameworkID, AgentID, ExecutorID or TaskID.
+// ID is a FrameworkID, AgentID, OfferID, ExecutorID or TaskID.
 type ID struct {
 	Value string `json:"value"`
 }

@@ -14,6 +14,8 @@ type Environment struct {
 	ExecutorID  string
 	// Sandbox is the executor's folder, as the executor sees it.
 	Sandbox string
+	// Directory is the same folder, as the agent sees it.
+	Directory string
 
 	// Endpoint is the agent's host:port.
 	Endpoint string
@@ -44,6 +46,7 @@ func ParseEnvironment(getenv func(string) string) (Environment, error) {
 		FrameworkID:  getenv("MESOS_FRAMEWORK_ID"),
 		ExecutorID:   getenv("MESOS_EXECUTOR_ID"),
 		Sandbox:      cmp.Or(getenv("MESOS_SANDBOX"), getenv("MESOS_DIRECTORY")),
+		Directory:    cmp.Or(getenv("MESOS_DIRECTORY"), getenv("MESOS_SANDBOX")),
 		Endpoint:     cmp.Or(getenv("MESOS_AGENT_ENDPOINT"), address),
 		DomainSocket: getenv("MESOS_DOMAIN_SOCKET"),
 		Token:        getenv("MESOS_EXECUTOR_AUTHENTICATION_TOKEN"),

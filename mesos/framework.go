@@ -1,14 +1,21 @@
 package mesos
 
-import "slices"
+import (
+	"encoding/json"
+	"slices"
+)
 
-// FrameworkInfo describes the framework that an executor works for.
+// FrameworkInfo describes a framework.
 type FrameworkInfo struct {
-	ID           ID           `json:"id,omitzero"`
-	User         string       `json:"user"`
-	Name         string       `json:"name"`
-	Checkpoint   bool         `json:"checkpoint,omitzero"`
+	ID         ID     `json:"id,omitzero"`
+	User       string `json:"user"`
+	Name       string `json:"name"`
+	Checkpoint bool   `json:"checkpoint,omitzero"`
+	// FailoverTimeout is how many seconds its tasks outlive its scheduler.
+	FailoverTimeout float64 `json:"failover_timeout,omitzero"`
+	// Roles needs [MultiRole]. A framework without it has Role.
 	Roles        []string     `json:"roles,omitempty"`
+	Role         string       `json:"role,omitzero"`
 	Principal    string       `json:"principal,omitzero"`
 	Capabilities []Capability `json:"capabilities,omitempty"`
 }
@@ -21,12 +28,20 @@ type Capability struct {
 // CapabilityType names a [Capability].
 type CapabilityType string
 
-// The capabilities that decide which states an executor may send.
+// The capabilities that Hotbay knows.
 const (
 	// PartitionAware frameworks get TASK_DROPPED where others get TASK_LOST.
 	PartitionAware CapabilityType = "PARTITION_AWARE"
 	// TaskKillingState frameworks get TASK_KILLING.
 	TaskKillingState CapabilityType = "TASK_KILLING_STATE"
+	// MultiRole frameworks get an offer for each of their roles.
+	MultiRole CapabilityType = "MULTI_ROLE"
+	// ReservationRefinement frameworks see [Resource.Reservations]. It needs Mesos 1.4.
+	ReservationRefinement CapabilityType = "RESERVATION_REFINEMENT"
+	// GPUResources frameworks are also offered the agents that have "gpus".
+	GPUResources CapabilityType = "GPU_RESOURCES"
+	// RevocableResources frameworks are also offered what may be taken back.
+	RevocableResources CapabilityType = "REVOCABLE_RESOURCES"
 )
 
 // Has reports whether the framework has the capability.
@@ -50,11 +65,14 @@ type ExecutorInfo struct {
 	FrameworkID ID           `json:"framework_id,omitzero"`
 	Command     *CommandInfo `json:"command,omitzero"`
 	Resources   []Resource   `json:"resources,omitempty"`
+	// Container is a ContainerInfo.
+	Container json.RawMessage `json:"container,omitempty"`
 }
 
 // AgentInfo describes an agent.
 type AgentInfo struct {
-	ID        ID         `json:"id,omitzero"`
-	Hostname  string     `json:"hostname"`
-	Resources []Resource `json:"resources,omitempty"`
+	ID         ID          `json:"id,omitzero"`
+	Hostname   string      `json:"hostname"`
+	Resources  []Resource  `json:"resources,omitempty"`
+	Attributes []Attribute `json:"attributes,omitempty"`
 }

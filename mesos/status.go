@@ -19,6 +19,10 @@ const (
 	TaskDropped        TaskState = "TASK_DROPPED"
 	TaskGone           TaskState = "TASK_GONE"
 	TaskGoneByOperator TaskState = "TASK_GONE_BY_OPERATOR"
+	// TaskUnreachable means that the task may or may not be running.
+	TaskUnreachable TaskState = "TASK_UNREACHABLE"
+	// TaskUnknown is the master's answer about a task that it has no record of.
+	TaskUnknown TaskState = "TASK_UNKNOWN"
 )
 
 // Terminal reports whether a task in this state has ended.
@@ -44,7 +48,7 @@ const (
 // Reason is Mesos' own account of a status.
 type Reason string
 
-// The reasons that Hotbay's executor and fake agent give.
+// The reasons that Hotbay gives or acts on.
 const (
 	ReasonTaskInvalid              Reason = "REASON_TASK_INVALID"
 	ReasonLaunchFailed             Reason = "REASON_CONTAINER_LAUNCH_FAILED"
@@ -55,6 +59,10 @@ const (
 	ReasonExecutorTerminated       Reason = "REASON_EXECUTOR_TERMINATED"
 	ReasonAgentRestarted           Reason = "REASON_AGENT_RESTARTED"
 	ReasonAgentDraining            Reason = "REASON_AGENT_DRAINING"
+	ReasonAgentRemoved             Reason = "REASON_AGENT_REMOVED"
+	ReasonInvalidOffers            Reason = "REASON_INVALID_OFFERS"
+	ReasonReconciliation           Reason = "REASON_RECONCILIATION"
+	ReasonTaskUnauthorized         Reason = "REASON_TASK_UNAUTHORIZED"
 )
 
 // TaskStatus is one status update.

@@ -42,6 +42,8 @@ type CommandInfo struct {
 // URI is something for the agent to fetch into the sandbox.
 type URI struct {
 	Value string `json:"value"`
+	// Executable makes the file so. Without it, an archive is unpacked.
+	Executable bool `json:"executable,omitzero"`
 }
 
 // Variables is the environment of a command.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/hotbay/hotbay/mesos/internal/ciphers"
 )
 
 // parseTLS follows Mesos' own reading of LIBPROCESS_SSL_*, so that an operator
@@ -21,7 +23,7 @@ func parseTLS(getenv func(string) string) (*tls.Config, error) {
 		return nil, nil
 	}
 	verify := isTrue(setting("VERIFY_SERVER_CERT")) || isTrue(setting("VERIFY_CERT")) || isTrue(setting("REQUIRE_CERT"))
-	config := &tls.Config{InsecureSkipVerify: !verify, CipherSuites: cipherSuites()}
+	config := &tls.Config{InsecureSkipVerify: !verify, CipherSuites: ciphers.Suites()}
 
 	if certFile := setting("CERT_FILE"); certFile != "" {
 		cert, err := tls.LoadX509KeyPair(certFile, setting("KEY_FILE"))
@@ -37,16 +39,6 @@ func parseTLS(getenv func(string) string) (*tls.Config, error) {
 		}
 	}
 	return config, nil
-}
-
-// cipherSuites adds, last in preference, the only two of an agent's default
-// ciphers that Go has. Go offers them only when told to.
-func cipherSuites() []uint16 {
-	var ids []uint16
-	for _, suite := range tls.CipherSuites() {
-		ids = append(ids, suite.ID)
-	}
-	return append(ids, tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA)
 }
 
 func loadAuthorities(file, dir string) (*x509.CertPool, error) {

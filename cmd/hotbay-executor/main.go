@@ -38,7 +38,8 @@ func main() {
 func run(configPath string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	if flag.NArg() > 0 {
+	// Marathon puts the app's cmd here. The task brings it too.
+	if flag.NArg() > 0 && os.Getenv("MARATHON_APP_ID") == "" {
 		return fmt.Errorf("unexpected argument %q; the commands for people are in hotbay", flag.Arg(0))
 	}
 	env, err := mesos.ParseEnvironment(os.Getenv)

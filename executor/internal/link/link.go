@@ -126,6 +126,10 @@ func (l *Link) sendUpdates(ctx context.Context) {
 		for ctx.Err() == nil {
 			err := l.agent.Send(ctx, mesos.Call{Type: mesos.CallUpdate, Update: &mesos.Update{Status: status}})
 			if refusal := new(mesos.CallError); errors.As(err, &refusal) && refusal.StatusCode == http.StatusBadRequest {
+				if plain := forOldAgents(status); plain.Reason != status.Reason {
+					status = plain
+					continue
+				}
 				// It would be refused for ever, and hold up every other task's.
 				l.log.Error("dropped an update", "task", status.TaskID.Value, "state", status.State, "error", err)
 				l.remove(status.UUID)
@@ -136,6 +140,15 @@ func (l *Link) sendUpdates(ctx context.Context) {
 			pause(ctx, retryPause)
 		}
 	}
+}
+
+// forOldAgents leaves out the one reason that an agent before 1.4 may be sent,
+// does not know, and refuses the whole call for.
+func forOldAgents(status mesos.TaskStatus) mesos.TaskStatus {
+	if status.Reason == mesos.ReasonHealthCheckStatusUpdated {
+		status.Reason = ""
+	}
+	return status
 }
 
 // writeOff stops waiting for the resent updates of tasks that have ended. If

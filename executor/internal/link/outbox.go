@@ -68,7 +68,7 @@ func (o *Outbox) resubscription() mesos.Subscribe {
 	missed := mesos.Subscribe{UnacknowledgedTasks: slices.Clone(o.tasks)}
 	for _, u := range o.updates {
 		u.sent = true
-		missed.UnacknowledgedUpdates = append(missed.UnacknowledgedUpdates, mesos.Update{Status: u.status})
+		missed.UnacknowledgedUpdates = append(missed.UnacknowledgedUpdates, mesos.Update{Status: forOldAgents(u.status)})
 	}
 	return missed
 }

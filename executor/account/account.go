@@ -1,4 +1,5 @@
-// Package account looks up the user that a task runs as.
+// Package account looks up the user that a task runs as. A scheduler that vouches
+// for its users should name them by the same rules.
 package account
 
 import (

@@ -1,0 +1,106 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// The labels of a Marathon app, besides [api.DevicesLabel].
+const (
+	waitLabel = "hotbay.wait"
+	userLabel = "hotbay.user"
+)
+
+// marathonCommand is how Marathon starts an app's executor. The app's cmd is
+// taken from here and not from our arguments, where the agent's shell has
+// already replaced $HOTBAY_DEVICE_NODES with nothing. Only old releases of
+// Marathon also put the app in TaskInfo.data.
+var marathonCommand = regexp.MustCompile(`(?s)^chmod ug\+rx '[^']+' && exec '[^']+'(.*)`)
+
+func isMarathonApp(info mesos.TaskInfo) bool {
+	return info.Command == nil && info.Executor != nil && info.Executor.Command != nil &&
+		marathonCommand.MatchString(info.Executor.Command.Value)
+}
+
+// readMarathonApp fills in what a spec would have said.
+func (p *plan) readMarathonApp(info mesos.TaskInfo) (err error) {
+	app := mesos.CommandInfo{Value: strings.TrimSpace(marathonCommand.FindStringSubmatch(info.Executor.Command.Value)[1])}
+	if app.Value == "" {
+		return errors.New("the Marathon app has no cmd")
+	}
+	for _, v := range info.Executor.Command.Environment.Variables {
+		if v.Secret != nil {
+			v.Value = os.Getenv(v.Name) // the agent has resolved it for us
+		}
+		app.Environment.Variables = append(app.Environment.Variables, v)
+	}
+	if p.command, err = readCommand(&app); err != nil {
+		return fmt.Errorf("the Marathon app's %w", err)
+	}
+	p.sole = true
+	for _, label := range info.Labels.Labels {
+		if err := p.readMarathonLabel(label); err != nil {
+			return fmt.Errorf("the label %.60q: %w", label.Key, err)
+		}
+	}
+	return nil
+}
+
+func (p *plan) readMarathonLabel(label mesos.Label) error {
+	switch value := strings.TrimSpace(label.Value); {
+	case label.Key == api.DevicesLabel:
+		for text := range strings.SplitSeq(value, ";") {
+			request, err := api.ParseRequest(text)
+			if err != nil {
+				return err
+			}
+			p.requests = append(p.requests, request)
+		}
+	case label.Key == userLabel && value == "":
+		return errors.New("it is empty")
+	case label.Key == userLabel:
+		p.user = value
+	case label.Key == waitLabel && value == "true":
+		p.wait = math.MaxInt64
+	case label.Key == waitLabel && value != "false":
+		var err error
+		if p.wait, err = time.ParseDuration(value); err != nil || p.wait < 0 {
+			return fmt.Errorf("expected true, false or a duration such as 90s or 4m, got %.60q", value)
+		}
+	case label.Key != waitLabel && strings.HasPrefix(strings.ToLower(label.Key), "hotbay."):
+		return fmt.Errorf("unknown; Hotbay's labels are %s, %s and %s", api.DevicesLabel, waitLabel, userLabel)
+	}
+	return nil
+}
+
+// awaitDevices claims for a task that was launched without regard to them.
+// unavailable is why the first try failed.
+func (t *task) awaitDevices(ctx context.Context, want devicemgr.Want, unavailable error) ([]*devicemgr.Claim, error) {
+	t.send(mesos.TaskStatus{State: mesos.TaskStarting, Message: "waiting: " + unavailable.Error()})
+	timeUp := time.NewTimer(t.plan.wait)
+	defer timeUp.Stop()
+	for {
+		_, changed := t.executor.Registry.Snapshot()
+		claims, err := t.executor.Registry.Claim(ctx, want)
+		if !errors.Is(err, api.ErrUnavailable) {
+			return claims, err
+		}
+		select {
+		case <-changed:
+		case <-t.stopping.Done():
+			return nil, context.Cause(t.stopping)
+		case <-timeUp.C:
+			return nil, fmt.Errorf("waited for %s: %w", t.plan.wait, err)
+		}
+	}
+}

@@ -1,0 +1,38 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// receive acts on a framework's MESSAGE. It runs on the loop.
+func (e *executor) receive(ctx context.Context, data []byte) {
+	switch message, err := api.ParseMessage(data); {
+	case err != nil:
+		e.Log.Warn("ignored a message", "error", err)
+	case message.Type == api.MessageResync && e.reporter != nil:
+		e.reporter.Resync()
+	case message.Type == api.MessageDescribe:
+		e.describe(ctx)
+	case message.Type == api.MessageInterrupt && e.tasks[message.Task] != nil:
+		e.tasks[message.Task].interrupted.Store(true)
+	}
+}
+
+// describe has one answer on its way at most. The framework asks until it has one.
+func (e *executor) describe(ctx context.Context) {
+	if e.describing.Swap(true) {
+		return
+	}
+	description := api.Description{Version: api.Version, Type: api.MessageDescribe}
+	description.Resources, _ = json.Marshal(e.subscribed.ExecutorInfo.Resources) // plain data always encodes
+	description.Agent, _ = json.Marshal(e.subscribed.AgentInfo)
+	data, _ := json.Marshal(description)
+	e.leftovers.Go(func() {
+		defer e.describing.Store(false)
+		_ = e.client.Send(ctx, mesos.Call{Type: mesos.CallMessage, Message: &mesos.Message{Data: data}})
+	})
+}

@@ -1,0 +1,118 @@
+package scheduler
+
+import "github.com/hotbay/hotbay/mesos"
+
+// CallType says which field of a [Call] is set.
+type CallType string
+
+// The calls that a scheduler makes. The last three have no field.
+const (
+	CallSubscribe   CallType = "SUBSCRIBE"
+	CallAccept      CallType = "ACCEPT"
+	CallDecline     CallType = "DECLINE"
+	CallKill        CallType = "KILL"
+	CallAcknowledge CallType = "ACKNOWLEDGE"
+	CallReconcile   CallType = "RECONCILE"
+	CallMessage     CallType = "MESSAGE"
+	CallRevive      CallType = "REVIVE"
+	CallSuppress    CallType = "SUPPRESS"
+	CallTeardown    CallType = "TEARDOWN"
+)
+
+// Call is a request from a scheduler to the master.
+type Call struct {
+	Type        CallType     `json:"type"`
+	FrameworkID mesos.ID     `json:"framework_id,omitzero"`
+	Subscribe   *Subscribe   `json:"subscribe,omitzero"`
+	Accept      *Accept      `json:"accept,omitzero"`
+	Decline     *Decline     `json:"decline,omitzero"`
+	Kill        *Kill        `json:"kill,omitzero"`
+	Acknowledge *Acknowledge `json:"acknowledge,omitzero"`
+	Reconcile   *Reconcile   `json:"reconcile,omitzero"`
+	Message     *Message     `json:"message,omitzero"`
+}
+
+// Subscribe registers a framework or, if it has an id, takes it over.
+type Subscribe struct {
+	FrameworkInfo mesos.FrameworkInfo `json:"framework_info"`
+}
+
+// Accept uses offers of one agent and role, and declines what is left of them.
+type Accept struct {
+	OfferIDs   []mesos.ID  `json:"offer_ids"`
+	Operations []Operation `json:"operations,omitempty"`
+	Filters    *Filters    `json:"filters,omitzero"`
+}
+
+// Decline hands offers back.
+type Decline struct {
+	OfferIDs []mesos.ID `json:"offer_ids"`
+	Filters  *Filters   `json:"filters,omitzero"`
+}
+
+// Filters keeps what was declined from being offered again, until a REVIVE or
+// until there is more to offer. Without one, that lasts five seconds.
+type Filters struct {
+	RefuseSeconds float64 `json:"refuse_seconds"`
+}
+
+// OperationType says which field of an [Operation] is set.
+type OperationType string
+
+// The operations on an offer.
+const (
+	OperationLaunch      OperationType = "LAUNCH"
+	OperationLaunchGroup OperationType = "LAUNCH_GROUP"
+)
+
+// Operation is one use of an offer.
+type Operation struct {
+	Type        OperationType `json:"type"`
+	Launch      Launch        `json:"launch,omitzero"`
+	LaunchGroup LaunchGroup   `json:"launch_group,omitzero"`
+}
+
+// Launch starts tasks that are independent of each other.
+type Launch struct {
+	TaskInfos []mesos.TaskInfo `json:"task_infos"`
+}
+
+// LaunchGroup starts a task group.
+type LaunchGroup struct {
+	Executor  mesos.ExecutorInfo  `json:"executor"`
+	TaskGroup mesos.TaskGroupInfo `json:"task_group"`
+}
+
+// Kill asks for a task to be ended. It may be lost.
+type Kill struct {
+	TaskID     mesos.ID          `json:"task_id"`
+	AgentID    mesos.ID          `json:"agent_id,omitzero"`
+	KillPolicy *mesos.KillPolicy `json:"kill_policy,omitzero"`
+}
+
+// Acknowledge lets the agent send the task's next update.
+type Acknowledge struct {
+	AgentID mesos.ID `json:"agent_id"`
+	TaskID  mesos.ID `json:"task_id"`
+	UUID    []byte   `json:"uuid"`
+}
+
+// Reconcile asks for the state of some tasks or, with none, of all that the
+// master knows. The answers have no data and no labels.
+type Reconcile struct {
+	Tasks []Task `json:"tasks,omitempty"`
+}
+
+// Task names a task to reconcile.
+type Task struct {
+	TaskID  mesos.ID `json:"task_id"`
+	AgentID mesos.ID `json:"agent_id,omitzero"`
+}
+
+// Message is data between a scheduler and an executor, in either direction. It
+// may be lost.
+type Message struct {
+	AgentID    mesos.ID `json:"agent_id"`
+	ExecutorID mesos.ID `json:"executor_id"`
+	Data       []byte   `json:"data"`
+}

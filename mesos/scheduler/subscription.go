@@ -1,0 +1,152 @@
+package scheduler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/mesos"
+)
+
+const (
+	endpoint     = "/api/v1/scheduler"
+	streamHeader = "Mesos-Stream-Id"
+	// maxRedirects allows for an election that is still settling.
+	maxRedirects = 3
+	// missedHeartbeats is how many it takes to give a master up.
+	missedHeartbeats = 3
+	// maxEventSize has room for the offers of a large cluster, which come as one event.
+	maxEventSize = 64 << 20
+)
+
+var errSilent = errors.New("the master has gone silent")
+
+// Subscription is one connection to the leading master. One goroutine may call
+// Next while others call Send.
+type Subscription struct {
+	// Master is the leader's HOST:PORT, and Version its release, such as "1.11.0".
+	Master, Version string
+
+	client   *Client
+	streamID string
+	body     io.Closer
+	records  *mesos.RecordReader
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	// patience is how long the stream may be silent.
+	patience time.Duration
+}
+
+// Subscribe asks each master in turn, and follows its redirect to the leader.
+// The subscription lasts until it is closed or ctx ends.
+func (c *Client) Subscribe(ctx context.Context, info mesos.FrameworkInfo) (*Subscription, error) {
+	hosts, err := c.masters.candidates(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if info.Principal == "" {
+		info.Principal = c.opts.Principal
+	}
+	var failures []error
+	for _, host := range hosts {
+		for hops := 0; ; hops++ {
+			s, err := c.subscribeAt(ctx, host, info)
+			if err == nil {
+				return s, nil
+			}
+			refusal, _ := errors.AsType[*Refusal](err)
+			if refusal == nil || refusal.leader == "" || hops == maxRedirects {
+				failures = append(failures, fmt.Errorf("subscribe at %s: %w", host, err))
+				break
+			}
+			host = refusal.leader
+		}
+	}
+	return nil, errors.Join(failures...)
+}
+
+func (c *Client) subscribeAt(ctx context.Context, host string, info mesos.FrameworkInfo) (*Subscription, error) {
+	build, err := fetch[struct{ Version string }](ctx, c, request{host: host, path: "/version"})
+	if err != nil {
+		return nil, fmt.Errorf("ask for its version: %w", err)
+	}
+	if info, err = adapt(info, build.Version); err != nil {
+		return nil, err
+	}
+	body, err := json.Marshal(Call{Type: CallSubscribe, FrameworkID: info.ID, Subscribe: &Subscribe{info}})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	resp, err := c.do(ctx, request{host: host, path: endpoint, body: body}) //nolint:bodyclose // in Close
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	return &Subscription{
+		Master: host, Version: build.Version, client: c, streamID: resp.Header.Get(streamHeader),
+		body: resp.Body, records: mesos.NewRecordReader(resp.Body, maxEventSize), ctx: ctx, cancel: cancel, patience: replyTimeout,
+	}, nil
+}
+
+// adapt matters because masters before 1.5 refuse an enum value that they do
+// not know. All else in this package is in 1.3.
+func adapt(info mesos.FrameworkInfo, version string) (mesos.FrameworkInfo, error) {
+	release := make([]int, 2)
+	if _, err := fmt.Sscanf(version, "%d.%d", &release[0], &release[1]); err != nil || slices.Compare(release, []int{1, 3}) < 0 {
+		return info, fmt.Errorf("its version is %.40q, and Hotbay needs Mesos 1.3 or later", version)
+	}
+	if slices.Compare(release, []int{1, 4}) < 0 {
+		info.Capabilities = slices.DeleteFunc(slices.Clone(info.Capabilities), func(c mesos.Capability) bool {
+			return c.Type == mesos.ReservationRefinement
+		})
+	}
+	return info, nil
+}
+
+// Next waits for an event. Any error ends the subscription. A master that
+// misses three heartbeats is one, since a dead host closes no connection.
+func (s *Subscription) Next() (Event, error) {
+	watchdog := time.AfterFunc(s.patience, func() { s.cancel(errSilent) })
+	record, err := s.records.Next()
+	if watchdog.Stop(); err != nil && s.ctx.Err() != nil {
+		err = context.Cause(s.ctx)
+	} else if errors.Is(err, io.EOF) {
+		err = errors.New("the master has closed the stream")
+	}
+	var event Event
+	if err == nil {
+		err = json.Unmarshal(record, &event)
+	}
+	if err != nil {
+		return Event{}, fmt.Errorf("read from %s: %w", s.Master, err)
+	}
+	if seconds := event.Subscribed.HeartbeatIntervalSeconds; seconds > 0 {
+		s.patience = time.Duration(missedHeartbeats * seconds * float64(time.Second))
+	}
+	return event, nil
+}
+
+// Send makes any call but SUBSCRIBE. After an error other than a [*Refusal],
+// the master may still carry the call out, until the next subscription.
+func (s *Subscription) Send(call Call) error {
+	body, err := json.Marshal(call)
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", call.Type, err)
+	}
+	resp, err := s.client.do(s.ctx, request{host: s.Master, path: endpoint, stream: s.streamID, body: body})
+	if err != nil {
+		return fmt.Errorf("send %s to %s: %w", call.Type, s.Master, err)
+	}
+	return resp.Body.Close()
+}
+
+// Close ends the subscription. The framework lives on for its failover timeout.
+func (s *Subscription) Close() {
+	s.cancel(nil)
+	_ = s.body.Close() // nothing was written to it
+}
