@@ -1,5 +1,5 @@
-// Hotbay is the command for people: it shows a host's devices, runs the demo,
-// and stands in for a Mesos agent.
+// Hotbay is the command for people: it runs jobs and their scheduler, shows
+// devices, and stands in for Mesos.
 package main
 
 import (

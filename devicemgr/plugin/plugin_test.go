@@ -134,6 +134,13 @@ func TestRootRefusesWhatOthersCanChange(t *testing.T) {
 		"plugin can be written":                func(p *Exec) error { return errors.Join(os.Chown(p.Path, 0, 100), os.Chmod(p.Path, 0o775)) },
 		"plugin belongs to uid 65534":          func(p *Exec) error { return os.Chown(p.Path, 65534, 0) },
 		"can be written":                       func(p *Exec) error { return os.Chmod(filepath.Dir(p.Path), 0o777) },
+		"wide can be written": func(p *Exec) error {
+			wide := filepath.Join(t.TempDir(), "wide")
+			link := filepath.Join(filepath.Dir(p.Path), "link")
+			p.Path = link + "/../plugin" // it looks like the trusted one beside the link
+			return errors.Join(os.MkdirAll(wide+"/below", 0o755), os.Chmod(wide, 0o777), os.Symlink(wide+"/below", link),
+				os.WriteFile(wide+"/plugin", []byte("#!/bin/sh\ncat"), 0o755))
+		},
 		"open can be written": func(p *Exec) error {
 			open := filepath.Join(t.TempDir(), "open")
 			defer func() { p.Path += ".link" }()

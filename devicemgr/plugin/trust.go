@@ -16,9 +16,13 @@ func Trusted(path string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return err
+	// filepath.Abs would take link/.. for the folder that has the link.
+	if !filepath.IsAbs(path) {
+		dir, err := syscall.Getwd()
+		if err != nil {
+			return err
+		}
+		path = dir + "/" + path
 	}
 	const maxLinks = 40 // as in the kernel
 	dir, rest := "/", strings.Split(path, "/")

@@ -18,7 +18,7 @@ import (
 func Main() int {
 	// Every signal that would end the program lets it clean up first. SIGPIPE
 	// is caught only so that a closed pipe does not end it on the spot.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -28,9 +28,24 @@ func Main() int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(cordonCommand(), demoCommand(), devicesCommand(), discoverCommand(), explainCommand(),
-		fakeAgentCommand(), pluginCommand(), uncordonCommand())
-	switch err := root.ExecuteContext(ctx); {
+	addGroup := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	addGroup("Jobs", runCommand(), jobsCommand(), logsCommand(), killCommand(), schedulerCommand())
+	addGroup("Devices", devicesCommand(), discoverCommand(), explainCommand(), cordonCommand(), uncordonCommand(), pluginCommand())
+	addGroup("Without Mesos", demoCommand(), devCommand(), fakeAgentCommand())
+
+	err := root.ExecuteContext(ctx)
+	switch exit, chosen := errors.AsType[exitStatus](err); {
+	case chosen:
+		if exit.err != nil {
+			fmt.Fprintln(os.Stderr, "hotbay:", exit.err)
+		}
+		return exit.code
 	case err == nil, errors.Is(err, syscall.EPIPE):
 		return 0
 	case ctx.Err() != nil:
@@ -42,24 +57,48 @@ func Main() int {
 	}
 }
 
+// stopSignals leaves SIGHUP alone under nohup.
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	}
+	return []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
+}
+
+// exitStatus ends the program with a status of its choosing. err may be nil.
+type exitStatus struct {
+	code int
+	err  error
+}
+
+func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d: %v", e.code, e.err) }
+
 func configFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("config", "", "config `file` (default $HOTBAY_CONFIG, else /etc/hotbay/config.yaml)")
 }
 
 // executorFlag returns a function that finds the executor, once flags are parsed.
 func executorFlag(cmd *cobra.Command) func() (string, error) {
-	const name = "hotbay-executor"
-	flag := cmd.Flags().String("executor", "", "the executor's `path` (default: "+name+" beside hotbay, else in $PATH)")
+	flag := cmd.Flags().String("executor", "", "the executor's `path` (default: hotbay-executor beside hotbay, else in $PATH)")
 	return func() (string, error) {
-		if *flag != "" {
-			return exec.LookPath(*flag)
+		if *flag == "" {
+			return findExecutor()
 		}
-		self, _ := os.Executable()
-		for _, candidate := range []string{filepath.Join(filepath.Dir(self), name), name} {
-			if path, err := exec.LookPath(candidate); err == nil {
-				return path, nil
-			}
+		path, err := exec.LookPath(*flag)
+		if err != nil {
+			return "", err
 		}
-		return "", fmt.Errorf("%s is neither beside %s nor in $PATH: install it, or pass --executor", name, self)
+		return filepath.Abs(path)
 	}
+}
+
+func findExecutor() (string, error) {
+	const name = "hotbay-executor"
+	self, _ := os.Executable()
+	for _, candidate := range []string{filepath.Join(filepath.Dir(self), name), name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is neither beside %s nor in $PATH: install it, or pass --executor", name, self)
 }

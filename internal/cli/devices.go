@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -16,15 +17,27 @@ import (
 func devicesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "devices",
-		Short: "Show this host's devices, their states and who holds them",
+		Short: "Show the devices of this host or of the cluster, and who holds them",
 		Long: `Devices shows each device on this host with its state and its holder, whichever
-executor that is under. It works with no executor running, and changes nothing.`,
+executor that is under. It works with no executor running, and changes nothing.
+
+With --cluster or --socket it asks the scheduler for those of every agent. That is
+also the default while $HOTBAY_SOCKET is set, unless --config is given.`,
 		Args: cobra.NoArgs,
 	}
 	configPath := configFlag(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "print capacity reports, one on each line")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON, one document on each line")
 	watch := cmd.Flags().BoolP("watch", "w", false, "go on to print each change, until interrupted")
+	connect := clientFlag(cmd)
+	cluster := cmd.Flags().Bool("cluster", false, "ask the scheduler; --cluster=false looks at this host")
+	cmd.MarkFlagsMutuallyExclusive("config", "socket")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !cmd.Flags().Changed("cluster") {
+			*cluster = cmd.Flags().Changed("socket") || os.Getenv(socketVariable) != "" && *configPath == ""
+		}
+		if *cluster {
+			return showCluster(cmd, connect(), *asJSON, *watch)
+		}
 		host, err := observeHost(cmd.Context(), *configPath)
 		if err != nil {
 			return err

@@ -1,4 +1,5 @@
-// Package config reads Hotbay's config file, and follows edits to it.
+// Package config reads a host's config file and a scheduler's policy file, and
+// follows edits to them.
 package config
 
 import (
@@ -37,27 +38,32 @@ func Parse(name string, data []byte) (Config, error) {
 		Startup: Startup{RunDir: "/run/hotbay", StateDir: "/var/lib/hotbay", Isolation: true},
 		Chain:   devicemgr.Chain{Classes: map[string]devicemgr.Class{}, Steps: defaultSteps()},
 	}
+	if err := readDocument(name, data, c.read); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+// readDocument gives read the root of a YAML file, unless that is empty.
+func readDocument(name string, data []byte, read func(root value)) error {
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	err := decoder.Decode(&document)
 	if errors.Is(err, io.EOF) {
-		return c, nil
+		return nil
 	} else if err == nil {
 		err = decoder.Decode(&second)
 	}
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
-		return Config{}, syntaxError(name, err)
+		return syntaxError(name, err)
 	case err == nil && second.Content[0].Tag != "!!null":
-		return Config{}, fmt.Errorf("%s:%d: a second YAML document starts here; use only one", name, second.Line)
+		return fmt.Errorf("%s:%d: a second YAML document starts here; use only one", name, second.Line)
 	}
 
 	var errs []error
-	c.read(value{node: document.Content[0], line: document.Content[0].Line, file: name, errs: &errs})
-	if len(errs) > 0 {
-		return Config{}, errors.Join(errs...)
-	}
-	return c, nil
+	read(value{node: document.Content[0], line: document.Content[0].Line, file: name, errs: &errs})
+	return errors.Join(errs...)
 }
 
 var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)

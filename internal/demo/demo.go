@@ -17,16 +17,6 @@ import (
 // patience is far more than the demo needs, and only ends one that is stuck.
 const patience = time.Minute
 
-// configText leaves the host's real GPUs alone.
-const configText = `run_dir: %q
-state_dir: %q
-isolation: %s
-classes:
-  card:
-    %s
-plugins: [{builtin: nvidia, enabled: false}]
-`
-
 // Run plays the scenario with a fake agent and the executor at that path. As
 // root it runs the whole program again, in namespaces of its own.
 func Run(ctx context.Context, executor string, out io.Writer) (err error) {
@@ -41,19 +31,17 @@ func Run(ctx context.Context, executor string, out io.Writer) (err error) {
 	if whyNotReal == nil {
 		scenario.Rack, whyNotReal = testbed.NewKernelRack("bay", false)
 	}
-	isolation := "cgroups"
 	if scenario.Isolated = whyNotReal == nil; scenario.Isolated {
 		fmt.Fprintln(out, "A fake Mesos agent runs the real executor. The cards are kernel devices, and isolation is on.")
 	} else {
-		scenario.Rack, isolation = testbed.NewStandInRack(filepath.Join(dir, "cards")), "none"
+		scenario.Rack = testbed.NewStandInRack(filepath.Join(dir, "cards"))
 		fmt.Fprintf(out, "A fake Mesos agent runs the real executor. The cards are stand-ins, and ISOLATION IS OFF:\n"+
 			"%v. As root, the demo uses kernel devices and cgroups.\n", whyNotReal)
 	}
 	defer func() { err = errors.Join(err, scenario.Rack.Close()) }()
 
-	config := filepath.Join(dir, "config.yaml")
-	text := fmt.Sprintf(configText, filepath.Join(dir, "run"), filepath.Join(dir, "state"), isolation, scenario.Rack.Class())
-	if err := os.WriteFile(config, []byte(text), 0o644); err != nil {
+	config, err := testbed.WriteConfig(dir, scenario.Rack, scenario.Isolated)
+	if err != nil {
 		return err
 	}
 	agent, err := fakeagent.Start(fakeagent.Options{WorkDir: dir, Command: []string{executor, "--config", config}})

@@ -69,3 +69,24 @@ func (r *standInRack) Close() error {
 	}
 	return err
 }
+
+// configText leaves the host's real GPUs alone.
+const configText = `run_dir: %q
+state_dir: %q
+isolation: %s
+classes:
+  card:
+    %s
+plugins: [{builtin: nvidia, enabled: false}]
+`
+
+// WriteConfig writes, in dir, the config of a host that has only that rack, and
+// returns its path.
+func WriteConfig(dir string, rack Rack, isolated bool) (string, error) {
+	isolation := "none"
+	if isolated {
+		isolation = "cgroups"
+	}
+	path := filepath.Join(dir, "config.yaml")
+	return path, os.WriteFile(path, fmt.Appendf(nil, configText, filepath.Join(dir, "run"), filepath.Join(dir, "state"), isolation, rack.Class()), 0o644)
+}

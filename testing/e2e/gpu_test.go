@@ -114,7 +114,7 @@ func TestNvidiaSMINeverExits(t *testing.T) {
 func TestGPUsAreWithheldFromAnAgentThatHasItsOwn(t *testing.T) {
 	h := inBest(t)
 	h.gpus("interval: 1h")
-	a := h.start(func(o *fakeagent.Options) { o.Resources = []mesos.Resource{mesos.ScalarResource("gpus", 4)} })
+	a := h.start(func(o *fakeagent.Options) { o.Info.Resources = []mesos.Resource{mesos.ScalarResource("gpus", 4)} })
 	wantIn(t, a.sees("GPU-a", api.Unknown).Reason, `the agent hands out NVIDIA GPUs itself`)
 	a.launch(task("job", "true", request(t, "gpu")))
 	a.ends("job", mesos.TaskDropped, api.CauseDeviceUnavailable, "gpu/nvidia")

@@ -13,6 +13,7 @@ import (
 	"github.com/hotbay/hotbay/internal/demo"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
+	wire "github.com/hotbay/hotbay/mesos/scheduler"
 )
 
 // schedule starts Mesos, and a scheduler with a capacity task.
@@ -92,7 +93,7 @@ func TestMesosCarriesEveryKindOfCall(t *testing.T) {
 	boundless.Limits = map[string]mesos.Scalar{"cpus": {Value: math.Inf(1)}}
 	s.finish(boundless)
 
-	must(t, m.call(schedulerCall{Type: "MESSAGE", Message: &letter{<-m.agentID, m.executor().ExecutorID, []byte(api.ResyncMessage)}}))
+	must(t, m.call(wire.Call{Type: wire.CallMessage, Message: &wire.Message{AgentID: <-m.agentID, ExecutorID: m.executor().ExecutorID, Data: []byte(api.ResyncMessage)}}))
 	s.until("there is a second full report", func(h *testbed.Heard) bool {
 		return slices.ContainsFunc(h.Reports[1:], func(r api.Report) bool { return r.Full })
 	})
@@ -103,7 +104,8 @@ func TestMesosDrain(t *testing.T) {
 	m.configure("idle_timeout: 1h")
 	s := m.schedule()
 	s.run(task("job", forever))
-	must(t, m.send("/api/v1", fmt.Appendf(nil, `{"type":"DRAIN_AGENT","drain_agent":{"agent_id":{"value":%q}}}`, (<-m.agentID).Value)))
+	_, err := operate(m.master, fmt.Sprintf(`{"type":"DRAIN_AGENT","drain_agent":{"agent_id":{"value":%q}}}`, (<-m.agentID).Value))
+	must(t, err)
 	wantEqual(t, "the reason", s.ends("job", mesos.TaskKilled, api.CauseKilled).Reason, mesos.ReasonAgentDraining)
 	s.exitsCleanly()
 }

@@ -1,9 +1,8 @@
 package e2e
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
@@ -19,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/hotbay/hotbay/mesos"
+	wire "github.com/hotbay/hotbay/mesos/scheduler"
 	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
@@ -33,67 +33,13 @@ type realMesos struct {
 	agent   *exec.Cmd
 	daemons []*exec.Cmd
 
-	streamID  string
-	framework mesos.ID
-	agentID   chan mesos.ID
+	subscription *wire.Subscription
+	framework    mesos.ID
+	agentID      chan mesos.ID
 	// operations wait for an offer.
-	operations chan operation
+	operations chan wire.Operation
 	events     chan fakeagent.Event
 }
-
-// The parts of the scheduler API that the tests need.
-type (
-	schedulerCall struct {
-		Type        string      `json:"type"`
-		FrameworkID mesos.ID    `json:"framework_id,omitzero"`
-		Subscribe   *signUp     `json:"subscribe,omitzero"`
-		Accept      *answer     `json:"accept,omitzero"`
-		Acknowledge *receipt    `json:"acknowledge,omitzero"`
-		Kill        *mesos.Kill `json:"kill,omitzero"`
-		Message     *letter     `json:"message,omitzero"`
-	}
-	signUp struct {
-		FrameworkInfo mesos.FrameworkInfo `json:"framework_info"`
-	}
-	answer struct {
-		OfferIDs   []mesos.ID         `json:"offer_ids"`
-		Operations []operation        `json:"operations,omitempty"`
-		Filters    map[string]float64 `json:"filters"`
-	}
-	operation struct {
-		Type        string                      `json:"type"`
-		Launch      map[string][]mesos.TaskInfo `json:"launch,omitempty"`
-		LaunchGroup *groupLaunch                `json:"launch_group,omitzero"`
-	}
-	groupLaunch struct {
-		Executor  mesos.ExecutorInfo  `json:"executor"`
-		TaskGroup mesos.TaskGroupInfo `json:"task_group"`
-	}
-	receipt struct {
-		AgentID mesos.ID `json:"agent_id"`
-		TaskID  mesos.ID `json:"task_id"`
-		UUID    []byte   `json:"uuid"`
-	}
-	letter struct {
-		AgentID    mesos.ID `json:"agent_id"`
-		ExecutorID mesos.ID `json:"executor_id"`
-		Data       []byte   `json:"data"`
-	}
-	schedulerEvent struct {
-		Subscribed struct {
-			FrameworkID mesos.ID `json:"framework_id"`
-		}
-		Offers struct {
-			Offers []struct {
-				ID      mesos.ID
-				AgentID mesos.ID `json:"agent_id"`
-			}
-		}
-		Update *mesos.Update
-		// Failure has the status -1 if the executor never started.
-		Failure *struct{ Status int32 }
-	}
-)
 
 func freePort(t *testing.T) string {
 	t.Helper()
@@ -112,7 +58,7 @@ func newRealMesos(t *testing.T) *realMesos {
 	}
 	m := &realMesos{
 		host: newHost(t, onlyV1(t)[0]), master: "127.0.0.1:" + freePort(t),
-		agentID: make(chan mesos.ID, 1), operations: make(chan operation, 100), events: make(chan fakeagent.Event, 10_000),
+		agentID: make(chan mesos.ID, 1), operations: make(chan wire.Operation, 100), events: make(chan fakeagent.Event, 10_000),
 	}
 	m.agentFlags = []string{
 		"--master=" + m.master, "--port=" + freePort(t), "--work_dir=" + m.path("agent"), "--runtime_dir=" + m.path("runtime"),
@@ -172,100 +118,89 @@ func (m *realMesos) startAgent() {
 	m.agent = m.daemon(wrapper, "mesos-agent", m.agentFlags...)
 }
 
+func (m *realMesos) startMaster(flags ...string) *exec.Cmd {
+	_, port, _ := net.SplitHostPort(m.master)
+	usual := []string{"--port=" + port, "--work_dir=" + m.path("master"), "--allocation_interval=20ms"}
+	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--zk=") }) {
+		usual = append(usual, "--registry=in_memory")
+	}
+	return m.daemon(nil, "mesos-master", append(usual, flags...)...)
+}
+
 // start starts Mesos and subscribes to it.
 func (m *realMesos) start() {
 	t := m.t
 	t.Helper()
-	_, port, _ := net.SplitHostPort(m.master)
-	m.daemon(nil, "mesos-master", "--port="+port, "--work_dir="+m.path("master"), "--registry=in_memory", "--allocation_interval=20ms")
+	m.startMaster()
 	m.startAgent()
 
-	var stream *http.Response
+	client, err := wire.NewClient(wire.Options{Master: m.master})
+	must(t, err)
 	framework := mesos.FrameworkInfo{User: "root", Name: "e2e", Checkpoint: true,
 		Capabilities: []mesos.Capability{{Type: mesos.PartitionAware}, {Type: mesos.TaskKillingState}}}
 	eventually(t, "the master takes a subscription", func() bool {
-		var err error
-		stream, err = m.post("/api/v1/scheduler", marshal(schedulerCall{Type: "SUBSCRIBE", Subscribe: &signUp{framework}})) //nolint:bodyclose // in Cleanup
+		m.subscription, err = client.Subscribe(context.Background(), framework)
 		return err == nil
 	})
-	m.streamID = stream.Header.Get("Mesos-Stream-Id")
 	var listening sync.WaitGroup
-	listening.Go(func() { m.listen(stream.Body) })
+	listening.Go(m.listen)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the executor's log:\n%s", readFile(m.Sandbox()+"/stderr"))
 		}
-		_ = m.call(schedulerCall{Type: "TEARDOWN"})
-		_ = stream.Body.Close()
+		_ = m.call(wire.Call{Type: wire.CallTeardown})
+		m.subscription.Close()
 		listening.Wait()
 		eventually(t, "the executor has left the ledger", func() bool { return t.Failed() || len(m.leftovers()) == 0 })
 	})
 	eventually(t, "the agent has been offered", func() bool { return len(m.agentID) > 0 })
 }
 
-func marshal(call schedulerCall) []byte {
-	data, _ := json.Marshal(call)
-	return data
-}
-
-func (m *realMesos) post(path string, body []byte) (*http.Response, error) {
-	req, err := http.NewRequest(http.MethodPost, "http://"+m.master+path, bytes.NewReader(body))
+// operate makes a call of the operator API.
+func operate(master, call string) (answer string, err error) {
+	resp, err := http.Post("http://"+master+"/api/v1", "application/json", strings.NewReader(call))
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	req.Header.Set("Content-Type", "application/json")
-	if m.streamID != "" {
-		req.Header.Set("Mesos-Stream-Id", m.streamID)
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return "", fmt.Errorf("the master answered %s: %s", resp.Status, text)
 	}
-	resp, err := http.DefaultClient.Do(req)
-	if err == nil && resp.StatusCode >= 300 {
-		defer resp.Body.Close()
-		text, _ := io.ReadAll(resp.Body)
-		return nil, fmt.Errorf("the master answered %s: %s", resp.Status, text)
-	}
-	return resp, err
+	return string(text), err
 }
 
-func (m *realMesos) send(path string, body []byte) error {
-	resp, err := m.post(path, body)
-	if err != nil {
-		return err
-	}
-	return resp.Body.Close()
-}
-
-func (m *realMesos) call(call schedulerCall) error {
+func (m *realMesos) call(call wire.Call) error {
 	call.FrameworkID = m.framework
-	return m.send("/api/v1/scheduler", marshal(call))
+	return m.subscription.Send(call)
 }
 
 // listen ignores the errors of its calls: the test times out without them.
-func (m *realMesos) listen(stream io.Reader) {
+func (m *realMesos) listen() {
 	defer close(m.events)
-	for records := mesos.NewRecordReader(stream, mesos.MaxFrameSize); ; {
-		var event schedulerEvent
-		if record, err := records.Next(); err != nil || json.Unmarshal(record, &event) != nil {
+	for {
+		event, err := m.subscription.Next()
+		if err != nil {
 			return
 		}
-		if id := event.Subscribed.FrameworkID; id.Value != "" {
-			m.framework = id
-		}
 		for _, offer := range event.Offers.Offers {
-			reply := answer{OfferIDs: []mesos.ID{offer.ID}, Filters: map[string]float64{"refuse_seconds": 0}}
+			reply := wire.Accept{OfferIDs: []mesos.ID{offer.ID}, Filters: &wire.Filters{}}
 			select {
 			case op := <-m.operations:
-				reply.Operations = []operation{op}
+				reply.Operations = []wire.Operation{op}
 			case m.agentID <- offer.AgentID:
 			default:
 			}
-			_ = m.call(schedulerCall{Type: "ACCEPT", Accept: &reply})
+			_ = m.call(wire.Call{Type: wire.CallAccept, Accept: &reply})
 		}
-		if event.Failure != nil {
-			m.events <- fakeagent.Event{Failure: &fakeagent.Failure{Status: syscall.WaitStatus(event.Failure.Status)}}
-		} else if event.Update != nil {
-			status := event.Update.Status
+		switch status := event.Update.Status; event.Type {
+		case wire.EventSubscribed:
+			m.framework = event.Subscribed.FrameworkID
+		case wire.EventFailure:
+			m.events <- fakeagent.Event{Failure: &fakeagent.Failure{Status: syscall.WaitStatus(*cmp.Or(event.Failure.Status, new(int32)))}}
+		case wire.EventUpdate:
 			if m.events <- (fakeagent.Event{Update: &status}); status.UUID != nil {
-				_ = m.call(schedulerCall{Type: "ACKNOWLEDGE", Acknowledge: &receipt{status.AgentID, status.TaskID, status.UUID}})
+				_ = m.call(wire.Call{Type: wire.CallAcknowledge, Acknowledge: &wire.Acknowledge{AgentID: status.AgentID, TaskID: status.TaskID, UUID: status.UUID}})
 			}
 		}
 	}
@@ -293,8 +228,8 @@ func (m *realMesos) complete(task mesos.TaskInfo) mesos.TaskInfo {
 
 func (m *realMesos) Launch(task mesos.TaskInfo) error {
 	task = m.complete(task)
-	task.Executor = new(m.executor())
-	m.operations <- operation{Type: "LAUNCH", Launch: map[string][]mesos.TaskInfo{"task_infos": {task}}}
+	task.Executor = cmp.Or(task.Executor, new(m.executor()))
+	m.operations <- wire.Operation{Type: wire.OperationLaunch, Launch: wire.Launch{TaskInfos: []mesos.TaskInfo{task}}}
 	return nil
 }
 
@@ -302,11 +237,11 @@ func (m *realMesos) launchGroup(tasks ...mesos.TaskInfo) {
 	for i := range tasks {
 		tasks[i] = m.complete(tasks[i])
 	}
-	m.operations <- operation{Type: "LAUNCH_GROUP", LaunchGroup: &groupLaunch{m.executor(), mesos.TaskGroupInfo{Tasks: tasks}}}
+	m.operations <- wire.Operation{Type: wire.OperationLaunchGroup, LaunchGroup: wire.LaunchGroup{Executor: m.executor(), TaskGroup: mesos.TaskGroupInfo{Tasks: tasks}}}
 }
 
 func (m *realMesos) Kill(task string, policy *mesos.KillPolicy) error {
-	return m.call(schedulerCall{Type: "KILL", Kill: &mesos.Kill{TaskID: mesos.ID{Value: task}, KillPolicy: policy}})
+	return m.call(wire.Call{Type: wire.CallKill, Kill: &wire.Kill{TaskID: mesos.ID{Value: task}, KillPolicy: policy}})
 }
 
 // Events can have only one reader.
@@ -326,6 +261,6 @@ func (m *realMesos) Events(ctx context.Context) iter.Seq[fakeagent.Event] {
 }
 
 func (m *realMesos) Sandbox() string {
-	found, _ := filepath.Glob(m.path("agent/slaves/*-S0/frameworks/*/executors/hotbay/runs/latest"))
-	return strings.Join(found, "")
+	found, _ := filepath.Glob(m.path("agent/slaves/*-S0/frameworks/*/executors/*/runs/latest"))
+	return strings.Join(found[:min(1, len(found))], "")
 }

@@ -7,7 +7,7 @@
 // starts the process as Mesos would: at the first launch, in a sandbox and a
 // session of its own, with Mesos' environment.
 //
-// It makes no offers, keeps no account of resources and sets up no cgroups. It
+// It sets up no cgroups, and leaves offers and resources to package fakemaster. It
 // passes on an update for a task that has already ended, which a real agent
 // would swallow, so that a test can see the mistake.
 package fakeagent
@@ -41,11 +41,14 @@ type Options struct {
 	// Framework defaults to one of the current user that checkpoints, is
 	// partition-aware and takes TASK_KILLING.
 	Framework *mesos.FrameworkInfo
-	// Resources are what the agent tells the executor that it has.
-	Resources []mesos.Resource
+	// Info is what the agent tells the executor about itself. Its id and hostname
+	// have defaults.
+	Info mesos.AgentInfo
 	// ExecutorID defaults to "hotbay".
 	ExecutorID string
 
+	// Mesos13 refuses every field and value that Mesos 1.3 does not know.
+	Mesos13 bool
 	// Token, if set, is given to the executor and required of it.
 	Token string
 	// DomainSocket makes the executor connect through a socket in WorkDir.
@@ -111,7 +114,8 @@ func Start(opts Options) (*Agent, error) {
 	opts.ReregistrationTimeout = cmp.Or(opts.ReregistrationTimeout, 2*time.Second)
 
 	cluster := newID()
-	a := &Agent{opts: opts, id: mesos.ID{Value: cluster + "-S0"}, news: make(chan struct{})}
+	opts.Info.ID.Value, opts.Info.Hostname = cmp.Or(opts.Info.ID.Value, cluster+"-S0"), cmp.Or(opts.Info.Hostname, "localhost")
+	a := &Agent{opts: opts, id: opts.Info.ID, news: make(chan struct{})}
 	a.framework = *cmp.Or(opts.Framework, &mesos.FrameworkInfo{
 		Name: "fake", Checkpoint: true,
 		Capabilities: []mesos.Capability{{Type: mesos.PartitionAware}, {Type: mesos.TaskKillingState}},

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/testing/internal/mesos13"
 )
 
 // process is the agent's name within its server.
@@ -73,6 +74,11 @@ func (a *Agent) admit(r *http.Request, body []byte) (call mesos.Call, answer rep
 	}
 	if err := json.Unmarshal(body, &call); err != nil {
 		return call, reply{http.StatusBadRequest, "Failed to parse body into JSON: " + err.Error()}
+	}
+	if a.opts.Mesos13 {
+		if err := mesos13.Check(body); err != nil {
+			return call, reply{http.StatusBadRequest, "Failed to convert JSON into Call protobuf: " + err.Error()}
+		}
 	}
 	if objection := validateCall(call); objection != "" {
 		return call, reply{http.StatusBadRequest, "Failed to validate Executor::Call: " + objection}
@@ -160,7 +166,7 @@ func (a *Agent) subscribe(missed mesos.Subscribe) <-chan struct{} {
 	e.subscriptions++
 
 	e.queue = slices.Insert(e.queue, 0, mesos.Event{Type: mesos.EventSubscribed, Subscribed: mesos.Subscribed{
-		ExecutorInfo: e.info, FrameworkInfo: a.framework, AgentInfo: mesos.AgentInfo{ID: a.id, Hostname: "localhost", Resources: a.opts.Resources},
+		ExecutorInfo: e.info, FrameworkInfo: a.framework, AgentInfo: a.opts.Info,
 	}})
 	repeated := map[mesos.ID]bool{}
 	for _, u := range missed.UnacknowledgedUpdates {

@@ -1,0 +1,100 @@
+package framework
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/scheduler"
+)
+
+const (
+	// chaseEvery is the pause before a KILL or a RECONCILE is sent again.
+	chaseEvery = 10 * time.Second
+	// checkEvery is the pause before asking about a task that seems well.
+	checkEvery = 5 * time.Minute
+)
+
+// launch is a task that has not been heard to end.
+type launch struct {
+	id              string
+	agent, executor mesos.ID
+	since           time.Time
+	resources       []mesos.Resource
+	// devices are those that it has or, until it says, those that it should get.
+	devices []string
+
+	checkAt         time.Time
+	kill, interrupt bool
+	killAt          time.Time
+}
+
+// launch puts a task on an offer, of which rest is then left.
+func (f *Fleet) launch(a *agent, o *offer, rest []mesos.Resource, info mesos.TaskInfo) *launch {
+	info.AgentID, info.Executor = a.id, a.executor.info
+	o.tasks, o.Resources, a.spare[o.role()] = append(o.tasks, info), rest, rest
+	t := f.track(info.TaskID.Value, a.id)
+	t.executor, t.resources, t.checkAt = a.executor.id, info.Resources, time.Now().Add(chaseEvery)
+	return t
+}
+
+func (f *Fleet) track(id string, agent mesos.ID) *launch {
+	t := cmp.Or(f.tasks[id], &launch{id: id, since: time.Now()})
+	t.agent, f.tasks[id] = cmp.Or(agent, t.agent), t
+	return t
+}
+
+// Resume tells a new fleet of a task that was placed before a restart, and may
+// or may not have been launched. An update will say what has become of it.
+func (f *Fleet) Resume(task Task, agent mesos.ID) {
+	t := f.track(task.ID, agent)
+	t.resources = nil
+	for name, amount := range task.Need.Amounts {
+		t.resources = append(t.resources, mesos.ScalarResource(name, amount)) // near enough for earmarks
+	}
+}
+
+// Kill ends a task with SIGTERM and then SIGKILL. The fleet repeats the call
+// until the task has ended. It ignores one that it does not know.
+func (f *Fleet) Kill(id string) {
+	if t := f.tasks[id]; t != nil {
+		t.kill = true
+	}
+}
+
+// Interrupt is Kill with SIGINT for SIGTERM, unless Mesos loses the message.
+func (f *Fleet) Interrupt(id string) {
+	if t := f.tasks[id]; t != nil {
+		t.kill, t.interrupt = true, true
+	}
+}
+
+// chase returns the calls that are due for tasks.
+func (f *Fleet) chase() (calls []scheduler.Call) {
+	now := time.Now()
+	var doubtful []scheduler.Task
+	for _, t := range f.tasks {
+		id := mesos.ID{Value: t.id}
+		if t.kill && !now.Before(t.killAt) {
+			if t.interrupt && t.executor.Value != "" {
+				calls = append(calls, message(t.agent, t.executor, api.Message{Type: api.MessageInterrupt, Task: t.id}))
+			}
+			calls = append(calls, scheduler.Call{Type: scheduler.CallKill, Kill: &scheduler.Kill{TaskID: id, AgentID: t.agent}})
+			t.killAt = now.Add(chaseEvery)
+		}
+		if !now.Before(t.checkAt) {
+			doubtful, t.checkAt = append(doubtful, scheduler.Task{TaskID: id, AgentID: t.agent}), now.Add(chaseEvery)
+		}
+	}
+	// Asking for all finds the tasks that we do not know, and asking by name
+	// those that the master does not.
+	if !now.Before(f.reconcileAt) {
+		calls = append(calls, scheduler.Call{Type: scheduler.CallReconcile, Reconcile: &scheduler.Reconcile{}})
+		f.reconcileAt = now.Add(checkEvery)
+	}
+	if doubtful != nil {
+		calls = append(calls, scheduler.Call{Type: scheduler.CallReconcile, Reconcile: &scheduler.Reconcile{Tasks: doubtful}})
+	}
+	return calls
+}

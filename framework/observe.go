@@ -1,0 +1,134 @@
+package framework
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/scheduler"
+)
+
+// Observe takes each event from the master, in order. If it is an update of one
+// of your tasks, Observe returns that, and the next Flush acknowledges it. An
+// update may come more than once.
+func (f *Fleet) Observe(event scheduler.Event) (status mesos.TaskStatus, yours bool) {
+	switch event.Type {
+	case scheduler.EventSubscribed:
+		f.subscribed(event.Subscribed.FrameworkID)
+	case scheduler.EventOffers:
+		for _, o := range event.Offers.Offers {
+			f.offered(o)
+		}
+	case scheduler.EventRescind:
+		// If it has a task already, the master's refusal will account for that.
+		for _, a := range f.agents {
+			a.offers = slices.DeleteFunc(a.offers, func(o *offer) bool { return o.ID == event.Rescind.OfferID && o.tasks == nil })
+		}
+	case scheduler.EventUpdate:
+		return event.Update.Status, f.updated(event.Update.Status)
+	case scheduler.EventMessage:
+		if a := f.servedBy(event.Message.AgentID, event.Message.ExecutorID); a != nil {
+			f.describedBy(a, event.Message.Data)
+		}
+	case scheduler.EventFailure:
+		if event.Failure.ExecutorID.Value == "" {
+			f.lose(event.Failure.AgentID)
+		} else if a := f.servedBy(event.Failure.AgentID, event.Failure.ExecutorID); a != nil {
+			a.dismiss()
+		}
+	}
+	return mesos.TaskStatus{}, false
+}
+
+// servedBy returns the agent, if that is its current executor.
+func (f *Fleet) servedBy(agent, executor mesos.ID) *agent {
+	if a := f.agents[agent]; a != nil && a.executor != nil && a.executor.id == executor {
+		return a
+	}
+	return nil
+}
+
+// lose forgets an agent. If it comes back, it is met as after a failover.
+func (f *Fleet) lose(id mesos.ID) {
+	if a := f.agents[id]; a != nil {
+		f.config.Log.Warn("an agent is lost", "agent", a.name())
+		for _, o := range a.offers {
+			f.answers = append(f.answers, o.answer())
+		}
+		delete(f.agents, id)
+	}
+}
+
+// subscribed doubts everything, since calls and events may have been lost.
+func (f *Fleet) subscribed(id mesos.ID) {
+	f.Disconnected(nil)
+	f.config.ID, f.down, f.reconcileAt, f.demand = id, nil, time.Time{}, demand{revive: true}
+	for _, t := range f.tasks {
+		t.checkAt, t.killAt = time.Time{}, time.Time{}
+	}
+	for _, a := range f.agents {
+		if a.fresh, a.askAt, a.seen = false, (time.Time{}), time.Now(); a.executor != nil {
+			a.executor.since = time.Time{}
+		}
+	}
+}
+
+func (f *Fleet) offered(given mesos.Offer) {
+	a, o := f.agent(given.AgentID), &offer{Offer: given}
+	a.learn(o.Hostname, o.Attributes)
+	a.url, a.seen, a.offers, a.spare[o.role()] = o.URL, time.Now(), append(a.offers, o), o.Resources
+	if a.unwanted = a.meets(f.config.Where, maps.Clone(a.attributes)) != nil; a.unwanted {
+		a.dismiss()
+	} else {
+		f.deploy(a, o)
+	}
+}
+
+func (f *Fleet) updated(status mesos.TaskStatus) (yours bool) {
+	if status.UUID != nil {
+		f.answers = append(f.answers, scheduler.Call{Type: scheduler.CallAcknowledge,
+			Acknowledge: &scheduler.Acknowledge{AgentID: status.AgentID, TaskID: status.TaskID, UUID: status.UUID}})
+	}
+	ended := hasEnded(status.State)
+	if ended && status.Reason == mesos.ReasonReconciliation && status.ExecutorID.Value != "" {
+		// The master still has the task, so the agent will repeat the real
+		// update, which has the cause and the exit status.
+		return false
+	}
+	t := f.track(status.TaskID.Value, status.AgentID)
+	t.executor, t.checkAt = cmp.Or(t.executor, status.ExecutorID), time.Now().Add(checkEvery)
+	if status.State == mesos.TaskUnreachable || status.State == mesos.TaskStaging {
+		t.checkAt = time.Now().Add(chaseEvery) // old masters do not say when an agent is back
+	}
+	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
+		t.devices = strings.Split(ids, ",")
+	}
+	if a := f.agents[t.agent]; a != nil {
+		if a.devices = nil; ended {
+			f.freed(a, t, status)
+		}
+	}
+	if ended {
+		delete(f.tasks, t.id)
+	}
+	if isCapacity(t.id) {
+		f.followCapacity(t, status)
+		return false
+	}
+	return true
+}
+
+func (f *Fleet) freed(a *agent, t *launch, status mesos.TaskStatus) {
+	for _, role := range f.config.Roles {
+		a.spare[role] = mesos.Add(a.spare[role], t.resources)
+	}
+	// The report may be behind the task, and would send its retry the same way.
+	switch api.Cause(status.Labels.Get(api.CauseLabel)) {
+	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass:
+		a.fresh = false
+	}
+}

@@ -1,0 +1,173 @@
+package framework
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/scheduler"
+)
+
+const (
+	// roundEvery is the longest between two rounds.
+	roundEvery = 250 * time.Millisecond
+	// The pause before subscribing again doubles, until a subscription lasts.
+	firstRetry, lastRetry = 100 * time.Millisecond, 5 * time.Second
+	// batch is the most events that one round takes.
+	batch = 256
+)
+
+// ErrRemoved means that Mesos has removed the framework and killed its tasks:
+// it was torn down, or was away for longer than its failover timeout. Start
+// again with a new fleet that has no ID.
+var ErrRemoved = errors.New("the framework has been removed from Mesos")
+
+// Wake makes [Fleet.Run] have a round now, as when a task has been queued.
+func (f *Fleet) Wake() {
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run stays subscribed, through changes of master, and calls round with the
+// updates since the last time: after each batch of events, after Wake, and four
+// times a second. Only round may use the fleet meanwhile. Nothing that it has
+// placed is launched, and no update is acknowledged, until it has returned nil.
+//
+// Run returns when ctx ends, round fails, or the master turns the framework
+// away. It leaves the tasks running, for the failover timeout.
+func (f *Fleet) Run(ctx context.Context, client *scheduler.Client, round func(updates []mesos.TaskStatus) error) error {
+	var pause time.Duration
+	for accepted := false; ; {
+		start, before := time.Now(), f.down
+		subscribed, err := f.session(ctx, client, pause, round)
+		if err != nil {
+			return err
+		}
+		// Wrong credentials are a mistake at the start, and later more likely the master's.
+		refusal, _ := errors.AsType[*scheduler.Refusal](f.down)
+		if accepted = accepted || subscribed; !accepted && refusal != nil &&
+			slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, refusal.StatusCode) {
+			return f.down
+		}
+		if subscribed || before.Error() != f.down.Error() {
+			f.config.Log.Warn("no connection to Mesos; trying again", "error", f.down)
+		}
+		if subscribed && time.Since(start) > pause+lastRetry {
+			pause = 0
+		}
+		pause = min(max(2*pause, firstRetry), lastRetry)
+	}
+}
+
+// session has rounds throughout a pause and one subscription. It returns nil
+// if only the connection has failed, and the fleet then knows why.
+func (f *Fleet) session(ctx context.Context, client *scheduler.Client, pause time.Duration, round func([]mesos.TaskStatus) error) (subscribed bool, err error) {
+	connection, disconnect := context.WithCancel(ctx)
+	l := listener{events: make(chan scheduler.Event, batch)}
+	var listening sync.WaitGroup
+	info := f.Info()
+	listening.Go(func() { l.listen(connection, client, info, pause) })
+	defer listening.Wait()
+	defer disconnect()
+
+	tick := time.NewTicker(roundEvery)
+	defer tick.Stop()
+	for {
+		events, open := l.next(ctx, tick.C, f.wake)
+		if ctx.Err() != nil {
+			return subscribed, ctx.Err()
+		}
+		var updates []mesos.TaskStatus
+		var turnedAway error
+		for _, event := range events {
+			if status, yours := f.Observe(event); yours {
+				updates = append(updates, status)
+			} else if event.Type == scheduler.EventSubscribed {
+				subscribed = true
+				f.config.Log.Info("subscribed", "master", l.subscription.Master, "version", l.subscription.Version, "framework", f.config.ID.Value)
+			} else if event.Type == scheduler.EventError {
+				turnedAway = masterError(event.Error.Message)
+			}
+		}
+		if turnedAway != nil {
+			f.Disconnected(turnedAway)
+		} else if !open {
+			f.Disconnected(l.lost)
+		}
+		if err := round(updates); err != nil {
+			return subscribed, err
+		} else if turnedAway != nil || !open {
+			return subscribed, turnedAway
+		}
+		for _, call := range f.Flush() {
+			// A new subscription makes sure that the master no longer acts on it.
+			if err := l.subscription.Send(call); err != nil {
+				f.Disconnected(err)
+				return subscribed, ctx.Err()
+			}
+		}
+	}
+}
+
+func masterError(message string) error {
+	if strings.Contains(message, "Framework has been removed") {
+		return ErrRemoved
+	}
+	return fmt.Errorf("the master has turned the framework away: %s", message)
+}
+
+// listener reads one subscription.
+type listener struct {
+	// subscription is set before the first event, and lost before events is closed.
+	events       chan scheduler.Event
+	subscription *scheduler.Subscription
+	lost         error
+}
+
+func (l *listener) listen(ctx context.Context, client *scheduler.Client, info mesos.FrameworkInfo, pause time.Duration) {
+	defer close(l.events)
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+	if l.subscription, l.lost = client.Subscribe(ctx, info); l.lost != nil {
+		return
+	}
+	defer l.subscription.Close()
+	for {
+		var event scheduler.Event
+		if event, l.lost = l.subscription.Next(); l.lost != nil {
+			return
+		}
+		select {
+		case l.events <- event:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// next waits for a reason to have a round, and returns the events so far.
+func (l *listener) next(ctx context.Context, tick <-chan time.Time, wake <-chan struct{}) (events []scheduler.Event, open bool) {
+	select {
+	case event, open := <-l.events:
+		if !open {
+			return nil, false
+		}
+		events = append(events, event)
+	case <-tick:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	for range len(l.events) {
+		events = append(events, <-l.events)
+	}
+	return events, true
+}

@@ -1,0 +1,154 @@
+package batch
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// shunFor is how long a job keeps off a host that is at fault, so that it does
+// not spend all its retries there.
+const shunFor = 10 * time.Second
+
+// start notes that a waiting job has been placed.
+func (s *Scheduler) start(r *record, agent framework.Agent) {
+	r.Attempts = append(r.Attempts, jobs.Attempt{Task: r.nextTask(), AgentID: agent.ID.Value, Hostname: agent.Hostname})
+	r.Outputs = append(r.Outputs, output{Agent: agent.URL})
+	r.Launches++
+	r.State, r.Reason, r.Unmet = jobs.Starting, "", false
+	s.changeIn(r)
+}
+
+// changeIn has the job stored at the end of the round.
+func (s *Scheduler) changeIn(r *record) {
+	s.unsaved[r.ID] = r
+	s.touch(r)
+}
+
+// update takes a status from Mesos. A task that is not a job's current one has
+// been given up, and must not run beside its successor.
+func (s *Scheduler) update(status mesos.TaskStatus) {
+	task := status.TaskID.Value
+	if r := s.live[jobOf(task)]; r != nil && r.State != jobs.Waiting && r.Last().Task == task {
+		s.apply(r, status)
+	} else {
+		s.fleet.Kill(task)
+	}
+}
+
+// apply follows a job's current attempt.
+func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
+	defer s.changeIn(r)
+	last := len(r.Attempts) - 1
+	attempt, now := &r.Attempts[last], time.Now()
+	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
+		attempt.Devices = strings.Split(ids, ",")
+	}
+	r.Outputs[last].Folder = cmp.Or(status.Labels.Get(api.OutputLabel), r.Outputs[last].Folder)
+	if attempt.Started.IsZero() && (status.State == mesos.TaskRunning || r.Outputs[last].Folder != "") {
+		attempt.Started, r.State = timeOf(status), jobs.Running
+	}
+
+	switch outcome := framework.Judge(status, !attempt.Started.IsZero()); {
+	case status.State == mesos.TaskUnreachable:
+		r.Unreachable, r.Reason = cmp.Or(r.Unreachable, now), attempt.Hostname+" is unreachable, and the job may still be running there"
+	case outcome == framework.Pending:
+		r.Unreachable, r.Reason = time.Time{}, ""
+	case outcome == framework.Unlaunched:
+		r.Attempts, r.Outputs = r.Attempts[:last], r.Outputs[:last]
+		s.requeue(r)
+	default:
+		s.conclude(r, status, outcome)
+	}
+}
+
+// timeOf goes by the executor's clock, since the update may have waited for
+// the scheduler to come back.
+func timeOf(status mesos.TaskStatus) time.Time {
+	if then := time.UnixMicro(int64(status.Timestamp * 1e6)); status.Timestamp > 0 && then.Before(time.Now()) {
+		return then
+	}
+	return time.Now()
+}
+
+// conclude ends an attempt, and the job too unless it is to be placed again.
+func (s *Scheduler) conclude(r *record, status mesos.TaskStatus, outcome framework.Outcome) {
+	attempt, cause := &r.Attempts[len(r.Attempts)-1], api.Cause(status.Labels.Get(api.CauseLabel))
+	attempt.Ended, attempt.Message = timeOf(status), fmt.Sprintf("%.2000s", cmp.Or(status.Message, string(status.State)))
+	if !attempt.Started.IsZero() {
+		s.charge(r, attempt.Ended.Sub(attempt.Started))
+	}
+	if outcome == framework.Disrupted && r.Kill == nil && len(r.Attempts) <= r.Retries {
+		s.Log.Info("a job is placed again", "job", r.ID, "agent", attempt.Hostname, "why", attempt.Message)
+		if cause == api.CauseHostFault || cause == api.CausePrepareFailed {
+			r.shunned, r.shunUntil = attempt.AgentID, time.Now().Add(shunFor)
+		}
+		s.requeue(r)
+		return
+	}
+
+	if code, err := strconv.Atoi(status.Labels.Get(api.ExitLabel)); err == nil {
+		r.ExitCode = &code
+	}
+	switch {
+	case status.State == mesos.TaskFinished:
+		s.end(r, jobs.Finished, cause, attempt.Message)
+	case r.Kill != nil && cause != api.CauseExited:
+		s.endKilled(r)
+	case outcome == framework.Disrupted:
+		s.end(r, jobs.Failed, cause, attempt.Message+"; no retry is left")
+	case status.State == mesos.TaskKilled:
+		s.end(r, jobs.Killed, cause, attempt.Message)
+	default:
+		s.end(r, jobs.Failed, cause, attempt.Message)
+	}
+}
+
+// requeue keeps the job's place in the queue.
+func (s *Scheduler) requeue(r *record) {
+	if r.State, r.Reason, r.Unreachable = jobs.Waiting, "", (time.Time{}); r.Kill != nil {
+		s.endKilled(r)
+	}
+}
+
+func (s *Scheduler) endKilled(r *record) {
+	s.end(r, jobs.Killed, api.CauseKilled, r.Kill.By+" asked for it to be killed")
+}
+
+func (s *Scheduler) end(r *record, state jobs.State, cause api.Cause, reason string) {
+	// The environment may hold secrets, and is of no more use.
+	r.State, r.Cause, r.Reason, r.Unmet, r.Ended, r.Env = state, cause, reason, false, time.Now(), nil
+	delete(s.live, r.ID)
+	s.history = append(s.history, r)
+	s.changeIn(r)
+	s.Log.Info("a job has ended", "job", r.ID, "user", r.User, "state", state, "reason", reason)
+}
+
+// pursue carries out kills, and gives up on agents.
+func (s *Scheduler) pursue() {
+	lostAfter := s.Policy().LostAfter
+	for _, r := range s.live {
+		switch attempt, unreachable := r.Last(), !r.Unreachable.IsZero(); {
+		case r.Kill != nil && r.State == jobs.Waiting:
+			s.endKilled(r)
+		case unreachable && (r.Kill != nil || time.Since(r.Unreachable) >= lostAfter):
+			// It is not placed again, since it might then run twice.
+			s.fleet.Kill(attempt.Task)
+			s.conclude(r, mesos.TaskStatus{
+				State: mesos.TaskUnreachable, Message: attempt.Hostname + " is unreachable; the job will be killed if that comes back",
+				Labels: mesos.Labels{Labels: []mesos.Label{{Key: api.CauseLabel, Value: string(jobs.CauseLost)}}},
+			}, framework.Done)
+		case r.Kill != nil && r.Kill.Interrupt:
+			s.fleet.Interrupt(attempt.Task)
+		case r.Kill != nil:
+			s.fleet.Kill(attempt.Task)
+		}
+	}
+}

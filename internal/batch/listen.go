@@ -1,0 +1,62 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+)
+
+// ListenOnSocket makes a socket that every user may call. It replaces one that
+// a killed scheduler has left, and nothing else.
+func ListenOnSocket(path string) (net.Listener, error) {
+	if longest := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > longest {
+		return nil, fmt.Errorf("the socket's path %s is longer than the %d bytes that Linux allows", path, longest)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, fmt.Errorf("make the socket's folder: %w", err)
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
+		return nil, fmt.Errorf("%s exists, and is not a socket", path)
+	} else if conn, err := net.Dial("unix", path); err == nil {
+		return nil, errors.Join(conn.Close(), fmt.Errorf("another scheduler listens on %s: give each its own --socket", path))
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path) // else Listen says so
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o666); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// Serve runs the scheduler with its API on the listeners, and closes them.
+func (s *Scheduler) Serve(ctx context.Context, listeners ...net.Listener) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	server := s.server()
+	server.BaseContext = func(net.Listener) context.Context { return ctx }
+	failures := make([]error, len(listeners))
+	var serving sync.WaitGroup
+	for i, listener := range listeners {
+		serving.Go(func() {
+			if err := server.Serve(listener); ctx.Err() == nil {
+				failures[i] = err
+				stop()
+			}
+		})
+	}
+	err := s.run(ctx)
+	stop()
+	_ = server.Close() // whatever was accepted is on disk
+	serving.Wait()
+	return errors.Join(err, errors.Join(failures...))
+}

@@ -1,0 +1,88 @@
+package batch
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/jobs"
+)
+
+// maxDepth is how many different requests of one user may fail in a round
+// before the rest are left for later, so that no queue slows the others down.
+const maxDepth = 100
+
+// placing is one pass over the queue.
+type placing struct {
+	*Scheduler
+	loads loads
+	// waits are by shape: a job like one that has failed would fail too.
+	waits map[string]*framework.Wait
+	depth map[string]int
+}
+
+func (s *Scheduler) place() {
+	policy := s.Policy()
+	p := placing{s, loads{}, map[string]*framework.Wait{}, map[string]int{}}
+	for h, u := range s.usage {
+		p.loads[h] = u.now(policy.HalfLife)
+	}
+	var waiting []*record
+	for _, r := range s.live {
+		if r.State == jobs.Waiting {
+			waiting = append(waiting, r)
+		} else {
+			p.loads.add(r)
+		}
+	}
+	for _, r := range s.promoted(waiting, policy.PromoteAfter) {
+		p.try(r)
+	}
+	waiting = slices.DeleteFunc(waiting, func(r *record) bool { return r.State != jobs.Waiting })
+	for r := range p.loads.inTurn(waiting, policy) {
+		p.try(r)
+	}
+}
+
+func (p placing) try(r *record) {
+	if r.shunned != "" && time.Now().After(r.shunUntil) {
+		r.shunned = ""
+	}
+	wait := p.waits[r.shapeKey()]
+	if wait == nil && p.depth[r.User] >= maxDepth {
+		wait = &framework.Wait{Reason: "its user has many jobs ahead of it", Unmet: r.Unmet}
+	} else if wait == nil {
+		if wait = p.launch(r); wait == nil {
+			return
+		}
+		p.waits[r.shapeKey()] = wait
+		p.depth[r.User]++
+	}
+	if r.Reason != wait.Reason || r.Unmet != wait.Unmet {
+		r.Reason, r.Unmet = wait.Reason, wait.Unmet
+		p.touch(r)
+	}
+}
+
+// launch returns nil if the job no longer waits.
+func (p placing) launch(r *record) *framework.Wait {
+	task := r.Task(r.nextTask())
+	if elsewhere, err := api.ParseConstraint("id!=" + r.shunned); err == nil {
+		task.Where = append(slices.Clip(task.Where), elsewhere)
+	}
+	agent, err := p.fleet.Place(task)
+	switch wait, _ := errors.AsType[*framework.Wait](err); {
+	case wait != nil && wait.Unmet && r.shunned != "":
+		return &framework.Wait{Reason: "the only agent that fits has just failed it, and gets a pause"}
+	case wait != nil:
+		return wait
+	case err != nil:
+		p.end(r, jobs.Failed, api.CauseInvalidSpec, err.Error())
+	default:
+		p.start(r, agent)
+		p.loads.add(r)
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package batch
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// The history is cut to whichever comes first.
+const (
+	maxHistory     = 10_000
+	maxHistorySize = 64 << 20
+)
+
+// record is a job as it is stored.
+type record struct {
+	jobs.Job
+	// Launches numbers its tasks, those that never reached an executor included.
+	Launches int `json:"launches"`
+	// Outputs has one entry for each attempt.
+	Outputs []output `json:"outputs"`
+	// Kill is set once someone has asked for that.
+	Kill *killing `json:"kill,omitzero"`
+	// Unreachable is since when its agent has been so, or zero.
+	Unreachable time.Time `json:"unreachable,omitzero"`
+	// Size is roughly the bytes that it takes.
+	Size int `json:"size"`
+
+	// shape is the same for jobs that fit in the same places.
+	shape string
+	// shunned is the agent that has just failed it, until shunUntil.
+	shunned   string
+	shunUntil time.Time
+}
+
+// output is where an attempt's stdout and stderr are.
+type output struct {
+	Agent  mesos.URL `json:"agent"`
+	Folder string    `json:"folder,omitzero"`
+}
+
+type killing struct {
+	By        string `json:"by"`
+	Interrupt bool   `json:"interrupt,omitzero"`
+}
+
+func (r *record) nextTask() string { return fmt.Sprintf("job-%d.%d", r.ID, r.Launches+1) }
+
+// jobOf is 0, which no job has, for another's task.
+func jobOf(task string) (id jobs.ID) {
+	_, _ = fmt.Sscanf(task, "job-%d.", &id)
+	return id
+}
+
+func (r *record) shapeKey() string {
+	if r.shape == "" {
+		data, _ := json.Marshal(jobs.Request{Devices: r.Devices, CPUs: r.CPUs, Mem: r.Mem, Ports: r.Ports, Where: r.Where}) // plain data always encodes
+		r.shape = string(data)
+	}
+	return r.shape + r.shunned
+}
+
+// view shares nothing that will change. Other users learn what a job holds, but
+// not what it runs.
+func (r *record) view(viewer string) jobs.Job {
+	job := r.Job
+	job.Attempts = append([]jobs.Attempt{}, job.Attempts...)
+	if viewer == job.User {
+		return job
+	}
+	job.Command, job.Env, job.Key = nil, nil, ""
+	for i := range job.Attempts {
+		job.Attempts[i].Message = ""
+	}
+	if job.State.Ended() {
+		job.Reason = string(job.Cause)
+	}
+	return job
+}
+
+// trimHistory forgets the oldest jobs that have ended, and returns them.
+func (s *Scheduler) trimHistory() (forgotten []*record) {
+	size := 0
+	for _, r := range s.history {
+		size += r.Size
+	}
+	for len(s.history) > maxHistory || size > maxHistorySize {
+		r := s.history[0]
+		delete(s.jobs, r.ID)
+		s.history, size, forgotten = s.history[1:], size-r.Size, append(forgotten, r)
+	}
+	return forgotten
+}
+
+func byID(a, b *record) int { return cmp.Compare(a.ID, b.ID) }
+
+func sorted(records map[jobs.ID]*record, order func(a, b *record) int) []*record {
+	return slices.SortedFunc(maps.Values(records), order)
+}

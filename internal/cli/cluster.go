@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+// showCluster is "hotbay devices" for all the agents of a scheduler.
+func showCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch bool) error {
+	for last := (jobs.Cluster{}); ; {
+		now, err := client.Cluster(cmd.Context())
+		switch {
+		case watch && cmd.Context().Err() != nil:
+			return nil
+		case err != nil, reflect.DeepEqual(now, last):
+		case asJSON:
+			err = printJSON(cmd, now)
+		default:
+			err = printCluster(cmd, now)
+		}
+		if last = now; err != nil || !watch {
+			return err
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+func printCluster(cmd *cobra.Command, cluster jobs.Cluster) error {
+	rows := [][]string{{"AGENT", "ID", "CLASS", "STATE", "TASK", "USER", "FRAMEWORK", "REASON"}}
+	var notes []string
+	for _, a := range cluster.Agents {
+		for _, d := range a.Devices {
+			rows = append(rows, slices.Concat([]string{a.Hostname, d.ID, d.Class, string(d.State)}, holders(d)))
+		}
+		if a.Unavailable != "" {
+			notes = append(notes, fmt.Sprintf("%s takes no job now: %s", a.Hostname, a.Unavailable))
+		}
+		for _, problem := range a.Problems {
+			notes = append(notes, fmt.Sprintf("Problem on %s with %s", a.Hostname, show.Problem(problem)))
+		}
+	}
+	if len(cluster.Agents) == 0 {
+		notes = append(notes, "Mesos has offered the scheduler no agent yet.")
+	}
+	err := show.Table(cmd.OutOrStdout(), rows)
+	for _, note := range notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), show.Text(note))
+	}
+	return err
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/jobs"
+)
+
+// requestFlags returns a function that builds the request, once flags are parsed.
+func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command []string) (jobs.Request, error) {
+	var r jobs.Request
+	flags := cmd.Flags()
+	devices := flags.StringArray("device", nil, "a `request` such as card or 'gpu:2,memory>=40GiB'; may be repeated")
+	where := flags.StringArray("where", nil, "a `constraint` on the agent, such as rack=r1 or hostname~lab*; may be repeated")
+	env := flags.StringArrayP("env", "e", nil, "`NAME=VALUE` for the job, or NAME to pass yours on; may be repeated")
+	mem := flags.String("mem", fmt.Sprintf("%dMiB", jobs.DefaultMem), "memory, as a `size`; a bare number is MiB")
+	flags.Float64Var(&r.CPUs, "cpus", jobs.DefaultCPUs, "`number` of CPUs, which may be a fraction")
+	flags.UintVar(&r.Ports, "ports", 0, "`number` of ports, which the job finds in $HOTBAY_PORTS")
+	flags.StringVar(&r.Project, "project", "", "the `project` whose share it uses")
+	flags.StringVar(&r.Name, "name", "", "a `name` to show in lists")
+	flags.IntVar(&r.Priority, "priority", 0, "among your own jobs, the highest `number` goes first")
+	flags.IntVar(&r.Retries, "retries", jobs.DefaultRetries, "`number` of times to place it again if it loses its device, its agent or a race")
+
+	_ = cmd.RegisterFlagCompletionFunc("device", completeFromCluster(connect, func(a jobs.Agent) (classes []string) { // the flags exist
+		for _, d := range a.Devices {
+			classes = append(classes, d.Class)
+		}
+		return classes
+	}))
+	_ = cmd.RegisterFlagCompletionFunc("where", completeFromCluster(connect, func(a jobs.Agent) []string {
+		pairs := []string{"hostname=" + a.Hostname}
+		for name, value := range a.Attributes {
+			pairs = append(pairs, name+"="+value)
+		}
+		return pairs
+	}))
+
+	return func(command []string) (_ jobs.Request, err error) {
+		if r.Command = command; slices.ContainsFunc(command, isNotText) {
+			return r, errNotText
+		} else if r.Mem, err = parseMemory(*mem); err != nil {
+			return r, fmt.Errorf("--mem: %w", err)
+		} else if r.Devices, err = parseEach(*devices, readRequest); err != nil {
+			return r, fmt.Errorf("--device: %w", err)
+		} else if r.Where, err = parseEach(*where, parseWhere); err != nil {
+			return r, fmt.Errorf("--where: %w", err)
+		} else if r.Env, err = parseEnv(*env); err != nil {
+			return r, fmt.Errorf("--env: %w", err)
+		}
+		return r, r.Check()
+	}
+}
+
+// JSON would change such bytes without a word.
+var errNotText = errors.New("a job's command and environment must be UTF-8 text")
+
+func isNotText(s string) bool { return !utf8.ValidString(s) }
+
+func parseEach[T api.Request | api.Constraint | jobs.ID](texts []string, parse func(string) (T, error)) (list []T, _ error) {
+	for _, text := range texts {
+		item, err := parse(text)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, item)
+	}
+	return list, nil
+}
+
+var secondConstraint = regexp.MustCompile(`,\s*[\w./-]+\s*[=<>~!]`)
+
+// parseWhere would otherwise read rack=r1,zone=a as one odd rack.
+func parseWhere(text string) (api.Constraint, error) {
+	if secondConstraint.MatchString(text) {
+		return api.Constraint{}, fmt.Errorf("%.80q has several constraints: repeat the flag for each", text)
+	}
+	return api.ParseConstraint(text)
+}
+
+func parseEnv(entries []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, entry := range entries {
+		name, value, given := strings.Cut(entry, "=")
+		if !given {
+			if value, given = os.LookupEnv(name); !given {
+				return nil, fmt.Errorf("%.80q is not set here: give NAME=VALUE", name)
+			}
+		}
+		if env[name] = value; isNotText(name + value) {
+			return nil, errNotText
+		}
+	}
+	return env, nil
+}
+
+var memorySyntax = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([KMGT])(|IB?|B))?$`)
+
+// parseMemory gives MiB. 4G is 4GiB, as in Slurm and Docker, and 4GB is what it
+// is in a device request.
+func parseMemory(text string) (float64, error) {
+	parts := memorySyntax.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
+	if parts == nil {
+		return 0, fmt.Errorf("%.40q is not a size such as 512MiB or 4GiB", text)
+	}
+	size, err := strconv.ParseFloat(parts[1], 64)
+	if parts[2] == "" {
+		return size, err
+	}
+	base := map[bool]float64{true: 1000, false: 1024}[parts[3] == "B"]
+	return size * math.Pow(base, float64(1+strings.Index("KMGT", parts[2]))) / (1 << 20), err
+}

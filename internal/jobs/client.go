@@ -1,0 +1,137 @@
+package jobs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// DefaultSocket is where a scheduler listens unless it is told otherwise.
+const DefaultSocket = "/run/hotbay/scheduler.sock"
+
+// ErrNoScheduler means that a request was not even sent.
+var ErrNoScheduler = errors.New("cannot reach the scheduler")
+
+// Client talks to one scheduler. An answer from 400 up is a [*Refusal].
+type Client struct {
+	address, origin, token string
+	transport              *http.Transport
+}
+
+// NewClient takes the path of a socket, or a URL, which needs the token.
+func NewClient(address, token string) *Client {
+	c := &Client{address: address, origin: strings.TrimSuffix(address, "/"), token: token}
+	onTCP := strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")
+	if !onTCP {
+		c.origin, c.token = "http://hotbay", ""
+	}
+	dialer := net.Dialer{Timeout: 10 * time.Second}
+	c.transport = &http.Transport{
+		ResponseHeaderTimeout: time.Minute,
+		DialContext: func(ctx context.Context, network, host string) (net.Conn, error) {
+			if !onTCP {
+				network, host = "unix", address
+			}
+			conn, err := dialer.DialContext(ctx, network, host)
+			if failure, ok := errors.AsType[*net.OpError](err); ok {
+				err = fmt.Errorf("%w at %s: %w", ErrNoScheduler, address, failure.Err)
+			}
+			return conn, err
+		},
+	}
+	return c
+}
+
+// Close drops idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Submit queues a job.
+func (c *Client) Submit(ctx context.Context, request Request) (Job, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return Job{}, &Refusal{http.StatusBadRequest, "invalid job: " + err.Error()}
+	}
+	return decode[Job](c.do(ctx, "/v1/jobs", body))
+}
+
+// Jobs lists, of one user or with "" of all, the jobs that have not ended and
+// that many of the latest that have.
+func (c *Client) Jobs(ctx context.Context, user string, ended int) ([]Job, error) {
+	list, err := decode[List](c.do(ctx, "/v1/jobs?"+url.Values{"user": {user}, "ended": {strconv.Itoa(ended)}}.Encode(), nil))
+	return list.Jobs, err
+}
+
+// Job returns a job.
+func (c *Client) Job(ctx context.Context, id ID) (Job, error) {
+	return decode[Job](c.do(ctx, fmt.Sprintf("/v1/jobs/%d", id), nil))
+}
+
+// Next returns the job as soon as it has changed, or else after a while.
+func (c *Client) Next(ctx context.Context, job Job, wait time.Duration) (Job, error) {
+	return decode[Job](c.do(ctx, fmt.Sprintf("/v1/jobs/%d?after=%d&wait=%dms", job.ID, job.Revision, wait.Milliseconds()), nil))
+}
+
+// Kill returns once the wish has been stored. The job may end later.
+func (c *Client) Kill(ctx context.Context, id ID, how KillRequest) (Job, error) {
+	body, _ := json.Marshal(how) // plain data always encodes
+	return decode[Job](c.do(ctx, fmt.Sprintf("/v1/jobs/%d/kill", id), body))
+}
+
+// Output returns the next part of what an attempt has written, or nothing at
+// the end of it so far. Attempts count from 1.
+func (c *Client) Output(ctx context.Context, id ID, attempt int, stream Stream, offset int64) ([]byte, error) {
+	return c.do(ctx, fmt.Sprintf("/v1/jobs/%d/output?attempt=%d&stream=%s&offset=%d", id, attempt, stream, offset), nil)
+}
+
+// Cluster returns the agents and their devices.
+func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
+	return decode[Cluster](c.do(ctx, "/v1/agents", nil))
+}
+
+// do is a GET if there is no body.
+func (c *Client) do(ctx context.Context, path string, body []byte) ([]byte, error) {
+	method := http.MethodGet
+	if body != nil {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.origin+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoScheduler, err)
+	}
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	resp, err := c.transport.RoundTrip(req)
+	if errors.Is(err, ErrNoScheduler) {
+		return nil, err
+	} else if err != nil {
+		// Not wrapped: a broken pipe here is not the one that ends a command quietly.
+		return nil, fmt.Errorf("no answer from the scheduler at %s: %s", c.address, err.Error())
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(resp.Body)
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return data, err
+	}
+	refusal := &Refusal{Status: resp.StatusCode}
+	_ = json.Unmarshal(data, refusal) // a proxy may have answered
+	refusal.Message = cmp.Or(refusal.Message, c.address+" answered "+resp.Status)
+	return nil, refusal
+}
+
+func decode[T Job | List | Cluster](data []byte, err error) (answer T, _ error) {
+	if err == nil {
+		err = json.Unmarshal(data, &answer)
+	}
+	return answer, err
+}

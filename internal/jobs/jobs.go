@@ -1,0 +1,120 @@
+// Package jobs has the documents of the scheduler's HTTP API, and a client for it.
+package jobs
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+)
+
+// ID numbers a scheduler's jobs, from 1.
+type ID uint64
+
+// ParseID reads a job's id.
+func ParseID(text string) (ID, error) {
+	n, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0, fmt.Errorf("%.40q is not a job's id, which is a number", text)
+	}
+	return ID(n), nil
+}
+
+// State is a stage in the life of a job.
+type State string
+
+// The states. A job that is placed again goes back to Waiting.
+const (
+	Waiting  State = "waiting"
+	Starting State = "starting"
+	Running  State = "running"
+	Finished State = "finished"
+	Failed   State = "failed"
+	Killed   State = "killed"
+)
+
+// Ended reports whether the state is a job's last.
+func (s State) Ended() bool { return s == Finished || s == Failed || s == Killed }
+
+// CauseLost ends a job whose agent has been unreachable for too long.
+const CauseLost api.Cause = "agent-lost"
+
+// Job is a request and what has become of it.
+type Job struct {
+	ID ID `json:"id"`
+	Request
+	State State `json:"state"`
+	// Reason says why it waits, or how it has ended.
+	Reason string `json:"reason,omitzero"`
+	// Unmet is true while it waits for what no agent has.
+	Unmet bool      `json:"unmet,omitzero"`
+	Cause api.Cause `json:"cause,omitzero"`
+	// ExitCode is set if it has ended, and its last attempt ran.
+	ExitCode  *int      `json:"exit_code,omitzero"`
+	Submitted time.Time `json:"submitted"`
+	Ended     time.Time `json:"ended,omitzero"`
+	Attempts  []Attempt `json:"attempts"`
+	// Revision differs after each change.
+	Revision int64 `json:"revision"`
+}
+
+// Attempt is one task of a job.
+type Attempt struct {
+	Task     string   `json:"task"`
+	AgentID  string   `json:"agent_id"`
+	Hostname string   `json:"hostname"`
+	Devices  []string `json:"devices,omitempty"`
+	// Started is zero until its command runs.
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Message string    `json:"message,omitzero"`
+}
+
+// Last returns the latest attempt, or a zero one.
+func (j Job) Last() Attempt {
+	if len(j.Attempts) == 0 {
+		return Attempt{}
+	}
+	return j.Attempts[len(j.Attempts)-1]
+}
+
+// List is the answer to GET /v1/jobs.
+type List struct {
+	Jobs []Job `json:"jobs"`
+}
+
+// Cluster is the answer to GET /v1/agents.
+type Cluster struct {
+	Agents []Agent `json:"agents"`
+}
+
+// Agent is one agent, as of its latest report.
+type Agent struct {
+	ID       string `json:"id"`
+	Hostname string `json:"hostname"`
+	// Unavailable, if set, is why it takes no job now.
+	Unavailable string `json:"unavailable,omitzero"`
+	// Resources is the most that jobs could have there.
+	Resources  map[string]float64 `json:"resources,omitempty"`
+	Attributes map[string]string  `json:"attributes"`
+	Devices    []api.Device       `json:"devices"`
+	Problems   []api.Problem      `json:"problems,omitempty"`
+}
+
+// Stream is "stdout" or "stderr".
+type Stream string
+
+// A job's streams.
+const (
+	Stdout Stream = "stdout"
+	Stderr Stream = "stderr"
+)
+
+// Refusal is the body of every answer from 400 up.
+type Refusal struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+}
+
+func (r *Refusal) Error() string { return r.Message }

@@ -1,0 +1,122 @@
+package jobs
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
+)
+
+// MaxRequestSize is the largest request, in bytes.
+const MaxRequestSize = 128 << 10
+
+// The defaults of a request.
+const (
+	DefaultCPUs    = 1
+	DefaultMem     = 512
+	DefaultRetries = 5
+)
+
+const (
+	maxPriority = 1000
+	maxRetries  = 100
+	maxRequests = 64
+	maxName     = 200
+)
+
+// Request is the body of POST /v1/jobs. Only Command is required.
+type Request struct {
+	Name string `json:"name,omitzero"`
+	// User can only be the caller.
+	User    string            `json:"user,omitzero"`
+	Project string            `json:"project,omitzero"`
+	Command []string          `json:"command,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Devices []api.Request     `json:"devices,omitempty"`
+	CPUs    float64           `json:"cpus"`
+	// Mem is in MiB.
+	Mem   float64 `json:"mem"`
+	Ports uint    `json:"ports,omitzero"`
+	// Where must all hold for the agent.
+	Where []api.Constraint `json:"where,omitempty"`
+	// Priority orders the jobs of one user in one project, the highest first.
+	Priority int `json:"priority"`
+	// Retries is how many times it may be placed again.
+	Retries int `json:"retries"`
+	// Key, if set, makes it safe to send the request again: the answer is then
+	// the user's job with that key.
+	Key string `json:"key,omitzero"`
+}
+
+// ParseRequest reads and checks a request, and fills in its defaults.
+func ParseRequest(data []byte) (Request, error) {
+	r := Request{CPUs: DefaultCPUs, Mem: DefaultMem, Retries: DefaultRetries}
+	err := Decode(data, &r)
+	if err == nil {
+		err = r.Check()
+	}
+	if err != nil {
+		return Request{}, fmt.Errorf("invalid job: %w", err)
+	}
+	return r, nil
+}
+
+// Decode reads one JSON object, and refuses a field that it does not know.
+func Decode[T Request | KillRequest](data []byte, into *T) error {
+	if !utf8.Valid(data) {
+		return errors.New("it is not UTF-8 text")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s: cannot be this %.40s", cmp.Or(mismatch.Field, "the request"), mismatch.Value)
+	} else if errors.Is(err, io.EOF) {
+		return errors.New("it is empty")
+	} else if err != nil {
+		return fmt.Errorf("%.200s", strings.TrimPrefix(err.Error(), "json: "))
+	} else if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("there is more after the JSON object")
+	}
+	return nil
+}
+
+// Check says what is wrong with the request, if anything.
+func (r Request) Check() error {
+	switch {
+	case len(r.Name) > maxName || len(r.Key) > maxName:
+		return fmt.Errorf("name and key may have at most %d bytes", maxName)
+	case r.Priority < -maxPriority || r.Priority > maxPriority:
+		return fmt.Errorf("priority: %d is not from %d to %d", r.Priority, -maxPriority, maxPriority)
+	case r.Retries < 0 || r.Retries > maxRetries:
+		return fmt.Errorf("retries: %d is not from 0 to %d", r.Retries, maxRetries)
+	case len(r.Devices) > maxRequests || len(r.Where) > maxRequests:
+		return fmt.Errorf("devices and where may have at most %d entries", maxRequests)
+	case slices.ContainsFunc(r.Where, func(c api.Constraint) bool { return c.String() == "" }):
+		return errors.New("where: null is not a constraint")
+	}
+	return r.Task("job").Check()
+}
+
+// Task is one attempt at the request.
+func (r Request) Task(id string) framework.Task {
+	return framework.Task{
+		ID: id, Name: r.Name, Where: r.Where, Earmark: true,
+		Spec: api.Spec{Command: r.Command, Env: r.Env, User: r.User, Devices: r.Devices},
+		Need: framework.Need{Amounts: map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "ports": float64(r.Ports)}},
+	}
+}
+
+// KillRequest is the body of POST /v1/jobs/ID/kill, which may be empty.
+type KillRequest struct {
+	// Interrupt starts with SIGINT and not with SIGTERM.
+	Interrupt bool `json:"interrupt,omitzero"`
+}
