@@ -26,7 +26,8 @@ func TestAStreamOutlivesEventsThatItCannotUse(t *testing.T) {
 			`{"type":"KILL","kill":7}`,
 			`{"type":"LAUNCH","launch":{"task":{"data":"`+strings.Repeat("AAAA", mesos.MaxFrameSize/4)+`","task_id":{"value":"big"}}}}`,
 			`{"type":"LAUNCH_GROUP","launch_group":{"task_group":{"tasks":[{"health_check":{"delay_seconds":"Infinity"},"task_id":{"value":"odd"}}]}}}`,
-			`{"type":"LAUNCH","launch":{"task":{"data":"Pz8\/","limits":{"cpus":{"value":"Infinity"},"mem":{"value":64.0}}}}}`))
+			`{"type":"LAUNCH","launch":{"task":{"data":"Pz8\/","limits":{"cpus":{"value":"Infinity"},"mem":{"value":64.0}}}}}`,
+			`{"type":"LAUNCH","launch":{"task":{"name":"\"Infinity","limits":{"cpus":{"value":Infinity}}}}}`))
 	})
 	stream, err := client.Subscribe(t.Context(), mesos.Subscribe{})
 	if err != nil {
@@ -46,6 +47,10 @@ func TestAStreamOutlivesEventsThatItCannotUse(t *testing.T) {
 	}
 	event, err := stream.Next()
 	if task := event.Launch.Task; err != nil || string(task.Data) != "???" || !math.IsInf(task.Limits["cpus"].Value, 1) || task.Limits["mem"].Value != 64 {
+		t.Errorf("got %+v, %v", event, err)
+	}
+	event, err = stream.Next()
+	if task := event.Launch.Task; err != nil || task.Name != `"Infinity` || !math.IsInf(task.Limits["cpus"].Value, 1) {
 		t.Errorf("got %+v, %v", event, err)
 	}
 }

@@ -124,6 +124,7 @@ func TestMesosRunsAMarathonApp(t *testing.T) {
 	must(t, os.WriteFile(m.path("file"), []byte("fetched"), 0o600))
 	task, id := m.marathonApp("1", strings.ReplaceAll(meter, "app/", ""), "hotbay.devices=card", "hotbay.wait=4m", "hotbay.user=nobody")
 	task.Executor.Command.URIs = []mesos.URI{{Value: m.path("file")}}
+	task.Executor.Resources = []mesos.Resource{mesos.ScalarResource("cpus", 0.1), mesos.ScalarResource("mem", 256)}
 	s.launch(task)
 	s.await(id, mesos.TaskStarting)
 	card := m.plug(1)
