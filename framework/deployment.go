@@ -122,7 +122,7 @@ func (f *Fleet) deploy(a *agent, o *offer) {
 // followCapacity takes an update of a capacity task, whichever executor's.
 func (f *Fleet) followCapacity(t *launch, status mesos.TaskStatus) {
 	a := f.agents[t.agent]
-	switch gone := hasEnded(status.State); {
+	switch gone := status.State.Terminal(); {
 	case status.State == mesos.TaskUnreachable:
 		f.lose(t.agent)
 	case gone && a != nil && a.capacity == t:

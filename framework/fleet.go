@@ -48,7 +48,9 @@ type Fleet struct {
 	// down is why there is no subscription, or nil.
 	down   error
 	agents map[mesos.ID]*agent
-	tasks  map[string]*launch
+	// registered are the agents that this master has been seen to know.
+	registered map[mesos.ID]bool
+	tasks      map[string]*launch
 	// answers go with the next flush.
 	answers     []scheduler.Call
 	reconcileAt time.Time
@@ -63,7 +65,7 @@ func NewFleet(config Config) *Fleet {
 	}
 	return &Fleet{
 		config: config, prefix: config.Executor.idPrefix(), wake: make(chan struct{}, 1),
-		down: errors.New("not subscribed yet"), agents: map[mesos.ID]*agent{}, tasks: map[string]*launch{},
+		down: errors.New("not subscribed yet"), agents: map[mesos.ID]*agent{}, registered: map[mesos.ID]bool{}, tasks: map[string]*launch{},
 	}
 }
 
@@ -90,6 +92,7 @@ func (f *Fleet) Info() mesos.FrameworkInfo {
 // has failed. Subscribe again: it then finds out what it has missed.
 func (f *Fleet) Disconnected(why error) {
 	f.down, f.answers = cmp.Or(why, errors.New("disconnected")), nil
+	clear(f.registered)
 	for _, a := range f.agents {
 		a.offers = nil
 	}

@@ -25,6 +25,8 @@ type launch struct {
 	// devices are those that it has or, until it says, those that it should get.
 	devices []string
 
+	// unreachable is since when its agent has been so, or zero.
+	unreachable     time.Time
 	checkAt         time.Time
 	kill, interrupt bool
 	killAt          time.Time
@@ -43,6 +45,24 @@ func (f *Fleet) track(id string, agent mesos.ID) *launch {
 	t := cmp.Or(f.tasks[id], &launch{id: id, since: time.Now()})
 	t.agent, f.tasks[id] = cmp.Or(agent, t.agent), t
 	return t
+}
+
+// hear sets when to ask again. Old masters do not say when an agent is back.
+func (t *launch) hear(status mesos.TaskStatus) {
+	now := time.Now()
+	t.executor, t.checkAt = cmp.Or(t.executor, status.ExecutorID), now.Add(checkEvery)
+	if status.State == mesos.TaskUnreachable {
+		t.unreachable = cmp.Or(t.unreachable, now)
+		t.checkAt = now.Add(min(chaseEvery+now.Sub(t.unreachable)/10, checkEvery))
+		t.killAt = t.checkAt
+		return
+	}
+	if !t.unreachable.IsZero() {
+		t.unreachable, t.killAt = time.Time{}, time.Time{}
+	}
+	if status.State == mesos.TaskStaging {
+		t.checkAt = now.Add(chaseEvery)
+	}
 }
 
 // Resume tells a new fleet of a task that was placed before a restart, and may

@@ -1,7 +1,6 @@
 package framework
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -14,7 +13,8 @@ import (
 
 // Observe takes each event from the master, in order. If it is an update of one
 // of your tasks, Observe returns that, and the next Flush acknowledges it. An
-// update may come more than once.
+// update may come more than once. TASK_UNKNOWN comes as TASK_GONE where that is
+// certain, and else as TASK_UNREACHABLE.
 func (f *Fleet) Observe(event scheduler.Event) (status mesos.TaskStatus, yours bool) {
 	switch event.Type {
 	case scheduler.EventSubscribed:
@@ -29,7 +29,8 @@ func (f *Fleet) Observe(event scheduler.Event) (status mesos.TaskStatus, yours b
 			a.offers = slices.DeleteFunc(a.offers, func(o *offer) bool { return o.ID == event.Rescind.OfferID && o.tasks == nil })
 		}
 	case scheduler.EventUpdate:
-		return event.Update.Status, f.updated(event.Update.Status)
+		status = f.resolveUnknown(event.Update.Status)
+		return status, f.updated(status)
 	case scheduler.EventMessage:
 		if a := f.servedBy(event.Message.AgentID, event.Message.ExecutorID); a != nil {
 			f.describedBy(a, event.Message.Data)
@@ -54,6 +55,7 @@ func (f *Fleet) servedBy(agent, executor mesos.ID) *agent {
 
 // lose forgets an agent. If it comes back, it is met as after a failover.
 func (f *Fleet) lose(id mesos.ID) {
+	delete(f.registered, id)
 	if a := f.agents[id]; a != nil {
 		f.config.Log.Warn("an agent is lost", "agent", a.name())
 		for _, o := range a.offers {
@@ -79,6 +81,7 @@ func (f *Fleet) subscribed(id mesos.ID) {
 
 func (f *Fleet) offered(given mesos.Offer) {
 	a, o := f.agent(given.AgentID), &offer{Offer: given}
+	f.registered[a.id] = true
 	a.learn(o.Hostname, o.Attributes)
 	a.url, a.seen, a.offers, a.spare[o.role()] = o.URL, time.Now(), append(a.offers, o), o.Resources
 	if a.unwanted = a.meets(f.config.Where, maps.Clone(a.attributes)) != nil; a.unwanted {
@@ -88,22 +91,34 @@ func (f *Fleet) offered(given mesos.Offer) {
 	}
 }
 
+// resolveUnknown matters because TASK_UNKNOWN has two meanings. Mesos 1.3 gives
+// it for a task that a registered agent does not have. Every master gives it
+// for one whose agent it has no record of, and which may still be running.
+func (f *Fleet) resolveUnknown(status mesos.TaskStatus) mesos.TaskStatus {
+	if status.State == mesos.TaskUnknown {
+		if status.State = mesos.TaskUnreachable; f.registered[status.AgentID] {
+			status.State = mesos.TaskGone
+		}
+	}
+	return status
+}
+
 func (f *Fleet) updated(status mesos.TaskStatus) (yours bool) {
 	if status.UUID != nil {
 		f.answers = append(f.answers, scheduler.Call{Type: scheduler.CallAcknowledge,
 			Acknowledge: &scheduler.Acknowledge{AgentID: status.AgentID, TaskID: status.TaskID, UUID: status.UUID}})
 	}
-	ended := hasEnded(status.State)
+	if status.ExecutorID.Value != "" && status.State != mesos.TaskUnreachable {
+		f.registered[status.AgentID] = true
+	}
+	ended := status.State.Terminal()
 	if ended && status.Reason == mesos.ReasonReconciliation && status.ExecutorID.Value != "" {
 		// The master still has the task, so the agent will repeat the real
 		// update, which has the cause and the exit status.
 		return false
 	}
 	t := f.track(status.TaskID.Value, status.AgentID)
-	t.executor, t.checkAt = cmp.Or(t.executor, status.ExecutorID), time.Now().Add(checkEvery)
-	if status.State == mesos.TaskUnreachable || status.State == mesos.TaskStaging {
-		t.checkAt = time.Now().Add(chaseEvery) // old masters do not say when an agent is back
-	}
+	t.hear(status)
 	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
 		t.devices = strings.Split(ids, ",")
 	}

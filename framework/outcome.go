@@ -26,7 +26,7 @@ const (
 // task has ever been seen in TASK_RUNNING.
 func Judge(status mesos.TaskStatus, started bool) Outcome {
 	switch {
-	case !hasEnded(status.State):
+	case !status.State.Terminal():
 		return Pending
 	case status.Reason == mesos.ReasonInvalidOffers, status.Reason == mesos.ReasonReconciliation && !started:
 		// Had it run, Mesos would know of it until its last update was acknowledged.
@@ -46,5 +46,3 @@ func Judge(status mesos.TaskStatus, started bool) Outcome {
 		return Done
 	}
 }
-
-func hasEnded(state mesos.TaskState) bool { return state.Terminal() || state == mesos.TaskUnknown }

@@ -62,11 +62,13 @@ type choice struct {
 func (f *Fleet) Place(task Task) (Agent, error) {
 	if err := task.Check(); err != nil {
 		return Agent{}, err
-	} else if f.tasks[task.ID] != nil {
+	}
+	switch {
+	case f.tasks[task.ID] != nil:
 		return Agent{}, fmt.Errorf("task %s has been placed already", task.ID)
-	} else if task.Role != "" && !slices.Contains(f.config.Roles, task.Role) {
+	case task.Role != "" && !slices.Contains(f.config.Roles, task.Role):
 		return Agent{}, fmt.Errorf("%.80q is not one of the framework's roles", task.Role)
-	} else if f.down != nil {
+	case f.down != nil:
 		return Agent{}, &Wait{Reason: fmt.Sprintf("there is no connection to Mesos: %v", f.down)}
 	}
 	var best choice

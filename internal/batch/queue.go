@@ -38,11 +38,11 @@ func (s *Scheduler) enqueue(request jobs.Request, size int) (jobs.ID, error) {
 	defer s.mu.Unlock()
 	count, total := 0, size
 	for _, r := range s.jobs {
-		if r.User != request.User {
-			continue
-		} else if request.Key != "" && r.Key == request.Key {
+		switch {
+		case r.User != request.User:
+		case request.Key != "" && r.Key == request.Key:
 			return r.ID, nil
-		} else if !r.State.Ended() {
+		case !r.State.Ended():
 			count, total = count+1, total+r.Size
 		}
 	}

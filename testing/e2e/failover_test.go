@@ -205,10 +205,7 @@ func TestMesosChangeOfLeader(t *testing.T) {
 			l := newLab(t)
 			l.master = "zk://" + startZooKeeper(t) + "/mesos"
 			start := func(m *realMesos) *exec.Cmd {
-				defer eventually(t, "a master knows the leader", func() bool {
-					_, err := operate(m.master, `{"type":"GET_AGENTS"}`)
-					return err == nil
-				})
+				defer eventually(t, "a master knows the leader", func() bool { return operate(m.master, `{"type":"GET_AGENTS"}`) == nil })
 				return m.startMaster("--zk="+l.master, "--registry=in_memory", "--zk_session_timeout=2secs")
 			}
 			leader := start(masters[0])

@@ -28,6 +28,8 @@ type lab struct {
 	fake     *fakemaster.Master
 	nodes    []*node
 	services []*service
+	// agentFlags are for real agents, by name.
+	agentFlags map[string]string
 	// racy is true if launches may meet an executor's exit, and be refused.
 	racy bool
 }
@@ -139,6 +141,9 @@ func (l *lab) addNode(name string, cpus map[string]float64) *node {
 		n.agent.set("resources", text)
 		n.agent.set("attributes", "rack:"+name)
 		n.agent.set("executor_environment_variables", fmt.Sprintf(`{"HOTBAY_CONFIG":%q,"PATH":"/usr/bin:/bin"}`, n.path("config.yaml")))
+		for name, value := range l.agentFlags {
+			n.agent.set(name, value)
+		}
 		n.agent.startAgent()
 	}
 	l.nodes = append(l.nodes, n)

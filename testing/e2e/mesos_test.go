@@ -104,8 +104,7 @@ func TestMesosDrain(t *testing.T) {
 	m.configure("idle_timeout: 1h")
 	s := m.schedule()
 	s.run(task("job", forever))
-	_, err := operate(m.master, fmt.Sprintf(`{"type":"DRAIN_AGENT","drain_agent":{"agent_id":{"value":%q}}}`, (<-m.agentID).Value))
-	must(t, err)
+	must(t, operate(m.master, fmt.Sprintf(`{"type":"DRAIN_AGENT","drain_agent":{"agent_id":{"value":%q}}}`, (<-m.agentID).Value)))
 	wantEqual(t, "the reason", s.ends("job", mesos.TaskKilled, api.CauseKilled).Reason, mesos.ReasonAgentDraining)
 	s.exitsCleanly()
 }

@@ -157,17 +157,17 @@ func (m *realMesos) start() {
 }
 
 // operate makes a call of the operator API.
-func operate(master, call string) (answer string, err error) {
+func operate(master, call string) error {
 	resp, err := http.Post("http://"+master+"/api/v1", "application/json", strings.NewReader(call))
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
 	if resp.StatusCode >= http.StatusMultipleChoices {
-		return "", fmt.Errorf("the master answered %s: %s", resp.Status, text)
+		return fmt.Errorf("the master answered %s: %s", resp.Status, text)
 	}
-	return string(text), err
+	return err
 }
 
 func (m *realMesos) call(call wire.Call) error {

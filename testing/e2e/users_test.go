@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/mesos"
+	wire "github.com/hotbay/hotbay/mesos/scheduler"
 	"github.com/hotbay/hotbay/testing/fakemaster"
 )
 
@@ -99,4 +101,44 @@ func TestTCPNeedsAToken(t *testing.T) {
 	}
 	l.policy("users: {}")
 	eventually(t, "the token has been revoked", func() bool { return remote("sesame", "jobs").Run() != nil })
+}
+
+func TestMesosWithTheACLsOfTheManual(t *testing.T) {
+	dir := t.TempDir()
+	_, acls, _ := strings.Cut(readFile("../../docs/scheduler.md"), "```json\n")
+	acls, _, _ = strings.Cut(acls, "```")
+	for name, text := range map[string]string{
+		"acls": acls, "secret": "sesame",
+		"credentials": `{"credentials":[{"principal":"lab","secret":"sesame"},{"principal":"guest","secret":"sesame"}]}`,
+	} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	l := realLab(t, "--authenticate_frameworks", "--authenticate_http_frameworks", "--http_framework_authenticators=basic",
+		"--authenticate_http_readonly", "--authenticate_http_readwrite", "--credentials="+dir+"/credentials", "--acls=file://"+dir+"/acls")
+	l.agentFlags = map[string]string{
+		"authenticate_http_readonly": "true", "authenticate_http_readwrite": "true", "http_credentials": dir + "/credentials", "acls": "file://" + dir + "/acls",
+	}
+	n := l.plainNode("only")
+	s := l.schedule("lab", "--role", "lab", "--principal", "lab", "--secret-file", dir+"/secret")
+	out, _ := output(t, s.as(nobody, runArgs("", "echo private")...), 0)
+	wantEqual(t, "the output", out, "private\n")
+
+	files, _ := filepath.Glob(n.path("agent/slaves/*-S0/frameworks/*/executors/*/runs/*-*/output/job-1.1/stdout"))
+	agent := mesos.URL{Address: mesos.Address{IP: "127.0.0.1"}}
+	for _, flag := range n.agent.agentFlags {
+		_, _ = fmt.Sscanf(flag, "--port=%d", &agent.Address.Port)
+	}
+	for secret, principals := range map[string]map[string]string{"": {"": "401"}, "sesame": {"guest": "403", "lab": "private"}} {
+		for principal, want := range principals {
+			client, err := wire.NewClient(wire.Options{Master: l.master, Principal: principal, Secret: secret})
+			must(t, err)
+			data, err := client.ReadFile(t.Context(), agent, files[0], 0)
+			wantIn(t, fmt.Sprint(string(data), err), want)
+		}
+	}
+	other := slices.Concat(s.flags, []string{"--state-dir", l.dir + "/other", "--socket", l.dir + "/other.sock", "--principal"})
+	for principal, want := range map[string]string{"guest": "Not authorized", "stranger": "check the principal"} {
+		_, message := output(t, s.hotbay(slices.Concat(other, []string{principal})...), 1)
+		wantIn(t, message, want)
+	}
 }

@@ -1,0 +1,82 @@
+package batch
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hotbay/hotbay/internal/jobs"
+)
+
+// queueOf reads jobs such as alice, alice/vision and alice/vision/PRIORITY.
+func queueOf(text string) (queue []*record) {
+	for i, word := range strings.Fields(text) {
+		r := &record{Job: jobs.Job{ID: jobs.ID(i + 1), State: jobs.Waiting, Request: jobs.Request{CPUs: 1}}}
+		parts := strings.Split(word+"//0", "/")
+		r.User, r.Project = parts[0], parts[1]
+		_, _ = fmt.Sscan(parts[2], &r.Priority)
+		queue = append(queue, r)
+	}
+	return queue
+}
+
+func TestWhoGoesFirst(t *testing.T) {
+	for _, c := range []struct {
+		why, policy, queue string
+		before             loads
+		want               string
+	}{
+		{"users take turns", "", "a a a b b", loads{}, "1 4 2 5 3"},
+		{"past use counts", "", "a a b b b", loads{{User: "a"}: 1.5}, "3 4 1 5 2"},
+		{"weights count", "users: {a: {weight: 2}}", "a a a a b b", loads{}, "1 5 2 3 6 4"},
+		{"a large project gets no more than a small one", "", "a/p b/p c/p d/q d/q", loads{}, "1 4 2 5 3"},
+		{"unless it weighs more", "projects: {p: {weight: 3}}", "a/p b/p c/p d/q d/q", loads{}, "1 4 2 3 5"},
+		{"a project's priority beats any share", "projects: {q: {priority: 1}}", "a b/q b/q", loads{{Project: "q"}: 99}, "2 3 1"},
+		{"a job's priority beats only its user's", "", "b a//1 a//9 a//9 b", loads{}, "3 1 4 5 2"},
+	} {
+		var got []string
+		for r := range c.before.inTurn(queueOf(c.queue), policyOf(t, c.policy)) {
+			r.State, got = jobs.Starting, append(got, fmt.Sprint(r.ID))
+			c.before.add(r)
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %s, want %s", c.why, got, c.want)
+		}
+	}
+}
+
+func TestUseFades(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, t.TempDir(), "half_life: 1h")
+		r := queueOf("a/p")[0]
+		r.CPUs = 8
+		s.charge(r, time.Hour)
+		for _, want := range []float64{4, 2, 1} {
+			if got := s.usage[holder{Project: "p"}].now(time.Hour); math.Abs(got-want) > 1e-9 {
+				t.Errorf("got %g, want %g", got, want)
+			}
+			time.Sleep(time.Hour)
+		}
+	})
+}
+
+func TestEachUserGetsOnePromotionInAPeriod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, queue := new(Scheduler), queueOf("a a a b")
+		queue[0].Unmet = true
+		expect := func(waiting []*record, want ...*record) {
+			t.Helper()
+			if got := s.promoted(waiting, time.Hour); fmt.Sprint(got) != fmt.Sprint(want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+			time.Sleep(time.Hour)
+		}
+		expect(queue)
+		expect(queue, queue[1], queue[3])
+		expect(queue[2:], queue[3])
+		expect(queue[2:], queue[3], queue[2])
+	})
+}
