@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/glob"
@@ -47,7 +48,7 @@ func ExampleRun() {
 	}))
 	go func() {
 		for event := range agent.Events(ctx) {
-			if fmt.Println(event.Update.State, event.Update.Labels.Labels); event.Update.State.Terminal() {
+			if fmt.Printf("%s with %s, cause %q\n", event.Update.State, event.Update.Labels.Get(api.DevicesLabel), event.Update.Labels.Get(api.CauseLabel)); event.Update.State.Terminal() {
 				cancel()
 				return
 			}
@@ -70,6 +71,6 @@ func ExampleRun() {
 
 	check(executor.Run(ctx, executor.Options{Env: env, Host: host, Registry: registry, Log: slog.New(slog.DiscardHandler)}))
 	// Output:
-	// TASK_RUNNING [{hotbay.devices zero}]
-	// TASK_FINISHED [{hotbay.cause exited} {hotbay.devices zero}]
+	// TASK_RUNNING with zero, cause ""
+	// TASK_FINISHED with zero, cause "exited"
 }

@@ -23,23 +23,24 @@ const (
 
 // folder is tasks/ID in the executor's sandbox.
 type folder struct {
-	path           string
+	path string
+	// These are the task's ends of its pipes.
 	stdout, stderr *os.File
 }
 
 // makeFolder always makes a new one. If the id has been used before, the old
 // folder moves to earlier/: its owner may have left links in it for root to
 // write through.
-func makeFolder(sandbox, id string, user cgroup.User) (*folder, error) {
+func makeFolder(sandbox, id string, user cgroup.User, out *output) (*folder, error) {
 	f := new(folder)
-	if err := f.make(sandbox, id, user); err != nil {
+	if err := f.make(sandbox, id, user, out); err != nil {
 		f.close()
 		return nil, fmt.Errorf("make the task's folder: %w", err)
 	}
 	return f, nil
 }
 
-func (f *folder) make(sandbox, id string, user cgroup.User) error {
+func (f *folder) make(sandbox, id string, user cgroup.User, out *output) error {
 	sandbox, err := filepath.Abs(sandbox)
 	if err == nil {
 		sandbox, err = filepath.EvalSymlinks(sandbox)
@@ -65,8 +66,8 @@ func (f *folder) make(sandbox, id string, user cgroup.User) error {
 	}
 	// The agent reads files as root, and follows links. So each stream has a
 	// second name, which the task cannot point at another's output.
-	output := filepath.Join(sandbox, outputFolder, id)
-	if err := errors.Join(os.RemoveAll(output), os.MkdirAll(output, 0o700)); err != nil {
+	links := filepath.Join(sandbox, outputFolder, id)
+	if err := errors.Join(os.RemoveAll(links), os.MkdirAll(links, 0o700)); err != nil {
 		return err
 	}
 	create := func(name string) (*os.File, error) {
@@ -74,7 +75,11 @@ func (f *folder) make(sandbox, id string, user cgroup.User) error {
 		if err != nil {
 			return nil, err
 		}
-		return file, os.Link(file.Name(), filepath.Join(output, name))
+		if err = os.Link(file.Name(), filepath.Join(links, name)); os.Geteuid() == 0 {
+			err = errors.Join(err, file.Chown(user.UID, user.GID))
+		}
+		pipe, noPipe := out.pipeTo(file, user)
+		return pipe, errors.Join(err, noPipe)
 	}
 	if f.stdout, err = create("stdout"); err != nil {
 		return err
@@ -85,7 +90,7 @@ func (f *folder) make(sandbox, id string, user cgroup.User) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	return errors.Join(f.stdout.Chown(user.UID, user.GID), f.stderr.Chown(user.UID, user.GID), os.Chown(f.path, user.UID, user.GID))
+	return os.Chown(f.path, user.UID, user.GID)
 }
 
 // takeFetched moves in what the agent has fetched into the sandbox, except for

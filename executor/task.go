@@ -38,6 +38,7 @@ type task struct {
 	account account.Account
 	devices []string
 	process *cgroup.Process
+	output  output
 	// exit is the value of [api.ExitLabel].
 	exit   string
 	result ending
@@ -68,7 +69,8 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 
 	patience, cancel := context.WithTimeout(ctx, killPatience)
 	defer cancel()
-	if err := group.Destroy(patience); err != nil {
+	err = group.Destroy(patience)
+	if t.output.drain(); err != nil {
 		t.quarantine(ctx, claim, group, err)
 		result.message += "; its devices are withheld, because one of its processes cannot be killed"
 		return result
@@ -112,7 +114,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 	}
 	defer background(ctx, guard.run)()
 
-	folder, err := makeFolder(t.executor.Env.Sandbox, t.id, t.account.User)
+	folder, err := makeFolder(t.executor.Env.Sandbox, t.id, t.account.User, &t.output)
 	if err != nil {
 		return err
 	}

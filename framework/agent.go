@@ -10,7 +10,6 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
-	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
 // Agent is what a fleet knows of one agent.
@@ -49,38 +48,27 @@ type agent struct {
 	// declined, and what has been freed since. It is emptied by a REVIVE.
 	spare map[string][]mesos.Resource
 
+	// devices is the view, and suits what follows from it, by shape.
+	devices []api.Device
+	suits   map[string]*suitability
 	// These last for one round.
-	offers []*offer
-	// devices is the report's, with the launches in flight and the earmarks.
-	devices   []api.Device
+	offers    []*offer
 	earmarked map[string]float64
-}
-
-// offer is in hand. Its resources shrink as tasks are put on it.
-type offer struct {
-	mesos.Offer
-	tasks []mesos.TaskInfo
-}
-
-func (o *offer) role() string { return o.AllocationInfo.Role }
-
-// answer holds back nothing. While a framework sits on an offer, nobody sees
-// the rest of that agent whole.
-func (o *offer) answer() scheduler.Call {
-	ids, filters := []mesos.ID{o.ID}, &scheduler.Filters{RefuseSeconds: refusal.Seconds()}
-	if len(o.tasks) == 0 {
-		return scheduler.Call{Type: scheduler.CallDecline, Decline: &scheduler.Decline{OfferIDs: ids, Filters: filters}}
-	}
-	launch := scheduler.Operation{Type: scheduler.OperationLaunch, Launch: scheduler.Launch{TaskInfos: o.tasks}}
-	return scheduler.Call{Type: scheduler.CallAccept, Accept: &scheduler.Accept{OfferIDs: ids, Operations: []scheduler.Operation{launch}, Filters: filters}}
 }
 
 func (a *agent) name() string { return cmp.Or(a.hostname, a.id.Value) }
 
-func (a *agent) learn(hostname string, attributes []mesos.Attribute) {
-	a.hostname, a.attributes = hostname, map[string]string{}
+func (f *Fleet) learn(a *agent, hostname string, attributes []mesos.Attribute) {
+	learnt := map[string]string{}
 	for _, attribute := range attributes {
-		a.attributes[attribute.Name] = attribute.Value()
+		learnt[attribute.Name] = attribute.Value()
+	}
+	if a.attributes != nil && hostname == a.hostname && maps.Equal(learnt, a.attributes) {
+		return
+	}
+	a.hostname, a.attributes, a.devices, f.sorted = hostname, learnt, nil, nil
+	if a.unwanted = a.meets(f.config.Where, maps.Clone(learnt)) != nil; a.unwanted {
+		a.dismiss()
 	}
 }
 

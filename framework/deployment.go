@@ -88,17 +88,17 @@ func (a *agent) dismiss() {
 }
 
 // deploy has the first pick of each offer.
-func (f *Fleet) deploy(a *agent, o *offer) {
-	for _, id := range o.ExecutorIDs {
+func (f *Fleet) deploy(a *agent, o *offer, running []mesos.ID) {
+	for _, id := range running {
 		f.adopt(a, id)
 	}
 	if a.capacity != nil || time.Now().Before(a.retryAt) {
 		return
 	}
-	if a.executor != nil && !slices.Contains(o.ExecutorIDs, a.executor.id) {
+	if a.executor != nil && !slices.Contains(running, a.executor.id) {
 		a.dismiss()
 	}
-	e, rest, err := a.executor, o.Resources, error(nil)
+	e, rest, err := a.executor, o.resources, error(nil)
 	if e == nil {
 		var share []mesos.Resource
 		share, rest, err = Take(rest, f.config.Executor.need(), nil)
@@ -160,6 +160,7 @@ func (f *Fleet) applyReport(a *agent, data []byte) {
 		return
 	}
 	before := a.report
+	a.devices = nil
 	if a.report, err = before.Apply(next); err != nil {
 		a.fresh = false
 	} else if next.Full && (next.Epoch != before.Epoch || next.Generation > before.Generation) {
@@ -180,7 +181,7 @@ func (f *Fleet) describedBy(a *agent, data []byte) {
 	if e.described = true; e.info == nil {
 		e.info, a.overdue = new(f.config.Executor.Info(f.config.ID, e.id, share)), true
 	}
-	a.learn(info.Hostname, info.Attributes)
+	f.learn(a, info.Hostname, info.Attributes)
 	a.resources = usable(info.Resources, f.config.Roles, f.config.Executor.need(), f.capacityNeed())
 }
 

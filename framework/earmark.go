@@ -10,44 +10,57 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
-const earmarkReason = "earmarked for task "
+const (
+	earmarkReason = "earmarked for task "
+	// maxEarmarks is for one round. Those further back get theirs as they move up.
+	maxEarmarks = 16
+)
 
 // earmark sets aside what a waiting task needs, on the agent where least is
 // missing. That agent can only come nearer, so the task gets its turn.
 //
 // It counts only on what the framework's own tasks will give back. To wait for
 // another framework's could keep an agent idle for ever.
-func (f *Fleet) earmark(task Task, obstacles []obstacle) {
+func (f *Fleet) earmark(w want, obstacles []obstacle) {
 	var best choice
 	for _, o := range obstacles {
-		if o.distance > noDevice {
+		if o.distance > noDevice || f.earmarks >= maxEarmarks {
 			continue
 		}
-		ids, busy, devicesFit := f.devicesOnceIdle(o.agent, task)
-		short, roomFits := f.roomOnceIdle(o.agent, task)
-		if merit := []float64{-busy, -short}; devicesFit && roomFits && slices.Compare(merit, best.merit) > 0 {
-			best = choice{agent: o.agent, devices: ids, merit: merit}
+		if once := f.devicesOnceIdle(o.agent, w); once.fits {
+			for _, role := range f.config.Roles {
+				merit := []float64{-once.busy, -o.agent.shortfall(role, w.Need)}
+				if w.takes(role) && slices.Compare(merit, best.merit) > 0 && f.hasRoomOnceIdle(o.agent, role, w.Need) {
+					best = choice{agent: o.agent, devices: once.devices, merit: merit}
+				}
+			}
 		}
 	}
 	if a := best.agent; a != nil {
-		hold(a.devices, best.devices, api.Holder{Task: task.ID}, earmarkReason+task.ID)
-		maps.Copy(a.earmarked, a.beyondEarmarks(task.Need).Amounts)
+		f.earmarks++
+		f.hold(a, best.devices, api.Holder{Task: w.ID}, earmarkReason+w.ID)
+		for name, amount := range w.Need.Amounts {
+			a.earmarked[name] += amount
+		}
 	}
 }
 
 // earmarkInTheWay explains why a task waits beside a device that looks free.
-func (a *agent) earmarkInTheWay(task Task) error {
+func (a *agent) earmarkInTheWay(task Task) string {
 	for i, d := range a.devices {
 		suits := func(r api.Request) bool { return r.Check(a.report.Devices[i]) == nil }
 		if strings.HasPrefix(d.Reason, earmarkReason) && slices.ContainsFunc(task.Spec.Devices, suits) {
-			return fmt.Errorf("%s is %s, which comes first", d.ID, d.Reason)
+			return fmt.Sprintf("%s is %s, which comes first", d.ID, d.Reason)
 		}
 	}
-	return nil
+	return ""
 }
 
 // beyondEarmarks is what must be free for the need to leave the earmarks whole.
 func (a *agent) beyondEarmarks(need Need) Need {
+	if len(a.earmarked) == 0 {
+		return need
+	}
 	need.Amounts = maps.Clone(need.Amounts)
 	for name, amount := range need.Amounts {
 		if amount > 0 {
@@ -57,10 +70,20 @@ func (a *agent) beyondEarmarks(need Need) Need {
 	return need
 }
 
-// devicesOnceIdle also says how many of the ids are not free yet.
-func (f *Fleet) devicesOnceIdle(a *agent, task Task) (ids []string, busy float64, ok bool) {
-	now := f.view(a)
-	idle := slices.Clone(now)
+// onceIdle is the devices that a task would get after the framework's others.
+type onceIdle struct {
+	fits    bool
+	devices []string
+	// busy is how many of them are not free yet.
+	busy float64
+}
+
+func (f *Fleet) devicesOnceIdle(a *agent, w want) *onceIdle {
+	s := f.suit(a, w)
+	if s.once != nil {
+		return s.once
+	}
+	idle := slices.Clone(a.devices)
 	for i := range idle {
 		// Our tasks stay among the holders, so that Match prefers what is free.
 		d := &idle[i]
@@ -69,36 +92,28 @@ func (f *Fleet) devicesOnceIdle(a *agent, task Task) (ids []string, busy float64
 			d.State, d.Shares = api.Free, d.Shares+ours
 		}
 	}
-	picks, err := api.Match(idle, task.Spec.Devices)
-	ids = slices.Concat(picks...)
-	for _, d := range now {
-		if d.State != api.Free && slices.Contains(ids, d.ID) {
-			busy++
-		}
-	}
-	return ids, busy, err == nil
+	picks, err := api.Match(idle, w.Spec.Devices)
+	ids := slices.Concat(picks...)
+	s.once = &onceIdle{err == nil, ids, count(a.devices, func(d api.Device) bool { return d.State != api.Free && slices.Contains(ids, d.ID) })}
+	return s.once
 }
 
-// roomOnceIdle also says what part of the scarcest resource is not free yet.
-func (f *Fleet) roomOnceIdle(a *agent, task Task) (short float64, ok bool) {
-	var ours []mesos.Resource
-	for _, t := range f.tasks {
-		if t.agent == a.id && !isCapacity(t.id) {
-			ours = append(ours, t.resources...)
+// shortfall is the part of the scarcest resource that is not free yet.
+func (a *agent) shortfall(role string, need Need) (scarcest float64) {
+	for name, amount := range a.beyondEarmarks(need).Amounts {
+		if amount > 0 {
+			scarcest = max(scarcest, 1-mesos.Total(a.spare[role], name)/amount)
 		}
 	}
-	need, short := a.beyondEarmarks(task.Need), 1.0
-	for _, role := range f.config.Roles {
-		if _, _, err := Take(slices.Concat(a.spare[role], ours), need, a.executor.info.Resources); err != nil || !task.takes(role) {
-			continue
+	return scarcest
+}
+
+func (f *Fleet) hasRoomOnceIdle(a *agent, role string, need Need) bool {
+	all := slices.Clone(a.spare[role])
+	for t := range f.tasksOn[a.id] {
+		if !isCapacity(t.id) {
+			all = append(all, t.resources...)
 		}
-		var scarcest float64
-		for name, amount := range need.Amounts {
-			if amount > 0 {
-				scarcest = max(scarcest, 1-mesos.Total(a.spare[role], name)/amount)
-			}
-		}
-		short, ok = min(short, scarcest), true
 	}
-	return short, ok
+	return a.lack(all, a.beyondEarmarks(need)) == ""
 }

@@ -51,6 +51,12 @@ type Fleet struct {
 	// registered are the agents that this master has been seen to know.
 	registered map[mesos.ID]bool
 	tasks      map[string]*launch
+	// tasksOn indexes them by agent.
+	tasksOn map[mesos.ID]map[*launch]bool
+	// sorted is the wanted agents, or nil when that has changed.
+	sorted []*agent
+	// earmarks counts those of this round.
+	earmarks int
 	// answers go with the next flush.
 	answers     []scheduler.Call
 	reconcileAt time.Time
@@ -65,7 +71,8 @@ func NewFleet(config Config) *Fleet {
 	}
 	return &Fleet{
 		config: config, prefix: config.Executor.idPrefix(), wake: make(chan struct{}, 1),
-		down: errors.New("not subscribed yet"), agents: map[mesos.ID]*agent{}, registered: map[mesos.ID]bool{}, tasks: map[string]*launch{},
+		down: errors.New("not subscribed yet"), agents: map[mesos.ID]*agent{}, registered: map[mesos.ID]bool{},
+		tasks: map[string]*launch{}, tasksOn: map[mesos.ID]map[*launch]bool{},
 	}
 }
 
@@ -109,15 +116,18 @@ func (f *Fleet) Agents() []Agent {
 }
 
 func (f *Fleet) wanted() []*agent {
-	list := slices.DeleteFunc(slices.Collect(maps.Values(f.agents)), func(a *agent) bool { return a.unwanted })
-	slices.SortFunc(list, func(a, b *agent) int {
-		return cmp.Or(cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.id.Value, b.id.Value))
-	})
-	return list
+	if f.sorted == nil {
+		f.sorted = slices.DeleteFunc(slices.Collect(maps.Values(f.agents)), func(a *agent) bool { return a.unwanted })
+		slices.SortFunc(f.sorted, func(a, b *agent) int {
+			return cmp.Or(cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.id.Value, b.id.Value))
+		})
+	}
+	return f.sorted
 }
 
 func (f *Fleet) agent(id mesos.ID) *agent {
 	if f.agents[id] == nil {
+		f.sorted = nil
 		f.agents[id] = &agent{id: id, seen: time.Now(), spare: map[string][]mesos.Resource{}, earmarked: map[string]float64{}}
 	}
 	return f.agents[id]

@@ -364,6 +364,26 @@ func TestAnUnknownTaskIsGoneOnlyIfItsAgentIsKnown(t *testing.T) {
 	})
 }
 
+func TestOffersOfOneAgentAreUsedTogether(t *testing.T) {
+	play(t, func(s *script) {
+		s.offer(2)
+		s.offer(1.89)
+		s.places(job("large", 3, 0))
+	})
+}
+
+func TestALaterEarmarkAddsToAnEarlierOne(t *testing.T) {
+	play(t, func(s *script) {
+		s.offer(3.89)
+		s.places(job("running", 1, 1))
+		first, second, last := job("first", 0.1, 1), job("second", 3, 0), job("last", 0.1, 0)
+		first.Need.Amounts["mem"], last.Need.Amounts["mem"] = 4000, 200
+		s.waits(first, "task running is starting")
+		s.waits(second, "3 cpus wanted")
+		s.waits(last, "earmarked")
+	})
+}
+
 func TestAnEarmarkCountsOnlyOnOurOwnTasks(t *testing.T) {
 	play(t, func(s *script) {
 		s.offer(2) // another framework has the rest
@@ -378,6 +398,35 @@ func TestAnEarmarkCountsOnlyOnOurOwnTasks(t *testing.T) {
 	})
 }
 
+// BenchmarkRound has 500 full agents of eight cards, and 100 requests that wait.
+func BenchmarkRound(b *testing.B) {
+	s := &script{report: api.Report{Version: 1}, Fleet: framework.NewFleet(framework.Config{Log: slog.New(slog.DiscardHandler)})}
+	s.Observe(scheduler.Event{Type: scheduler.EventSubscribed, Subscribed: scheduler.Subscribed{FrameworkID: mesos.ID{Value: "ours"}}})
+	defer func(id mesos.ID) { agentID = id }(agentID)
+	for i := range 500 {
+		agentID, s.executor = mesos.ID{Value: fmt.Sprint(i)}, mesos.ExecutorInfo{}
+		s.offer(4)
+		s.flush()
+		s.full(strings.Fields("a b c d e f g h")...)
+		s.describe()
+		s.offer(3.89)
+		for j := range 8 {
+			if _, err := s.Place(job(fmt.Sprint(i, "-", j), 0.1, 1)); err != nil {
+				b.Fatal(err)
+			}
+		}
+		s.flush()
+	}
+	for b.Loop() {
+		for i := range 100 {
+			task := job("waiting", 1, 1)
+			task.Need.Amounts["mem"] += float64(i)
+			_, _ = s.Place(task)
+		}
+		s.Flush()
+	}
+}
+
 func TestJudge(t *testing.T) {
 	for _, c := range []struct {
 		state   mesos.TaskState
@@ -389,6 +438,7 @@ func TestJudge(t *testing.T) {
 		{mesos.TaskUnreachable, mesos.ReasonReconciliation, "", false, framework.Pending},
 		{mesos.TaskDropped, mesos.ReasonInvalidOffers, "", false, framework.Unlaunched},
 		{mesos.TaskGone, mesos.ReasonReconciliation, "", false, framework.Unlaunched},
+		{mesos.TaskGoneByOperator, mesos.ReasonReconciliation, "", false, framework.Disrupted},
 		{mesos.TaskGone, mesos.ReasonReconciliation, "", true, framework.Disrupted},
 		{mesos.TaskDropped, "", api.CauseDeviceUnavailable, false, framework.Disrupted},
 		{mesos.TaskFailed, "", api.CauseDeviceRemoved, true, framework.Disrupted},

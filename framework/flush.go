@@ -58,16 +58,18 @@ func (f *Fleet) Flush() []scheduler.Call {
 		return nil
 	}
 	calls := f.answers
-	f.answers = nil
+	f.answers, f.earmarks = nil, 0
 	for _, a := range f.agents {
 		for _, o := range a.offers {
 			calls = append(calls, o.answer())
 		}
 		calls = append(calls, f.tend(a)...)
-		a.offers, a.devices = nil, nil
-		clear(a.earmarked)
+		if a.offers = nil; len(a.earmarked) > 0 {
+			a.devices = nil
+			clear(a.earmarked)
+		}
 		if a.capacity == nil && time.Since(a.seen) > forgetAfter {
-			delete(f.agents, a.id)
+			f.lose(a.id)
 		}
 	}
 	calls = append(calls, f.chase()...)

@@ -35,16 +35,28 @@ type launch struct {
 // launch puts a task on an offer, of which rest is then left.
 func (f *Fleet) launch(a *agent, o *offer, rest []mesos.Resource, info mesos.TaskInfo) *launch {
 	info.AgentID, info.Executor = a.id, a.executor.info
-	o.tasks, o.Resources, a.spare[o.role()] = append(o.tasks, info), rest, rest
+	o.tasks, o.resources, a.spare[o.role] = append(o.tasks, info), rest, rest
 	t := f.track(info.TaskID.Value, a.id)
 	t.executor, t.resources, t.checkAt = a.executor.id, info.Resources, time.Now().Add(chaseEvery)
 	return t
 }
 
 func (f *Fleet) track(id string, agent mesos.ID) *launch {
-	t := cmp.Or(f.tasks[id], &launch{id: id, since: time.Now()})
-	t.agent, f.tasks[id] = cmp.Or(agent, t.agent), t
-	return t
+	if f.tasks[id] == nil {
+		f.tasks[id] = &launch{id: id, agent: agent, since: time.Now()}
+		if f.tasksOn[agent] == nil {
+			f.tasksOn[agent] = map[*launch]bool{}
+		}
+		f.tasksOn[agent][f.tasks[id]] = true
+	}
+	return f.tasks[id]
+}
+
+func (f *Fleet) forget(t *launch) {
+	delete(f.tasks, t.id)
+	if delete(f.tasksOn[t.agent], t); len(f.tasksOn[t.agent]) == 0 {
+		delete(f.tasksOn, t.agent)
+	}
 }
 
 // hear sets when to ask again. Old masters do not say when an agent is back.
@@ -78,15 +90,15 @@ func (f *Fleet) Resume(task Task, agent mesos.ID) {
 // Kill ends a task with SIGTERM and then SIGKILL. The fleet repeats the call
 // until the task has ended. It ignores one that it does not know.
 func (f *Fleet) Kill(id string) {
-	if t := f.tasks[id]; t != nil {
-		t.kill = true
+	if t := f.tasks[id]; t != nil && !t.kill {
+		t.kill, t.killAt = true, time.Time{}
 	}
 }
 
 // Interrupt is Kill with SIGINT for SIGTERM, unless Mesos loses the message.
 func (f *Fleet) Interrupt(id string) {
-	if t := f.tasks[id]; t != nil {
-		t.kill, t.interrupt = true, true
+	if f.Kill(id); f.tasks[id] != nil {
+		f.tasks[id].interrupt = true
 	}
 }
 

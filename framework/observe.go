@@ -1,8 +1,6 @@
 package framework
 
 import (
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,9 +22,8 @@ func (f *Fleet) Observe(event scheduler.Event) (status mesos.TaskStatus, yours b
 			f.offered(o)
 		}
 	case scheduler.EventRescind:
-		// If it has a task already, the master's refusal will account for that.
 		for _, a := range f.agents {
-			a.offers = slices.DeleteFunc(a.offers, func(o *offer) bool { return o.ID == event.Rescind.OfferID && o.tasks == nil })
+			a.rescind(event.Rescind.OfferID)
 		}
 	case scheduler.EventUpdate:
 		status = f.resolveUnknown(event.Update.Status)
@@ -62,6 +59,7 @@ func (f *Fleet) lose(id mesos.ID) {
 			f.answers = append(f.answers, o.answer())
 		}
 		delete(f.agents, id)
+		f.sorted = nil
 	}
 }
 
@@ -79,15 +77,12 @@ func (f *Fleet) subscribed(id mesos.ID) {
 	}
 }
 
-func (f *Fleet) offered(given mesos.Offer) {
-	a, o := f.agent(given.AgentID), &offer{Offer: given}
-	f.registered[a.id] = true
-	a.learn(o.Hostname, o.Attributes)
-	a.url, a.seen, a.offers, a.spare[o.role()] = o.URL, time.Now(), append(a.offers, o), o.Resources
-	if a.unwanted = a.meets(f.config.Where, maps.Clone(a.attributes)) != nil; a.unwanted {
-		a.dismiss()
-	} else {
-		f.deploy(a, o)
+func (f *Fleet) offered(part mesos.Offer) {
+	a := f.agent(part.AgentID)
+	f.learn(a, part.Hostname, part.Attributes)
+	f.registered[a.id], a.url, a.seen = true, part.URL, time.Now()
+	if o := a.take(part); !a.unwanted {
+		f.deploy(a, o, part.ExecutorIDs)
 	}
 }
 
@@ -112,7 +107,8 @@ func (f *Fleet) updated(status mesos.TaskStatus) (yours bool) {
 		f.registered[status.AgentID] = true
 	}
 	ended := status.State.Terminal()
-	if ended && status.Reason == mesos.ReasonReconciliation && status.ExecutorID.Value != "" {
+	secondHand := status.Reason == mesos.ReasonReconciliation || status.Reason == mesos.ReasonAgentReregistered
+	if ended && secondHand && status.ExecutorID.Value != "" {
 		// The master still has the task, so the agent will repeat the real
 		// update, which has the cause and the exit status.
 		return false
@@ -128,7 +124,7 @@ func (f *Fleet) updated(status mesos.TaskStatus) (yours bool) {
 		}
 	}
 	if ended {
-		delete(f.tasks, t.id)
+		f.forget(t)
 	}
 	if isCapacity(t.id) {
 		f.followCapacity(t, status)

@@ -28,7 +28,7 @@ func Judge(status mesos.TaskStatus, started bool) Outcome {
 	switch {
 	case !status.State.Terminal():
 		return Pending
-	case status.Reason == mesos.ReasonInvalidOffers, status.Reason == mesos.ReasonReconciliation && !started:
+	case status.Reason == mesos.ReasonInvalidOffers, status.Reason == mesos.ReasonReconciliation && status.State == mesos.TaskGone && !started:
 		// Had it run, Mesos would know of it until its last update was acknowledged.
 		return Unlaunched
 	case status.Reason == mesos.ReasonAgentDraining:

@@ -2,13 +2,9 @@ package framework
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -27,19 +23,24 @@ func (w *Wait) Error() string { return w.Reason }
 type distance int
 
 const (
-	noOffer distance = iota
+	declined distance = iota
+	notOffered
 	noRoom
 	noDevice
 	starting
 	broken
-	unfit
+	// From here on it would not take it even when idle.
+	lacking
+	excluded
+	// neverUp comes last, so that one agent which never works hides nothing.
+	neverUp
 )
 
 // obstacle is why one agent does not take a task.
 type obstacle struct {
 	distance distance
 	agent    *agent
-	why      error
+	why      string
 }
 
 // choice is a way to launch a task now. The highest merit wins.
@@ -60,10 +61,9 @@ type choice struct {
 // So large requests find whole agents. The executor makes the final choice of
 // devices, by the same rules.
 func (f *Fleet) Place(task Task) (Agent, error) {
-	if err := task.Check(); err != nil {
+	switch err := task.Check(); {
+	case err != nil:
 		return Agent{}, err
-	}
-	switch {
 	case f.tasks[task.ID] != nil:
 		return Agent{}, fmt.Errorf("task %s has been placed already", task.ID)
 	case task.Role != "" && !slices.Contains(f.config.Roles, task.Role):
@@ -71,137 +71,113 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 	case f.down != nil:
 		return Agent{}, &Wait{Reason: fmt.Sprintf("there is no connection to Mesos: %v", f.down)}
 	}
-	var best choice
+	w := want{task, task.shape()}
+	if c := f.choose(w); c.agent != nil {
+		f.launch(c.agent, c.offer, c.rest, task.info(c.taken)).devices = c.devices
+		f.hold(c.agent, c.devices, f.holder(task.ID), startingReason(task.ID))
+		return f.snapshot(c.agent), nil
+	}
+
 	var obstacles []obstacle
 	for _, a := range f.wanted() {
-		if c, o := f.try(a, task); o.why != nil {
-			obstacles = append(obstacles, o)
-		} else if slices.Compare(c.merit, best.merit) > 0 {
-			best = c
-		}
+		obstacles = append(obstacles, f.obstacle(a, w))
 	}
-	if a := best.agent; a != nil {
-		f.launch(a, best.offer, best.rest, task.info(best.taken)).devices = best.devices
-		hold(a.devices, best.devices, f.holder(task.ID), "task "+task.ID+" is starting on it")
-		return f.snapshot(a), nil
-	}
-
 	f.demand.waiting = true
-	f.demand.revive = f.demand.revive || slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.why == errDeclined }) //nolint:errorlint // never wrapped
-	if task.Earmark {
-		f.earmark(task, obstacles)
-	}
-	return Agent{}, explain(obstacles)
-}
-
-var (
-	errNotOffered = errors.New("Mesos has not offered it yet") //nolint:staticcheck // a name
-	errDeclined   = errors.New("Mesos is about to offer it")   //nolint:staticcheck // a name
-)
-
-func (f *Fleet) try(a *agent, task Task) (choice, obstacle) {
-	refuse := func(d distance, why error) (choice, obstacle) {
-		if never := a.couldEver(task); never != nil {
-			d, why = unfit, never
-		}
-		return choice{}, obstacle{d, a, why}
-	}
-	if problem := f.problem(a); problem != "" && a.fault != "" {
-		return refuse(broken, errors.New(problem))
-	} else if problem != "" {
-		return refuse(starting, errors.New(problem))
-	} else if err := a.meets(task.Where, a.allAttributes()); err != nil {
-		return refuse(unfit, err)
-	}
-	picks, err := api.Match(f.view(a), task.Spec.Devices)
-	if err != nil {
-		return refuse(noDevice, cmp.Or(a.earmarkInTheWay(task), plain(err)))
-	}
-	share, withEarmarks := a.executor.info.Resources, a.beyondEarmarks(task.Need)
-	for _, o := range a.offers {
-		if _, _, err := Take(o.Resources, withEarmarks, share); err != nil || !task.takes(o.role()) {
-			continue
-		}
-		if taken, rest, err := Take(o.Resources, task.Need, share); err == nil {
-			merit := append(merit(a.devices, task.Spec.Devices, picks), -mesos.Total(rest, "cpus"))
-			return choice{a, o, taken, rest, slices.Concat(picks...), merit}, obstacle{}
-		}
-	}
-	distance, why := noOffer, errNotOffered
-	for _, role := range slices.Sorted(maps.Keys(a.spare)) {
-		if !task.takes(role) {
-			continue
-		}
-		if _, _, err := Take(a.spare[role], withEarmarks, share); err == nil {
-			return choice{}, obstacle{noOffer, a, errDeclined}
-		} else if _, _, why = Take(a.spare[role], task.Need, share); why == nil {
-			why = errors.New("what is free is earmarked for a task that comes first")
-		}
-		distance = noRoom
-	}
-	return refuse(distance, why)
-}
-
-// plain leaves out the words that every error of Match starts with.
-func plain(err error) error {
-	return errors.New(strings.TrimPrefix(err.Error(), api.ErrUnavailable.Error()+": "))
-}
-
-func (t Task) takes(role string) bool { return t.Role == "" || t.Role == role }
-
-// merit is how many of the picks meet each preference, and then how few
-// devices are free.
-func merit(devices []api.Device, requests []api.Request, picks [][]string) (merit []float64) {
-	count := func(counts func(api.Device) bool) (n float64) {
-		for _, d := range devices {
-			if counts(d) {
-				n++
-			}
-		}
-		return n
-	}
-	for i, request := range requests {
-		for _, preference := range request.Prefer {
-			merit = append(merit, count(func(d api.Device) bool { return slices.Contains(picks[i], d.ID) && preference.Check(d) == nil }))
-		}
-	}
-	return append(merit, -count(func(d api.Device) bool { return d.State == api.Free }))
-}
-
-// couldEver gives an agent that has yet to report the benefit of the doubt.
-func (a *agent) couldEver(task Task) error {
-	if !a.report.Full {
-		return nil
-	}
-	if err := a.meets(task.Where, a.allAttributes()); err != nil {
-		return err
-	}
-	idle := slices.Clone(a.report.Devices)
-	for i := range idle {
-		idle[i].State, idle[i].Holders = api.Free, nil
-	}
-	if _, err := api.Match(idle, task.Spec.Devices); err != nil {
-		return plain(err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(task.Need.Amounts)) {
-		if amount := task.Need.Amounts[name]; a.resources != nil && !task.Need.Revocable && amount > a.resources[name] {
-			return fmt.Errorf("%g %s wanted, and it has %g for tasks", amount, name, a.resources[name])
-		}
-	}
-	return nil
-}
-
-func explain(obstacles []obstacle) *Wait {
 	if len(obstacles) == 0 {
-		return &Wait{Reason: "Mesos has offered no agent yet"}
+		return Agent{}, &Wait{Reason: "Mesos has offered no agent yet"}
+	} else if task.Earmark {
+		f.earmark(w, obstacles)
 	}
-	nearest := slices.MinFunc(obstacles, func(a, b obstacle) int { return int(a.distance - b.distance) })
-	if i := slices.IndexFunc(obstacles, func(o obstacle) bool { return o.distance == unfit }); i >= 0 && nearest.distance == broken && !nearest.agent.report.Full {
-		nearest = obstacles[i] // one agent that never works must not hide it
-	}
-	wait := &Wait{Reason: fmt.Sprintf("on %s, %v", nearest.agent.name(), nearest.why), Unmet: nearest.distance == unfit}
+	nearest := slices.MinFunc(obstacles, func(a, b obstacle) int { return cmp.Compare(a.distance, b.distance) })
+	f.demand.revive = f.demand.revive || nearest.distance == declined
+	wait := &Wait{Reason: "on " + nearest.agent.name() + ", " + nearest.why, Unmet: nearest.distance == lacking || nearest.distance == excluded}
 	if wait.Unmet {
 		wait.Reason = "no agent could run it even when idle: " + wait.Reason
 	}
-	return wait
+	return Agent{}, wait
+}
+
+// choose has no agent if no offer in hand will do.
+func (f *Fleet) choose(w want) (best choice) {
+	for _, a := range f.wanted() {
+		if len(a.offers) == 0 || f.problem(a) != "" || f.suit(a, w).why != "" {
+			continue
+		}
+		s := f.suit(a, w)
+		for _, o := range a.offers {
+			if !w.takes(o.role) {
+				continue
+			}
+			merit := append(slices.Clip(s.merit), -mesos.Total(o.resources, "cpus"))
+			if slices.Compare(merit, best.merit) <= 0 || a.lack(o.resources, a.beyondEarmarks(w.Need)) != "" {
+				continue
+			}
+			if taken, rest, err := Take(o.resources, w.Need, a.executor.info.Resources); err == nil {
+				best = choice{a, o, taken, rest, s.devices, merit}
+			}
+		}
+	}
+	return best
+}
+
+func (f *Fleet) obstacle(a *agent, w want) obstacle {
+	problem := f.problem(a)
+	if !a.report.Full && a.fault != "" {
+		return obstacle{neverUp, a, problem}
+	} else if !a.report.Full {
+		return obstacle{starting, a, problem}
+	}
+	s := f.suit(a, w)
+	switch tooLarge := a.tooLarge(w.Need); {
+	case s.distance >= lacking:
+		return obstacle{s.distance, a, s.why}
+	case tooLarge != "":
+		return obstacle{lacking, a, tooLarge}
+	case problem != "" && a.fault != "":
+		return obstacle{broken, a, problem}
+	case problem != "":
+		return obstacle{starting, a, problem}
+	case s.why != "":
+		return obstacle{s.distance, a, s.why}
+	}
+	o := obstacle{notOffered, a, "Mesos has not offered it yet"}
+	for _, role := range f.config.Roles {
+		if spare, known := a.spare[role]; !known || !w.takes(role) {
+			continue
+		} else if a.lack(spare, a.beyondEarmarks(w.Need)) == "" {
+			return obstacle{declined, a, "Mesos is about to offer it"}
+		}
+		o = obstacle{noRoom, a, cmp.Or(a.lack(a.spare[role], w.Need), "what is free is earmarked for a task that comes first")}
+	}
+	return o
+}
+
+// lack says what resources are short of, or "". Most that are can be told by
+// their totals, which is much cheaper.
+func (a *agent) lack(resources []mesos.Resource, need Need) string {
+	if name, free := need.beyond(func(name string) float64 { return mesos.Total(resources, name) }); name != "" {
+		return fmt.Sprintf("%g %s wanted, %g free", need.Amounts[name], name, free)
+	} else if _, _, err := Take(resources, need, a.executor.info.Resources); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
+// tooLarge cannot judge revocable resources, which an agent does not list.
+func (a *agent) tooLarge(need Need) string {
+	if name, most := need.beyond(func(name string) float64 { return a.resources[name] }); name != "" && a.resources != nil && !need.Revocable {
+		return fmt.Sprintf("%g %s wanted, and it has %g for tasks", need.Amounts[name], name, most)
+	}
+	return ""
+}
+
+// beyond returns the first name of which more is needed than there is, or "".
+func (n Need) beyond(amountOf func(name string) float64) (name string, amount float64) {
+	const rounding = 0.0005
+	for other, needed := range n.Amounts {
+		if there := amountOf(other); needed >= there+rounding && (name == "" || other < name) {
+			name, amount = other, there
+		}
+	}
+	return name, amount
 }

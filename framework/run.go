@@ -44,6 +44,7 @@ func (f *Fleet) Wake() {
 // Run returns when ctx ends, round fails, or the master turns the framework
 // away. It leaves the tasks running, for the failover timeout.
 func (f *Fleet) Run(ctx context.Context, client *scheduler.Client, round func(updates []mesos.TaskStatus) error) error {
+	f.Disconnected(f.down) // it may have run before
 	var pause time.Duration
 	for accepted := false; ; {
 		start, before := time.Now(), f.down

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -72,8 +73,11 @@ func (t Task) data(resources []mesos.Resource) []byte {
 		maps.Copy(spec.Env, t.Spec.Env)
 		spec.Env[EnvPorts] = strings.Join(ports, ",")
 	}
-	data, _ := json.Marshal(spec) // plain data always encodes
-	return data
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // it would make a script six times its size
+	_ = encoder.Encode(spec)     // plain data always encodes
+	return data.Bytes()
 }
 
 func (t Task) info(resources []mesos.Resource) mesos.TaskInfo {

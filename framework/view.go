@@ -7,25 +7,27 @@ import (
 )
 
 // view is the agent's devices as they will be once its report has caught up
-// with the launches in flight. It is kept until the round ends or news comes.
+// with the launches in flight. It is kept until a.devices is set to nil.
 func (f *Fleet) view(a *agent) []api.Device {
 	if a.devices != nil {
 		return a.devices
 	}
-	a.devices = append([]api.Device{}, a.report.Devices...)
+	a.devices, a.suits = append([]api.Device{}, a.report.Devices...), map[string]*suitability{}
 	reported := map[string]bool{}
 	for _, d := range a.devices {
 		for _, h := range d.Holders {
 			reported[h.Task] = reported[h.Task] || f.isOurs(h)
 		}
 	}
-	for _, t := range f.tasks {
-		if t.agent == a.id && !reported[t.id] {
-			hold(a.devices, t.devices, f.holder(t.id), "task "+t.id+" is starting on it")
+	for t := range f.tasksOn[a.id] {
+		if !reported[t.id] {
+			f.hold(a, t.devices, f.holder(t.id), startingReason(t.id))
 		}
 	}
 	return a.devices
 }
+
+func startingReason(task string) string { return "task " + task + " is starting on it" }
 
 func (f *Fleet) holder(task string) api.Holder {
 	return api.Holder{Framework: f.config.ID.Value, Task: task}
@@ -33,12 +35,13 @@ func (f *Fleet) holder(task string) api.Holder {
 
 func (f *Fleet) isOurs(h api.Holder) bool { return h.Framework == f.config.ID.Value }
 
-// hold takes one share of each of the devices with those ids.
-func hold(devices []api.Device, ids []string, holder api.Holder, reason string) {
+// hold takes, in the view, one share of each of the devices with those ids.
+func (f *Fleet) hold(a *agent, ids []string, holder api.Holder, reason string) {
+	devices := f.view(a)
 	for i := range devices {
 		if d := &devices[i]; slices.Contains(ids, d.ID) {
 			d.Holders = append(slices.Clip(d.Holders), holder)
-			if d.State == api.Free && len(d.Holders) >= d.Shares {
+			if clear(a.suits); d.State == api.Free && len(d.Holders) >= d.Shares {
 				d.State, d.Reason = api.Claimed, reason
 			}
 		}

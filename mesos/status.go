@@ -60,6 +60,7 @@ const (
 	ReasonAgentRestarted           Reason = "REASON_AGENT_RESTARTED"
 	ReasonAgentDraining            Reason = "REASON_AGENT_DRAINING"
 	ReasonAgentRemoved             Reason = "REASON_AGENT_REMOVED"
+	ReasonAgentReregistered        Reason = "REASON_AGENT_REREGISTERED"
 	ReasonInvalidOffers            Reason = "REASON_INVALID_OFFERS"
 	ReasonReconciliation           Reason = "REASON_RECONCILIATION"
 	ReasonTaskUnauthorized         Reason = "REASON_TASK_UNAUTHORIZED"

@@ -49,7 +49,9 @@ type Scheduler struct {
 	// unsaved are the jobs that this round has changed.
 	unsaved map[jobs.ID]*record
 	elders  map[string]elder
-	agents  []framework.Agent
+	// passes counts, for each user, the passes over their unmet jobs.
+	passes map[string]int
+	agents []framework.Agent
 	// changed is closed and replaced when any job changes.
 	changed  chan struct{}
 	revision int64
@@ -63,7 +65,7 @@ func Open(opts Options) (*Scheduler, error) {
 	}
 	s := &Scheduler{
 		Options: opts, store: store, state: saved, live: map[jobs.ID]*record{}, unsaved: map[jobs.ID]*record{},
-		changed: make(chan struct{}), revision: time.Now().UnixMicro(),
+		passes: map[string]int{}, changed: make(chan struct{}), revision: time.Now().UnixMicro(),
 	}
 	for _, r := range sorted(s.jobs, func(a, b *record) int { return cmp.Or(a.Ended.Compare(b.Ended), cmp.Compare(a.ID, b.ID)) }) {
 		if r.Revision = s.revision; r.State.Ended() {
@@ -125,7 +127,7 @@ func (s *Scheduler) round(updates []mesos.TaskStatus) error {
 	for _, status := range updates {
 		s.update(status)
 	}
-	s.pursue()
+	s.pursueKills()
 	s.place()
 	s.agents = s.fleet.Agents()
 	if id := s.fleet.Info().ID; id != s.frameworkID || len(s.unsaved) > 0 {

@@ -55,21 +55,23 @@ func ask(s *Scheduler, method, target, body string) string {
 func TestBadRequestsAreRefusedWithTheCause(t *testing.T) {
 	s := open(t, t.TempDir(), "projects: {closed: {members: [someone-else]}}")
 	for body, want := range map[string]string{
-		``:                                     `400 {"error":"invalid job: it is empty`,
-		`{"command":["true"]`:                  `400 {"error":"invalid job: unexpected EOF`,
-		`{"command":["true"]} {}`:              `400 {"error":"invalid job: there is more after`,
-		`[]`:                                   `400 {"error":"invalid job: the request: cannot be this array`,
-		`{}`:                                   `400 {"error":"invalid job: invalid spec: command: missing`,
-		`{"command":"true"}`:                   `400 {"error":"invalid job: command: cannot be this string`,
-		`{"command":["true"],"cpu":2}`:         `400 {"error":"invalid job: unknown field \"cpu\"`,
-		`{"command":["true"],"mem":0}`:         `400 {"error":"invalid job: a task needs at least`,
-		`{"command":["true"],"cpus":1e30}`:     `400 {"error":"invalid job: 1e+30 is not an amount of cpus`,
-		`{"command":["true"],"where":[null]}`:  `400 {"error":"invalid job: where: null`,
-		`{"command":["true"],"devices":[{}]}`:  `400 {"error":"invalid job: invalid spec: devices[0].class: missing`,
-		"{\"command\":[\"\xff\"]}":             `400 {"error":"invalid job: it is not UTF-8`,
-		`{"command":["true"],"user":"other"}`:  `403 {"error":"you are`,
-		`{"command":["t"],"project":"closed"}`: `403 {"error":"the scheduler's policy does not list`,
-		strings.Repeat(" ", 1<<20):             `413 {"error":"the request is too large: the limit is 128 KiB`,
+		``:                             `400 {"error":"invalid job: it is empty`,
+		`{"command":["true"]`:          `400 {"error":"invalid job: unexpected EOF`,
+		`{"command":["true"]} {}`:      `400 {"error":"invalid job: there is more after`,
+		`[]`:                           `400 {"error":"invalid job: the request: expected an object, got array`,
+		`{}`:                           `400 {"error":"invalid job: invalid spec: command: missing`,
+		`{"command":"true"}`:           `400 {"error":"invalid job: command: expected a list, got string`,
+		`{"command":["true"],"cpu":2}`: `400 {"error":"invalid job: unknown field \"cpu\"`,
+		`{"command":["true",null]}`:    `400 {"error":"invalid job: command: null`,
+		`{"command":["true"],"where":["a=1,b=2"]}`: `400 {"error":"invalid job: where: \"a=1,b=2\" has several`,
+		`{"command":["true"],"mem":0}`:             `400 {"error":"invalid job: a task needs at least`,
+		`{"command":["true"],"cpus":1e30}`:         `400 {"error":"invalid job: 1e+30 is not an amount of cpus`,
+		`{"command":["true"],"where":[null]}`:      `400 {"error":"invalid job: where: \"null\" is not`,
+		`{"command":["true"],"devices":[{}]}`:      `400 {"error":"invalid job: invalid spec: devices[0].class: missing`,
+		"{\"command\":[\"\xff\"]}":                 `400 {"error":"invalid job: it is not UTF-8`,
+		`{"command":["true"],"user":"other"}`:      `403 {"error":"you are`,
+		`{"command":["t"],"project":"closed"}`:     `403 {"error":"the scheduler's policy does not list`,
+		strings.Repeat(" ", 1<<20):                 `413 {"error":"the request is too large: the limit is 128 KiB`,
 	} {
 		if got := ask(s, http.MethodPost, "/v1/jobs", body); !strings.HasPrefix(got, want) {
 			t.Errorf("%.60q: got %s", body, got)
@@ -127,6 +129,30 @@ func TestTheQueueAndTheHistoryAreBounded(t *testing.T) {
 	}
 }
 
+func TestAJobIsNotGivenUpBeforeMesosHasBeenAsked(t *testing.T) {
+	golden, err := os.ReadFile("testdata/queue-v1.json")
+	must(t, err)
+	s := open(t, storeOf(t, golden), "lost_after: 1ms")
+	if must(t, s.round(nil)); s.jobs[8].State != jobs.Running {
+		t.Errorf("got %+v", s.jobs[8])
+	}
+}
+
+func TestUnmetJobsTakeTurnsAndHoldNoOtherUp(t *testing.T) {
+	s := open(t, t.TempDir(), "")
+	for i, r := range queueOf(strings.Repeat("a ", 2*maxDepth+1)) {
+		r.Command, r.Mem, r.Unmet = []string{"true"}, float64(i+1), i < 2*maxDepth
+		s.jobs[r.ID], s.live[r.ID] = r, r
+	}
+	tried := func(id jobs.ID) bool { return strings.Contains(s.jobs[id].Reason, "no connection") }
+	if s.place(); !tried(1) || tried(2*maxDepth) || !tried(2*maxDepth+1) {
+		t.Errorf("after one round: %t %t %t", tried(1), tried(2*maxDepth), tried(2*maxDepth+1))
+	}
+	if s.place(); !tried(2 * maxDepth) {
+		t.Error("the last unmet job has not been tried")
+	}
+}
+
 // storeOf writes a file from its buckets, as JSON.
 func storeOf(t *testing.T, text []byte) (dir string) {
 	t.Helper()
@@ -180,6 +206,8 @@ func TestAFileThatCannotBeReadIsLeftAlone(t *testing.T) {
 	for dir, want := range map[string]string{
 		storeOf(t, bytes.Replace(golden, []byte(`"version": 1`), []byte(`"version": 2`), 1)): "version 2, and this release reads only 1",
 		storeOf(t, bytes.Replace(golden, []byte(`"id": 8`), []byte(`"id": "8"`), 1)):         "job 8 is damaged",
+		storeOf(t, bytes.Replace(golden, []byte(`"running"`), []byte(`"runninG"`), 1)):       "job 8 is damaged: its state",
+		spoiled(func([]byte) []byte { return nil }):                                          "it is empty; restore it",
 		storeOf(t, []byte(`{"other":{}}`)):                                                   "not a Hotbay queue",
 		spoiled(func(data []byte) []byte { return data[:2*os.Getpagesize()] }):               "damaged",
 		spoiled(func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) }):    "invalid",

@@ -42,9 +42,9 @@ func (s *Scheduler) identify(r *http.Request) (account.Account, error) {
 	uid, local := r.Context().Value(peerKey{}).(int)
 	name := strconv.Itoa(uid)
 	if !local {
-		token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		if name = s.Policy().Tokens[sha256.Sum256([]byte(token))]; name == "" {
-			return account.Account{}, refuse(http.StatusUnauthorized, "this address needs a valid token: set HOTBAY_TOKEN")
+		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if name = s.Policy().Tokens[sha256.Sum256([]byte(token))]; name == "" || !strings.EqualFold(scheme, "Bearer") {
+			return account.Account{}, refuse(http.StatusUnauthorized, "this address needs a valid token, in $HOTBAY_TOKEN or as a Bearer")
 		}
 	}
 	caller, err := s.users.lookup(r.Context(), name)

@@ -47,7 +47,7 @@ func (s *Scheduler) update(status mesos.TaskStatus) {
 func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
 	defer s.changeIn(r)
 	last := len(r.Attempts) - 1
-	attempt, now := &r.Attempts[last], time.Now()
+	attempt := &r.Attempts[last]
 	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
 		attempt.Devices = strings.Split(ids, ",")
 	}
@@ -58,7 +58,7 @@ func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
 
 	switch outcome := framework.Judge(status, !attempt.Started.IsZero()); {
 	case status.State == mesos.TaskUnreachable:
-		r.Unreachable, r.Reason = cmp.Or(r.Unreachable, now), attempt.Hostname+" is unreachable, and the job may still be running there"
+		s.awaitAgent(r, status)
 	case outcome == framework.Pending:
 		r.Unreachable, r.Reason = time.Time{}, ""
 	case outcome == framework.Unlaunched:
@@ -131,24 +131,30 @@ func (s *Scheduler) end(r *record, state jobs.State, cause api.Cause, reason str
 	s.Log.Info("a job has ended", "job", r.ID, "user", r.User, "state", state, "reason", reason)
 }
 
-// pursue carries out kills, and gives up on agents.
-func (s *Scheduler) pursue() {
-	lostAfter := s.Policy().LostAfter
+// awaitAgent gives a job up only on the master's fresh word. It is not placed
+// again, since it might then run twice.
+func (s *Scheduler) awaitAgent(r *record, status mesos.TaskStatus) {
+	attempt := r.Last()
+	r.Unreachable, r.Reason = cmp.Or(r.Unreachable, time.Now()), attempt.Hostname+" is unreachable, and the job may still be running there"
+	if r.Kill != nil || time.Since(r.Unreachable) >= s.Policy().LostAfter {
+		s.fleet.Kill(attempt.Task)
+		status.Message = attempt.Hostname + " is unreachable; the job will be killed if that comes back"
+		status.Labels.Labels = []mesos.Label{{Key: api.CauseLabel, Value: string(jobs.CauseLost)}}
+		s.conclude(r, status, framework.Done)
+	}
+}
+
+// pursueKills carries out what has been asked for.
+func (s *Scheduler) pursueKills() {
 	for _, r := range s.live {
-		switch attempt, unreachable := r.Last(), !r.Unreachable.IsZero(); {
-		case r.Kill != nil && r.State == jobs.Waiting:
+		switch {
+		case r.Kill == nil:
+		case r.State == jobs.Waiting:
 			s.endKilled(r)
-		case unreachable && (r.Kill != nil || time.Since(r.Unreachable) >= lostAfter):
-			// It is not placed again, since it might then run twice.
-			s.fleet.Kill(attempt.Task)
-			s.conclude(r, mesos.TaskStatus{
-				State: mesos.TaskUnreachable, Message: attempt.Hostname + " is unreachable; the job will be killed if that comes back",
-				Labels: mesos.Labels{Labels: []mesos.Label{{Key: api.CauseLabel, Value: string(jobs.CauseLost)}}},
-			}, framework.Done)
-		case r.Kill != nil && r.Kill.Interrupt:
-			s.fleet.Interrupt(attempt.Task)
-		case r.Kill != nil:
-			s.fleet.Kill(attempt.Task)
+		case r.Kill.Interrupt:
+			s.fleet.Interrupt(r.Last().Task)
+		default:
+			s.fleet.Kill(r.Last().Task)
 		}
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"syscall"
 )
 
-// ListenOnSocket makes a socket that every user may call. It replaces one that
+// ListenOnSocket makes a socket with that mode. It replaces one that
 // a killed scheduler has left, and nothing else.
-func ListenOnSocket(path string) (net.Listener, error) {
+func ListenOnSocket(path string, mode fs.FileMode) (net.Listener, error) {
 	if longest := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > longest {
 		return nil, fmt.Errorf("the socket's path %s is longer than the %d bytes that Linux allows", path, longest)
 	}
@@ -32,7 +32,7 @@ func ListenOnSocket(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Chmod(path, 0o666); err != nil {
+	if err := os.Chmod(path, mode); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 // maxDepth is how many different requests of one user may fail in a round
 // before the rest are left for later, so that no queue slows the others down.
+// As many again are for those that no agent could run, which take turns.
 const maxDepth = 100
 
 // placing is one pass over the queue.
@@ -20,12 +22,13 @@ type placing struct {
 	loads loads
 	// waits are by shape: a job like one that has failed would fail too.
 	waits map[string]*framework.Wait
-	depth map[string]int
+	// depth and unmet count the tries, by user.
+	depth, unmet map[string]int
 }
 
 func (s *Scheduler) place() {
 	policy := s.Policy()
-	p := placing{s, loads{}, map[string]*framework.Wait{}, map[string]int{}}
+	p := placing{s, loads{}, map[string]*framework.Wait{}, map[string]int{}, map[string]int{}}
 	for h, u := range s.usage {
 		p.loads[h] = u.now(policy.HalfLife)
 	}
@@ -44,6 +47,11 @@ func (s *Scheduler) place() {
 	for r := range p.loads.inTurn(waiting, policy) {
 		p.try(r)
 	}
+	for user := range s.passes {
+		if p.unmet[user] < maxDepth {
+			s.passes[user]++
+		}
+	}
 }
 
 func (p placing) try(r *record) {
@@ -51,14 +59,22 @@ func (p placing) try(r *record) {
 		r.shunned = ""
 	}
 	wait := p.waits[r.shapeKey()]
-	if wait == nil && p.depth[r.User] >= maxDepth {
-		wait = &framework.Wait{Reason: "its user has many jobs ahead of it", Unmet: r.Unmet}
-	} else if wait == nil {
+	switch pass := cmp.Or(p.passes[r.User], 1); {
+	case wait != nil:
+	case r.Unmet && (r.passes == pass || p.unmet[r.User] >= maxDepth):
+		return
+	case !r.Unmet && p.depth[r.User] >= maxDepth:
+		wait = &framework.Wait{Reason: "its user has many jobs ahead of it"}
+	default:
 		if wait = p.launch(r); wait == nil {
 			return
 		}
-		p.waits[r.shapeKey()] = wait
-		p.depth[r.User]++
+		if p.waits[r.shapeKey()] = wait; r.Unmet {
+			r.passes, p.passes[r.User] = pass, pass
+			p.unmet[r.User]++
+		} else {
+			p.depth[r.User]++
+		}
 	}
 	if r.Reason != wait.Reason || r.Unmet != wait.Unmet {
 		r.Reason, r.Unmet = wait.Reason, wait.Unmet

@@ -3,6 +3,7 @@ package batch
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,6 +35,8 @@ type record struct {
 
 	// shape is the same for jobs that fit in the same places.
 	shape string
+	// passes is how many of its user's have tried it while it was unmet.
+	passes int
 	// shunned is the agent that has just failed it, until shunUntil.
 	shunned   string
 	shunUntil time.Time
@@ -96,6 +99,18 @@ func (s *Scheduler) trimHistory() (forgotten []*record) {
 		s.history, size, forgotten = s.history[1:], size-r.Size, append(forgotten, r)
 	}
 	return forgotten
+}
+
+// check finds what would trip the scheduler up.
+func (r *record) check() error {
+	switch {
+	case !r.State.Ended() && !slices.Contains([]jobs.State{jobs.Waiting, jobs.Starting, jobs.Running}, r.State):
+		return fmt.Errorf("its state is %.40q", r.State)
+	case len(r.Outputs) != len(r.Attempts), len(r.Attempts) == 0 && (r.State == jobs.Starting || r.State == jobs.Running):
+		return errors.New("its attempts do not add up")
+	default:
+		return nil
+	}
 }
 
 func byID(a, b *record) int { return cmp.Compare(a.ID, b.ID) }

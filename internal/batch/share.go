@@ -124,10 +124,11 @@ func (s *Scheduler) promoted(waiting []*record, after time.Duration) (due []*rec
 		}
 	}
 	for user, e := range elders {
-		if before := s.elders[user]; before.job == e.job {
-			elders[user] = before
+		// An older job must not unseat it by seeming possible for a moment.
+		if before := s.elders[user]; before.job != nil && before.job.State == jobs.Waiting && !before.job.Unmet {
+			e, elders[user] = before, before
 		}
-		if time.Since(elders[user].since) >= after {
+		if time.Since(e.since) >= after {
 			due = append(due, e.job)
 		}
 	}

@@ -76,6 +76,9 @@ func TestEachUserGetsOnePromotionInAPeriod(t *testing.T) {
 		}
 		expect(queue)
 		expect(queue, queue[1], queue[3])
+		queue[0].Unmet = false
+		expect(queue, queue[1], queue[3])
+		queue[1].State = jobs.Running
 		expect(queue[2:], queue[3])
 		expect(queue[2:], queue[3], queue[2])
 	})

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -66,6 +68,9 @@ func openStore(dir string) (s *store, saved state, err error) {
 	if errors.Is(err, bbolterrors.ErrTimeout) {
 		return nil, saved, fmt.Errorf("another scheduler is using %s: give each its own --state-dir", dir)
 	}
+	if _, fromSystem := errors.AsType[syscall.Errno](err); !fromSystem {
+		err = fmt.Errorf("%w; restore it, or move it away to start with no jobs", err)
+	}
 	return nil, saved, fmt.Errorf("open %s: %w", path, err)
 }
 
@@ -74,9 +79,12 @@ func (s *store) load(path string) (saved state, err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if fault := recover(); fault != nil {
-			err = fmt.Errorf("it is damaged (%v): restore it, or move it away to start with no jobs", fault)
+			err = fmt.Errorf("it is damaged: %v", fault)
 		}
 	}()
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+		return saved, errors.New("it is empty")
+	}
 	if s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second}); err != nil {
 		return saved, err
 	}
@@ -120,8 +128,8 @@ func (saved *state) read(tx *bbolt.Tx) error {
 	}
 	return tx.Bucket(jobsBucket).ForEach(func(key, value []byte) error {
 		r := new(record)
-		if err := json.Unmarshal(value, r); err != nil {
-			return fmt.Errorf("job %d is damaged: %w", binary.BigEndian.Uint64(key), err)
+		if err := json.Unmarshal(value, r); err != nil || r.check() != nil {
+			return fmt.Errorf("job %d is damaged: %w", binary.BigEndian.Uint64(key), cmp.Or(err, r.check()))
 		}
 		saved.jobs[r.ID] = r
 		return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/show"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	// worthSaying is how long a reason must stand, so that a job which starts at
 	// once prints nothing but its own output.
 	worthSaying = 700 * time.Millisecond
+	// outputPatience is how long an agent may withhold the end of the output.
+	outputPatience = 5 * time.Second
 	// readsPerTurn keeps one stream that never pauses from hiding the other.
 	readsPerTurn = 16
 )
@@ -34,64 +37,76 @@ type follower struct {
 	// how far the next one has been.
 	finished int
 	offsets  [2]int64
+	// failures counts the tries at the end of the output.
+	failures int
 	// said is the latest remark, and pending one that has stood since then.
 	said, pending string
 	since         time.Time
 }
 
-// follow returns when the job has ended. It waits for a scheduler that has gone.
+// follow returns when the job has ended.
 func (f *follower) follow(ctx context.Context) error {
 	for {
 		more, err := f.catchUp(ctx)
-		if err == nil && !more && f.job.State.Ended() {
-			return nil
-		} else if err == nil {
-			f.narrate()
-			err = f.refresh(ctx, more)
-		}
-		refusal, _ := errors.AsType[*jobs.Refusal](err)
-		switch _, ours := errors.AsType[writeError](err); {
-		case err == nil:
-		case ours || ctx.Err() != nil || refusal != nil && refusal.Status < http.StatusInternalServerError:
+		if _, unprintable := errors.AsType[writeError](err); unprintable || errors.Is(err, errIncomplete) {
 			return err
-		default:
-			if f.said != waitingForScheduler {
-				remark(f.cmd, err.Error())
-			}
-			f.say(waitingForScheduler)
-			time.Sleep(pollInterval)
+		} else if err == nil && !more && f.job.State.Ended() {
+			return nil
+		} else if refusal, _ := errors.AsType[*jobs.Refusal](err); refusal != nil && refusal.Status < http.StatusInternalServerError {
+			return err
+		}
+		if f.narrate(); more {
+			err = f.refresh(ctx, 0)
+		} else {
+			err = f.refresh(ctx, pollInterval)
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
 
-const waitingForScheduler = "the job is not affected; waiting for the scheduler"
-
-func (f *follower) refresh(ctx context.Context, atOnce bool) error {
-	wait := pollInterval
-	if atOnce {
-		wait = 0
+// refresh waits for a scheduler that has gone.
+func (f *follower) refresh(ctx context.Context, wait time.Duration) error {
+	for lost := false; ; lost = true {
+		job, err := f.client.Next(ctx, f.job, wait)
+		switch {
+		case err == nil && !job.Submitted.Equal(f.job.Submitted):
+			return fmt.Errorf("the scheduler has lost its queue: job %d is another one now", job.ID)
+		case err == nil:
+			f.job = job
+			return nil
+		case isRefusal(err) || ctx.Err() != nil:
+			return err
+		case !lost:
+			remark(f.cmd, err.Error()+"; waiting for it to come back")
+		}
+		time.Sleep(pollInterval)
 	}
-	job, err := f.client.Next(ctx, f.job, wait)
-	if err == nil {
-		f.job = job
-	}
-	return err
 }
+
+var errIncomplete = errors.New("the output is incomplete")
 
 // catchUp prints some of what is new, and says whether there is more already.
 func (f *follower) catchUp(ctx context.Context) (more bool, err error) {
 	for ; f.finished < len(f.job.Attempts); f.finished, f.offsets = f.finished+1, [2]int64{} {
-		attempt := f.job.Attempts[f.finished]
+		attempt, last := f.job.Attempts[f.finished], f.finished+1 == len(f.job.Attempts) && f.job.State.Ended()
 		if !attempt.Started.IsZero() && !f.quiet {
 			more, err = f.print(ctx)
 		}
-		if refusal, _ := errors.AsType[*jobs.Refusal](err); refusal != nil && refusal.Status == http.StatusBadGateway {
-			more, err = false, nil // the job goes on without its agent, or on another
+		switch refusal, _ := errors.AsType[*jobs.Refusal](err); {
+		case refusal == nil || refusal.Status != http.StatusBadGateway:
+		case !last: // the job goes on without its agent, or on another
 			f.say("cannot read the output: " + refusal.Message)
+			err = nil
+		case time.Duration(f.failures)*pollInterval >= outputPatience:
+			return false, fmt.Errorf("job %d %s (%s), and %w: %w", f.job.ID, f.job.State, show.Text(f.job.Reason), errIncomplete, err)
+		default:
+			f.failures++
 		}
 		if more || err != nil || attempt.Ended.IsZero() {
 			return more, err
-		} else if f.finished+1 < len(f.job.Attempts) || !f.job.State.Ended() {
+		} else if !last {
 			f.say(fmt.Sprintf("job %d is placed again: on %s, %s", f.job.ID, attempt.Hostname, attempt.Message))
 		}
 	}

@@ -53,7 +53,7 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 			return r, fmt.Errorf("--mem: %w", err)
 		} else if r.Devices, err = parseEach(*devices, readRequest); err != nil {
 			return r, fmt.Errorf("--device: %w", err)
-		} else if r.Where, err = parseEach(*where, parseWhere); err != nil {
+		} else if r.Where, err = parseEach(*where, jobs.ParseWhere); err != nil {
 			return r, fmt.Errorf("--where: %w", err)
 		} else if r.Env, err = parseEnv(*env); err != nil {
 			return r, fmt.Errorf("--env: %w", err)
@@ -76,16 +76,6 @@ func parseEach[T api.Request | api.Constraint | jobs.ID](texts []string, parse f
 		list = append(list, item)
 	}
 	return list, nil
-}
-
-var secondConstraint = regexp.MustCompile(`,\s*[\w./-]+\s*[=<>~!]`)
-
-// parseWhere would otherwise read rack=r1,zone=a as one odd rack.
-func parseWhere(text string) (api.Constraint, error) {
-	if secondConstraint.MatchString(text) {
-		return api.Constraint{}, fmt.Errorf("%.80q has several constraints: repeat the flag for each", text)
-	}
-	return api.ParseConstraint(text)
 }
 
 func parseEnv(entries []string) (map[string]string, error) {

@@ -5,8 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -31,19 +30,20 @@ func runCommand() *cobra.Command {
 		Long: `Run queues a job, says why it waits, prints its output, and exits with its exit
 status. Ctrl-C interrupts the job, and a second one stops waiting for it.
 
-The job runs as you, in an empty folder on the agent, with no standard input.
+The job runs as you, in a new folder on the agent, with no standard input.
 The status is 125 if Hotbay could not run it to its end, and 127 if the agent
 has no such command.`,
 		Example: `  hotbay run --device card -- sh -c 'stty -F $HOTBAY_DEVICE_NODES'
   hotbay run --device 'gpu:2,memory>=40GiB' --cpus 8 --mem 64GiB --where rack=r1 -- /opt/lab/train`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return errors.New("give a command, as in: hotbay run --device card -- env")
+				return exitStatus{statusOwnFailure, errors.New("give a command, as in: hotbay run --device card -- env")}
 			}
 			return nil
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitStatus{statusOwnFailure, err} })
 	connect := clientFlag(cmd)
 	buildRequest := requestFlags(cmd, connect)
 	detach := cmd.Flags().BoolP("detach", "d", false, "print the job's id, and do not wait")
@@ -53,16 +53,13 @@ has no such command.`,
 		if err != nil {
 			return exitStatus{statusOwnFailure, err}
 		}
-		// A signal must not come between queueing the job and learning its id.
-		signals := make(chan os.Signal, 2)
-		signal.Notify(signals, stopSignals()...)
-		ctx, client := context.WithoutCancel(cmd.Context()), connect()
-		job, err := submit(ctx, client, request)
+		ctx, client, stop := context.WithoutCancel(cmd.Context()), connect(), watchSignals()
+		job, err := unlessImpatient(stop, "the job may or may not be queued", func() (jobs.Job, error) { return submit(ctx, cmd, client, request) })
 		switch {
 		case err != nil:
 			return exitStatus{statusOwnFailure, err}
 		case !*detach:
-			return attend(ctx, &follower{cmd: cmd, client: client, job: job, quiet: *asJSON}, signals)
+			return attend(ctx, &follower{cmd: cmd, client: client, job: job, quiet: *asJSON}, stop)
 		case job.Unmet:
 			remark(cmd, waitingNote(job))
 		}
@@ -77,12 +74,14 @@ has no such command.`,
 
 // submit asks again if the scheduler may have taken the job and then died. The
 // key keeps that from making a second one.
-func submit(ctx context.Context, client *jobs.Client, request jobs.Request) (jobs.Job, error) {
+func submit(ctx context.Context, cmd *cobra.Command, client *jobs.Client, request jobs.Request) (jobs.Job, error) {
 	const patience = 30 * time.Second
 	request.Key = rand.Text()
 	job, err := client.Submit(ctx, request)
 	if errors.Is(err, jobs.ErrNoScheduler) {
 		return job, fmt.Errorf("%w; set $%s, or try Hotbay with: hotbay dev", err, socketVariable)
+	} else if err != nil && !isRefusal(err) {
+		remark(cmd, err.Error()+"; asking again")
 	}
 	for giveUp := time.Now().Add(patience); err != nil && !isRefusal(err); job, err = client.Submit(ctx, request) {
 		if time.Now().After(giveUp) {
@@ -99,41 +98,38 @@ func isRefusal(err error) bool {
 }
 
 // attend stands in for the job: it ends as the job does, and the job ends with it.
-func attend(ctx context.Context, f *follower, signals <-chan os.Signal) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	id, done := f.job.ID, make(chan error, 1)
-	go func() { done <- f.follow(ctx) }()
-	var stoppedBy syscall.Signal
-	for {
-		select {
-		case received := <-signals:
-			if stoppedBy != 0 {
-				return exitStatus{statusSignalled + int(stoppedBy), fmt.Errorf("job %d may still be running: see hotbay jobs", id)}
+func attend(ctx context.Context, f *follower, stop *stopping) error {
+	id := f.job.ID
+	kill := sync.OnceFunc(func() {
+		ctx, cancel := context.WithTimeout(ctx, stopPatience)
+		defer cancel()
+		for ; ctx.Err() == nil; time.Sleep(pollInterval) {
+			if _, err := f.client.Kill(ctx, id, jobs.KillRequest{Interrupt: stop.signal() == syscall.SIGINT}); err == nil || isRefusal(err) {
+				return
 			}
-			stoppedBy, _ = received.(syscall.Signal)
-			go insistOnKill(ctx, f.client, id, jobs.KillRequest{Interrupt: stoppedBy == syscall.SIGINT})
-		case err := <-done:
-			if errors.Is(err, syscall.EPIPE) {
-				_, err := f.client.Kill(ctx, id, jobs.KillRequest{})
-				return exitStatus{statusSignalled + int(syscall.SIGPIPE), err}
-			} else if err == nil && f.quiet {
-				err = printJSON(f.cmd, f.job)
-			}
-			if err != nil {
-				return exitStatus{statusOwnFailure, fmt.Errorf("stopped following job %d: %w", id, err)}
-			}
-			return statusOf(f.job, stoppedBy)
 		}
+	})
+	go func() {
+		<-stop.asked
+		kill()
+	}()
+	job, err := unlessImpatient(stop, fmt.Sprintf("job %d may still be running", id), func() (jobs.Job, error) {
+		err := f.follow(ctx)
+		return f.job, err
+	})
+	if err == nil && f.quiet {
+		err = printJSON(f.cmd, job)
 	}
-}
-
-func insistOnKill(ctx context.Context, client *jobs.Client, id jobs.ID, how jobs.KillRequest) {
-	for ctx.Err() == nil {
-		if _, err := client.Kill(ctx, id, how); err == nil || isRefusal(err) {
-			return
-		}
-		time.Sleep(pollInterval)
+	if _, unprintable := errors.AsType[writeError](err); unprintable {
+		kill()
+	}
+	switch {
+	case errors.Is(err, syscall.EPIPE):
+		return exitStatus{statusSignalled + int(syscall.SIGPIPE), nil}
+	case err != nil:
+		return exitStatus{statusOwnFailure, err}
+	default:
+		return statusOf(job, stop.signal())
 	}
 }
 
@@ -141,7 +137,7 @@ func insistOnKill(ctx context.Context, client *jobs.Client, id jobs.ID, how jobs
 func statusOf(job jobs.Job, stoppedBy syscall.Signal) exitStatus {
 	exit := exitStatus{statusOwnFailure, fmt.Errorf("job %d %s: %s", job.ID, job.State, show.Text(job.Reason))}
 	switch {
-	case job.ExitCode != nil && (*job.ExitCode != 0 || job.State == jobs.Finished || stoppedBy != 0):
+	case job.ExitCode != nil && (job.Cause == api.CauseExited || job.Cause == api.CauseOutOfMemory || job.State == jobs.Killed && (stoppedBy != 0 || *job.ExitCode != 0)):
 		exit.code = *job.ExitCode
 	case stoppedBy != 0:
 		exit.code = statusSignalled + int(stoppedBy)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -33,6 +34,7 @@ type service struct {
 	mesos                  scheduler.Options
 	secretFile, policyFile string
 	socket, listen         string
+	socketMode             fs.FileMode
 	certFile, keyFile      string
 }
 
@@ -69,7 +71,7 @@ the next scheduler with that folder takes them over.`,
 	_ = cmd.MarkFlagRequired("master") // it exists
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if s.Framework.Where, err = parseEach(*where, parseWhere); err != nil {
+		if s.Framework.Where, err = parseEach(*where, jobs.ParseWhere); err != nil {
 			return fmt.Errorf("--where: %w", err)
 		} else if s.Framework.Executor, err = buildExecutor(); err != nil {
 			return err
@@ -156,7 +158,7 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 	}
 	defer func() { err = errors.Join(err, queue.Close()) }()
 
-	socket, err := batch.ListenOnSocket(s.socket)
+	socket, err := batch.ListenOnSocket(s.socket, cmp.Or(s.socketMode, 0o666))
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -75,6 +76,9 @@ func syntaxError(name string, err error) error {
 		return fmt.Errorf("%s: %w", name, err)
 	} else if parts[1] == "" {
 		parts[1] = "1"
+	}
+	if strings.Contains(parts[2], "cannot start any token") {
+		parts[2] += "; indent with spaces, and put quotes around text that starts with @ or %"
 	}
 	return fmt.Errorf("%s:%s: not valid YAML: %s", name, parts[1], parts[2])
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strconv"
 	"sync"
 	"time"
@@ -47,7 +48,7 @@ func ParsePolicy(name string, data []byte) (Policy, error) {
 	err := readDocument(name, data, func(root value) {
 		root.fields(map[string]func(value){
 			"version":       func(v value) { v.oneOf("1") },
-			"admins":        func(v value) { p.Admins = v.texts() },
+			"admins":        func(v value) { p.Admins = v.members() },
 			"projects":      func(v value) { v.each(p.readProject) },
 			"users":         func(v value) { v.each(p.readUser) },
 			"half_life":     func(v value) { p.HalfLife = v.duration() },
@@ -64,7 +65,7 @@ func (p *Policy) readProject(name string, v value) {
 	}
 	project := Project{Weight: 1}
 	v.fields(map[string]func(value){
-		"members": func(v value) { project.Members = v.texts() },
+		"members": func(v value) { project.Members = v.members() },
 		"weight":  func(v value) { project.Weight = v.weight() },
 		"priority": func(v value) {
 			project.Priority = parsed(v, "a whole number", func(text string) (int, bool) {
@@ -77,6 +78,9 @@ func (p *Policy) readProject(name string, v value) {
 }
 
 func (p *Policy) readUser(name string, v value) {
+	if !member.MatchString(name) || name[0] == '@' {
+		v.failf("expected the name of one user")
+	}
 	v.fields(map[string]func(value){
 		"weight": func(v value) { p.Weights[name] = v.weight() },
 		"token_sha256": func(v value) {
@@ -102,8 +106,12 @@ func (v value) weight() float64 {
 	})
 }
 
-func (v value) texts() (list []string) {
-	v.items(func(v value) { list = append(list, v.text()) })
+var member = regexp.MustCompile(`^[^\s,:]+$`)
+
+func (v value) members() (list []string) {
+	v.items(func(v value) {
+		list = append(list, parsed(v, "one user or @group", func(text string) (string, bool) { return text, member.MatchString(text) }))
+	})
 	return list
 }
 

@@ -24,6 +24,9 @@ func TestPolicyMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"project: {}":                        "policy:1: project: unknown key",
 		"projects: {a: {members: alice}}":    "projects.a.members: expected a list",
+		`users: {"@lab": {}}`:                "one user",
+		`admins: ["ops, bob"]`:               "one user or @group",
+		"admins: [@wheel]":                   "put quotes",
 		"projects: {a b: {}}":                "may use only",
 		"users: {a: {weight: 0}}":            "expected a number from 0.001",
 		"users: {a: {weight: .nan}}":         "expected a number from 0.001",

@@ -10,9 +10,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,7 +32,7 @@ type Client struct {
 
 // NewClient takes the path of a socket, or a URL, which needs the token.
 func NewClient(address, token string) *Client {
-	c := &Client{address: address, origin: strings.TrimSuffix(address, "/"), token: token}
+	c := &Client{address: address, origin: strings.TrimSuffix(address, "/"), token: strings.TrimSpace(token)}
 	onTCP := strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")
 	if !onTCP {
 		c.origin, c.token = "http://hotbay", ""
@@ -42,11 +44,7 @@ func NewClient(address, token string) *Client {
 			if !onTCP {
 				network, host = "unix", address
 			}
-			conn, err := dialer.DialContext(ctx, network, host)
-			if failure, ok := errors.AsType[*net.OpError](err); ok {
-				err = fmt.Errorf("%w at %s: %w", ErrNoScheduler, address, failure.Err)
-			}
-			return conn, err
+			return dialer.DialContext(ctx, network, host)
 		},
 	}
 	return c
@@ -57,11 +55,13 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // Submit queues a job.
 func (c *Client) Submit(ctx context.Context, request Request) (Job, error) {
-	body, err := json.Marshal(request)
-	if err != nil {
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false) // it would make a script look six times its size
+	if err := encoder.Encode(request); err != nil {
 		return Job{}, &Refusal{http.StatusBadRequest, "invalid job: " + err.Error()}
 	}
-	return decode[Job](c.do(ctx, "/v1/jobs", body))
+	return decode[Job](c.do(ctx, "/v1/jobs", body.Bytes()))
 }
 
 // Jobs lists, of one user or with "" of all, the jobs that have not ended and
@@ -111,9 +111,11 @@ func (c *Client) do(ctx context.Context, path string, body []byte) ([]byte, erro
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	resp, err := c.transport.RoundTrip(req)
-	if errors.Is(err, ErrNoScheduler) {
-		return nil, err
+	var sent atomic.Bool
+	trace := &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}
+	resp, err := c.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, trace)))
+	if err != nil && !sent.Load() {
+		return nil, fmt.Errorf("%w at %s: %s", ErrNoScheduler, c.address, err.Error())
 	} else if err != nil {
 		// Not wrapped: a broken pipe here is not the one that ends a command quietly.
 		return nil, fmt.Errorf("no answer from the scheduler at %s: %s", c.address, err.Error())

@@ -3,10 +3,13 @@ package jobs
 import (
 	"bytes"
 	"cmp"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -60,7 +63,10 @@ type Request struct {
 func ParseRequest(data []byte) (Request, error) {
 	r := Request{CPUs: DefaultCPUs, Mem: DefaultMem, Retries: DefaultRetries}
 	err := Decode(data, &r)
-	if err == nil {
+	var nullable struct{ Command []*string }
+	if _ = json.Unmarshal(data, &nullable); err == nil && slices.Contains(nullable.Command, nil) {
+		err = errors.New("command: null is not an argument")
+	} else if err == nil {
 		err = r.Check()
 	}
 	if err != nil {
@@ -78,7 +84,7 @@ func Decode[T Request | KillRequest](data []byte, into *T) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: cannot be this %.40s", cmp.Or(mismatch.Field, "the request"), mismatch.Value)
+		return fmt.Errorf("%s: expected %s, got %.40s", cmp.Or(mismatch.Field, "the request"), formOf(mismatch.Type), mismatch.Value)
 	} else if errors.Is(err, io.EOF) {
 		return errors.New("it is empty")
 	} else if err != nil {
@@ -87,6 +93,33 @@ func Decode[T Request | KillRequest](data []byte, into *T) error {
 		return errors.New("there is more after the JSON object")
 	}
 	return nil
+}
+
+func formOf(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.String, reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+		return "text"
+	case kind == reflect.Slice:
+		return "a list"
+	case kind == reflect.Map, kind == reflect.Struct:
+		return "an object"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Float64:
+		return "a number"
+	default:
+		return "a whole number"
+	}
+}
+
+var secondConstraint = regexp.MustCompile(`,\s*[\w./-]+\s*[=<>~!]`)
+
+// ParseWhere is [api.ParseConstraint], which would read rack=r1,zone=a as one odd rack.
+func ParseWhere(text string) (api.Constraint, error) {
+	if secondConstraint.MatchString(text) {
+		return api.Constraint{}, fmt.Errorf("%.80q has several constraints: give each by itself", text)
+	}
+	return api.ParseConstraint(text)
 }
 
 // Check says what is wrong with the request, if anything.
@@ -100,8 +133,11 @@ func (r Request) Check() error {
 		return fmt.Errorf("retries: %d is not from 0 to %d", r.Retries, maxRetries)
 	case len(r.Devices) > maxRequests || len(r.Where) > maxRequests:
 		return fmt.Errorf("devices and where may have at most %d entries", maxRequests)
-	case slices.ContainsFunc(r.Where, func(c api.Constraint) bool { return c.String() == "" }):
-		return errors.New("where: null is not a constraint")
+	}
+	for _, constraint := range r.Where {
+		if _, err := ParseWhere(cmp.Or(constraint.String(), "null")); err != nil {
+			return fmt.Errorf("where: %w", err)
+		}
 	}
 	return r.Task("job").Check()
 }

@@ -144,7 +144,7 @@ func TestAJobOnAnUnreachableAgentIsNotStartedTwice(t *testing.T) {
 	l := fakeLab(t, fakemaster.Options{})
 	far := l.plainNode("far")
 	s := l.schedule("lab")
-	job := s.reaches(s.submit("", l.gated("job")), jobs.Running)
+	job := s.reaches(s.submit("", l.gated("job")+"; exit 3"), jobs.Running)
 	l.plainNode("near")
 	unreachable := func(j jobs.Job) bool { return strings.Contains(j.Reason, "unreachable") }
 
@@ -152,13 +152,15 @@ func TestAJobOnAnUnreachableAgentIsNotStartedTwice(t *testing.T) {
 	s.until(job, "is unreachable", unreachable)
 	wantEqual(t, "the next job's agent", s.reaches(s.submit("", "true"), jobs.Finished).Last().Hostname, "near")
 	l.open("job")
+	eventually(t, "it has ended", func() bool { return strings.Contains(readFile(far.executorLogs()[0]), "status 3") })
 	l.fake.Partition(far.id, false)
-	s.reaches(job, jobs.Finished)
+	wantEqual(t, "its exit code", *s.reaches(job, jobs.Failed).ExitCode, 3)
 	wantEqual(t, "its starts", len(l.journal()), 1)
 
 	lost := s.reaches(s.submit("--where rack=far", forever), jobs.Running)
-	s.crash()
 	l.fake.Partition(far.id, true)
+	s.until(lost, "is unreachable", unreachable)
+	s.crash()
 	s.start(l.policy("lost_after: 1ms")...)
 	wantEqual(t, "the cause", s.reaches(lost, jobs.Failed).Cause, jobs.CauseLost)
 	l.fake.Partition(far.id, false)

@@ -26,6 +26,8 @@ func standsIn(t *testing.T, l *lab) {
 	out, errOut := output(t, s.hotbay(runArgs("--device card --env A=1,2", `echo $HOTBAY_DEVICES $A; printf '\377\0'; echo oops >&2; exit 3`)...), 3)
 	wantEqual(t, "stdout", out, card.ID+" 1,2\n\xff\x00")
 	wantIn(t, errOut, "oops\n")
+	out, _ = output(t, s.hotbay(runArgs("", "echo one; echo two >/dev/stdout; echo three | tee /dev/stdout")...), 0)
+	wantEqual(t, "the output of a job that opens it again", out, "one\ntwo\nthree\nthree\n")
 	out, _ = output(t, s.hotbay("run", "seq", "-w", "300000"), 0)
 	wantEqual(t, "the length of a long output", len(out), 7*300000)
 	_, errOut = output(t, s.hotbay("run", "no-such-program"), 127)
@@ -38,6 +40,7 @@ func standsIn(t *testing.T, l *lab) {
 		skipTo := follow(t, cmd)
 		skipTo("up")
 		must(t, cmd.Process.Signal(signal))
+		_ = cmd.Process.Signal(signal) // as timeout does
 		skipTo("bye")
 		_ = cmd.Wait()
 		wantEqual(t, "the exit status after "+signal.String(), cmd.ProcessState.ExitCode(), want)
@@ -88,6 +91,20 @@ func TestRunSaysWhatBecomesOfItsJob(t *testing.T) {
 	wantEqual(t, "the exit status", cmd.ProcessState.ExitCode(), 125)
 }
 
+func TestRunDoesNotPassOffOutputAsWhole(t *testing.T) {
+	l := fakeLab(t, fakemaster.Options{})
+	n := l.plainNode("only")
+	s := l.schedule("lab")
+	cmd := s.hotbay(runArgs("", "echo started >&2; "+l.gated("job"))...)
+	skipTo := remarks(t, cmd)
+	skipTo("started")
+	must(t, os.RemoveAll(filepath.Join(filepath.Dir(n.executorLogs()[0]), "output")))
+	l.open("job")
+	skipTo("the output is incomplete")
+	_ = cmd.Wait()
+	wantEqual(t, "the exit status", cmd.ProcessState.ExitCode(), 125)
+}
+
 func TestJobsLogsAndDevices(t *testing.T) {
 	l := fakeLab(t, fakemaster.Options{})
 	card := l.plainNode("only").plug(1)
@@ -122,14 +139,14 @@ func TestJobsLogsAndDevices(t *testing.T) {
 
 	for mention, args := range map[string][]string{
 		"there is no job 9": {"logs", "9"}, "is not a job's id": {"kill", "x"}, "no attempt 2": {"logs", "--attempt", "2", "1"},
-		"give a command": {"run"}, "cannot reach the scheduler": {"jobs", "--socket", l.dir + "/none"},
+		"cannot reach the scheduler": {"jobs", "--socket", l.dir + "/none"},
 	} {
 		_, message := output(t, s.hotbay(args...), 1)
 		wantIn(t, message, mention)
 	}
 	for mention, flags := range map[string]string{
 		"is not a size": "--mem 4XB", "count: 0 is less than 1": "--device gpu:0", "at least 0.001 cpus": "--cpus -1",
-		"several constraints": "--where a=1,b=2", "does not list": "--project none", "retries: 101": "--retries 101",
+		"several constraints": "--where a=1,b=2", "does not list": "--project none", "retries: 101": "--retries 101", "unknown flag": "--bogus",
 		"too large": "-e A=" + strings.Repeat("a", 100<<10) + " -e B=" + strings.Repeat("b", 100<<10),
 	} {
 		_, message := output(t, s.hotbay(runArgs(flags, "true")...), 125)

@@ -75,7 +75,7 @@ func keptApart(t *testing.T, l *lab) {
 	}
 
 	// The agent would follow such a link, as root.
-	out, _ := output(t, s.as(nobody, runArgs("", "echo mine; ln -sf ../"+job.Last().Task+"/stdout stdout; ln -sf ../job-1.1/stdout stderr")...), 0)
+	out, _ := output(t, s.as(nobody, runArgs("", "echo mine >/dev/stdout; ln -sf ../"+job.Last().Task+"/stdout stdout; ln -sf ../job-1.1/stdout stderr")...), 0)
 	wantEqual(t, "the output of a job that has swapped its files for links", out, "mine\n")
 	wantEqual(t, "the state of the first job", s.reaches(job, jobs.Running).State, jobs.Running)
 	s.kill(job) // root may

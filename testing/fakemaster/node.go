@@ -85,6 +85,10 @@ func (m *Master) Partition(agent mesos.ID, cut bool) {
 			if t.executor.node == n && cut {
 				f.decide(t.id, agent, mesos.TaskUnreachable, mesos.ReasonAgentRemoved, "Agent "+n.Hostname+" is unreachable: health check timed out")
 			} else if t.executor.node == n {
+				if status := mastersStatus(t.id, agent, t.latest, mesos.ReasonAgentReregistered, "Unreachable agent re-reregistered"); !m.opts.Mesos13 {
+					status.ExecutorID = t.executor.info.ExecutorID
+					f.tell(status)
+				}
 				f.deliver(t)
 			}
 		}
