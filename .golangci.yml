@@ -45,6 +45,11 @@ linters:
           list-mode: lax
           allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/devicemgr]
           deny: [{pkg: github.com/hotbay/hotbay}]
+        slurm:
+          files: ["**/slurm/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/slurm]
+          deny: [{pkg: github.com/hotbay/hotbay}]
         framework:
           files: ["**/framework/**", "!$test"]
           list-mode: lax

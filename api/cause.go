@@ -14,6 +14,8 @@ const (
 	// and "stderr". Unlike those in its own folder, the task cannot swap them
 	// for links to other files.
 	OutputLabel = "hotbay.output"
+	// SlurmJobLabel is the id of the task's Slurm job, or of its placeholder.
+	SlurmJobLabel = "hotbay.slurm_job"
 )
 
 // Cause tells a program why a task ended. Later releases may add more.
@@ -36,12 +38,15 @@ const (
 	CauseUnknownClass   Cause = "unknown-class"
 	CauseUnknownUser    Cause = "unknown-user"
 	CauseInvalidCommand Cause = "invalid-command"
+	CauseSlurmRefused   Cause = "slurm-refused"
 )
 
 // Causes of TASK_DROPPED, or of TASK_LOST for a framework that is not
 // partition-aware: the task never ran, and may be tried again.
 const (
 	CauseDeviceUnavailable Cause = "device-unavailable"
+	// CauseSlurmBusy means that Slurm has no room now, or does not answer.
+	CauseSlurmBusy Cause = "slurm-busy"
 	// CauseShutdown goes with TASK_KILLED when the task had been accepted.
 	CauseShutdown Cause = "shutdown"
 )
@@ -56,6 +61,14 @@ const (
 	// CauseHostFault means that the host needs its operator: the config is
 	// broken, the ledger cannot be written, or isolation cannot be enforced.
 	CauseHostFault Cause = "host-fault"
+	// CauseSlurmRevoked means that Slurm has ended the task's placeholder, or has
+	// preempted its job.
+	CauseSlurmRevoked Cause = "slurm-revoked"
+	// CauseSlurmCancelled means that someone has cancelled its job in Slurm, or
+	// that Slurm has no record of it.
+	CauseSlurmCancelled Cause = "slurm-cancelled"
+	// CauseNodeFailure means that a node of its Slurm job has failed.
+	CauseNodeFailure Cause = "node-failure"
 )
 
 // Causes of TASK_KILLED.

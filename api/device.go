@@ -73,3 +73,7 @@ func (d Device) equal(o Device) bool {
 		slices.Equal(d.Nodes, o.Nodes) && maps.Equal(d.Attributes, o.Attributes) && slices.Equal(d.Holders, o.Holders) &&
 		d.Topology.numa() == o.Topology.numa() && d.Topology.Group == o.Topology.Group && maps.Equal(d.Topology.Links, o.Topology.Links)
 }
+
+// Verdict gives a device's state as far as someone outside Hotbay is concerned,
+// with a reason for any but [Free].
+type Verdict func(Device) (State, string)

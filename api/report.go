@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 )
 
@@ -27,6 +28,8 @@ type Report struct {
 	Attributes map[string]string `json:"attributes,omitzero"`
 	Features   []Feature         `json:"features,omitzero"`
 	Problems   []Problem         `json:"problems,omitzero"`
+	// Slurm is set throughout an epoch, or not at all.
+	Slurm *SlurmLoad `json:"slurm,omitzero"`
 }
 
 // Feature names something that an executor can do on its host.
@@ -83,7 +86,10 @@ func (r Report) Diff(next Report) (diff Report, changed bool) {
 	diff.Problems = changedSection(r.Problems, next.Problems)
 	diff.Resources = changedTable(r.Resources, next.Resources, Amount.Equal)
 	diff.Attributes = changedTable(r.Attributes, next.Attributes, func(a, b string) bool { return a == b })
-	return diff, len(diff.Devices)+len(diff.Removed) > 0 ||
+	if !reflect.DeepEqual(r.Slurm, next.Slurm) {
+		diff.Slurm = next.Slurm
+	}
+	return diff, len(diff.Devices)+len(diff.Removed) > 0 || diff.Slurm != nil ||
 		diff.Features != nil || diff.Problems != nil || diff.Resources != nil || diff.Attributes != nil
 }
 
@@ -118,6 +124,9 @@ func (r Report) Apply(next Report) (Report, error) {
 	}
 	if next.Features != nil {
 		r.Features = next.Features
+	}
+	if next.Slurm != nil {
+		r.Slurm = next.Slurm
 	}
 	if next.Problems != nil {
 		r.Problems = next.Problems

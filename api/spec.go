@@ -37,6 +37,8 @@ type Spec struct {
 	// BestEffort marks a task that may be preempted.
 	BestEffort bool      `json:"best_effort,omitzero"`
 	Devices    []Request `json:"devices,omitempty"`
+	// Slurm, if set, makes the task a Slurm job. It then has no Devices.
+	Slurm *SlurmJob `json:"slurm,omitzero"`
 }
 
 // ParseSpec reads and checks a spec. Its errors name the field at fault.
@@ -55,7 +57,7 @@ func ParseSpec(data []byte) (Spec, error) {
 }
 
 func (s Spec) check() error {
-	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User != "" || s.BestEffort) {
+	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User != "" || s.BestEffort || s.Slurm != nil) {
 		return errors.New(`the capacity task runs no process, so it takes only "version" and "capacity"`)
 	}
 	if len(s.Command) > 0 && s.Command[0] == "" {
@@ -66,6 +68,13 @@ func (s Spec) check() error {
 	}
 	if err := checkEnv(s.Env); err != nil {
 		return err
+	}
+	if s.Slurm != nil && len(s.Devices) > 0 {
+		return errors.New("devices: a Slurm job asks for them as slurm.gres")
+	} else if s.Slurm != nil {
+		if err := s.Slurm.check(s.Env); err != nil {
+			return fmt.Errorf("slurm: %w", err)
+		}
 	}
 	named := map[string]bool{}
 	for i, r := range s.Devices {

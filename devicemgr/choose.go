@@ -6,14 +6,22 @@ import (
 	"github.com/hotbay/hotbay/api"
 )
 
-// Choose returns the ids that Claim would give the requests now.
-func (r *Registry) Choose(requests ...api.Request) ([][]string, error) {
+// Choose returns the devices that Claim would give the requests now.
+func (r *Registry) Choose(requests ...api.Request) ([][]api.Device, error) {
 	if _, err := r.feedsFor(requests); err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.survey().choose([][]api.Request{requests})
+	s := r.survey()
+	picks, err := s.choose([][]api.Request{requests})
+	chosen := make([][]api.Device, len(picks))
+	for i, ids := range picks {
+		for _, id := range ids {
+			chosen[i] = append(chosen[i], s.describe(id))
+		}
+	}
+	return chosen, err
 }
 
 // choose is [api.Match], except that it never picks two ids for one card.

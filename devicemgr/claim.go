@@ -24,6 +24,9 @@ var ErrUnknownClass = errors.New("unknown device class")
 type Want struct {
 	Holder   api.Holder
 	Requests []api.Request
+	// Granted, if set, stands in for the verdict of [Registry.SetSlurm], for all
+	// the wants of this claim. It frees what Slurm has allocated to them.
+	Granted api.Verdict
 }
 
 // Claim is one task's hold on its devices. It lasts, through any unplug, until
@@ -47,9 +50,12 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 		return nil, errors.New("devicemgr: an observer cannot claim")
 	}
 	var requests [][]api.Request
+	var granted api.Verdict
 	claims := make([]*Claim, len(wants))
 	for i, want := range wants {
-		requests = append(requests, want.Requests)
+		if requests = append(requests, want.Requests); want.Granted != nil {
+			granted = want.Granted
+		}
 		claims[i] = &Claim{registry: r, holder: want.Holder, changed: make(chan struct{}, 1)}
 	}
 	all := slices.Concat(requests...)
@@ -60,7 +66,7 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	take := func() error { return r.take(claims, requests) }
+	take := func() error { return r.take(claims, requests, granted) }
 	err = r.transact(ctx, take)
 	if errors.Is(err, api.ErrUnavailable) {
 		// The framework may have heard of a new card before this process did.
@@ -104,8 +110,11 @@ func (r *Registry) unknownClass(class string) error {
 }
 
 // take fills the claims and records them. It runs inside transact.
-func (r *Registry) take(claims []*Claim, requests [][]api.Request) error {
+func (r *Registry) take(claims []*Claim, requests [][]api.Request, granted api.Verdict) error {
 	s := r.survey()
+	if granted != nil {
+		s.slurm.verdict = granted
+	}
 	picks, err := s.choose(requests)
 	if err != nil {
 		return err

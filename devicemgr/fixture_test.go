@@ -102,7 +102,7 @@ func (m member) look() {
 }
 
 func (m member) try(requests ...api.Request) (*Claim, error) {
-	claims, err := m.Claim(m.t.Context(), Want{api.Holder{Task: "job"}, requests})
+	claims, err := m.Claim(m.t.Context(), Want{Holder: api.Holder{Task: "job"}, Requests: requests})
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,7 @@ type Registry struct {
 	pinned  nodeWatch
 	cordons cordons
 	embargo embargo
+	slurm   slurm
 	reaping map[string]reaping
 	// unsaved is why the ledger lags behind claims, which errs on the safe side.
 	unsaved  error
@@ -116,6 +117,12 @@ func (r *Registry) Close() error {
 // only the caller knows. It replaces any earlier call's. match may be nil.
 func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
 	r.update(func() { r.embargo = embargo{reason, match} })
+}
+
+// SetSlurm puts Slurm's load into the reports, and withholds the devices that
+// the verdict does not call free. That is called under the registry's lock.
+func (r *Registry) SetSlurm(load api.SlurmLoad, verdict api.Verdict) {
+	r.update(func() { r.slurm = slurm{&load, verdict} })
 }
 
 // SetProblem puts a problem from outside the registry into its reports. A nil
@@ -189,6 +196,7 @@ func broadcast(c *chan struct{}) {
 // survey gathers what decisions are made from. The caller holds the lock.
 func (r *Registry) survey() *survey {
 	s := newSurvey(r.compose(nil), r.cordons, r.embargo)
+	s.slurm = r.slurm
 	for _, c := range r.claims {
 		s.addClaim(c.record(), c, "")
 	}

@@ -23,6 +23,7 @@ type survey struct {
 	byID, byKey map[string][]hold
 	cordons     cordons
 	embargo     embargo
+	slurm       slurm
 	// blind, if set, is why some claims on the host cannot be known.
 	blind    string
 	problems []api.Problem
@@ -42,6 +43,12 @@ type hold struct {
 type embargo struct {
 	reason string
 	match  func(api.Device) bool
+}
+
+// slurm is the effect of [Registry.SetSlurm].
+type slurm struct {
+	load    *api.SlurmLoad
+	verdict api.Verdict
 }
 
 func newSurvey(found composition, cordons cordons, embargo embargo) *survey {
@@ -118,7 +125,7 @@ func (s *survey) report() api.Report {
 	host := api.Inventory{Resources: s.found.resources, Attributes: s.found.attributes}.Clone()
 	report := api.Report{
 		Version: api.Version, Full: true, Removed: []string{}, Devices: []api.Device{},
-		Resources: host.Resources, Attributes: host.Attributes, Problems: append([]api.Problem{}, s.problems...),
+		Resources: host.Resources, Attributes: host.Attributes, Problems: append([]api.Problem{}, s.problems...), Slurm: s.slurm.load,
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.cards)) {
 		report.Devices = append(report.Devices, s.describe(id))
@@ -192,6 +199,8 @@ func (s *survey) state(d api.Device, c card) (api.State, string) {
 		return api.Unknown, "the cordons cannot be read"
 	case s.blind != "":
 		return api.Unknown, s.blind
+	case s.slurm.verdict != nil:
+		return s.slurm.verdict(d)
 	default:
 		return api.Free, ""
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/slurm"
 )
 
 // ending is a terminal status. It is an error so that it can travel as one.
@@ -108,6 +109,10 @@ func endingOf(err error) ending {
 		return known
 	case errors.Is(err, api.ErrUnavailable):
 		return dropped(api.CauseDeviceUnavailable, message)
+	case errors.Is(err, slurm.ErrBusy):
+		return dropped(api.CauseSlurmBusy, message)
+	case errors.Is(err, slurm.ErrRefused):
+		return invalid(api.CauseSlurmRefused, message)
 	case errors.Is(err, devicemgr.ErrUnknownClass):
 		return invalid(api.CauseUnknownClass, message)
 	case errors.Is(err, account.ErrUnknown):

@@ -66,6 +66,9 @@ type executor struct {
 	// leftovers is work that outlives a task or an event, such as killing a
 	// process that would not die.
 	leftovers sync.WaitGroup
+	// leaving ends when a shutdown has no more time for Slurm.
+	leaving context.Context
+	leave   context.CancelFunc
 	// describing is true while a description is on its way.
 	describing atomic.Bool
 
@@ -94,7 +97,9 @@ func newExecutor(opts Options) *executor {
 		Send:     client.Send,
 		Patience: opts.Env.RecoveryTimeout,
 	}
-	return &executor{Options: opts, client: client, link: link.New(agent, opts.Log), ended: make(chan *task), tasks: map[string]*task{}}
+	e := &executor{Options: opts, client: client, link: link.New(agent, opts.Log), ended: make(chan *task), tasks: map[string]*task{}}
+	e.leaving, e.leave = context.WithCancel(context.Background())
+	return e
 }
 
 func (e *executor) run(signalled context.Context) (err error) {
@@ -202,6 +207,7 @@ func (e *executor) shutDown(reason string) {
 	e.closing = cmp.Or(e.closing, reason)
 	allowed := e.Env.ShutdownGracePeriod
 	allowed -= min(allowed/2, time.Second)
+	time.AfterFunc(allowed, e.leave)
 	for _, t := range e.tasks {
 		t.stop(killed(api.CauseShutdown, e.closing), min(t.plan.grace, allowed))
 	}

@@ -3,7 +3,6 @@ package executor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -53,6 +52,8 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 			}
 		}
 		go func() { batch[0].end(batch[0].report()) }()
+	case batch[0].plan.slurm != nil:
+		go func() { batch[0].end(batch[0].runInSlurm()) }()
 	default:
 		e.lastTurn = turnAfter(e.lastTurn)
 		go e.start(ctx, batch, e.lastTurn)
@@ -71,6 +72,8 @@ func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (plan, error) {
 	p, err := makePlan(info, e.Host.Enforces())
 	if p.capacity && event.Type == mesos.EventLaunchGroup {
 		return plan{}, invalid(api.CauseInvalidSpec, "the capacity task cannot be in a task group")
+	} else if p.slurm != nil && event.Type == mesos.EventLaunchGroup {
+		return plan{}, invalid(api.CauseInvalidSpec, "a Slurm job cannot be in a task group")
 	}
 	return p, err
 }
@@ -105,12 +108,8 @@ func (e *executor) start(ctx context.Context, batch []*task, turn *turn) {
 func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims []*devicemgr.Claim, culprit *task, err error) {
 	wants := make([]devicemgr.Want, len(batch))
 	for i, t := range batch {
-		if t.account, err = account.Lookup(t.stopping, cmp.Or(t.plan.user, t.framework.User)); err != nil {
-			return nil, t, cmp.Or(context.Cause(t.stopping), err)
-		}
-		if uid := os.Geteuid(); uid != 0 && uid != t.account.UID {
-			return nil, t, invalid(api.CauseUnsupported, fmt.Sprintf(
-				"the executor runs as uid %d and cannot become user %s: set ExecutorInfo.command.user to root", uid, t.account.Name))
+		if err := t.lookUpUser(); err != nil {
+			return nil, t, err
 		}
 		holder := api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID, Task: t.id, User: t.account.Name}
 		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests}
@@ -120,10 +119,24 @@ func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims
 			return nil, batch[0], err
 		}
 	}
-	claims, err = e.Registry.Claim(ctx, wants...)
-	if errors.Is(err, api.ErrUnavailable) && len(batch) == 1 && batch[0].plan.wait > 0 {
+	try := func() (err error) {
+		claims, err = e.claimBehindFence(ctx, batch, wants)
+		return err
+	}
+	if err = try(); mayPass(err) && len(batch) == 1 && batch[0].plan.wait > 0 {
 		turn.end()
-		claims, err = batch[0].awaitDevices(ctx, wants[0], err)
+		err = batch[0].keepTrying(try, err)
 	}
 	return claims, nil, err
+}
+
+func (t *task) lookUpUser() (err error) {
+	if t.account, err = account.Lookup(t.stopping, cmp.Or(t.plan.user, t.framework.User)); err != nil {
+		return cmp.Or(context.Cause(t.stopping), err)
+	}
+	if uid := os.Geteuid(); uid != 0 && uid != t.account.UID {
+		return invalid(api.CauseUnsupported, fmt.Sprintf(
+			"the executor runs as uid %d and cannot become user %s: set ExecutorInfo.command.user to root", uid, t.account.Name))
+	}
+	return nil
 }

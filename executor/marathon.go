@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/slurm"
 )
 
 // The labels of a Marathon app, besides [api.DevicesLabel].
@@ -83,24 +83,32 @@ func (p *plan) readMarathonLabel(label mesos.Label) error {
 	return nil
 }
 
-// awaitDevices claims for a task that was launched without regard to them.
-// unavailable is why the first try failed.
-func (t *task) awaitDevices(ctx context.Context, want devicemgr.Want, unavailable error) ([]*devicemgr.Claim, error) {
-	t.send(mesos.TaskStatus{State: mesos.TaskStarting, Message: "waiting: " + unavailable.Error()})
+func mayPass(err error) bool {
+	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, slurm.ErrBusy)
+}
+
+// keepTrying claims for a task that was launched without regard to its devices.
+// err is why the first try failed.
+func (t *task) keepTrying(try func() error, err error) error {
+	const slurmPause = 2 * time.Second // Slurm may find room with no change to the report
+	t.send(mesos.TaskStatus{State: mesos.TaskStarting, Message: "waiting: " + err.Error()})
 	timeUp := time.NewTimer(t.plan.wait)
 	defer timeUp.Stop()
 	for {
 		_, changed := t.executor.Registry.Snapshot()
-		claims, err := t.executor.Registry.Claim(ctx, want)
-		if !errors.Is(err, api.ErrUnavailable) {
-			return claims, err
+		var again <-chan time.Time
+		if err = try(); !mayPass(err) {
+			return err
+		} else if errors.Is(err, slurm.ErrBusy) {
+			changed, again = nil, time.After(slurmPause)
 		}
 		select {
 		case <-changed:
+		case <-again:
 		case <-t.stopping.Done():
-			return nil, context.Cause(t.stopping)
+			return context.Cause(t.stopping)
 		case <-timeUp.C:
-			return nil, fmt.Errorf("waited for %s: %w", t.plan.wait, err)
+			return fmt.Errorf("waited for %s: %w", t.plan.wait, err)
 		}
 	}
 }

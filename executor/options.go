@@ -12,6 +12,7 @@ import (
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/slurm"
 )
 
 // Options are what an executor works with.
@@ -19,6 +20,8 @@ type Options struct {
 	Env      mesos.Environment
 	Registry *devicemgr.Registry
 	Host     *cgroup.Host
+	// Slurm is nil on a host that has nothing to do with it.
+	Slurm *slurm.Site
 	// Settings is called whenever one is needed, so they may change. It may be nil.
 	Settings func() Settings
 	// Log may be nil.

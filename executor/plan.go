@@ -35,7 +35,11 @@ type plan struct {
 	user     string
 	requests []api.Request
 	// wait is how long it may wait for them.
-	wait   time.Duration
+	wait time.Duration
+	// cpus and mem, in MiB, are what Mesos has allocated to it.
+	cpus, mem float64
+	// slurm, if set, makes it a Slurm job.
+	slurm  *api.SlurmJob
 	limits cgroup.Limits
 	check  *healthCheck
 	grace  time.Duration
@@ -74,6 +78,7 @@ func readTask(info mesos.TaskInfo) (p plan, err error) {
 		return plan{}, fmt.Errorf("the task id %q cannot name a folder", id)
 	}
 	p = plan{limits: readLimits(info), grace: gracePeriod(info.KillPolicy, defaultGrace), timeLimit: info.MaxCompletionTime}
+	p.cpus, p.mem = mesos.Total(info.Resources, "cpus"), mesos.Total(info.Resources, "mem")
 	if isMarathonApp(info) {
 		err = p.readMarathonApp(info)
 	} else {
@@ -105,7 +110,11 @@ func (p *plan) readSpec(info mesos.TaskInfo) (err error) {
 		return nil
 	}
 
-	p.user, p.requests = spec.User, spec.Devices
+	if spec.Slurm != nil && (info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil) {
+		return errors.New("a Slurm job runs elsewhere, so it takes no TaskInfo.command, health_check or max_completion_time")
+	}
+
+	p.user, p.requests, p.slurm = spec.User, spec.Devices, spec.Slurm
 	switch given := info.Command; {
 	case given == nil && len(spec.Command) == 0:
 		return errors.New("invalid spec: command: missing")

@@ -35,10 +35,13 @@ type task struct {
 	interrupted atomic.Bool
 
 	// These are set as it goes, and the loop reads them only once it has ended.
-	account account.Account
-	devices []string
-	process *cgroup.Process
-	output  output
+	account  account.Account
+	devices  []string
+	fence    *fence
+	slurmJob string
+	started  bool
+	process  *cgroup.Process
+	output   output
 	// exit is the value of [api.ExitLabel].
 	exit   string
 	result ending
@@ -54,6 +57,10 @@ func (t *task) end(result ending) {
 // are gone and the devices are free, or else unhealthy. ctx ends only when
 // the executor exits.
 func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
+	revoked := func() {
+		t.stop(ending{mesos.TaskFailed, api.CauseSlurmRevoked, "", context.Cause(t.fence.Lost()).Error()}, 0)
+	}
+	defer context.AfterFunc(t.fence.Lost(), revoked)()
 	limits := t.plan.limits
 	limits.Pids = t.executor.settings().MaxPids
 	group, err := t.executor.Host.NewGroup(t.account.User, limits)
@@ -87,6 +94,7 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 // release leaves the task's state as it is: a card that cannot be wiped is no
 // fault of the task's.
 func (t *task) release(claim *devicemgr.Claim, result ending) ending {
+	defer t.fence.leave()
 	if err := claim.Release(); err != nil {
 		result.message += "; " + err.Error()
 	}
@@ -139,7 +147,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 	if err != nil {
 		return err
 	}
-	t.process = process
+	t.process, t.started = process, true
 	t.executor.Log.Info("task started", "task", t.id, "user", t.account.Name, "devices", t.devices)
 	t.send(mesos.TaskStatus{State: mesos.TaskRunning})
 
@@ -168,9 +176,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 
 // terminate gives every process its grace period, not only the first.
 func (t *task) terminate(group *cgroup.Group) {
-	if t.verdict().state == mesos.TaskKilled && t.framework.Has(mesos.TaskKillingState) {
-		t.send(mesos.TaskStatus{State: mesos.TaskKilling})
-	}
+	t.announceKill()
 	signal := syscall.SIGTERM
 	if t.interrupted.Load() {
 		signal = syscall.SIGINT
@@ -179,6 +185,12 @@ func (t *task) terminate(group *cgroup.Group) {
 		t.executor.Log.Warn("could not send a signal", "task", t.id, "signal", signal, "error", err)
 	}
 	_ = group.Wait(t.overdue) // whatever is left is killed next
+}
+
+func (t *task) announceKill() {
+	if t.verdict().state == mesos.TaskKilled && t.framework.Has(mesos.TaskKillingState) {
+		t.send(mesos.TaskStatus{State: mesos.TaskKilling})
+	}
 }
 
 // explainExit looks for what made a command exit by itself. A process notices
@@ -215,6 +227,7 @@ func (t *task) quarantine(ctx context.Context, claim *devicemgr.Claim, group *cg
 	t.executor.leftovers.Go(func() {
 		if group.Destroy(ctx) == nil {
 			_ = claim.Release() // the reports show a failure
+			t.fence.leave()
 		}
 	})
 }
@@ -243,7 +256,8 @@ func (t *task) send(status mesos.TaskStatus) <-chan struct{} {
 	}
 	label(api.DevicesLabel, strings.Join(t.devices, ","))
 	label(api.ExitLabel, t.exit)
-	if t.process != nil {
+	label(api.SlurmJobLabel, t.slurmJob)
+	if t.started {
 		label(api.OutputLabel, filepath.Join(t.executor.Env.Directory, outputFolder, t.id))
 	}
 	return t.executor.link.Send(status)

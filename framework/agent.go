@@ -43,6 +43,9 @@ type agent struct {
 	report api.Report
 	// fresh is false from any doubt until the next full report.
 	fresh bool
+	// restReason is why it gets no task until restUntil.
+	restUntil  time.Time
+	restReason string
 
 	// spare is what Mesos is thought to have unused here, for each role: what was
 	// declined, and what has been freed since. It is emptied by a REVIVE.
@@ -113,6 +116,8 @@ func (f *Fleet) problem(a *agent) string {
 	switch {
 	case f.down != nil:
 		return fmt.Sprintf("there is no connection to Mesos: %v", f.down)
+	case a.restReason != "" && time.Now().Before(a.restUntil):
+		return a.restReason
 	case a.executor != nil && a.executor.info != nil && a.capacity != nil && a.fresh:
 		return ""
 	default:

@@ -29,8 +29,8 @@ func (f *Fleet) earmark(w want, obstacles []obstacle) {
 		}
 		if once := f.devicesOnceIdle(o.agent, w); once.fits {
 			for _, role := range f.config.Roles {
-				merit := []float64{-once.busy, -o.agent.shortfall(role, w.Need)}
-				if w.takes(role) && slices.Compare(merit, best.merit) > 0 && f.hasRoomOnceIdle(o.agent, role, w.Need) {
+				merit := []float64{-once.busy, -o.agent.shortfall(role, w)}
+				if w.takes(role) && slices.Compare(merit, best.merit) > 0 && f.hasRoomOnceIdle(o.agent, role, w) {
 					best = choice{agent: o.agent, devices: once.devices, merit: merit}
 				}
 			}
@@ -56,18 +56,30 @@ func (a *agent) earmarkInTheWay(task Task) string {
 	return ""
 }
 
-// beyondEarmarks is what must be free for the need to leave the earmarks whole.
-func (a *agent) beyondEarmarks(need Need) Need {
-	if len(a.earmarked) == 0 {
+// padded is what must be on offer for a task to leave the earmarks whole, and
+// what Slurm has. A Slurm job takes nothing of that here.
+func (a *agent) padded(w want) Need {
+	need := w.Need
+	if len(a.earmarked) == 0 && a.report.Slurm == nil {
 		return need
 	}
 	need.Amounts = maps.Clone(need.Amounts)
 	for name, amount := range need.Amounts {
+		if amount > 0 && w.Spec.Slurm == nil {
+			need.Amounts[name] += a.slurmShare(name)
+		}
 		if amount > 0 {
 			need.Amounts[name] += a.earmarked[name]
 		}
 	}
 	return need
+}
+
+func (a *agent) whyPadded(w want) string {
+	if cpus, mem := a.slurmShare("cpus"), a.slurmShare("mem"); len(a.earmarked) == 0 && w.Spec.Slurm == nil {
+		return fmt.Sprintf("Slurm has %g cpus and %g MiB of what Mesos offers", cpus, mem)
+	}
+	return "what is free is earmarked for a task that comes first"
 }
 
 // onceIdle is the devices that a task would get after the framework's others.
@@ -99,8 +111,8 @@ func (f *Fleet) devicesOnceIdle(a *agent, w want) *onceIdle {
 }
 
 // shortfall is the part of the scarcest resource that is not free yet.
-func (a *agent) shortfall(role string, need Need) (scarcest float64) {
-	for name, amount := range a.beyondEarmarks(need).Amounts {
+func (a *agent) shortfall(role string, w want) (scarcest float64) {
+	for name, amount := range a.padded(w).Amounts {
 		if amount > 0 {
 			scarcest = max(scarcest, 1-mesos.Total(a.spare[role], name)/amount)
 		}
@@ -108,12 +120,12 @@ func (a *agent) shortfall(role string, need Need) (scarcest float64) {
 	return scarcest
 }
 
-func (f *Fleet) hasRoomOnceIdle(a *agent, role string, need Need) bool {
+func (f *Fleet) hasRoomOnceIdle(a *agent, role string, w want) bool {
 	all := slices.Clone(a.spare[role])
 	for t := range f.tasksOn[a.id] {
 		if !isCapacity(t.id) {
 			all = append(all, t.resources...)
 		}
 	}
-	return a.lack(all, a.beyondEarmarks(need)) == ""
+	return a.lack(all, a.padded(w)) == ""
 }

@@ -25,6 +25,8 @@ type launch struct {
 	// devices are those that it has or, until it says, those that it should get.
 	devices []string
 
+	// submitting is the Slurm partition to which it is on its way, until it is heard of.
+	submitting string
 	// unreachable is since when its agent has been so, or zero.
 	unreachable     time.Time
 	checkAt         time.Time
@@ -62,7 +64,7 @@ func (f *Fleet) forget(t *launch) {
 // hear sets when to ask again. Old masters do not say when an agent is back.
 func (t *launch) hear(status mesos.TaskStatus) {
 	now := time.Now()
-	t.executor, t.checkAt = cmp.Or(t.executor, status.ExecutorID), now.Add(checkEvery)
+	t.executor, t.checkAt, t.submitting = cmp.Or(t.executor, status.ExecutorID), now.Add(checkEvery), ""
 	if status.State == mesos.TaskUnreachable {
 		t.unreachable = cmp.Or(t.unreachable, now)
 		t.checkAt = now.Add(min(chaseEvery+now.Sub(t.unreachable)/10, checkEvery))

@@ -139,7 +139,9 @@ func (f *Fleet) freed(a *agent, t *launch, status mesos.TaskStatus) {
 	}
 	// The report may be behind the task, and would send its retry the same way.
 	switch api.Cause(status.Labels.Get(api.CauseLabel)) {
-	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass:
+	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass, api.CauseSlurmRevoked:
 		a.fresh = false
+	case api.CauseSlurmBusy:
+		a.restUntil, a.restReason = time.Now().Add(slurmRest), status.Message
 	}
 }

@@ -14,8 +14,8 @@ const (
 	Pending Outcome = iota
 	// Done means that it has ended, well or badly, and another try would not help.
 	Done
-	// Unlaunched means that it never reached an executor, through no fault of its
-	// own or of the agent's. Place it again.
+	// Unlaunched means that it never reached an executor, or that Slurm had no
+	// room for it. That is no fault of its own or of the agent's. Place it again.
 	Unlaunched
 	// Disrupted means that it has lost a race, a device, its executor or its agent.
 	// It may have run in part. Place it again, but not for ever.
@@ -31,6 +31,8 @@ func Judge(status mesos.TaskStatus, started bool) Outcome {
 	case status.Reason == mesos.ReasonInvalidOffers, status.Reason == mesos.ReasonReconciliation && status.State == mesos.TaskGone && !started:
 		// Had it run, Mesos would know of it until its last update was acknowledged.
 		return Unlaunched
+	case status.Labels.Get(api.CauseLabel) == string(api.CauseSlurmBusy):
+		return Unlaunched
 	case status.Reason == mesos.ReasonAgentDraining:
 		return Disrupted
 	case status.Reason == mesos.ReasonTaskUnauthorized, status.Reason == mesos.ReasonKilledDuringLaunch, status.State == mesos.TaskFinished:
@@ -40,7 +42,7 @@ func Judge(status mesos.TaskStatus, started bool) Outcome {
 	case "": // Mesos has ended it; TASK_ERROR is from a launch that raced an executor's exit
 		return Disrupted
 	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass,
-		api.CauseShutdown, api.CausePrepareFailed, api.CauseHostFault:
+		api.CauseShutdown, api.CausePrepareFailed, api.CauseHostFault, api.CauseSlurmRevoked, api.CauseNodeFailure:
 		return Disrupted
 	default:
 		return Done

@@ -73,7 +73,8 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 	}
 	w := want{task, task.shape()}
 	if c := f.choose(w); c.agent != nil {
-		f.launch(c.agent, c.offer, c.rest, task.info(c.taken)).devices = c.devices
+		t := f.launch(c.agent, c.offer, c.rest, task.info(c.taken))
+		t.devices, t.submitting = c.devices, task.partition()
 		f.hold(c.agent, c.devices, f.holder(task.ID), startingReason(task.ID))
 		return f.snapshot(c.agent), nil
 	}
@@ -109,7 +110,7 @@ func (f *Fleet) choose(w want) (best choice) {
 				continue
 			}
 			merit := append(slices.Clip(s.merit), -mesos.Total(o.resources, "cpus"))
-			if slices.Compare(merit, best.merit) <= 0 || a.lack(o.resources, a.beyondEarmarks(w.Need)) != "" {
+			if slices.Compare(merit, best.merit) <= 0 || a.lack(o.resources, a.padded(w)) != "" {
 				continue
 			}
 			if taken, rest, err := Take(o.resources, w.Need, a.executor.info.Resources); err == nil {
@@ -144,10 +145,10 @@ func (f *Fleet) obstacle(a *agent, w want) obstacle {
 	for _, role := range f.config.Roles {
 		if spare, known := a.spare[role]; !known || !w.takes(role) {
 			continue
-		} else if a.lack(spare, a.beyondEarmarks(w.Need)) == "" {
+		} else if a.lack(spare, a.padded(w)) == "" {
 			return obstacle{declined, a, "Mesos is about to offer it"}
 		}
-		o = obstacle{noRoom, a, cmp.Or(a.lack(a.spare[role], w.Need), "what is free is earmarked for a task that comes first")}
+		o = obstacle{noRoom, a, cmp.Or(a.lack(a.spare[role], w.Need), a.whyPadded(w))}
 	}
 	return o
 }

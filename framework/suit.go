@@ -19,8 +19,10 @@ type want struct {
 
 func (t Task) shape() string {
 	devices, _ := json.Marshal(t.Spec.Devices) // plain data always encodes
-	return fmt.Sprintf("%s %q", devices, t.Where)
+	return fmt.Sprintf("%s %q %s", devices, t.Where, t.partition())
 }
+
+func (t Task) partition() string { return cmp.Or(t.Spec.Slurm, new(api.SlurmJob)).Partition }
 
 func (t Task) takes(role string) bool { return t.Role == "" || t.Role == role }
 
@@ -53,6 +55,9 @@ func (f *Fleet) suit(a *agent, w want) *suitability {
 		s.devices, s.merit = slices.Concat(picks...), merit(devices, w.Spec.Devices, picks)
 	} else if s.why, s.distance = lacks(a.report.Devices, w.Spec.Devices), lacking; s.why == "" {
 		s.why, s.distance = cmp.Or(a.earmarkInTheWay(w.Task), plain(err)), noDevice
+	}
+	if why, d := f.slurmObstacle(a, w.Task); why != "" && s.distance < lacking {
+		s.why, s.distance = why, d
 	}
 	return s
 }

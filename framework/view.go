@@ -38,10 +38,11 @@ func (f *Fleet) isOurs(h api.Holder) bool { return h.Framework == f.config.ID.Va
 // hold takes, in the view, one share of each of the devices with those ids.
 func (f *Fleet) hold(a *agent, ids []string, holder api.Holder, reason string) {
 	devices := f.view(a)
+	clear(a.suits)
 	for i := range devices {
 		if d := &devices[i]; slices.Contains(ids, d.ID) {
 			d.Holders = append(slices.Clip(d.Holders), holder)
-			if clear(a.suits); d.State == api.Free && len(d.Holders) >= d.Shares {
+			if d.State == api.Free && len(d.Holders) >= d.Shares {
 				d.State, d.Reason = api.Claimed, reason
 			}
 		}

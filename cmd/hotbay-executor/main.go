@@ -20,6 +20,7 @@ import (
 	"github.com/hotbay/hotbay/executor"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/slurm"
 )
 
 func main() {
@@ -52,8 +53,8 @@ func run(configPath string) error {
 	app := fx.New(
 		fx.NopLogger,
 		fx.Supply(opts.Log),
-		fx.Provide(func() (*config.Live, error) { return config.Open(configPath) }, openHost, openRegistry),
-		fx.Populate(&live, &opts.Host, &opts.Registry),
+		fx.Provide(func() (*config.Live, error) { return config.Open(configPath) }, openHost, openRegistry, openSlurm),
+		fx.Populate(&live, &opts.Host, &opts.Registry, &opts.Slurm),
 	)
 	if err := app.Start(context.Background()); err != nil {
 		err = dig.RootCause(err)
@@ -93,4 +94,12 @@ func openRegistry(life fx.Lifecycle, live *config.Live, host *cgroup.Host, log *
 		}
 	})))
 	return registry, nil
+}
+
+func openSlurm(life fx.Lifecycle, live *config.Live, host *cgroup.Host, registry *devicemgr.Registry, log *slog.Logger) (*slurm.Site, error) {
+	site, err := live.Current().OpenSlurm(slurm.Options{Registry: registry, Ref: host.Ref(), Reap: cgroup.Reap, Log: log})
+	if site != nil {
+		life.Append(fx.StopHook(site.Close))
+	}
+	return site, err
 }

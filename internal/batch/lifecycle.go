@@ -51,6 +51,7 @@ func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
 	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
 		attempt.Devices = strings.Split(ids, ",")
 	}
+	attempt.SlurmJob = cmp.Or(status.Labels.Get(api.SlurmJobLabel), attempt.SlurmJob)
 	r.Outputs[last].Folder = cmp.Or(status.Labels.Get(api.OutputLabel), r.Outputs[last].Folder)
 	if attempt.Started.IsZero() && (status.State == mesos.TaskRunning || r.Outputs[last].Folder != "") {
 		attempt.Started, r.State = timeOf(status), jobs.Running
@@ -60,7 +61,12 @@ func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
 	case status.State == mesos.TaskUnreachable:
 		s.awaitAgent(r, status)
 	case outcome == framework.Pending:
-		r.Unreachable, r.Reason = time.Time{}, ""
+		if !r.Unreachable.IsZero() || status.Source == mesos.SourceExecutor {
+			r.Unreachable, r.Reason = time.Time{}, ""
+		}
+		if status.State == mesos.TaskStarting && status.Source == mesos.SourceExecutor {
+			r.Reason = status.Message
+		}
 	case outcome == framework.Unlaunched:
 		r.Attempts, r.Outputs = r.Attempts[:last], r.Outputs[:last]
 		s.requeue(r)

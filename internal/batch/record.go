@@ -63,7 +63,7 @@ func jobOf(task string) (id jobs.ID) {
 
 func (r *record) shapeKey() string {
 	if r.shape == "" {
-		data, _ := json.Marshal(jobs.Request{Devices: r.Devices, CPUs: r.CPUs, Mem: r.Mem, Ports: r.Ports, Where: r.Where}) // plain data always encodes
+		data, _ := json.Marshal(jobs.Request{Devices: r.Devices, CPUs: r.CPUs, Mem: r.Mem, Ports: r.Ports, Where: r.Where, Slurm: r.Slurm}) // plain data always encodes
 		r.shape = string(data)
 	}
 	return r.shape + r.shunned

@@ -15,6 +15,9 @@ import (
 // cost is what a running job counts for, in cpus.
 func cost(r jobs.Request) float64 {
 	const memPerCPU, cpusPerDevice = 4096, 8
+	if s := r.Slurm; s != nil {
+		return float64(max(s.Nodes, 1) * (max(s.CPUs, s.Mem/memPerCPU, 1) + cpusPerDevice*len(s.GRES)))
+	}
 	total := max(r.CPUs, r.Mem/memPerCPU)
 	for _, request := range r.Devices {
 		total += cpusPerDevice * float64(request.Size())

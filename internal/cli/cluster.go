@@ -39,6 +39,9 @@ func printCluster(cmd *cobra.Command, cluster jobs.Cluster) error {
 		for _, d := range a.Devices {
 			rows = append(rows, slices.Concat([]string{a.Hostname, d.ID, d.Class, string(d.State)}, holders(d)))
 		}
+		for _, line := range show.Slurm(a.Slurm) {
+			notes = append(notes, "On "+a.Hostname+", "+line)
+		}
 		if a.Unavailable != "" {
 			notes = append(notes, fmt.Sprintf("%s takes no job now: %s", a.Hostname, a.Unavailable))
 		}

@@ -82,7 +82,7 @@ type verdict struct {
 	Why     string `json:"why"`
 }
 
-func judge(request api.Request, devices []api.Device, chosen []string) []verdict {
+func judge(request api.Request, devices []api.Device, chosen []api.Device) []verdict {
 	verdicts := []verdict{}
 	for _, d := range devices {
 		if err := request.Check(d); err != nil {
@@ -91,7 +91,7 @@ func judge(request api.Request, devices []api.Device, chosen []string) []verdict
 		}
 		v := verdict{d.ID, "fits", "it is free and meets the constraints"}
 		switch {
-		case slices.Contains(chosen, d.ID):
+		case slices.ContainsFunc(chosen, func(c api.Device) bool { return c.ID == d.ID }):
 			v.Verdict = "chosen"
 		case len(chosen) > 0:
 			v.Why += ", but others are as good or better"

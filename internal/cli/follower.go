@@ -142,7 +142,7 @@ func (f *follower) print(ctx context.Context) (more bool, err error) {
 func (f *follower) narrate() {
 	var note string
 	switch job := f.job; {
-	case job.State == jobs.Waiting && job.Reason != "":
+	case (job.State == jobs.Waiting || job.State == jobs.Starting) && job.Reason != "":
 		note = waitingNote(job)
 	case job.State == jobs.Running && job.Reason != "":
 		note = fmt.Sprintf("job %d: %s", job.ID, job.Reason)

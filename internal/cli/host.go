@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -15,17 +17,20 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/show"
+	"github.com/hotbay/hotbay/slurm"
 )
 
 // host is a look at this host's devices that changes nothing.
 type host struct {
 	config   *config.Live
 	registry *devicemgr.Registry
-	stop     func()
-	epoch    string
+	// slurm is nil on a host that has nothing to do with it.
+	slurm *slurm.Site
+	stop  func()
+	epoch string
 }
 
-// observeHost returns once every plug-in has answered or failed.
+// observeHost returns once every plug-in, and Slurm, has answered or failed.
 func observeHost(ctx context.Context, configPath string) (*host, error) {
 	live, err := config.Open(configPath)
 	if err != nil {
@@ -33,15 +38,20 @@ func observeHost(ctx context.Context, configPath string) (*host, error) {
 	}
 	registry := devicemgr.Observe(live.Current().RunDir, live.Current().StateDir)
 	h := &host{config: live, registry: registry, stop: live.Drive(registry, nil), epoch: strings.ToLower(rand.Text())}
-	if registry.Settle(ctx); ctx.Err() != nil {
+	if h.slurm, err = live.Current().OpenSlurm(slurm.Options{Registry: registry, Log: slog.New(slog.DiscardHandler)}); h.slurm != nil {
+		h.slurm.Settle(ctx)
+	}
+	if registry.Settle(ctx); cmp.Or(err, ctx.Err()) != nil {
 		h.close()
-		return nil, ctx.Err()
+		return nil, cmp.Or(err, ctx.Err())
 	}
 	return h, nil
 }
 
 func (h *host) close() {
-	h.stop()
+	if h.stop(); h.slurm != nil {
+		h.slurm.Close()
+	}
 	_ = h.registry.Close() // an observer has nothing to undo
 }
 
@@ -85,6 +95,9 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.ID == id }) {
 			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which no class or plug-in lists now.", holders[id][0].Task, id)))
 		}
+	}
+	for _, line := range show.Slurm(report.Slurm) {
+		fmt.Fprintln(cmd.OutOrStdout(), line)
 	}
 	printProblems(cmd, report)
 	return nil

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -31,6 +33,7 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 	flags.StringVar(&r.Name, "name", "", "a `name` to show in lists")
 	flags.IntVar(&r.Priority, "priority", 0, "among your own jobs, the highest `number` goes first")
 	flags.IntVar(&r.Retries, "retries", jobs.DefaultRetries, "`number` of times to place it again if it loses its device, its agent or a race")
+	toSlurm := slurmFlags(cmd, connect)
 
 	_ = cmd.RegisterFlagCompletionFunc("device", completeFromCluster(connect, func(a jobs.Agent) (classes []string) { // the flags exist
 		for _, d := range a.Devices {
@@ -58,7 +61,45 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 		} else if r.Env, err = parseEnv(*env); err != nil {
 			return r, fmt.Errorf("--env: %w", err)
 		}
+		if err := toSlurm(&r); err != nil {
+			return r, err
+		}
 		return r, r.Check()
+	}
+}
+
+// slurmFlags returns a function that makes a request a Slurm job, if it is to be one.
+func slurmFlags(cmd *cobra.Command, connect func() *jobs.Client) func(*jobs.Request) error {
+	var job api.SlurmJob
+	flags := cmd.Flags()
+	flags.StringVar(&job.Partition, "partition", "", "run it through Slurm, in this `partition`; --cpus and --mem are then for each node")
+	flags.IntVar(&job.Nodes, "nodes", 0, "with --partition, the `number` of nodes")
+	flags.StringSliceVar(&job.GRES, "gres", nil, "with --partition, `GRES` for each node, such as gpu:2")
+	flags.DurationVar((*time.Duration)(&job.Time), "time", 0, "with --partition, its time limit, as a `duration` such as 90m")
+	flags.StringVar(&job.Account, "account", "", "with --partition, the Slurm `account`")
+	_ = cmd.RegisterFlagCompletionFunc("partition", completeFromCluster(connect, func(a jobs.Agent) (names []string) { // the flag exists
+		for _, p := range cmp.Or(a.Slurm, new(api.SlurmLoad)).Partitions {
+			names = append(names, p.Name)
+		}
+		return names
+	}))
+	return func(r *jobs.Request) error {
+		if !flags.Changed("partition") {
+			if slices.ContainsFunc([]string{"nodes", "gres", "time", "account"}, flags.Changed) {
+				return errors.New("--nodes, --gres, --time and --account need --partition")
+			}
+			return nil
+		}
+		if flags.Changed("cpus") {
+			if job.CPUs = int(r.CPUs); float64(job.CPUs) != r.CPUs || job.CPUs < 1 {
+				return errors.New("--cpus: Slurm gives whole CPUs")
+			}
+		}
+		if flags.Changed("mem") {
+			job.Mem = int(min(max(math.Ceil(r.Mem), 1), math.MaxInt32))
+		}
+		r.Slurm, r.CPUs, r.Mem = &job, jobs.HeadCPUs, jobs.HeadMem
+		return nil
 	}
 }
 

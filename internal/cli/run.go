@@ -34,7 +34,8 @@ The job runs as you, in a new folder on the agent, with no standard input.
 The status is 125 if Hotbay could not run it to its end, and 127 if the agent
 has no such command.`,
 		Example: `  hotbay run --device card -- sh -c 'stty -F $HOTBAY_DEVICE_NODES'
-  hotbay run --device 'gpu:2,memory>=40GiB' --cpus 8 --mem 64GiB --where rack=r1 -- /opt/lab/train`,
+  hotbay run --device 'gpu:2,memory>=40GiB' --cpus 8 --mem 64GiB --where rack=r1 -- /opt/lab/train
+  hotbay run --partition main --gres gpu:2 --time 90m -- /opt/lab/train`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return exitStatus{statusOwnFailure, errors.New("give a command, as in: hotbay run --device card -- env")}

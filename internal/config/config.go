@@ -17,6 +17,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/glob"
 	"github.com/hotbay/hotbay/devicemgr/udev"
 	"github.com/hotbay/hotbay/executor"
+	"github.com/hotbay/hotbay/slurm"
 )
 
 // Config is the content of the file.
@@ -30,6 +31,8 @@ type Config struct {
 type Startup struct {
 	RunDir, StateDir string
 	Isolation        bool
+	// Slurm is nil on a host that has nothing to do with it.
+	Slurm *slurm.Config
 }
 
 // Parse reads a config. Each error starts with the file's name, the line and
@@ -84,7 +87,7 @@ func syntaxError(name string, err error) error {
 }
 
 func (c *Config) read(root value) {
-	// Ignoring these would hand out devices that Slurm or an owner counts on.
+	// Ignoring these would hand out devices that someone else counts on.
 	unsupported := func(v value) {
 		if !v.empty() && v.node.Value != "false" {
 			v.failf("this release does not support it")
@@ -100,7 +103,7 @@ func (c *Config) read(root value) {
 		"report_budget": func(v value) { c.Executor.ReportBudget = v.size() },
 		"classes":       func(v value) { v.each(c.readClass) },
 		"plugins":       c.readPlugins,
-		"slurm":         unsupported,
+		"slurm":         c.readSlurm,
 		"offers":        unsupported,
 		"reservations":  unsupported,
 	})

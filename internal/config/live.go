@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -93,9 +94,9 @@ func (l *Live) reload() error {
 	if err = cmp.Or(l.seen.err, err); err != nil {
 		return fmt.Errorf("the previous config stays in force: %w", err)
 	}
-	if running := l.Current().Startup; config.Startup != running {
+	if running := l.Current().Startup; !reflect.DeepEqual(config.Startup, running) {
 		config.Startup = running
-		err = fmt.Errorf("%s: a change to run_dir, state_dir or isolation applies only to executors that start later", l.path)
+		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation or slurm applies only to executors that start later", l.path)
 	}
 	l.current.Store(&config)
 	return err

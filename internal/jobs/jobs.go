@@ -65,6 +65,8 @@ type Attempt struct {
 	AgentID  string   `json:"agent_id"`
 	Hostname string   `json:"hostname"`
 	Devices  []string `json:"devices,omitempty"`
+	// SlurmJob is the id of its job in Slurm, or of its placeholder.
+	SlurmJob string `json:"slurm_job,omitzero"`
 	// Started is zero until its command runs.
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
@@ -100,6 +102,7 @@ type Agent struct {
 	Attributes map[string]string  `json:"attributes"`
 	Devices    []api.Device       `json:"devices"`
 	Problems   []api.Problem      `json:"problems,omitempty"`
+	Slurm      *api.SlurmLoad     `json:"slurm,omitzero"`
 }
 
 // Stream is "stdout" or "stderr".

@@ -28,6 +28,12 @@ const (
 	DefaultRetries = 5
 )
 
+// What a Slurm job takes on the head node.
+const (
+	HeadCPUs = 0.01
+	HeadMem  = 1.0
+)
+
 const (
 	maxPriority = 1000
 	maxRetries  = 100
@@ -48,6 +54,9 @@ type Request struct {
 	// Mem is in MiB.
 	Mem   float64 `json:"mem"`
 	Ports uint    `json:"ports,omitzero"`
+	// Slurm, if set, makes it a Slurm job. CPUs and Mem are then what it takes on
+	// the head node, which is next to nothing.
+	Slurm *api.SlurmJob `json:"slurm,omitzero"`
 	// Where must all hold for the agent.
 	Where []api.Constraint `json:"where,omitempty"`
 	// Priority orders the jobs of one user in one project, the highest first.
@@ -63,8 +72,14 @@ type Request struct {
 func ParseRequest(data []byte) (Request, error) {
 	r := Request{CPUs: DefaultCPUs, Mem: DefaultMem, Retries: DefaultRetries}
 	err := Decode(data, &r)
-	var nullable struct{ Command []*string }
-	if _ = json.Unmarshal(data, &nullable); err == nil && slices.Contains(nullable.Command, nil) {
+	var nullable struct {
+		Command   []*string
+		CPUs, Mem *float64
+	}
+	if _ = json.Unmarshal(data, &nullable); r.Slurm != nil {
+		r.CPUs, r.Mem = *cmp.Or(nullable.CPUs, new(HeadCPUs)), *cmp.Or(nullable.Mem, new(HeadMem))
+	}
+	if err == nil && slices.Contains(nullable.Command, nil) {
 		err = errors.New("command: null is not an argument")
 	} else if err == nil {
 		err = r.Check()
@@ -131,6 +146,8 @@ func (r Request) Check() error {
 		return fmt.Errorf("priority: %d is not from %d to %d", r.Priority, -maxPriority, maxPriority)
 	case r.Retries < 0 || r.Retries > maxRetries:
 		return fmt.Errorf("retries: %d is not from 0 to %d", r.Retries, maxRetries)
+	case r.Slurm != nil && (r.CPUs > HeadCPUs || r.Mem > HeadMem || r.Ports > 0):
+		return errors.New("a Slurm job has its cpus and mem in its slurm section, and gets no ports")
 	case len(r.Devices) > maxRequests || len(r.Where) > maxRequests:
 		return fmt.Errorf("devices and where may have at most %d entries", maxRequests)
 	}
@@ -146,7 +163,7 @@ func (r Request) Check() error {
 func (r Request) Task(id string) framework.Task {
 	return framework.Task{
 		ID: id, Name: r.Name, Where: r.Where, Earmark: true,
-		Spec: api.Spec{Command: r.Command, Env: r.Env, User: r.User, Devices: r.Devices},
+		Spec: api.Spec{Command: r.Command, Env: r.Env, User: r.User, Devices: r.Devices, Slurm: r.Slurm},
 		Need: framework.Need{Amounts: map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "ports": float64(r.Ports)}},
 	}
 }

@@ -65,6 +65,7 @@ func Changes(report api.Report) []string {
 	if len(report.Attributes) > 0 || !report.Full && report.Attributes != nil {
 		lines = append(lines, "attributes "+cmp.Or(Pairs(report.Attributes), "none"))
 	}
+	lines = append(lines, Slurm(report.Slurm)...)
 	for _, p := range report.Problems {
 		lines = append(lines, "problem with "+Problem(p))
 	}

@@ -5,6 +5,7 @@ package testbed
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -77,6 +78,10 @@ func furnish() error {
 	loopback, err := netlink.LinkByName("lo")
 	if err == nil {
 		err = netlink.LinkSetUp(loopback)
+	}
+	if err == nil {
+		// With no other address, getaddrinfo(AI_ADDRCONFIG) fails even for 127.0.0.1.
+		err = netlink.AddrAdd(loopback, &netlink.Addr{Scope: unix.RT_SCOPE_HOST, IPNet: &net.IPNet{IP: net.IPv4(127, 0, 0, 2), Mask: net.CIDRMask(8, 32)}})
 	}
 	if err != nil {
 		return fmt.Errorf("bring up loopback: %w", err)

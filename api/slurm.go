@@ -1,0 +1,109 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// SlurmJob has a task submitted to Slurm, by an executor on the head node. What
+// is zero is left to Slurm's defaults.
+type SlurmJob struct {
+	Partition string `json:"partition"`
+	Nodes     int    `json:"nodes,omitzero"`
+	// CPUs, Mem (in MiB) and GRES are for each node.
+	CPUs int `json:"cpus,omitzero"`
+	Mem  int `json:"mem,omitzero"`
+	// GRES are as for sbatch, such as "gpu:2" or "gpu:a100:1".
+	GRES    []string `json:"gres,omitempty"`
+	Time    Duration `json:"time,omitzero"`
+	Account string   `json:"account,omitzero"`
+}
+
+var (
+	slurmName     = regexp.MustCompile(`^\w[\w.+-]{0,199}$`)
+	gresSyntax    = regexp.MustCompile(`^\w[\w.+-]*(:[\w.+-]+){0,2}$`)
+	shellVariable = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+)
+
+func (j SlurmJob) check(env map[string]string) error {
+	switch {
+	case j.Partition == "":
+		return errors.New("partition: missing")
+	case !slurmName.MatchString(j.Partition):
+		return fmt.Errorf("partition: %.80q is not the name of one partition", j.Partition)
+	case j.Account != "" && !slurmName.MatchString(j.Account):
+		return fmt.Errorf("account: %.80q is not the name of an account", j.Account)
+	case j.Time != 0 && time.Duration(j.Time) < time.Second:
+		return fmt.Errorf("time: %s is too short", time.Duration(j.Time))
+	}
+	for name, n := range map[string]int{"nodes": j.Nodes, "cpus": j.CPUs, "mem": j.Mem} {
+		if n < 0 || n > 1<<30 {
+			return fmt.Errorf("%s: %d is out of range", name, n)
+		}
+	}
+	for _, gres := range j.GRES {
+		if !gresSyntax.MatchString(gres) {
+			return fmt.Errorf("gres: %.80q is not one GRES such as gpu:2 or gpu:a100:1", gres)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if !shellVariable.MatchString(name) {
+			return fmt.Errorf("the job's script cannot set the variable %.80q", name)
+		}
+	}
+	return nil
+}
+
+// SlurmLoad is the section of a [Report] on what Slurm is doing.
+type SlurmLoad struct {
+	// Node is set on a compute node, and Partitions on a head node.
+	Node       *SlurmNode       `json:"node,omitzero"`
+	Partitions []SlurmPartition `json:"partitions,omitempty"`
+}
+
+// SlurmNode is what Slurm has on this host. Take Held and Reserved off its offers.
+type SlurmNode struct {
+	Name string `json:"name"`
+	// State is Slurm's own, in lower case, or "unknown" if Slurm does not answer.
+	State string `json:"state"`
+	// Closed, if set, is why no task can start here now.
+	Closed string `json:"closed,omitzero"`
+	// Held is what its jobs have. That leaves out the placeholders of Mesos' tasks.
+	Held SlurmShare `json:"held"`
+	// Reserved is kept free for a reservation, or for pending jobs.
+	Reserved SlurmShare `json:"reserved"`
+	// Running and Pending count the jobs in the node's partitions.
+	Running int `json:"running"`
+	Pending int `json:"pending"`
+}
+
+// SlurmShare is an amount of a node or of a partition.
+type SlurmShare struct {
+	CPUs int64 `json:"cpus"`
+	// Mem is in MiB.
+	Mem int64 `json:"mem"`
+	// GRES is by name, and again by name and type, as in "gpu" and "gpu:a100".
+	GRES map[string]int64 `json:"gres,omitempty"`
+}
+
+// SlurmPartition is one to which the executor submits jobs.
+type SlurmPartition struct {
+	Name string `json:"name"`
+	// State is Slurm's own, such as "up", or "unknown" if Slurm does not answer.
+	State string `json:"state"`
+	// Closed, if set, is why it takes no job now.
+	Closed string `json:"closed,omitzero"`
+	// Free is summed over the nodes that could start a job now.
+	Free SlurmShare `json:"free"`
+	// Largest is what is free on LargestNode, which has the most free CPUs.
+	Largest     SlurmShare `json:"largest"`
+	LargestNode string     `json:"largest_node,omitzero"`
+	Running     int        `json:"running"`
+	Pending     int        `json:"pending"`
+	// MaxPending, if set, is how many pending jobs make it full.
+	MaxPending int `json:"max_pending,omitzero"`
+}

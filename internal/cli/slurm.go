@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/slurm"
+)
+
+// hookPatience bounds a hook. One that is late drains the node.
+const hookPatience = 2 * time.Second
+
+func slurmCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "slurm", Short: "Hooks for Slurm, and clearing up in it"}
+	cmd.AddCommand(hookCommand("prolog"), hookCommand("epilog"), sweepCommand())
+	return cmd
+}
+
+func hookCommand(name string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: "Have this host's executors poll Slurm at once, from its " + name,
+		Long: fmt.Sprintf(`It returns when they have, and in any case within %s. Its exit status is 0
+whatever happens, so it can never drain a node.`, hookPatience),
+	}
+	configPath := configFlag(cmd)
+	complain := func(cmd *cobra.Command, err error) error {
+		remark(cmd, err.Error())
+		return nil
+	}
+	cmd.SetFlagErrorFunc(complain)
+	cmd.Run = func(cmd *cobra.Command, _ []string) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), hookPatience)
+		defer cancel()
+		go func() { // any file, and standard error too, may hang
+			defer cancel()
+			defer func() { _ = recover() }()
+			if live, err := config.Open(*configPath); err != nil {
+				_ = complain(cmd, err)
+			} else {
+				slurm.Refresh(ctx, live.Current().RunDir)
+			}
+		}()
+		<-ctx.Done()
+	}
+	return cmd
+}
+
+func sweepCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sweep",
+		Short: "Cancel the placeholders and jobs that dead executors have left in Slurm",
+		Long: `Every executor does this by itself. Use it on a host where none will start soon.
+It first makes sure that the tasks behind a placeholder are gone.`,
+		Args: cobra.NoArgs,
+	}
+	configPath := configFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		live, err := config.Open(*configPath)
+		if err != nil {
+			return err
+		}
+		syscall.Umask(0o022) // anyone may read a poll
+		site, err := live.Current().OpenSlurm(slurm.Options{Reap: cgroup.Reap, Log: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			return err
+		} else if site == nil {
+			return fmt.Errorf("%s has no slurm section", live.Path())
+		}
+		defer site.Close()
+		return site.Sweep(cmd.Context())
+	}
+	return cmd
+}

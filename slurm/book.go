@@ -1,0 +1,81 @@
+package slurm
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hotbay/hotbay/slurm/internal/board"
+)
+
+// page is a site's record in the state folder. It is locked while the site lives.
+type page struct {
+	Ref string `json:"ref"`
+	// Intents gives the task for the name of each job that it wants.
+	Intents map[string]string `json:"intents"`
+	// Changed is when a job of the site's was last asked for or cancelled.
+	Changed time.Time `json:"changed"`
+}
+
+// book keeps a site's page.
+type book struct {
+	board  board.Board
+	id     string
+	unlock func()
+
+	mu     sync.Mutex
+	page   page
+	serial int
+}
+
+func openBook(stateDir, ref string) (b *book, err error) {
+	b = &book{
+		board: board.Board{Dir: filepath.Join(stateDir, "slurm")}, id: strings.ToLower(rand.Text()[:10]),
+		page: page{Ref: ref, Intents: map[string]string{}},
+	}
+	b.unlock, err = b.board.TryLock(b.id)
+	return b, err
+}
+
+// intend returns the name for a job, once it is on disk that Slurm may have it.
+func (b *book) intend(prefix, task string) (string, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.serial++
+	name := fmt.Sprintf("%s%s-%d", prefix, b.id, b.serial)
+	b.page.Intents[name], b.page.Changed = task, time.Now()
+	if err := board.Write(b.board, b.id, b.page, true); err != nil {
+		delete(b.page.Intents, name)
+		return "", fmt.Errorf("record a Slurm job before asking for it: %w", err)
+	}
+	return name, nil
+}
+
+// abandon has the job cancelled whenever it is seen again.
+func (b *book) abandon(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.page.Intents, name)
+	b.page.Changed = time.Now()
+	_ = board.Write(b.board, b.id, b.page, true) // the page as it was serves as well
+}
+
+func (b *book) intents() map[string]string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.page.Intents)
+}
+
+// close leaves a page that has been written, since a job may yet turn up.
+func (b *book) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.page.Changed.IsZero() {
+		b.board.Remove(b.id)
+	}
+	b.unlock()
+}

@@ -1,0 +1,107 @@
+// Package ask runs Slurm's commands, and reads what they print.
+//
+// It reads their text and not their JSON, which changes shape with most releases
+// and shows an empty cluster when the controller is down.
+package ask
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const maxOutput = 64 << 20
+
+// ErrNoAnswer means that the controller may or may not have acted.
+var ErrNoAnswer = errors.New("Slurm does not answer") //nolint:staticcheck // a name
+
+// Command is one of Slurm's programs.
+type Command struct {
+	Args []string
+	// Env is all that it gets besides the path and SLURM_CONF, since Slurm's
+	// programs take many options from their environment.
+	Env   []string
+	Input string
+	// As and Dir are for a user's job.
+	As  *syscall.Credential
+	Dir string
+	// Timeout, if set, replaces the usual one.
+	Timeout time.Duration
+}
+
+// Slurm runs commands. On failure the error has all that they printed.
+type Slurm func(context.Context, Command) (stdout, stderr string, err error)
+
+// Installed returns the real thing. path comes before the process's own.
+func Installed(path []string, conf string, timeout time.Duration) Slurm {
+	path = slices.Concat(path, filepath.SplitList(os.Getenv("PATH")), []string{"/usr/sbin"})
+	env := []string{"PATH=" + strings.Join(path, ":")}
+	if conf != "" {
+		env = append(env, "SLURM_CONF="+conf)
+	}
+	return func(ctx context.Context, c Command) (string, string, error) {
+		for _, dir := range path {
+			if program, err := exec.LookPath(filepath.Join(dir, c.Args[0])); err == nil && filepath.IsAbs(program) {
+				if c.Env = slices.Concat(env, c.Env); c.Timeout == 0 {
+					c.Timeout = timeout
+				}
+				return c.run(ctx, program)
+			}
+		}
+		return "", "", fmt.Errorf("%s is not installed: name its folder in the config's slurm.path", c.Args[0])
+	}
+}
+
+func (c Command) run(ctx context.Context, program string) (stdout, stderr string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("%w: %s took more than %s", ErrNoAnswer, c.Args[0], c.Timeout))
+	defer cancel()
+	var out, errOut capped
+	cmd := exec.CommandContext(ctx, program, c.Args[1:]...)
+	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, filepath.Join("/", c.Dir), strings.NewReader(c.Input), &out, &errOut
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL, Credential: c.As}, time.Second
+	if err = cmd.Run(); err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	} else if err != nil {
+		err = Failure(c.Args[0], errOut.text.String()+out.text.String(), err)
+	}
+	return out.text.String(), errOut.text.String(), err
+}
+
+// Failure words the error of a command that has printed text.
+func Failure(name, text string, cause error) error {
+	if text = strings.Join(strings.Fields(text), " "); text == "" {
+		text = cause.Error()
+	}
+	if strings.Contains(text, "Unable to contact slurm controller") || strings.Contains(text, "timed out") ||
+		strings.Contains(text, "Zero Bytes were transmitted") || strings.Contains(text, "standby mode") {
+		return fmt.Errorf("%w: %.500s", ErrNoAnswer, text)
+	}
+	return fmt.Errorf("%s failed: %.500s", name, text)
+}
+
+type capped struct{ text bytes.Buffer }
+
+func (c *capped) Write(p []byte) (int, error) {
+	if c.text.Len()+len(p) > maxOutput {
+		return 0, fmt.Errorf("it printed more than %d MiB", maxOutput>>20)
+	}
+	return c.text.Write(p)
+}
+
+func (s Slurm) output(ctx context.Context, args ...string) (string, error) {
+	stdout, _, err := s(ctx, Command{Args: args})
+	return stdout, err
+}
+
+// unreadable is the error for output that is not as any known release prints it.
+func unreadable(command, line string, why error) error {
+	return fmt.Errorf("cannot understand %s: %w, in %.300q", command, why, strings.TrimSpace(line))
+}

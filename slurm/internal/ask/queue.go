@@ -1,0 +1,153 @@
+package ask
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// JobState is Slurm's own.
+type JobState string
+
+// The states that Hotbay tells apart.
+const (
+	Pending     JobState = "PENDING"
+	Running     JobState = "RUNNING"
+	Suspended   JobState = "SUSPENDED"
+	Completing  JobState = "COMPLETING"
+	Completed   JobState = "COMPLETED"
+	Failed      JobState = "FAILED"
+	Cancelled   JobState = "CANCELLED"
+	Timeout     JobState = "TIMEOUT"
+	Deadline    JobState = "DEADLINE"
+	OutOfMemory JobState = "OUT_OF_MEMORY"
+	NodeFail    JobState = "NODE_FAIL"
+	BootFail    JobState = "BOOT_FAIL"
+	Preempted   JobState = "PREEMPTED"
+)
+
+// Ended takes a state that it does not know for one that still holds its nodes.
+func (s JobState) Ended() bool {
+	switch s {
+	case Completed, Failed, Cancelled, Timeout, Deadline, OutOfMemory, NodeFail, BootFail, Preempted:
+		return true
+	default:
+		return false
+	}
+}
+
+// Job is one job, or one task of an array.
+type Job struct {
+	ID         int64    `json:"id"`
+	Restarts   int64    `json:"restarts,omitzero"`
+	State      JobState `json:"state"`
+	Reason     string   `json:"reason,omitzero"`
+	UID        int64    `json:"uid"`
+	User       string   `json:"user"`
+	Partitions []string `json:"partitions"`
+	// NodeList is such as n[1-4], and Nodes how many it has or wants.
+	NodeList string `json:"node_list,omitzero"`
+	Nodes    int64  `json:"nodes"`
+	// CPUs and Mem are for all of them. Mem is 0 where Slurm does not track it.
+	CPUs int64 `json:"cpus"`
+	Mem  int64 `json:"mem"`
+	// NodeGRES is what it has asked for on each node, and OtherGRES in any other way.
+	NodeGRES  []GRES `json:"node_gres,omitempty"`
+	OtherGRES []GRES `json:"other_gres,omitempty"`
+	// Name and Comment are whatever its user chose.
+	Name    string             `json:"name,omitzero"`
+	Comment string             `json:"-"`
+	Exit    syscall.WaitStatus `json:"-"`
+}
+
+// QueueFields are what squeue is asked for, in order.
+var QueueFields = strings.Fields("JobID RestartCnt State Reason UserID UserName Partition NodeList NumNodes NumCPUs " +
+	"tres-alloc tres-per-node tres-per-job tres-per-task tres-per-socket exit_code Name Comment")
+
+// Queue asks for the jobs that have not ended, in those partitions or else in all.
+func (s Slurm) Queue(ctx context.Context, partitions []string) ([]Job, error) {
+	if len(partitions) == 0 {
+		return s.squeue(ctx, "-a")
+	}
+	return s.squeue(ctx, "-p", strings.Join(partitions, ","))
+}
+
+// Job asks for one job, which the controller remembers for some minutes after
+// its end. It returns the zero Job for one that is not remembered.
+func (s Slurm) Job(ctx context.Context, id int64) (Job, error) {
+	jobs, err := s.squeue(ctx, "-a", "-t", "all", "-j", fmt.Sprint(id))
+	if len(jobs) == 0 && (err == nil || isUnknownJob(err)) {
+		return Job{}, nil
+	} else if err != nil {
+		return Job{}, err
+	}
+	return jobs[0], nil
+}
+
+func isUnknownJob(err error) bool { return strings.Contains(err.Error(), "Invalid job id") }
+
+// squeue ends each field with a mark that no user can know, since a name or a
+// comment may hold any other text. In the arguments, ps would show it.
+func (s Slurm) squeue(ctx context.Context, args ...string) (jobs []Job, err error) {
+	mark := "~" + rand.Text()[:12] + "~"
+	out, _, err := s(ctx, Command{
+		Args: append([]string{"squeue", "-h", "-r"}, args...),
+		Env:  []string{"SQUEUE_FORMAT2=" + strings.Join(QueueFields, ":"+mark+",") + ":" + mark},
+	})
+	if err != nil {
+		return nil, err
+	}
+	fields := strings.Split(out, mark)
+	for ; len(fields) > len(QueueFields); fields = fields[len(QueueFields):] {
+		job, err := parseJob(fields[:len(QueueFields)])
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, job)
+	}
+	if rest := strings.TrimSpace(strings.Join(fields, "|")); rest != "" {
+		return nil, unreadable("squeue", rest, errors.New("it does not have the fields that were asked for"))
+	}
+	return jobs, nil
+}
+
+func parseJob(f []string) (Job, error) {
+	r, line := record{command: "squeue"}, strings.Join(f, "|")
+	// A pending job may want a range of nodes.
+	least := func(text string) string { return strings.Split(strings.TrimSpace(text), "-")[0] }
+	job := Job{
+		ID: r.parseNumber(line, "JobID", least(f[0])), Restarts: r.parseNumber(line, "RestartCnt", f[1]), State: JobState(f[2]), Reason: f[3],
+		UID: r.parseNumber(line, "UserID", f[4]), User: f[5], Partitions: split(f[6]), NodeList: f[7],
+		Mem: tres(f[10], "mem", mebibytes), Exit: parseExit(f[15]), Name: f[16], Comment: f[17],
+	}
+	var nodesOK, cpusOK bool
+	job.Nodes, nodesOK = parseSize(least(f[8]), 0)
+	if job.CPUs, cpusOK = parseSize(least(f[9]), 0); !nodesOK || !cpusOK {
+		r.fail(line, errors.New("NumNodes or NumCPUs is not a number"))
+	}
+	_, err := expand(job.NodeList)
+	r.fail(line, err)
+	// What a user has asked for is only a hint, so an odd spelling blinds nobody.
+	job.NodeGRES, _ = parseGRES(f[11])
+	for _, text := range f[12:15] {
+		others, _ := parseGRES(text)
+		job.OtherGRES = append(job.OtherGRES, others...)
+	}
+	return job, r.err
+}
+
+// parseExit reads a wait status or, as later releases print it, STATUS:SIGNAL.
+func parseExit(text string) syscall.WaitStatus {
+	first, second, apart := strings.Cut(text, ":")
+	status, _ := strconv.ParseUint(first, 10, 32)
+	if signal, _ := strconv.ParseUint(second, 10, 7); signal > 0 {
+		return syscall.WaitStatus(signal)
+	} else if apart {
+		return syscall.WaitStatus(status << 8)
+	}
+	return syscall.WaitStatus(status)
+}

@@ -1,0 +1,216 @@
+package ask
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const maxListed = 1 << 17
+
+// split cuts at each comma that is not inside brackets.
+func split(text string) (items []string) {
+	depth, start := 0, 0
+	for i, c := range text + "," {
+		switch {
+		case c == '(' || c == '[':
+			depth++
+		case c == ')' || c == ']':
+			depth--
+		case c == ',' && (depth == 0 || i == len(text)):
+			if item := text[start:i]; !isNothing(item) {
+				items = append(items, item)
+			}
+			start = i + 1
+		}
+	}
+	return items
+}
+
+func isNothing(text string) bool { return text == "" || text == "(null)" || text == "N/A" }
+
+// expand reads a list of hosts or files, such as n[01-03,7]x[1-2],m1.
+func expand(list string) (names []string, err error) {
+	for _, item := range split(list) {
+		head, rest, bracketed := strings.Cut(item, "[")
+		if !bracketed {
+			names = append(names, item)
+			continue
+		}
+		inner, tail, closed := strings.Cut(rest, "]")
+		middles, err := expandRanges(inner)
+		tails, badTail := expand("." + tail)
+		if err = errors.Join(err, badTail); err != nil || !closed || len(names)+len(middles)*len(tails) > maxListed {
+			return nil, fmt.Errorf("%.80q is not a list of names", list)
+		}
+		for _, middle := range middles {
+			for _, tail := range tails {
+				names = append(names, head+middle+tail[1:])
+			}
+		}
+	}
+	return names, nil
+}
+
+// expandRanges keeps leading zeros.
+func expandRanges(text string) (numbers []string, err error) {
+	for _, span := range split(text) {
+		from, to, isRange := strings.Cut(span, "-")
+		if !isRange {
+			to = from
+		}
+		first, badFirst := strconv.ParseUint(from, 10, 31)
+		last, badLast := strconv.ParseUint(to, 10, 31)
+		if badFirst != nil || badLast != nil || last < first || uint64(len(numbers))+last-first > maxListed {
+			return nil, fmt.Errorf("%.80q is not a list of numbers", text)
+		}
+		for n := first; n <= last; n++ {
+			numbers = append(numbers, fmt.Sprintf("%0*d", len(from), n))
+		}
+	}
+	return numbers, nil
+}
+
+func parseIndexes(text string) (indexes []int, err error) {
+	numbers, err := expandRanges(text)
+	for _, number := range numbers {
+		n, _ := strconv.Atoi(number)
+		indexes = append(indexes, n)
+	}
+	return indexes, err
+}
+
+var sizeSyntax = regexp.MustCompile(`^(\d{1,15}(?:\.\d+)?)([KMGTP]?)$`)
+
+// parseSize reads a number that may end in K, M, G, T or P. bare is the power
+// of 1024 that one without stands for, and the result is in that unit.
+func parseSize(text string, bare int) (int64, bool) {
+	parts := sizeSyntax.FindStringSubmatch(strings.ToUpper(text))
+	if parts == nil {
+		return 0, false
+	}
+	size, _ := strconv.ParseFloat(parts[1], 64)
+	if parts[2] != "" {
+		size *= math.Pow(1024, float64(1+strings.Index("KMGTP", parts[2])-bare))
+	}
+	return int64(math.Ceil(min(size, 1<<50))), true
+}
+
+const mebibytes = 2
+
+// GRES is one entry of a list of generic resources.
+type GRES struct {
+	Name  string `json:"name"`
+	Type  string `json:"type,omitzero"`
+	Count int64  `json:"count"`
+	// Indexes are positions among the node's files of that name, if Slurm tells them.
+	Indexes []int `json:"indexes,omitempty"`
+}
+
+var (
+	gresSyntax  = regexp.MustCompile(`^([\w.+-]+(?:[:=][\w.+-]+)*)((?:\([^()]*\))*)$`)
+	shareSyntax = regexp.MustCompile(`^\d+/\d+(,\d+/\d+)*$`)
+)
+
+// parseGRES reads such as gpu:a100:3(IDX:0,2-3),card:1 and gres/gpu:2.
+func parseGRES(text string) (list []GRES, err error) {
+	for _, item := range split(strings.NewReplacer(":(null)", "", ":no_consume", "").Replace(text)) {
+		parts := gresSyntax.FindStringSubmatch(strings.TrimPrefix(strings.TrimPrefix(item, "gres:"), "gres/"))
+		if parts == nil {
+			return list, fmt.Errorf("%.80q is not a GRES", item)
+		}
+		words := strings.FieldsFunc(parts[1], func(c rune) bool { return c == ':' || c == '=' })
+		g := GRES{Name: words[0], Count: 1}
+		count, counted := parseSize(words[len(words)-1], 0)
+		if counted = counted && len(words) > 1; counted {
+			g.Count, words = count, words[:len(words)-1]
+		}
+		g.Type = strings.Join(words[1:], ":")
+		for note := range strings.FieldsFuncSeq(parts[2], func(c rune) bool { return c == '(' || c == ')' }) {
+			if err := g.readNote(note); err != nil {
+				return list, err
+			}
+		}
+		if !counted {
+			g.Count = max(g.Count, int64(len(g.Indexes)))
+		}
+		list = append(list, g)
+	}
+	return list, nil
+}
+
+// readNote ignores one that it does not know, such as the sockets in S:0-1.
+func (g *GRES) readNote(note string) (err error) {
+	if list, found := strings.CutPrefix(note, "IDX:"); found {
+		g.Indexes, err = parseIndexes(list)
+	} else if count, found := strings.CutPrefix(note, "CNT:"); found {
+		g.Count, _ = parseSize(count, 0)
+	} else if shareSyntax.MatchString(note) {
+		for i, share := range strings.Split(note, ",") {
+			if !strings.HasPrefix(share, "0/") {
+				g.Indexes = append(g.Indexes, i)
+			}
+		}
+	}
+	return err
+}
+
+// record is KEY=VALUE words, of which the first with each key counts. Its readers
+// keep the first error.
+type record struct {
+	command string
+	lines   []string
+	err     error
+}
+
+func (r *record) lookup(key string) (value, line string, found bool) {
+	for _, line := range r.lines {
+		words := strings.Fields(line)
+		if i := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, key+"=") }); i >= 0 {
+			return words[i][len(key)+1:], line, true
+		}
+	}
+	return "", strings.Join(r.lines, " "), false
+}
+
+func (r *record) optional(key string) string {
+	value, _, _ := r.lookup(key)
+	return value
+}
+
+func (r *record) fail(line string, why error) {
+	if r.err == nil && why != nil {
+		r.err = unreadable(r.command, line, why)
+	}
+}
+
+func (r *record) text(key string) (value, line string) {
+	value, line, found := r.lookup(key)
+	if !found {
+		r.fail(line, errors.New("there is no "+key))
+	}
+	return value, line
+}
+
+func (r *record) number(key string) int64 {
+	value, line := r.text(key)
+	return r.parseNumber(line, key, value)
+}
+
+func (r *record) parseNumber(line, what, value string) int64 {
+	n, err := strconv.ParseUint(value, 10, 50)
+	if err != nil {
+		r.fail(line, errors.New(what+" is not a number"))
+	}
+	return int64(n)
+}
+
+func (r *record) parseGRES(line, text string) []GRES {
+	list, err := parseGRES(text)
+	r.fail(line, err)
+	return list
+}

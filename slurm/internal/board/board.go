@@ -1,0 +1,165 @@
+// Package board is the folder through which the processes on a host share one
+// poll of Slurm.
+//
+//	NAME.json  a document, replaced by rename
+//	NAME.lock  held by whoever is making the next one
+//	refresh    when someone last asked for a poll at once
+package board
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	version     = 1
+	refreshFile = "refresh"
+)
+
+// Board is the folder. One that is read-only needs no privileges.
+type Board struct {
+	Dir      string
+	ReadOnly bool
+}
+
+type envelope[T any] struct {
+	Version int `json:"version"`
+	Content T   `json:"content"`
+}
+
+// Read fails for a document that is missing, damaged or from a later release.
+func Read[T any](b Board, name string) (T, error) {
+	var e envelope[T]
+	data, err := os.ReadFile(filepath.Join(b.Dir, name+".json"))
+	if err == nil {
+		err = json.Unmarshal(data, &e)
+	}
+	if err == nil && e.Version != version {
+		err = errors.New("it is from a later release")
+	}
+	if err != nil {
+		return *new(T), err
+	}
+	return e.Content, nil
+}
+
+// Write needs the document's lock. durable has it outlive a power cut.
+func Write[T any](b Board, name string, content T, durable bool) error {
+	if b.ReadOnly {
+		return nil
+	}
+	data, err := json.Marshal(envelope[T]{version, content})
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(b.Dir, name+".json")
+	if err := os.WriteFile(path+".draft", data, 0o644); err != nil {
+		return err
+	} else if !durable {
+		return os.Rename(path+".draft", path)
+	} else if err := sync(path + ".draft"); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(path+".draft", path), sync(b.Dir))
+}
+
+func sync(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}
+
+// ErrLocked means that another process has the lock.
+var ErrLocked = errors.New("it is locked")
+
+// TryLock makes the folder if need be. Only its owner can open a lock, so no other
+// user can keep one.
+func (b Board) TryLock(name string) (unlock func(), err error) {
+	if b.ReadOnly {
+		return func() {}, nil
+	} else if err := os.MkdirAll(b.Dir, 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(b.Dir, name+".lock"), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		if _ = file.Close(); errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, ErrLocked
+		}
+		return nil, os.NewSyscallError("flock", err)
+	}
+	return func() {
+		_ = unix.Flock(int(file.Fd()), unix.LOCK_UN) // a child between fork and exec shares the file
+		_ = file.Close()
+	}, nil
+}
+
+// Names lists the documents whose name starts so.
+func (b Board) Names(prefix string) (names []string) {
+	entries, _ := os.ReadDir(b.Dir)
+	for _, entry := range entries {
+		if name, is := strings.CutSuffix(entry.Name(), ".json"); is && strings.HasPrefix(name, prefix) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Remove needs the document's lock.
+func (b Board) Remove(name string) {
+	for _, suffix := range []string{".json.draft", ".json", ".lock"} {
+		_ = os.Remove(filepath.Join(b.Dir, name+suffix)) // what is left does no harm
+	}
+}
+
+// AskRefresh fails if nobody has ever polled here.
+func (b Board) AskRefresh(at time.Time) error {
+	if b.ReadOnly {
+		return nil
+	}
+	return os.WriteFile(filepath.Join(b.Dir, refreshFile), strconv.AppendInt(nil, at.UnixNano(), 10), 0o644)
+}
+
+// RefreshAsked is long ago if nobody has.
+func (b Board) RefreshAsked() time.Time {
+	data, _ := os.ReadFile(filepath.Join(b.Dir, refreshFile))
+	nanoseconds, _ := strconv.ParseInt(string(data), 10, 64)
+	return time.Unix(0, nanoseconds)
+}
+
+// Watch calls changed after any change to the folder, until stop is called. It
+// is only a hint: it does nothing where inotify cannot be had.
+func (b Board) Watch(changed func()) (stop func()) {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return func() {}
+	}
+	_ = watcher.Add(b.Dir)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for open := true; open; changed() {
+			select {
+			case _, open = <-watcher.Events:
+			case _, open = <-watcher.Errors:
+			}
+		}
+	}()
+	return func() {
+		_ = watcher.Close()
+		<-done
+	}
+}

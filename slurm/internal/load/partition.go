@@ -1,0 +1,76 @@
+package load
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/slurm/internal/ask"
+)
+
+func summarize(name string, p ask.Partition, queue []ask.Job, reservations []ask.Reservation) api.SlurmPartition {
+	out := api.SlurmPartition{Name: name, State: cmp.Or(p.State, Unknown)}
+	switch p.State {
+	case "":
+		out.Closed = "Slurm has no partition " + name + ", or no node in it"
+	case "up":
+	default:
+		out.Closed = "Slurm's partition " + name + " is " + p.State
+	}
+	for _, job := range queue {
+		if in := slices.Contains(job.Partitions, name); in && job.State == ask.Running {
+			out.Running++
+		} else if in && job.State == ask.Pending {
+			out.Pending++
+		}
+	}
+	reserved := map[string]int64{}
+	for _, r := range reservations {
+		for _, node := range ask.Members(r.Nodes) {
+			reserved[node] += r.CPUs
+		}
+	}
+	for _, n := range p.Nodes {
+		free := api.SlurmShare{CPUs: n.CPUs - n.UsedCPUs - reserved[n.Name], Mem: max(n.Mem-n.UsedMem, 0)}
+		if out.Closed != "" || !n.InService() || n.Completing() || free.CPUs <= 0 {
+			continue // its memory and GRES are of no use without a CPU
+		}
+		free.GRES = freeGRES(n)
+		if cmp.Or(cmp.Compare(free.CPUs, out.Largest.CPUs), cmp.Compare(free.Mem, out.Largest.Mem)) > 0 {
+			out.Largest, out.LargestNode = free, n.Name
+		}
+		out.Free.CPUs, out.Free.Mem = out.Free.CPUs+free.CPUs, out.Free.Mem+free.Mem
+		for key, count := range free.GRES {
+			out.Free.GRES = added(out.Free.GRES, key, count)
+		}
+	}
+	return out
+}
+
+func freeGRES(n ask.Node) (free map[string]int64) {
+	change := func(name, kind string, by int64) {
+		for _, key := range slices.Compact([]string{name, name + map[bool]string{true: ":" + kind}[kind != ""]}) {
+			if _, listed := free[key]; listed || by > 0 {
+				free = added(free, key, max(by, -free[key]))
+			}
+		}
+	}
+	for _, g := range n.GRES {
+		change(g.Name, g.Type, g.Count)
+	}
+	for _, g := range n.UsedGRES {
+		// A GPU of which part is in use is missing from the count of those.
+		if change(g.Name, g.Type, -g.Count); ask.IsFraction(g.Name) && g.Count > 0 {
+			change("gpu", g.Type, -int64(max(len(g.Indexes), 1)))
+		}
+	}
+	return free
+}
+
+func added(counts map[string]int64, key string, n int64) map[string]int64 {
+	if counts == nil {
+		counts = map[string]int64{}
+	}
+	counts[key] += n
+	return counts
+}

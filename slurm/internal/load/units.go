@@ -1,0 +1,148 @@
+package load
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/slurm/internal/ask"
+)
+
+// Slot is Slurm's name for one device.
+type Slot struct {
+	Name  string
+	Index int
+}
+
+// SlotOf names a unit.
+func SlotOf(u ask.Unit) Slot { return Slot{u.Name, u.Index} }
+
+// Units finds which of Slurm's units a device is, by its files as they are now.
+type Units struct {
+	All    []ask.Unit
+	byFile map[fileID][]ask.Unit
+}
+
+// fileID is a device number. For the likes of /dev/null, which stand in for many
+// devices, it is the file itself.
+type fileID struct {
+	kind        uint32
+	device, ino uint64
+}
+
+func identify(path string) (fileID, bool) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return fileID{}, false
+	}
+	const memoryDevices = 1
+	stat, _ := info.Sys().(*syscall.Stat_t)
+	if kind := stat.Mode & unix.S_IFMT; kind == unix.S_IFBLK || kind == unix.S_IFCHR && unix.Major(stat.Rdev) != memoryDevices {
+		return fileID{kind: kind, device: stat.Rdev}, true
+	}
+	return fileID{device: stat.Dev, ino: stat.Ino}, true
+}
+
+// Locate looks at the units' files.
+func Locate(all []ask.Unit) Units {
+	u := Units{all, map[fileID][]ask.Unit{}}
+	for _, unit := range all {
+		for _, file := range unit.Files {
+			if id, exists := identify(file); exists {
+				u.byFile[id] = append(u.byFile[id], unit)
+			}
+		}
+	}
+	return u
+}
+
+// Of returns the whole units that a device is part of, and the fractions of them.
+// A card that has been plugged in since Locate is still known by its path.
+func (u Units) Of(d api.Device) (whole, fractions []ask.Unit) {
+	for _, path := range d.Nodes {
+		id, _ := identify(path)
+		named := slices.DeleteFunc(slices.Clone(u.All), func(unit ask.Unit) bool { return !slices.Contains(unit.Files, path) })
+		for _, unit := range slices.Concat(u.byFile[id], named) {
+			list := &whole
+			if ask.IsFraction(unit.Name) {
+				list = &fractions
+			}
+			if !slices.ContainsFunc(*list, func(known ask.Unit) bool { return SlotOf(known) == SlotOf(unit) }) {
+				*list = append(*list, unit)
+			}
+		}
+	}
+	return whole, fractions
+}
+
+// Count is how many units have that name and, if it is set, that type.
+func (u Units) Count(name, kind string) (n int64) {
+	for _, unit := range u.All {
+		if unit.Name == name && (kind == "" || unit.Type == kind) {
+			n++
+		}
+	}
+	return n
+}
+
+// indexes says who has each slot, and for which names that is not fully known.
+func (s Snapshot) indexes() (holders map[Slot]string, doubts map[string]string) {
+	holders, doubts = map[Slot]string{}, map[string]string{}
+	counted := map[Slot]bool{}
+	for _, g := range s.Node.UsedGRES {
+		for _, index := range g.Indexes {
+			holders[Slot{g.Name, index}], counted[Slot{g.Name, index}] = "held by a Slurm job", true
+		}
+	}
+	var completing bool
+	for _, t := range s.Here {
+		completing = completing || t.State == ask.Completing
+		who := fmt.Sprintf("Slurm job %d of %s", t.ID, t.User)
+		switch {
+		case IsPlaceholder(t.Job) && t.State == ask.Completing:
+			continue // it never had a process
+		case IsPlaceholder(t.Job):
+			who = fmt.Sprintf("Slurm job %d, the placeholder of a Mesos task", t.ID)
+		case t.State != ask.Running:
+			who += ", which is " + lower(t.State)
+		}
+		for _, g := range t.Has.GRES {
+			if len(g.Indexes) == 0 {
+				doubts[g.Name] = fmt.Sprintf("Slurm does not say which %s is held by %s", g.Name, who)
+			}
+			for _, index := range g.Indexes {
+				slot := Slot{g.Name, index}
+				holders[slot], counted[slot] = "held by "+who, counted[slot] || t.State != ask.Completing
+			}
+		}
+	}
+	for _, g := range s.Node.GRES {
+		used, found := total(s.Node.UsedGRES, g.Name), int64(0)
+		for slot, yes := range counted {
+			if yes && slot.Name == g.Name {
+				found++
+			}
+		}
+		switch {
+		case doubts[g.Name] != "":
+		case found < used && (found == 0 || !ask.IsFraction(g.Name)):
+			doubts[g.Name] = fmt.Sprintf("Slurm has %d %s in use, and does not say which", used, g.Name)
+		case s.Node.Completing() && !completing:
+			doubts[g.Name] = "a Slurm job is completing, and Slurm does not say which"
+		}
+	}
+	return holders, doubts
+}
+
+func total(list []ask.GRES, name string) (n int64) {
+	for _, g := range list {
+		if g.Name == name {
+			n += g.Count
+		}
+	}
+	return n
+}

@@ -1,0 +1,88 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/load"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestPollsBackOffWithJitter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &Site{ctx: t.Context(), opts: Options{Config: Config{Node: "n", Interval: 2 * time.Second}}}
+		s.slurm = func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
+		var p posting
+		gaps := map[time.Duration]bool{}
+		for _, seconds := range []time.Duration{2, 4, 8, 16, 30, 30, 30, 30} {
+			p = s.poll(p)
+			gap, most := time.Until(p.Next), seconds*time.Second
+			if gaps[gap] = true; gap > most || gap < most*4/5 || p.Failure == "" {
+				t.Errorf("got %s after %d failures, want about %s", gap, p.Failures, most)
+			}
+		}
+		if len(gaps) <= 5 {
+			t.Errorf("there is no jitter in %v", gaps)
+		}
+	})
+}
+
+func TestADeadSitesPlaceholderOutlastsItsTasks(t *testing.T) {
+	const version1 = `{"version":1,"content":{"ref":"its cgroups","intents":{"hotbay-hold-dead-1":"job"},"changed":"2020-01-01T00:00:00Z"}}`
+	dir := t.TempDir()
+	path := filepath.Join(dir, "slurm", "dead.json")
+	var steps []string
+	unkillable := errors.New("a process will not die")
+	s := &Site{opts: Options{Config: Config{Timeout: time.Minute}, Reap: func(_ context.Context, ref string) error {
+		steps = append(steps, "reap "+ref)
+		return unkillable
+	}}}
+	s.slurm = func(_ context.Context, c ask.Command) (string, string, error) {
+		steps = append(steps, strings.Join(c.Args, " "))
+		return "", "", nil
+	}
+	var err error
+	s.book, err = openBook(dir, "")
+	must(t, errors.Join(err, os.WriteFile(path, []byte(version1), 0o644)))
+	defer s.book.close()
+	peer, err := openBook(dir, "")
+	must(t, err)
+	defer peer.close()
+	peers, _ := peer.intend(load.PlaceholderPrefix, "theirs")
+	ours, _ := s.book.intend(load.PlaceholderPrefix, "ours")
+	now := state{View: new(load.View)}
+	now.Snapshot.Named = []ask.Job{{ID: 7, Name: "hotbay-hold-dead-1"}, {Name: peers}, {Name: ours}, {Name: "hotbay-hold-elsewhere-1"}}
+
+	if _, err := s.sweep(t.Context(), now); !errors.Is(err, unkillable) || !strings.Contains(err.Error(), "scancel job 7") {
+		t.Errorf("got %v", err)
+	}
+	unkillable = nil
+	_, err = s.sweep(t.Context(), now)
+	if want := []string{"reap its cgroups", "reap its cgroups", "scancel --quiet --name=hotbay-hold-dead-1"}; err != nil || !slices.Equal(steps, want) {
+		t.Errorf("got %q, %v", steps, err)
+	}
+
+	// The page stays for a while, in case the job comes back.
+	now.Snapshot.Named = nil
+	for _, stays := range []bool{true, false} {
+		_, err = s.sweep(t.Context(), now)
+		if _, missing := os.Stat(path); err != nil || (missing == nil) != stays {
+			t.Errorf("got %v, %v", err, missing)
+		}
+		must(t, os.WriteFile(path, []byte(version1), 0o644))
+	}
+}
