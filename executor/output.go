@@ -30,10 +30,12 @@ func (o *output) pipeTo(file *os.File, user cgroup.User) (*os.File, error) {
 		defer file.Close()
 		defer r.Close()
 		buffer := make([]byte, 16<<10)
-		for n, err := 0, error(nil); err == nil; {
-			if n, err = r.Read(buffer); n > 0 {
-				_, _ = file.Write(buffer[:n]) // a full disk must not stop the task
+		for {
+			n, err := r.Read(buffer)
+			if err != nil {
+				return
 			}
+			_, _ = file.Write(buffer[:n]) // a full disk must not stop the task
 		}
 	})
 	if os.Geteuid() == 0 {

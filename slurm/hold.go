@@ -91,7 +91,8 @@ func (s *Site) tryHold(ctx context.Context, now state, need Need) (*Hold, error)
 	shared := len(wanted) == 0 && need.CPUs < 1
 	if shared && s.join(h) {
 		return s.claim(now, units, h, need)
-	} else if r.cpus > now.Free.CPUs || r.mem > now.Free.Mem {
+	}
+	if r.cpus > now.Free.CPUs || r.mem > now.Free.Mem {
 		return nil, busy("it has %d cpus and %d MiB free on this node", now.Free.CPUs, now.Free.Mem)
 	} else if shared {
 		r.mem = max(r.mem, min(node.Mem/node.CPUs, now.Free.Mem/now.Free.CPUs)) // a core's share, for those who join

@@ -28,9 +28,9 @@ func TestPollsBackOffWithJitter(t *testing.T) {
 		s.slurm = func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
 		var p posting
 		gaps := map[time.Duration]bool{}
-		for _, seconds := range []time.Duration{2, 4, 8, 16, 30, 30, 30, 30} {
+		for _, seconds := range []int{2, 4, 8, 16, 30, 30, 30, 30} {
 			p = s.poll(p)
-			gap, most := time.Until(p.Next), seconds*time.Second
+			gap, most := time.Until(p.Next), time.Duration(seconds)*time.Second
 			if gaps[gap] = true; gap > most || gap < most*4/5 || p.Failure == "" {
 				t.Errorf("got %s after %d failures, want about %s", gap, p.Failures, most)
 			}

@@ -31,11 +31,10 @@ func hookCommand(name string) *cobra.Command {
 whatever happens, so it can never drain a node.`, hookPatience),
 	}
 	configPath := configFlag(cmd)
-	complain := func(cmd *cobra.Command, err error) error {
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		remark(cmd, err.Error())
 		return nil
-	}
-	cmd.SetFlagErrorFunc(complain)
+	})
 	cmd.Run = func(cmd *cobra.Command, _ []string) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), hookPatience)
 		defer cancel()
@@ -43,7 +42,7 @@ whatever happens, so it can never drain a node.`, hookPatience),
 			defer cancel()
 			defer func() { _ = recover() }()
 			if live, err := config.Open(*configPath); err != nil {
-				_ = complain(cmd, err)
+				remark(cmd, err.Error())
 			} else {
 				slurm.Refresh(ctx, live.Current().RunDir)
 			}

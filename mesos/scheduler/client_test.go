@@ -16,7 +16,7 @@ import (
 func TestMasterAddresses(t *testing.T) {
 	for text, want := range map[string]string{
 		"m1":                        "[m1:5050] false",
-		" m1:1, http://[::1]:2/ ":   "[m1:1 [::1]:2] false",
+		"m1:1 , http://[::1]:2/":    "[m1:1 [::1]:2] false",
 		"https://m1":                "[m1:5050] true",
 		"zk://z1,z2:1/a/mesos/":     "[z1:2181 z2:1] false /a/mesos",
 		"zk://me:p@ss/@z1/mesos":    "[z1:2181] false /mesos me:p@ss/",

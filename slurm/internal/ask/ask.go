@@ -21,7 +21,7 @@ import (
 const maxOutput = 64 << 20
 
 // ErrNoAnswer means that the controller may or may not have acted.
-var ErrNoAnswer = errors.New("Slurm does not answer") //nolint:staticcheck // a name
+var ErrNoAnswer = errors.New("Slurm does not answer")
 
 // Command is one of Slurm's programs.
 type Command struct {

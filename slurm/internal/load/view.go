@@ -52,7 +52,7 @@ type View struct {
 // NewView is pure, but for a look at the units' files.
 func NewView(in Input) *View {
 	v := &View{Input: in, Units: Locate(in.Units), unmapped: map[string]string{}}
-	for i, name := range in.Scope.Partitions {
+	for i, name := range in.Partitions {
 		p := api.SlurmPartition{Name: name, State: Unknown, Closed: in.Failure}
 		if in.Failure == "" {
 			p = in.Snapshot.Partitions[i]
@@ -62,7 +62,7 @@ func NewView(in Input) *View {
 		}
 		v.Load.Partitions = append(v.Load.Partitions, p)
 	}
-	if in.Scope.Node == "" {
+	if in.Node == "" {
 		return v
 	}
 	for _, g := range in.Snapshot.Node.GRES {
@@ -70,7 +70,7 @@ func NewView(in Input) *View {
 			v.unmapped[g.Name] = fmt.Sprintf("Slurm has %d %s, and slurmd -G names the files of %d: give each a File in gres.conf", count, g.Name, files)
 		}
 	}
-	if v.Load.Node = (&api.SlurmNode{Name: in.Scope.Node, State: Unknown, Closed: in.Failure}); in.Failure == "" {
+	if v.Load.Node = (&api.SlurmNode{Name: in.Node, State: Unknown, Closed: in.Failure}); in.Failure == "" {
 		v.holders, v.doubts = in.Snapshot.indexes()
 		v.countNode()
 	}
@@ -158,20 +158,21 @@ func (v *View) holdBack(job ask.Job) {
 
 // Verdict is an [api.Verdict].
 func (v *View) Verdict(d api.Device) (api.State, string) {
-	if v.Scope.Node == "" {
+	if v.Node == "" {
 		return api.Free, ""
 	} else if v.NoUnits != "" {
 		return api.Unknown, "it may be one of Slurm's: " + v.NoUnits
 	}
 	whole, fractions := v.Units.Of(d)
 	units := slices.Concat(whole, fractions)
-	if why := v.unmapped[d.Class]; why != "" {
+	switch why := v.unmapped[d.Class]; {
+	case why != "":
 		return api.Unknown, why
-	} else if len(units) == 0 && len(d.Nodes) == 0 && v.Units.Count(d.Class, "") > 0 {
+	case len(units) == 0 && len(d.Nodes) == 0 && v.Units.Count(d.Class, "") > 0:
 		return api.Unknown, "Slurm has a GRES " + d.Class + ", and this device has no file to tell which it is"
-	} else if len(units) == 0 {
+	case len(units) == 0:
 		return api.Free, ""
-	} else if v.Failure != "" {
+	case v.Failure != "":
 		return api.Unknown, v.Failure
 	}
 	var held, doubt string
