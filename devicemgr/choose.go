@@ -6,15 +6,15 @@ import (
 	"github.com/hotbay/hotbay/api"
 )
 
-// Choose returns the devices that Claim would give the requests now.
-func (r *Registry) Choose(requests ...api.Request) ([][]api.Device, error) {
-	if _, err := r.feedsFor(requests); err != nil {
+// Choose returns, for each request of the wants, the devices that Claim would give it now.
+func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
+	if _, err := r.feedsFor(slices.Concat(requestsOf(wants)...)); err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.survey()
-	picks, err := s.choose([][]api.Request{requests})
+	picks, err := s.choose(wants)
 	chosen := make([][]api.Device, len(picks))
 	for i, ids := range picks {
 		for _, id := range ids {
@@ -24,9 +24,21 @@ func (r *Registry) Choose(requests ...api.Request) ([][]api.Device, error) {
 	return chosen, err
 }
 
+func requestsOf(wants []Want) (tasks [][]api.Request) {
+	for _, want := range wants {
+		tasks = append(tasks, want.Requests)
+	}
+	return tasks
+}
+
 // choose is [api.Match], except that it never picks two ids for one card.
-func (s *survey) choose(tasks [][]api.Request) ([][]string, error) {
-	devices := s.report().Devices
+func (s *survey) choose(wants []Want) ([][]string, error) {
+	for _, want := range wants {
+		if want.Granted != nil {
+			s.slurm.verdict = want.Granted
+		}
+	}
+	devices, tasks := s.report().Devices, requestsOf(wants)
 	for {
 		picks, err := api.Match(devices, tasks...)
 		if err != nil {

@@ -49,16 +49,11 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	if r.reap == nil {
 		return nil, errors.New("devicemgr: an observer cannot claim")
 	}
-	var requests [][]api.Request
-	var granted api.Verdict
 	claims := make([]*Claim, len(wants))
 	for i, want := range wants {
-		if requests = append(requests, want.Requests); want.Granted != nil {
-			granted = want.Granted
-		}
 		claims[i] = &Claim{registry: r, holder: want.Holder, changed: make(chan struct{}, 1)}
 	}
-	all := slices.Concat(requests...)
+	all := slices.Concat(requestsOf(wants)...)
 	if len(all) == 0 {
 		return claims, nil
 	}
@@ -66,7 +61,7 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	take := func() error { return r.take(claims, requests, granted) }
+	take := func() error { return r.take(claims, wants) }
 	err = r.transact(ctx, take)
 	if errors.Is(err, api.ErrUnavailable) {
 		// The framework may have heard of a new card before this process did.
@@ -110,17 +105,14 @@ func (r *Registry) unknownClass(class string) error {
 }
 
 // take fills the claims and records them. It runs inside transact.
-func (r *Registry) take(claims []*Claim, requests [][]api.Request, granted api.Verdict) error {
+func (r *Registry) take(claims []*Claim, wants []Want) error {
 	s := r.survey()
-	if granted != nil {
-		s.slurm.verdict = granted
-	}
-	picks, err := s.choose(requests)
+	picks, err := s.choose(wants)
 	if err != nil {
 		return err
 	}
 	for i, c := range claims {
-		for _, request := range requests[i] {
+		for _, request := range wants[i].Requests {
 			for _, id := range picks[0] {
 				c.held = append(c.held, held{card: s.cards[id][0], wait: time.Duration(request.ReplugWait)})
 			}

@@ -30,7 +30,10 @@ func (e *executor) claimBehindFence(ctx context.Context, batch []*task, wants []
 	for _, t := range batch {
 		need.CPUs, need.Mem, need.Requests = need.CPUs+t.plan.cpus, need.Mem+t.plan.mem, append(need.Requests, t.plan.requests...)
 	}
-	need.Choose = func() ([][]api.Device, error) { return e.Registry.Choose(need.Requests...) }
+	need.Choose = func() ([][]api.Device, error) {
+		wants[0].Granted = nil // an earlier try's
+		return e.Registry.Choose(wants...)
+	}
 	need.Claim = func(granted api.Verdict) (err error) {
 		wants[0].Granted = granted
 		claims, err = e.Registry.Claim(ctx, wants...)

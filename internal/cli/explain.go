@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/show"
 )
 
@@ -41,7 +42,7 @@ It may also be JSON, as in a spec's "devices".`,
 		}
 		defer host.close()
 		report, _ := host.report(1)
-		picks, unmet := host.registry.Choose(request)
+		picks, unmet := host.registry.Choose(devicemgr.Want{Requests: []api.Request{request}})
 		verdicts := judge(request, report.Devices, slices.Concat(picks...))
 		if *asJSON {
 			return errors.Join(json.NewEncoder(cmd.OutOrStdout()).Encode(explanation{request, verdicts}), unmet)
