@@ -24,7 +24,7 @@ test:
 
 test-mesos:
 	@test -x "$(MESOS_BIN_DIR)/mesos-agent" || { echo "Set MESOS_BIN_DIR to the folder that has mesos-master and mesos-agent." >&2; exit 1; }
-	MESOS_BIN_DIR="$(abspath $(MESOS_BIN_DIR))" $(GO_TEST) -run '^TestMesos' ./testing/e2e | $(GO) run ./testing/internal/summary -may-skip='^$$'
+	MESOS_BIN_DIR="$(abspath $(MESOS_BIN_DIR))" $(GO_TEST) -timeout=45m -run '^TestMesos' ./testing/e2e | $(GO) run ./testing/internal/summary -may-skip='^$$'
 
 lint:
 	$(GO) vet ./...

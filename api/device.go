@@ -18,6 +18,9 @@ const (
 	Claimed State = "claimed"
 	// Slurm means that a Slurm job holds the device.
 	Slurm State = "slurm"
+	// Mesos means that Mesos has allocated the device, or reserved it for a role.
+	// Only a task that has it among its resources can claim it.
+	Mesos State = "mesos"
 	// Unhealthy means that the device is known to be unusable.
 	Unhealthy State = "unhealthy"
 	// Cordoned means that the operator has taken the device out of service.
@@ -66,6 +69,8 @@ type Holder struct {
 	Executor  string `json:"executor"`
 	Task      string `json:"task"`
 	User      string `json:"user"`
+	// Offered is true if the task has the device among its resources in Mesos.
+	Offered bool `json:"offered,omitzero"`
 }
 
 func (d Device) equal(o Device) bool {

@@ -59,4 +59,7 @@ type Description struct {
 	Resources json.RawMessage `json:"resources"`
 	// Agent is Mesos' AgentInfo: its hostname, resources and attributes.
 	Agent json.RawMessage `json:"agent"`
+	// Offers is true if its tasks may have resources of a provider, so that a
+	// launch needs [GuardResource].
+	Offers bool `json:"offers,omitzero"`
 }

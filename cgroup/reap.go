@@ -18,6 +18,9 @@ import (
 
 const refVersion = 1
 
+// NoGroups is the ref of a process that reaps others, and runs no task itself.
+const NoGroups = "none"
+
 // ref is stored, and read by other releases.
 type ref struct {
 	Version int    `json:"version"`
@@ -51,6 +54,9 @@ func (h *Host) Ref() string {
 // Reap destroys the groups of a host whose process has died. It succeeds only
 // when it is certain that none of their processes is left.
 func Reap(ctx context.Context, hostRef string) error {
+	if hostRef == NoGroups {
+		return nil
+	}
 	var r ref
 	if err := json.Unmarshal([]byte(hostRef), &r); err != nil || r.Version != refVersion || !strings.HasPrefix(r.Prefix, "hotbay-") {
 		return errors.New("the record of its cgroups is damaged, or from a later release")

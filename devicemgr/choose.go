@@ -39,6 +39,11 @@ func (s *survey) choose(wants []Want) ([][]string, error) {
 		}
 	}
 	devices, tasks := s.report().Devices, requestsOf(wants)
+	for i, d := range devices {
+		if d.State == api.Mesos && slices.ContainsFunc(wants, func(w Want) bool { return slices.Contains(w.Offered, d.Class) }) {
+			devices[i].State = api.Free
+		}
+	}
 	for {
 		picks, err := api.Match(devices, tasks...)
 		if err != nil {

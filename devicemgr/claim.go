@@ -27,6 +27,9 @@ type Want struct {
 	// Granted, if set, stands in for the verdict of [Registry.SetSlurm], for all
 	// the wants of this claim. It frees what Slurm has allocated to them.
 	Granted api.Verdict
+	// Offered are the classes that the task has among its resources in Mesos. For
+	// all the wants of this claim, their devices in state [api.Mesos] count as free.
+	Offered []string
 }
 
 // Claim is one task's hold on its devices. It lasts, through any unplug, until
@@ -34,6 +37,7 @@ type Want struct {
 type Claim struct {
 	registry *Registry
 	holder   api.Holder
+	offered  []string
 	changed  chan struct{}
 
 	// These are guarded by the registry's lock.
@@ -51,7 +55,7 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	}
 	claims := make([]*Claim, len(wants))
 	for i, want := range wants {
-		claims[i] = &Claim{registry: r, holder: want.Holder, changed: make(chan struct{}, 1)}
+		claims[i] = &Claim{registry: r, holder: want.Holder, offered: want.Offered, changed: make(chan struct{}, 1)}
 	}
 	all := slices.Concat(requestsOf(wants)...)
 	if len(all) == 0 {
@@ -166,7 +170,7 @@ func (c *Claim) record() ledger.Claim {
 	for _, h := range c.held {
 		record.Devices = append(record.Devices, ledger.Device{
 			ID: h.card.ID, Port: h.card.port, Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers,
-			Preparing: len(h.card.preparers) > 0 && !h.prepared, Prepared: h.prepared,
+			Preparing: len(h.card.preparers) > 0 && !h.prepared, Prepared: h.prepared, Offered: slices.Contains(c.offered, h.card.Class),
 		})
 	}
 	return record

@@ -52,7 +52,9 @@ type Registry struct {
 	cordons cordons
 	embargo embargo
 	slurm   slurm
-	reaping map[string]reaping
+	// respectsOffers is the effect of RespectOffers.
+	respectsOffers bool
+	reaping        map[string]reaping
 	// unsaved is why the ledger lags behind claims, which errs on the safe side.
 	unsaved  error
 	problems map[string]string
@@ -196,7 +198,12 @@ func broadcast(c *chan struct{}) {
 // survey gathers what decisions are made from. The caller holds the lock.
 func (r *Registry) survey() *survey {
 	s := newSurvey(r.compose(nil), r.cordons, r.embargo)
-	s.slurm = r.slurm
+	if s.slurm = r.slurm; r.respectsOffers {
+		s.keeping = keeping{r.host.Kept, r.host.KeptErr}
+	}
+	if s.keeping.err != nil {
+		s.addProblem("ledger", s.keeping.err.Error())
+	}
 	for _, c := range r.claims {
 		s.addClaim(c.record(), c, "")
 	}

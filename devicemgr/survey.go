@@ -24,6 +24,7 @@ type survey struct {
 	cordons     cordons
 	embargo     embargo
 	slurm       slurm
+	keeping     keeping
 	// blind, if set, is why some claims on the host cannot be known.
 	blind    string
 	problems []api.Problem
@@ -154,6 +155,7 @@ func (s *survey) describe(id string) api.Device {
 func (s *survey) holders(id string) []api.Holder {
 	holders := []api.Holder{}
 	for _, h := range s.byID[id] {
+		h.holder.Offered = h.Offered
 		holders = append(holders, h.holder)
 	}
 	slices.SortFunc(holders, func(a, b api.Holder) int {
@@ -200,10 +202,11 @@ func (s *survey) state(d api.Device, c card) (api.State, string) {
 	case s.blind != "":
 		return api.Unknown, s.blind
 	case s.slurm.verdict != nil:
-		return s.slurm.verdict(d)
-	default:
-		return api.Free, ""
+		if state, reason := s.slurm.verdict(d); state != api.Free {
+			return state, reason
+		}
 	}
+	return s.keeping.state(d)
 }
 
 func (h hold) state(held string) (api.State, string) {

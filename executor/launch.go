@@ -35,6 +35,9 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 	for _, t := range batch {
 		t.group = batch
 	}
+	if objection == nil {
+		culprit, objection = checkOfferedAlike(batch)
+	}
 	e.draining = slices.ContainsFunc(event.Tasks(), isMarathonApp)
 
 	switch {
@@ -70,11 +73,16 @@ func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (plan, error) {
 		return plan{}, invalid(api.CauseInvalidSpec, "the launch cannot be read: "+event.Unreadable.Error())
 	}
 	p, err := makePlan(info, e.Host.Enforces())
-	if p.capacity && event.Type == mesos.EventLaunchGroup {
+	switch {
+	case err != nil:
+		return plan{}, err
+	case p.capacity && event.Type == mesos.EventLaunchGroup:
 		return plan{}, invalid(api.CauseInvalidSpec, "the capacity task cannot be in a task group")
-	} else if p.slurm != nil && event.Type == mesos.EventLaunchGroup {
+	case p.slurm != nil && event.Type == mesos.EventLaunchGroup:
 		return plan{}, invalid(api.CauseInvalidSpec, "a Slurm job cannot be in a task group")
 	}
+	host, _ := e.Registry.Snapshot()
+	err = p.addOffered(info.Resources, host)
 	return p, err
 }
 
@@ -112,7 +120,7 @@ func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims
 			return nil, t, err
 		}
 		holder := api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID, Task: t.id, User: t.account.Name}
-		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests}
+		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests, Offered: t.plan.offered}
 	}
 	if slices.ContainsFunc(wants, func(w devicemgr.Want) bool { return len(w.Requests) > 0 }) {
 		if err := turn.wait(batch[0].stopping); err != nil {

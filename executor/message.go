@@ -27,7 +27,10 @@ func (e *executor) describe(ctx context.Context) {
 	if e.describing.Swap(true) {
 		return
 	}
-	description := api.Description{Version: api.Version, Type: api.MessageDescribe}
+	description := api.Description{Version: api.Version, Type: api.MessageDescribe, Offers: e.settings().Offers}
+	for _, t := range e.tasks {
+		description.Offers = description.Offers || t.plan.provided
+	}
 	description.Resources, _ = json.Marshal(e.subscribed.ExecutorInfo.Resources) // plain data always encodes
 	description.Agent, _ = json.Marshal(e.subscribed.AgentInfo)
 	data, _ := json.Marshal(description)

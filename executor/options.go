@@ -37,6 +37,8 @@ type Settings struct {
 	// ReportBudget is how many bytes of reports a capacity task sends before it
 	// finishes. The default is 4 MiB.
 	ReportBudget int
+	// Offers says that a resource provider puts the devices into offers.
+	Offers bool
 }
 
 func (o Options) settings() Settings {
@@ -44,7 +46,7 @@ func (o Options) settings() Settings {
 	if o.Settings != nil {
 		s = o.Settings()
 	}
-	return Settings{cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20)}
+	return Settings{cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20), s.Offers}
 }
 
 func features(enforced cgroup.Enforcement) []api.Feature {

@@ -34,6 +34,10 @@ type plan struct {
 	// user is empty for the framework's.
 	user     string
 	requests []api.Request
+	// offered are the classes of which Mesos has allocated devices to it.
+	offered []string
+	// provided is true if it has any resource of a provider.
+	provided bool
 	// wait is how long it may wait for them.
 	wait time.Duration
 	// cpus and mem, in MiB, are what Mesos has allocated to it.

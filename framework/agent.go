@@ -40,7 +40,8 @@ type agent struct {
 	seen time.Time
 
 	deployment
-	report api.Report
+	provider provision
+	report   api.Report
 	// fresh is false from any doubt until the next full report.
 	fresh bool
 	// restReason is why it gets no task until restUntil.
@@ -127,7 +128,7 @@ func (f *Fleet) problem(a *agent) string {
 
 func (f *Fleet) snapshot(a *agent) Agent {
 	return Agent{
-		ID: a.id, Hostname: a.name(), URL: a.url, Attributes: a.allAttributes(), Resources: a.resources,
+		ID: a.id, Hostname: a.name(), URL: a.url, Attributes: a.allAttributes(), Resources: a.most(),
 		Report: a.report, Problem: f.problem(a),
 	}
 }

@@ -52,6 +52,8 @@ type executor struct {
 	// info is nil for one from before a failover, until it has described itself.
 	info      *mesos.ExecutorInfo
 	described bool
+	// offers is from its description.
+	offers bool
 	// since is when it was first asked to.
 	since time.Time
 }
@@ -106,6 +108,10 @@ func (f *Fleet) deploy(a *agent, o *offer, running []mesos.ID) {
 		e.info = new(f.config.Executor.Info(f.config.ID, e.id, share))
 	} else if e.info == nil {
 		return
+	} else if f.exposed(a) && !isGuarded(rest) {
+		// It cannot take the guard, but the offer is rescinded when the provider goes.
+		a.fault, a.retryAt, a.overdue = errNoGuard.Error(), time.Now().Add(askEvery), true
+		return
 	}
 	taken, rest, short := Take(rest, f.capacityNeed(), e.info.Resources)
 	if err = cmp.Or(err, short); err != nil {
@@ -140,7 +146,7 @@ func (f *Fleet) followCapacity(t *launch, status mesos.TaskStatus) {
 func (f *Fleet) capacityEnded(a *agent, status mesos.TaskStatus) {
 	t := a.capacity
 	a.capacity, a.fresh, a.overdue = nil, false, true
-	if status.State == mesos.TaskFinished || a.unwanted {
+	if status.State == mesos.TaskFinished || status.Reason == mesos.ReasonInvalidOffers || a.unwanted {
 		return
 	}
 	if time.Since(t.since) > longestPause {
@@ -178,6 +184,7 @@ func (f *Fleet) describedBy(a *agent, data []byte) {
 		return
 	}
 	e := a.executor
+	e.offers, a.provider.expected = description.Offers, a.provider.expected || description.Offers
 	if e.described = true; e.info == nil {
 		e.info, a.overdue = new(f.config.Executor.Info(f.config.ID, e.id, share)), true
 	}

@@ -57,15 +57,17 @@ func (a *agent) earmarkInTheWay(task Task) string {
 }
 
 // padded is what must be on offer for a task to leave the earmarks whole, and
-// what Slurm has. A Slurm job takes nothing of that here.
-func (a *agent) padded(w want) Need {
+// what Slurm has. A Slurm job takes nothing of that here, and a provider that
+// offers cpus or mem has taken it off already.
+func (a *agent) padded(w want, offered []mesos.Resource) Need {
 	need := w.Need
 	if len(a.earmarked) == 0 && a.report.Slurm == nil {
 		return need
 	}
 	need.Amounts = maps.Clone(need.Amounts)
 	for name, amount := range need.Amounts {
-		if amount > 0 && w.Spec.Slurm == nil {
+		provided := slices.ContainsFunc(offered, func(r mesos.Resource) bool { return r.Name == name && isProvided(r) })
+		if amount > 0 && w.Spec.Slurm == nil && !provided {
 			need.Amounts[name] += a.slurmShare(name)
 		}
 		if amount > 0 {
@@ -112,7 +114,7 @@ func (f *Fleet) devicesOnceIdle(a *agent, w want) *onceIdle {
 
 // shortfall is the part of the scarcest resource that is not free yet.
 func (a *agent) shortfall(role string, w want) (scarcest float64) {
-	for name, amount := range a.padded(w).Amounts {
+	for name, amount := range a.padded(w, a.spare[role]).Amounts {
 		if amount > 0 {
 			scarcest = max(scarcest, 1-mesos.Total(a.spare[role], name)/amount)
 		}
@@ -127,5 +129,5 @@ func (f *Fleet) hasRoomOnceIdle(a *agent, role string, w want) bool {
 			all = append(all, t.resources...)
 		}
 	}
-	return a.lack(all, a.padded(w)) == ""
+	return a.lack(all, a.padded(w, all)) == ""
 }

@@ -22,6 +22,8 @@ type launch struct {
 	agent, executor mesos.ID
 	since           time.Time
 	resources       []mesos.Resource
+	// placedHere is false for one from before a failover, whose resources are not known.
+	placedHere bool
 	// devices are those that it has or, until it says, those that it should get.
 	devices []string
 
@@ -39,6 +41,7 @@ func (f *Fleet) launch(a *agent, o *offer, rest []mesos.Resource, info mesos.Tas
 	info.AgentID, info.Executor = a.id, a.executor.info
 	o.tasks, o.resources, a.spare[o.role] = append(o.tasks, info), rest, rest
 	t := f.track(info.TaskID.Value, a.id)
+	t.placedHere = true
 	t.executor, t.resources, t.checkAt = a.executor.id, info.Resources, time.Now().Add(chaseEvery)
 	return t
 }

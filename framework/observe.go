@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -81,7 +82,15 @@ func (f *Fleet) offered(part mesos.Offer) {
 	a := f.agent(part.AgentID)
 	f.learn(a, part.Hostname, part.Attributes)
 	f.registered[a.id], a.url, a.seen = true, part.URL, time.Now()
-	if o := a.take(part); !a.unwanted {
+	o := a.take(part)
+	if a.provider.note(o.resources); slices.ContainsFunc(a.report.Devices, func(d api.Device) bool { return d.State == api.Mesos }) {
+		a.devices = nil
+	}
+	if f.needsShelter(a, o.resources) {
+		f.config.Log.Warn("the provider is away, so new tasks get a new executor", "agent", a.name())
+		a.dismiss()
+	}
+	if !a.unwanted {
 		f.deploy(a, o, part.ExecutorIDs)
 	}
 }

@@ -2,6 +2,7 @@ package framework
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -110,11 +111,11 @@ func (f *Fleet) choose(w want) (best choice) {
 				continue
 			}
 			merit := append(slices.Clip(s.merit), -mesos.Total(o.resources, "cpus"))
-			if slices.Compare(merit, best.merit) <= 0 || a.lack(o.resources, a.padded(w)) != "" {
+			if slices.Compare(merit, best.merit) <= 0 || a.lack(o.resources, a.padded(w, o.resources)) != "" {
 				continue
 			}
-			if taken, rest, err := Take(o.resources, w.Need, a.executor.info.Resources); err == nil {
-				best = choice{a, o, taken, rest, s.devices, merit}
+			if c, err := f.fit(a, o.resources, w); err == nil {
+				best = choice{a, o, c.taken, c.rest, c.devices, merit}
 			}
 		}
 	}
@@ -145,10 +146,13 @@ func (f *Fleet) obstacle(a *agent, w want) obstacle {
 	for _, role := range f.config.Roles {
 		if spare, known := a.spare[role]; !known || !w.takes(role) {
 			continue
-		} else if a.lack(spare, a.padded(w)) == "" {
+		} else if a.lack(spare, a.padded(w, spare)) != "" {
+			o = obstacle{noRoom, a, cmp.Or(a.lack(spare, w.Need), a.whyPadded(w))}
+		} else if _, err := f.fit(a, spare, w); err == nil || errors.Is(err, errNoGuard) && f.needsShelter(a, spare) {
 			return obstacle{declined, a, "Mesos is about to offer it"}
+		} else {
+			o = obstacle{noRoom, a, err.Error()}
 		}
-		o = obstacle{noRoom, a, cmp.Or(a.lack(a.spare[role], w.Need), a.whyPadded(w))}
 	}
 	return o
 }
@@ -156,6 +160,7 @@ func (f *Fleet) obstacle(a *agent, w want) obstacle {
 // lack says what resources are short of, or "". Most that are can be told by
 // their totals, which is much cheaper.
 func (a *agent) lack(resources []mesos.Resource, need Need) string {
+	need.provided = isGuarded(resources)
 	if name, free := need.beyond(func(name string) float64 { return mesos.Total(resources, name) }); name != "" {
 		return fmt.Sprintf("%g %s wanted, %g free", need.Amounts[name], name, free)
 	} else if _, _, err := Take(resources, need, a.executor.info.Resources); err != nil {
@@ -166,7 +171,8 @@ func (a *agent) lack(resources []mesos.Resource, need Need) string {
 
 // tooLarge cannot judge revocable resources, which an agent does not list.
 func (a *agent) tooLarge(need Need) string {
-	if name, most := need.beyond(func(name string) float64 { return a.resources[name] }); name != "" && a.resources != nil && !need.Revocable {
+	resources := a.most()
+	if name, most := need.beyond(func(name string) float64 { return resources[name] }); name != "" && resources != nil && !need.Revocable {
 		return fmt.Sprintf("%g %s wanted, and it has %g for tasks", need.Amounts[name], name, most)
 	}
 	return ""

@@ -17,6 +17,9 @@ type Need struct {
 	Amounts map[string]float64
 	// Revocable takes resources that Mesos may take back, where there are enough.
 	Revocable bool
+
+	// provided takes a resource provider's too.
+	provided bool
 }
 
 // Take splits offered resources into what meets the need and the rest. It takes
@@ -38,7 +41,7 @@ func Take(offered []mesos.Resource, need Need, executor []mesos.Resource) (taken
 		var enough bool
 		var most float64
 		for _, revocable := range need.kinds(name, executor) {
-			pool := poolOf(offered, name, revocable)
+			pool := need.poolOf(offered, name, revocable)
 			if part, enough = draw(pool, need.Amounts[name]); enough {
 				break
 			}
@@ -75,10 +78,11 @@ func (n Need) kinds(name string, executor []mesos.Resource) []bool {
 }
 
 // poolOf puts first what is reserved for the narrowest role, since fewest
-// others could use that. A parent role's name is shorter than its child's.
-func poolOf(offered []mesos.Resource, name string, revocable bool) []mesos.Resource {
+// others could use that. A parent role's name is shorter than its child's. Then
+// comes what a provider has, since executors can have only the agent's own.
+func (n Need) poolOf(offered []mesos.Resource, name string, revocable bool) []mesos.Resource {
 	pool := slices.DeleteFunc(slices.Clone(offered), func(r mesos.Resource) bool {
-		return r.Name != name || (r.Revocable != nil) != revocable || r.Disk != nil || r.Shared != nil || r.ProviderID.Value != ""
+		return r.Name != name || (r.Revocable != nil) != revocable || r.Disk != nil || r.Shared != nil || isProvided(r) && !n.provided
 	})
 	narrowness := func(r mesos.Resource) int {
 		if role := r.ReservedFor(); role != mesos.Unreserved {
@@ -86,7 +90,9 @@ func poolOf(offered []mesos.Resource, name string, revocable bool) []mesos.Resou
 		}
 		return 0
 	}
-	slices.SortStableFunc(pool, func(a, b mesos.Resource) int { return cmp.Compare(narrowness(b), narrowness(a)) })
+	slices.SortStableFunc(pool, func(a, b mesos.Resource) int {
+		return cmp.Or(cmp.Compare(narrowness(b), narrowness(a)), cmp.Compare(b.ProviderID.Value, a.ProviderID.Value))
+	})
 	return pool
 }
 

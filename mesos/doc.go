@@ -1,6 +1,6 @@
 // Package mesos has the messages of Apache Mesos' v1 HTTP APIs, its resource
-// arithmetic, and a client for the executor API, in JSON. Package scheduler has
-// the client for the other side.
+// arithmetic, and a client for the executor API, in JSON. Packages scheduler
+// and provider have the clients for the other two.
 //
 // An agent starts an executor with settings in its environment, which
 // [ParseEnvironment] reads. A [Client] made from them subscribes to a [Stream]
@@ -12,7 +12,7 @@
 // 1.3 onwards are in use.
 package mesos
 
-// ID is a FrameworkID, AgentID, OfferID, ExecutorID or TaskID.
+// ID is a FrameworkID, AgentID, OfferID, ExecutorID, TaskID or the like.
 type ID struct {
 	Value string `json:"value"`
 }

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+
+	"github.com/hotbay/hotbay/mesos/internal/httpapi"
 )
 
 // ErrBadEvent means that one event could not be read. The stream is still good.
@@ -20,7 +21,7 @@ type Stream struct {
 // Next waits for an event. Any error but [ErrBadEvent] ends the stream.
 func (s *Stream) Next() (Event, error) {
 	record, err := s.records.Next()
-	if record = quoteNonFinite(record); err == nil {
+	if record = httpapi.MendJSON(record); err == nil {
 		var event Event
 		if err = json.Unmarshal(record, &event); err == nil {
 			return event, nil
@@ -33,23 +34,6 @@ func (s *Stream) Next() (Event, error) {
 		return event, nil
 	}
 	return Event{}, fmt.Errorf("%w: %w", ErrBadEvent, err)
-}
-
-// nonFinite matches strings too, so as not to look inside them.
-var nonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
-
-// quoteNonFinite mends Mesos' JSON, which has a bare Infinity for a limit that
-// is none.
-func quoteNonFinite(record []byte) []byte {
-	if json.Valid(record) {
-		return record
-	}
-	return nonFinite.ReplaceAllFunc(record, func(token []byte) []byte {
-		if token[0] == '"' {
-			return token
-		}
-		return fmt.Appendf(nil, "%q", token)
-	})
 }
 
 // salvageLaunch reads just enough to name the tasks, which would otherwise be

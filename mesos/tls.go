@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hotbay/hotbay/mesos/internal/ciphers"
+	"github.com/hotbay/hotbay/mesos/internal/httpapi"
 )
 
 // parseTLS follows Mesos' own reading of LIBPROCESS_SSL_*, so that an operator
@@ -23,7 +23,7 @@ func parseTLS(getenv func(string) string) (*tls.Config, error) {
 		return nil, nil
 	}
 	verify := isTrue(setting("VERIFY_SERVER_CERT")) || isTrue(setting("VERIFY_CERT")) || isTrue(setting("REQUIRE_CERT"))
-	config := &tls.Config{InsecureSkipVerify: !verify, CipherSuites: ciphers.Suites()}
+	config := &tls.Config{InsecureSkipVerify: !verify, CipherSuites: httpapi.CipherSuites()}
 
 	if certFile := setting("CERT_FILE"); certFile != "" {
 		cert, err := tls.LoadX509KeyPair(certFile, setting("KEY_FILE"))

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/provider"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -17,19 +19,19 @@ import (
 var attributeText = regexp.MustCompile(`^[^\s\pC\[\]{}(),;]+$`)
 
 // agentFlags leaves devices out: they come and go, and an agent refuses to
-// restart with other resources than before.
-func agentFlags(report api.Report) (string, error) {
+// restart with other resources than before. So it does with what a provider will
+// offer. offers may be nil.
+func agentFlags(report api.Report, offers *config.Offers) (string, error) {
+	forExecutors := map[string]float64{"cpus": 1, "mem": 1024}
 	resources := []mesos.Resource{}
 	for _, name := range slices.Sorted(maps.Keys(report.Resources)) {
 		amount := report.Resources[name]
-		resource := mesos.ScalarResource(name, amount.Value)
-		if amount.Ranges != nil {
-			resource = mesos.Resource{Name: name, Type: mesos.TypeRanges, Ranges: &mesos.Ranges{Range: []mesos.Range{}}}
-			for _, r := range amount.Ranges {
-				resource.Ranges.Range = append(resource.Ranges.Range, mesos.Range(r))
-			}
+		if share, shared := forExecutors[name]; shared && offers != nil && offers.Host {
+			amount.Value = min(share, amount.Value)
 		}
-		resources = append(resources, resource)
+		if offers == nil || !api.Offerable(name) {
+			resources = append(resources, provider.Resource(name, amount))
+		}
 	}
 	text, err := json.Marshal(resources)
 	if err != nil {

@@ -89,7 +89,7 @@ func (h *host) printAgentFlags(cmd *cobra.Command, report api.Report) error {
 	if err := h.failure(); err != nil {
 		return err
 	}
-	flags, err := agentFlags(report)
+	flags, err := agentFlags(report, h.config.Current().Offers)
 	if err == nil {
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), flags)
 	}

@@ -88,7 +88,7 @@ func (c *checker) run(ctx context.Context) {
 	for _, problem := range result.Problems {
 		fmt.Fprintln(c.out, "note  it reports a problem:", show.Text(problem))
 	}
-	if _, err := agentFlags(api.Report{Attributes: result.Attributes}); err != nil {
+	if _, err := agentFlags(api.Report{Attributes: result.Attributes}, nil); err != nil {
 		fmt.Fprintln(c.out, "note  discover --agent-flags will fail:", show.Text(err.Error()))
 	}
 	kept := slices.ContainsFunc(result.Devices, func(d api.Item) bool { return d.ID == earlier.Devices[0].ID }) &&

@@ -137,16 +137,24 @@ func sumOf(path string) string {
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
+// readSecret returns "" if no file is named.
+func readSecret(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	data, err := os.ReadFile(path)
+	if secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); secret != "" {
+		return secret, nil
+	}
+	return "", fmt.Errorf("--secret-file: %w", cmp.Or(err, errors.New("it is empty")))
+}
+
 // serve calls ready once the API can be reached.
 func (s service) serve(ctx context.Context, ready func()) (err error) {
 	syscall.Umask(0o022) // every user must be able to reach the socket
-	if s.secretFile != "" {
-		secret, err := os.ReadFile(s.secretFile)
-		if s.mesos.Secret = strings.TrimSpace(strings.TrimPrefix(string(secret), "\ufeff")); s.mesos.Secret == "" {
-			return fmt.Errorf("--secret-file: %w", cmp.Or(err, errors.New("it is empty")))
-		}
-	}
-	if s.Policy, err = config.OpenPolicy(s.policyFile, s.Log); err != nil {
+	if s.mesos.Secret, err = readSecret(s.secretFile); err != nil {
+		return err
+	} else if s.Policy, err = config.OpenPolicy(s.policyFile, s.Log); err != nil {
 		return err
 	} else if s.Mesos, err = scheduler.NewClient(s.mesos); err != nil {
 		return err

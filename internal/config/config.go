@@ -25,6 +25,8 @@ type Config struct {
 	Startup
 	Chain    devicemgr.Chain
 	Executor executor.Settings
+	// Offers is nil if they are off.
+	Offers *Offers
 }
 
 // Startup is the part that a running program cannot change.
@@ -87,7 +89,7 @@ func syntaxError(name string, err error) error {
 }
 
 func (c *Config) read(root value) {
-	// Ignoring these would hand out devices that someone else counts on.
+	// Ignoring it would hand out devices that someone else counts on.
 	unsupported := func(v value) {
 		if !v.empty() && v.node.Value != "false" {
 			v.failf("this release does not support it")
@@ -104,9 +106,10 @@ func (c *Config) read(root value) {
 		"classes":       func(v value) { v.each(c.readClass) },
 		"plugins":       c.readPlugins,
 		"slurm":         c.readSlurm,
-		"offers":        unsupported,
+		"offers":        c.readOffers,
 		"reservations":  unsupported,
 	})
+	c.checkOffers(root)
 }
 
 func (c *Config) readClass(name string, class value) {

@@ -13,6 +13,7 @@ import (
 func (l *Live) Drive(registry *devicemgr.Registry, edited func(problem error)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	apply := func(config Config, problem error) {
+		registry.RespectOffers(config.Offers != nil)
 		registry.SetChain(ctx, config.Chain)
 		registry.SetProblem("config", problem)
 	}

@@ -49,7 +49,7 @@ func readPlugin(entry value) (step devicemgr.Step, enabled bool) {
 	enabled = true
 	keys := map[string]func(value){
 		"name":     func(v value) { step.Name = v.name() },
-		"enabled":  func(v value) { enabled = v.oneOf("true", "false") != "false" },
+		"enabled":  func(v value) { enabled = v.boolean() },
 		"interval": func(v value) { step.Interval = v.duration() },
 		"timeout":  func(v value) { step.Timeout = v.duration() },
 	}

@@ -128,6 +128,8 @@ func (v value) oneOf(choices ...string) string {
 	})
 }
 
+func (v value) boolean() bool { return v.oneOf("true", "false") == "true" }
+
 func (v value) folder() string {
 	return parsed(v, "the absolute path of a folder", func(text string) (string, bool) {
 		path := filepath.Clean(text)

@@ -14,9 +14,12 @@ const (
 	CallAcknowledge CallType = "ACKNOWLEDGE"
 	CallReconcile   CallType = "RECONCILE"
 	CallMessage     CallType = "MESSAGE"
-	CallRevive      CallType = "REVIVE"
-	CallSuppress    CallType = "SUPPRESS"
-	CallTeardown    CallType = "TEARDOWN"
+
+	CallAcknowledgeOperation CallType = "ACKNOWLEDGE_OPERATION_STATUS"
+
+	CallRevive   CallType = "REVIVE"
+	CallSuppress CallType = "SUPPRESS"
+	CallTeardown CallType = "TEARDOWN"
 )
 
 // Call is a request from a scheduler to the master.
@@ -30,6 +33,8 @@ type Call struct {
 	Acknowledge *Acknowledge `json:"acknowledge,omitzero"`
 	Reconcile   *Reconcile   `json:"reconcile,omitzero"`
 	Message     *Message     `json:"message,omitzero"`
+
+	AcknowledgeOperation *AcknowledgeOperation `json:"acknowledge_operation_status,omitzero"`
 }
 
 // Subscribe registers a framework or, if it has an id, takes it over.
@@ -54,33 +59,6 @@ type Decline struct {
 // until there is more to offer. Without one, that lasts five seconds.
 type Filters struct {
 	RefuseSeconds float64 `json:"refuse_seconds"`
-}
-
-// OperationType says which field of an [Operation] is set.
-type OperationType string
-
-// The operations on an offer.
-const (
-	OperationLaunch      OperationType = "LAUNCH"
-	OperationLaunchGroup OperationType = "LAUNCH_GROUP"
-)
-
-// Operation is one use of an offer.
-type Operation struct {
-	Type        OperationType `json:"type"`
-	Launch      Launch        `json:"launch,omitzero"`
-	LaunchGroup LaunchGroup   `json:"launch_group,omitzero"`
-}
-
-// Launch starts tasks that are independent of each other.
-type Launch struct {
-	TaskInfos []mesos.TaskInfo `json:"task_infos"`
-}
-
-// LaunchGroup starts a task group.
-type LaunchGroup struct {
-	Executor  mesos.ExecutorInfo  `json:"executor"`
-	TaskGroup mesos.TaskGroupInfo `json:"task_group"`
 }
 
 // Kill asks for a task to be ended. It may be lost.

@@ -14,19 +14,21 @@ const (
 	EventMessage    EventType = "MESSAGE"
 	EventFailure    EventType = "FAILURE"
 	EventError      EventType = "ERROR"
+	EventOperation  EventType = "UPDATE_OPERATION_STATUS"
 	EventHeartbeat  EventType = "HEARTBEAT"
 )
 
 // Event is a message from the master to a scheduler.
 type Event struct {
-	Type       EventType    `json:"type"`
-	Subscribed Subscribed   `json:"subscribed,omitzero"`
-	Offers     Offers       `json:"offers,omitzero"`
-	Rescind    Rescind      `json:"rescind,omitzero"`
-	Update     mesos.Update `json:"update,omitzero"`
-	Message    Message      `json:"message,omitzero"`
-	Failure    Failure      `json:"failure,omitzero"`
-	Error      MasterError  `json:"error,omitzero"`
+	Type       EventType       `json:"type"`
+	Subscribed Subscribed      `json:"subscribed,omitzero"`
+	Offers     Offers          `json:"offers,omitzero"`
+	Rescind    Rescind         `json:"rescind,omitzero"`
+	Update     mesos.Update    `json:"update,omitzero"`
+	Message    Message         `json:"message,omitzero"`
+	Failure    Failure         `json:"failure,omitzero"`
+	Error      MasterError     `json:"error,omitzero"`
+	Operation  OperationUpdate `json:"update_operation_status,omitzero"`
 }
 
 // Subscribed opens a subscription.

@@ -7,6 +7,7 @@ import (
 	"path"
 
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/internal/httpapi"
 )
 
 // ReadFile returns up to 64 KiB of a file in a sandbox, and nothing at its end.
@@ -24,9 +25,9 @@ func (c *Client) ReadFile(ctx context.Context, agent mesos.URL, file string, off
 
 	// An offer's scheme is "http" even where the agent serves only TLS.
 	host := hostPort(agent.Address)
-	answer, err := fetch[struct {
+	answer, err := httpapi.Fetch[struct {
 		ReadFile struct{ Data []byte } `json:"read_file"`
-	}](ctx, c, request{host: host, path: path.Join("/", agent.Path, "api/v1"), body: body})
+	}](ctx, c.http, httpapi.Request{Host: host, Path: path.Join("/", agent.Path, "api/v1"), Body: body})
 	if err != nil {
 		return nil, fmt.Errorf("read a file on the agent at %s: %w", host, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/internal/httpapi"
 )
 
 // masters are the masters themselves or, with a path, the ZooKeeper servers
@@ -25,7 +26,9 @@ type masters struct {
 
 func parseMasters(text string) (m masters, err error) {
 	list, viaZooKeeper := strings.CutPrefix(strings.TrimSpace(text), "zk://")
+	port := "5050"
 	if viaZooKeeper {
+		port = "2181"
 		if at := strings.LastIndex(list, "@"); at >= 0 {
 			m.digest, list = list[:at], list[at+1:]
 		}
@@ -34,33 +37,14 @@ func parseMasters(text string) (m masters, err error) {
 			return masters{}, errors.New("zk:// needs a path, as in zk://HOST:2181/mesos")
 		}
 	}
-	for host := range strings.SplitSeq(list, ",") {
-		port := "2181"
-		if host = strings.TrimSpace(host); !viaZooKeeper {
-			m.https = m.https || strings.HasPrefix(host, "https://")
-			host = strings.TrimPrefix(strings.TrimPrefix(host, "https://"), "http://")
-			host, port = strings.TrimSuffix(host, "/"), "5050"
-		}
-		if host, err = withPort(host, port); err != nil {
+	for address := range strings.SplitSeq(list, ",") {
+		host, https, err := httpapi.ParseAddress(address, port)
+		if err != nil {
 			return masters{}, err
 		}
-		m.hosts = append(m.hosts, host)
+		m.hosts, m.https = append(m.hosts, host), m.https || https
 	}
 	return m, nil
-}
-
-func withPort(address, fallback string) (string, error) {
-	if strings.Contains(address, "@") {
-		return "", errors.New("it has an @: give the principal and secret separately")
-	}
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		host, port, err = net.SplitHostPort(address + ":" + fallback)
-	}
-	if n, _ := strconv.Atoi(port); err != nil || host == "" || strings.ContainsAny(host, "/?# ") || n < 1 || n > 65535 {
-		return "", fmt.Errorf("%q is not HOST:PORT", address)
-	}
-	return net.JoinHostPort(host, port), nil
 }
 
 // candidates returns the masters that are worth asking, in order.

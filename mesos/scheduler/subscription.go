@@ -10,17 +10,15 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/internal/httpapi"
 )
 
 const (
-	endpoint     = "/api/v1/scheduler"
-	streamHeader = "Mesos-Stream-Id"
+	endpoint = "/api/v1/scheduler"
 	// maxRedirects allows for an election that is still settling.
 	maxRedirects = 3
 	// missedHeartbeats is how many it takes to give a master up.
 	missedHeartbeats = 3
-	// maxEventSize has room for the offers of a large cluster, which come as one event.
-	maxEventSize = 64 << 20
 )
 
 var errSilent = errors.New("the master has gone silent")
@@ -49,7 +47,7 @@ func (c *Client) Subscribe(ctx context.Context, info mesos.FrameworkInfo) (*Subs
 		return nil, err
 	}
 	if info.Principal == "" {
-		info.Principal = c.opts.Principal
+		info.Principal = c.principal
 	}
 	var failures []error
 	for _, host := range hosts {
@@ -58,23 +56,23 @@ func (c *Client) Subscribe(ctx context.Context, info mesos.FrameworkInfo) (*Subs
 			if err == nil {
 				return s, nil
 			}
-			refusal, _ := errors.AsType[*Refusal](err)
-			if refusal == nil || refusal.leader == "" || hops == maxRedirects {
+			leader := httpapi.Redirect(err)
+			if leader == "" || hops == maxRedirects {
 				failures = append(failures, fmt.Errorf("subscribe at %s: %w", host, err))
 				break
 			}
-			host = refusal.leader
+			host = leader
 		}
 	}
 	return nil, errors.Join(failures...)
 }
 
 func (c *Client) subscribeAt(ctx context.Context, host string, info mesos.FrameworkInfo) (*Subscription, error) {
-	build, err := fetch[struct{ Version string }](ctx, c, request{host: host, path: "/version"})
+	version, err := c.http.Version(ctx, host)
 	if err != nil {
-		return nil, fmt.Errorf("ask for its version: %w", err)
+		return nil, err
 	}
-	if info, err = adapt(info, build.Version); err != nil {
+	if info, err = adapt(info, version); err != nil {
 		return nil, err
 	}
 	body, err := json.Marshal(Call{Type: CallSubscribe, FrameworkID: info.ID, Subscribe: &Subscribe{info}})
@@ -82,25 +80,24 @@ func (c *Client) subscribeAt(ctx context.Context, host string, info mesos.Framew
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	resp, err := c.do(ctx, request{host: host, path: endpoint, body: body}) //nolint:bodyclose // in Close
+	resp, err := c.http.Do(ctx, httpapi.Request{Host: host, Path: endpoint, Body: body}) //nolint:bodyclose // in Close
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
 	return &Subscription{
-		Master: host, Version: build.Version, client: c, streamID: resp.Header.Get(streamHeader),
-		body: resp.Body, records: mesos.NewRecordReader(resp.Body, maxEventSize), ctx: ctx, cancel: cancel, patience: replyTimeout,
+		Master: host, Version: version, client: c, streamID: resp.Header.Get(httpapi.StreamHeader),
+		body: resp.Body, records: mesos.NewRecordReader(resp.Body, httpapi.MaxMessageSize), ctx: ctx, cancel: cancel, patience: httpapi.ReplyTimeout,
 	}, nil
 }
 
 // adapt matters because masters before 1.5 refuse an enum value that they do
-// not know. All else in this package is in 1.3.
+// not know. All else in this package is in 1.3, or says otherwise.
 func adapt(info mesos.FrameworkInfo, version string) (mesos.FrameworkInfo, error) {
-	release := make([]int, 2)
-	if _, err := fmt.Sscanf(version, "%d.%d", &release[0], &release[1]); err != nil || slices.Compare(release, []int{1, 3}) < 0 {
+	if !httpapi.AtLeast(version, 1, 3) {
 		return info, fmt.Errorf("its version is %.40q, and Hotbay needs Mesos 1.3 or later", version)
 	}
-	if slices.Compare(release, []int{1, 4}) < 0 {
+	if !httpapi.AtLeast(version, 1, 4) {
 		info.Capabilities = slices.DeleteFunc(slices.Clone(info.Capabilities), func(c mesos.Capability) bool {
 			return c.Type == mesos.ReservationRefinement
 		})
@@ -138,7 +135,7 @@ func (s *Subscription) Send(call Call) error {
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", call.Type, err)
 	}
-	resp, err := s.client.do(s.ctx, request{host: s.Master, path: endpoint, stream: s.streamID, body: body})
+	resp, err := s.client.http.Do(s.ctx, httpapi.Request{Host: s.Master, Path: endpoint, Stream: s.streamID, Body: body})
 	if err != nil {
 		return fmt.Errorf("send %s to %s: %w", call.Type, s.Master, err)
 	}

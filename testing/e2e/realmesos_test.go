@@ -108,6 +108,7 @@ func (m *realMesos) stopDaemons() {
 // it would not start on a hybrid host.
 func (m *realMesos) startAgent() {
 	mounts := "umount -l /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup"
+	mounts += " && ln -s pids /sys/fs/cgroup/systemd" // by which slurmd knows cgroup v1
 	for _, controllers := range v1Hierarchies() {
 		mounts += fmt.Sprintf(" && mkdir /sys/fs/cgroup/%[1]s && mount -t cgroup -o %[1]s none /sys/fs/cgroup/%[1]s", controllers)
 		if strings.Contains(controllers, ",") {

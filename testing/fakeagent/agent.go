@@ -7,6 +7,10 @@
 // starts the process as Mesos would: at the first launch, in a sandbox and a
 // session of its own, with Mesos' environment.
 //
+// It also serves one resource provider, and is as unforgiving as Mesos: it
+// destroys an executor whose resources are not published, and where Mesos would
+// crash, [Agent.Close] returns an error.
+//
 // It sets up no cgroups, and leaves offers and resources to package fakemaster. It
 // passes on an update for a task that has already ended, which a real agent
 // would swallow, so that a test can see the mistake.
@@ -27,6 +31,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/provider"
 )
 
 // Options configure an agent. Only WorkDir is required.
@@ -46,6 +51,9 @@ type Options struct {
 	Info mesos.AgentInfo
 	// ExecutorID defaults to "hotbay".
 	ExecutorID string
+	// Host, if set, makes this one more executor of that agent, whose resource
+	// provider it shares.
+	Host *Agent
 
 	// Mesos13 refuses every field and value that Mesos 1.3 does not know.
 	Mesos13 bool
@@ -74,6 +82,7 @@ type Agent struct {
 	listener  net.Listener
 	server    *http.Server
 	workers   sync.WaitGroup
+	providers *providers
 
 	mu       sync.Mutex
 	phase    phase
@@ -116,6 +125,11 @@ func Start(opts Options) (*Agent, error) {
 	cluster := newID()
 	opts.Info.ID.Value, opts.Info.Hostname = cmp.Or(opts.Info.ID.Value, cluster+"-S0"), cmp.Or(opts.Info.Hostname, "localhost")
 	a := &Agent{opts: opts, id: opts.Info.ID, news: make(chan struct{})}
+	if opts.Host != nil {
+		a.providers = opts.Host.providers
+	} else {
+		a.providers = &providers{known: map[mesos.ID]provider.Info{}, allocations: map[*Agent][]provider.Allocation{}}
+	}
 	a.framework = *cmp.Or(opts.Framework, &mesos.FrameworkInfo{
 		Name: "fake", Checkpoint: true,
 		Capabilities: []mesos.Capability{{Type: mesos.PartitionAware}, {Type: mesos.TaskKillingState}},
@@ -168,8 +182,12 @@ func (a *Agent) Close() error {
 	a.announce()
 	a.mu.Unlock()
 	err := a.server.Close()
-	a.workers.Wait()
-	return err
+	if a.workers.Wait(); a.opts.Host != nil {
+		return err
+	}
+	a.providers.mu.Lock()
+	defer a.providers.mu.Unlock()
+	return errors.Join(append(a.providers.crashes, err)...)
 }
 
 // Crash makes the agent drop its connections and answer nothing, as if it had
@@ -177,7 +195,9 @@ func (a *Agent) Close() error {
 func (a *Agent) Crash() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.phase = down
+	if a.phase = down; a.opts.Host == nil {
+		a.providers.hangUp()
+	}
 	if a.executor != nil {
 		a.executor.unsubscribe()
 	}
@@ -220,6 +240,11 @@ func (a *Agent) later(d time.Duration, f func()) {
 }
 
 func (a *Agent) announce() {
+	var allocations []provider.Allocation
+	if a.executor != nil {
+		allocations = a.executor.allocations()
+	}
+	a.providers.allocate(a, allocations)
 	close(a.news)
 	a.news = make(chan struct{})
 }

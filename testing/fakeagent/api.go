@@ -29,11 +29,14 @@ func (a *Agent) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	a.mu.Lock()
-	if a.phase == down {
-		a.mu.Unlock()
+	phase := a.phase
+	if a.mu.Unlock(); phase == down {
 		// The port stays bound, or another test could take it meanwhile.
 		panic(http.ErrAbortHandler)
+	} else if a.serveProvider(w, r, body, phase == recovering) {
+		return
 	}
+	a.mu.Lock()
 	call, answer := a.admit(r, body)
 	e := a.executor
 	if answer == accepted && call.Type == mesos.CallSubscribe {
@@ -63,7 +66,7 @@ func (a *Agent) admit(r *http.Request, body []byte) (call mesos.Call, answer rep
 		return call, reply{code: http.StatusNotFound}
 	case a.opts.Token != "" && r.Header.Get("Authorization") != "Bearer "+a.opts.Token:
 		return call, reply{code: http.StatusUnauthorized}
-	case a.phase == recovering:
+	case a.phase == recovering || a.phase == down:
 		return call, reply{http.StatusServiceUnavailable, "Agent has not finished recovery"}
 	case r.Method != http.MethodPost:
 		return call, reply{code: http.StatusMethodNotAllowed}
@@ -185,6 +188,8 @@ func (a *Agent) subscribe(missed mesos.Subscribe) <-chan struct{} {
 	// An executor whose first tasks were all killed has nothing to wait for.
 	if e.subscriptions == 1 && len(e.liveTasks()) == 0 {
 		a.shutDown()
+	} else if slices.ContainsFunc(e.queue, func(event mesos.Event) bool { return len(event.Tasks()) > 0 }) {
+		a.publish()
 	}
 	return e.stream
 }
@@ -202,18 +207,13 @@ func (a *Agent) stream(w http.ResponseWriter, r *http.Request, e *executor, stre
 	for {
 		var events []mesos.Event
 		a.mu.Lock()
-		if e.stream == stream {
+		if e.stream == stream && e.publishing == 0 {
 			events, e.queue = e.queue, nil
 		}
 		news := a.news
 		a.mu.Unlock()
 
-		for _, event := range events {
-			if record, err := json.Marshal(event); err != nil || mesos.WriteRecord(w, record) != nil {
-				return
-			}
-		}
-		if http.NewResponseController(w).Flush() != nil {
+		if !writeRecords(w, events) {
 			return
 		}
 		select {
@@ -224,4 +224,13 @@ func (a *Agent) stream(w http.ResponseWriter, r *http.Request, e *executor, stre
 			return
 		}
 	}
+}
+
+func writeRecords[Event any](w http.ResponseWriter, events []Event) (ok bool) {
+	for _, event := range events {
+		if record, err := json.Marshal(event); err != nil || mesos.WriteRecord(w, record) != nil {
+			return false
+		}
+	}
+	return http.NewResponseController(w).Flush() == nil
 }

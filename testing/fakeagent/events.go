@@ -16,6 +16,8 @@ type Event struct {
 	Message *mesos.Message    `json:"message,omitzero"`
 	// Failure comes whenever the executor exits, even with status 0.
 	Failure *Failure `json:"failure,omitzero"`
+	// Operation repeats until [Agent.AcknowledgeOperation].
+	Operation *OperationUpdate `json:"operation,omitzero"`
 }
 
 // Failure is the exit of an executor.

@@ -31,6 +31,13 @@ type executor struct {
 	// stream is nil while it is not subscribed, and is closed to cut it off.
 	stream        chan struct{}
 	subscriptions int
+
+	// provided is what tasks have from a resource provider.
+	provided map[mesos.ID][]mesos.Resource
+	// publishing counts the launches that wait for it.
+	publishing int
+	// doom, if set, is why one of them has failed.
+	doom error
 }
 
 func (e *executor) isLive(task mesos.ID) bool {
@@ -130,7 +137,9 @@ func (a *Agent) startExecutor(info mesos.ExecutorInfo) error {
 	if err := os.Mkdir(a.sandbox, 0o750); err != nil {
 		return err
 	}
-	e := &executor{info: info, exited: make(chan struct{}), tasks: map[mesos.ID]mesos.TaskState{}, seen: map[string]bool{}}
+	e := &executor{
+		info: info, exited: make(chan struct{}), tasks: map[mesos.ID]mesos.TaskState{}, seen: map[string]bool{}, provided: map[mesos.ID][]mesos.Resource{},
+	}
 	if len(a.opts.Command) > 0 {
 		cmd, err := a.spawn()
 		if err != nil {
@@ -201,9 +210,17 @@ func (a *Agent) destroy(e *executor) {
 func (a *Agent) bury(e *executor, status syscall.WaitStatus) {
 	e.unsubscribe()
 	a.emit(Event{Failure: &Failure{status}})
+	state, reason, message := mesos.TaskFailed, mesos.ReasonExecutorTerminated, "Executor terminated"
+	if e.doom != nil {
+		state, reason, message = mesos.TaskGone, mesos.ReasonUpdateFailed, "Failed to update resources for container: Failed to publish resources: "+e.doom.Error()
+	}
+	if state == mesos.TaskGone && !a.framework.Has(mesos.PartitionAware) {
+		state = mesos.TaskLost
+	}
 	for _, id := range e.liveTasks() {
-		a.decide(id, mesos.SourceAgent, mesos.TaskFailed, mesos.ReasonExecutorTerminated, "Executor terminated")
+		a.decide(id, mesos.SourceAgent, state, reason, message)
 	}
 	a.executor = nil
+	a.announce()
 	close(e.exited)
 }

@@ -38,6 +38,12 @@ func (a *Agent) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
 		}
 		return nil
 	}
+	if slices.ContainsFunc(tasks, func(t mesos.TaskInfo) bool { return !a.providers.has(t.Resources) }) {
+		for _, task := range tasks {
+			a.decide(task.TaskID, mesos.SourceMaster, a.framework.DroppedState(), mesos.ReasonInvalidOffers, "Task assumes outdated resource state")
+		}
+		return nil
+	}
 	if a.executor == nil {
 		if err := a.startExecutor(info); err != nil {
 			return fmt.Errorf("start the executor: %w", err)
@@ -48,7 +54,12 @@ func (a *Agent) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
 		if task.AgentID, task.Executor = a.id, &a.executor.info; task.Name == "" {
 			task.Name = task.TaskID.Value
 		}
-		a.executor.tasks[task.TaskID] = mesos.TaskStaging
+		if a.executor.tasks[task.TaskID] = mesos.TaskStaging; slices.ContainsFunc(task.Resources, isProvided) {
+			a.executor.provided[task.TaskID] = provided(task.Resources)
+		}
+	}
+	if a.executor.stream != nil {
+		a.publish()
 	}
 	event := mesos.Event{Type: kind}
 	if kind == mesos.EventLaunch {

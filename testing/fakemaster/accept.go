@@ -18,35 +18,55 @@ type launch struct {
 	group    bool
 }
 
-func launchesOf(operations []scheduler.Operation) (launches []launch) {
-	for _, op := range operations {
-		for _, t := range op.Launch.TaskInfos {
-			launches = append(launches, launch{[]mesos.TaskInfo{t}, t.Executor, false})
-		}
-		if tasks := op.LaunchGroup.TaskGroup.Tasks; len(tasks) > 0 {
-			launches = append(launches, launch{tasks, &op.LaunchGroup.Executor, true})
-		}
+func launchesOf(op scheduler.Operation) (launches []launch) {
+	for _, t := range op.Launch.TaskInfos {
+		launches = append(launches, launch{[]mesos.TaskInfo{t}, t.Executor, false})
+	}
+	if tasks := op.LaunchGroup.TaskGroup.Tasks; len(tasks) > 0 {
+		launches = append(launches, launch{tasks, &op.LaunchGroup.Executor, true})
 	}
 	return launches
 }
 
 func (m *Master) accept(f *framework, call scheduler.Accept) {
 	s, invalid := merge(m.takeOffers(f, call.OfferIDs), call.OfferIDs)
-	for _, l := range launchesOf(call.Operations) {
-		state, reason, objection := mesos.TaskDropped, mesos.ReasonInvalidOffers, invalid
-		if invalid == "" {
-			state, reason, objection = mesos.TaskError, mesos.ReasonTaskInvalid, m.launch(f, &s, l)
+	for _, op := range call.Operations {
+		for _, l := range launchesOf(op) {
+			m.launchOrRefuse(f, &s, l, invalid)
 		}
-		if objection == "" {
+		if op.Type == scheduler.OperationLaunch || op.Type == scheduler.OperationLaunchGroup {
 			continue
+		} else if invalid != "" {
+			m.refuseOperation(f, op, invalid)
+		} else if objection := f.convert(&s, op); objection != "" {
+			m.refuseOperation(f, op, objection)
 		}
+	}
+	if invalid == "" {
+		f.refuse(s, call.Filters)
+	}
+}
+
+// launchOrRefuse takes the objection to the offers, or "".
+func (m *Master) launchOrRefuse(f *framework, s *share, l launch, objection string) {
+	state, reason := mesos.TaskDropped, mesos.ReasonInvalidOffers
+	if objection == "" && s.node.outdated(l) {
+		objection = "Task assumes outdated resource state"
+	} else if objection == "" {
+		state, reason, objection = mesos.TaskError, mesos.ReasonTaskInvalid, m.launch(f, s, l)
+	}
+	if objection != "" {
 		m.refusals = append(m.refusals, objection)
 		for _, t := range l.tasks {
 			f.decide(t.TaskID, t.AgentID, state, reason, objection)
 		}
 	}
-	if invalid == "" {
-		f.refuse(s, call.Filters)
+}
+
+func (m *Master) refuseOperation(f *framework, op scheduler.Operation, objection string) {
+	if m.refusals = append(m.refusals, objection); op.ID.Value != "" {
+		status := mesos.OperationStatus{OperationID: op.ID, State: mesos.OperationError, Message: objection}
+		f.stream.send(scheduler.Event{Type: scheduler.EventOperation, Operation: scheduler.OperationUpdate{Status: status}})
 	}
 }
 

@@ -91,6 +91,7 @@ func (m *Master) parse(r *http.Request, body []byte) (call scheduler.Call, objec
 		scheduler.CallSubscribe: call.Subscribe != nil, scheduler.CallAccept: call.Accept != nil, scheduler.CallDecline: call.Decline != nil,
 		scheduler.CallKill: call.Kill != nil, scheduler.CallAcknowledge: call.Acknowledge != nil, scheduler.CallReconcile: call.Reconcile != nil,
 		scheduler.CallMessage: call.Message != nil, scheduler.CallRevive: true, scheduler.CallSuppress: true, scheduler.CallTeardown: true,
+		scheduler.CallAcknowledgeOperation: call.AcknowledgeOperation != nil,
 	}
 	principal, _, authenticated := r.BasicAuth()
 	switch subscribing, hasStream := call.Type == scheduler.CallSubscribe, r.Header.Get(streamHeader) != ""; {
@@ -123,6 +124,10 @@ func (m *Master) carryOut(f *framework, call scheduler.Call) {
 		m.kill(f, *call.Kill)
 	case scheduler.CallAcknowledge:
 		f.acknowledge(*call.Acknowledge)
+	case scheduler.CallAcknowledgeOperation:
+		if n := m.node(call.AcknowledgeOperation.AgentID); n != nil {
+			n.host.AcknowledgeOperation(call.AcknowledgeOperation.UUID)
+		}
 	case scheduler.CallReconcile:
 		m.reconcile(f, call.Reconcile.Tasks)
 	case scheduler.CallMessage:

@@ -61,7 +61,7 @@ func (m *Master) newExecutor(f *framework, n *node, info mesos.ExecutorInfo) (*e
 	}
 	agent, err := fakeagent.Start(fakeagent.Options{
 		WorkDir: filepath.Join(n.WorkDir, "frameworks", f.info.ID.Value), Command: slices.Concat(n.Wrapper, command), Env: env,
-		Framework: &f.info, Info: n.info, ExecutorID: info.ExecutorID.Value, Mesos13: m.opts.Mesos13, Token: rand.Text(),
+		Framework: &f.info, Info: n.info, ExecutorID: info.ExecutorID.Value, Mesos13: m.opts.Mesos13, Token: rand.Text(), Host: n.host,
 	})
 	if err != nil {
 		return nil, err

@@ -6,9 +6,12 @@
 // until they are acknowledged; and reconciles, fails frameworks over and loses
 // agents. Each executor is a real process under an agent of package fakeagent.
 //
-// It takes frameworks in turn and not by their shares, and knows no quota,
-// dynamic reservation, volume or ACL. It runs only custom executors, as the
-// current user, and fetches nothing.
+// Each agent takes a resource provider, with the hazards of the real one: where
+// Mesos would crash, [Master.Close] returns an error.
+//
+// It takes frameworks in turn and not by their shares, and knows no quota, volume
+// or ACL. Only a provider's resources can be reserved dynamically. It runs only
+// custom executors, as the current user, and fetches nothing.
 package fakemaster
 
 import (
@@ -89,8 +92,12 @@ func (m *Master) Close() error {
 	for _, f := range slices.Clone(m.frameworks) {
 		m.remove(f)
 	}
+	nodes := m.nodes
 	m.mu.Unlock()
 	err := m.server.Close()
+	for _, n := range nodes {
+		err = errors.Join(err, n.host.Close())
+	}
 	m.workers.Wait()
 	return err
 }

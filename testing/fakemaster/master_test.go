@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/provider"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 	"github.com/hotbay/hotbay/testing/fakemaster"
 )
@@ -114,6 +115,28 @@ func (s *session) launch(offer mesos.ID, op scheduler.Operation) mesos.TaskStatu
 	}
 }
 
+// provide adds resources through a provider, and waits until they are offered.
+func (s *session) provide(resources []mesos.Resource) mesos.ID {
+	client, err := provider.NewClient(provider.Options{Agent: s.master.AgentAddress(s.agent)})
+	must(s.t, err)
+	stream, err := client.Subscribe(s.t.Context(), provider.Info{Type: "test", Name: "test"})
+	must(s.t, err)
+	event, err := stream.Next()
+	must(s.t, err)
+	id := event.Subscribed.ProviderID
+	for i := range resources {
+		resources[i].ProviderID = id
+	}
+	state := &provider.State{Resources: resources, Version: mesos.UUID{Value: mesos.NewUUID()}}
+	must(s.t, stream.Send(s.t.Context(), provider.Call{Type: provider.CallState, ProviderID: id, State: state}))
+	for found := false; !found; {
+		offers := s.next(scheduler.EventOffers).Offers.Offers
+		found = slices.ContainsFunc(offers[0].Resources, func(r mesos.Resource) bool { return r.ProviderID == id })
+		s.decline(offers...)
+	}
+	return id
+}
+
 // recording is a file in testdata: the launches that a scheduler sent to a Mesos
 // 1.12.0 master, each with the offer that it used and any objection.
 type recording struct {
@@ -143,7 +166,12 @@ func TestItRefusesWhatARealMasterRefused(t *testing.T) {
 				extra, _ := mesos.Subtract(offered, total)
 				total = mesos.Add(total, extra)
 			}
-			s := subscribe(t, fakemaster.Options{}, r.Framework, total)
+			isProvided := func(r mesos.Resource) bool { return r.ProviderID.Value != "" }
+			s := subscribe(t, fakemaster.Options{}, r.Framework, slices.DeleteFunc(slices.Clone(total), isProvided))
+			if provided := slices.DeleteFunc(total, func(r mesos.Resource) bool { return !isProvided(r) }); len(provided) > 0 {
+				recorded := provided[0].ProviderID.Value
+				must(t, json.Unmarshal(bytes.ReplaceAll(data, []byte(recorded), []byte(s.provide(provided).Value)), &r))
+			}
 
 			for i, l := range r.Launches {
 				// A provider's resources came and went, and a group had ended before "job".

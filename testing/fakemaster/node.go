@@ -9,6 +9,7 @@ import (
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
+	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // Agent describes an agent. Hostname and WorkDir are required.
@@ -30,6 +31,11 @@ type node struct {
 	Agent
 	info        mesos.AgentInfo
 	unreachable bool
+	// host is the part that has no executor, and serves the resource provider.
+	host *fakeagent.Agent
+	// provided is the provider's total at that version, as far as the master knows.
+	provided []mesos.Resource
+	version  string
 }
 
 // AddAgent registers an agent, and returns its id.
@@ -53,7 +59,12 @@ func (m *Master) AddAgent(agent Agent) (id mesos.ID, err error) {
 	for _, name := range slices.Sorted(maps.Keys(agent.Attributes)) {
 		info.Attributes = append(info.Attributes, mesos.Attribute{Name: name, Type: mesos.TypeText, Text: &mesos.Text{Value: agent.Attributes[name]}})
 	}
-	m.nodes = append(m.nodes, &node{Agent: agent, info: info})
+	n := &node{Agent: agent, info: info}
+	if n.host, err = fakeagent.Start(fakeagent.Options{WorkDir: agent.WorkDir, Info: info, Mesos13: m.opts.Mesos13}); err != nil {
+		return id, err
+	}
+	m.nodes = append(m.nodes, n)
+	m.workers.Go(func() { m.relayOperations(n) })
 	return info.ID, nil
 }
 
@@ -74,12 +85,7 @@ func (m *Master) Partition(agent mesos.ID, cut bool) {
 		return
 	}
 	n.unreachable = cut
-	m.offers = slices.DeleteFunc(m.offers, func(o *offer) bool {
-		if o.node == n {
-			o.framework.stream.send(scheduler.Event{Type: scheduler.EventRescind, Rescind: scheduler.Rescind{OfferID: o.id}})
-		}
-		return o.node == n
-	})
+	m.rescind(func(o *offer) bool { return o.node == n })
 	for _, f := range m.frameworks {
 		for _, t := range f.tasks {
 			if t.executor.node == n && cut {

@@ -35,7 +35,19 @@ func (f *framework) refuse(s share, filters *scheduler.Filters) {
 	f.filters = append(f.filters, filter{s, time.Now().Add(time.Duration(seconds * float64(time.Second)))})
 }
 
+func (m *Master) rescind(match func(*offer) bool) {
+	m.offers = slices.DeleteFunc(m.offers, func(o *offer) bool {
+		if match(o) {
+			o.framework.stream.send(scheduler.Event{Type: scheduler.EventRescind, Rescind: scheduler.Rescind{OfferID: o.id}})
+		}
+		return match(o)
+	})
+}
+
 func (m *Master) allocate() {
+	for _, n := range m.nodes {
+		m.hearProvider(n)
+	}
 	for _, f := range slices.Clone(m.frameworks) {
 		if f.stream == nil || f.suppressed {
 			continue
@@ -76,7 +88,7 @@ func (m *Master) unused(n *node) []mesos.Resource {
 			}
 		}
 	}
-	left, _ := mesos.Subtract(newFormat(n.Resources), used)
+	left, _ := mesos.Subtract(mesos.Add(newFormat(n.Resources), n.provided), used)
 	return left
 }
 

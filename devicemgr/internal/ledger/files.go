@@ -29,6 +29,8 @@ type Device struct {
 	Keys []string `json:"keys"`
 	// Shares is how many claims its holder allowed for. Zero means one.
 	Shares int `json:"shares,omitzero"`
+	// Offered is true if Mesos has allocated it to the task.
+	Offered bool `json:"offered,omitzero"`
 	// Release names the plug-ins whose release step has yet to succeed, in order.
 	Release []string `json:"release,omitempty"`
 	// Preparing is true while a prepare step may be running.
@@ -46,11 +48,18 @@ type Device struct {
 // it, or to "" if none does.
 type Twins map[string]string
 
-// document is the content of NAME.json or of twins.json.
+// Kept has the reasons why Mesos keeps devices, by id and by class.
+type Kept struct {
+	Devices map[string]string `json:"devices,omitempty"`
+	Classes map[string]string `json:"classes,omitempty"`
+}
+
+// document is the content of NAME.json, of twins.json or of kept.
 type document struct {
 	Version int     `json:"version"`
 	Claims  []Claim `json:"claims,omitempty"`
 	Twins   Twins   `json:"twins,omitempty"`
+	Kept    Kept    `json:"kept,omitzero"`
 }
 
 // Write replaces this process's claims. To add to them, hold the lock.
@@ -72,6 +81,14 @@ func (l *Ledger) WriteTwins(twins Twins) error {
 		}
 	}
 	return write(path, document{Twins: twins})
+}
+
+// WriteKept replaces what Mesos keeps. The caller holds the lock.
+func (l *Ledger) WriteKept(kept Kept) error {
+	if l.name == "" {
+		return errors.New("an observer cannot write the ledger")
+	}
+	return write(l.path(keptFile), document{Kept: kept})
 }
 
 // write does not sync: no claim outlives a reboot.

@@ -5,6 +5,7 @@
 //	NAME.alive   locked for one executor's life; says where its tasks run
 //	NAME.json    that executor's claims
 //	twins.json   which of several cards with one serial keeps the plain id
+//	kept         which devices Mesos has allocated or reserved
 //	steps/ID     held while a plug-in prepares or releases that device
 //	*.bad        files that could not be read, set aside
 //
@@ -34,6 +35,7 @@ const (
 	draftSuffix  = ".draft"
 	badSuffix    = ".bad"
 	twinsFile    = "twins.json"
+	keptFile     = "kept"
 
 	lockPatience = 3 * time.Second
 )

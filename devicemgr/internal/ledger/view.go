@@ -16,6 +16,9 @@ import (
 type View struct {
 	Peers []Peer
 	Twins Twins
+	Kept  Kept
+	// KeptErr is why Kept is not known.
+	KeptErr error
 	// Problems are for the operator, and hide no claim.
 	Problems []string
 	// Err means that there may be claims which the view does not show.
@@ -55,6 +58,9 @@ func (l *Ledger) Read() View {
 			if maps.Copy(view.Twins, doc.Twins); err != nil {
 				view.Problems = append(view.Problems, err.Error())
 			}
+		case file == keptFile:
+			doc, err := read(l.path(file))
+			view.Kept, view.KeptErr = doc.Kept, err
 		case suffix == badSuffix:
 			view.Problems = append(view.Problems, l.path(file)+" could not be read and was set aside; it can be deleted")
 		case (suffix == aliveSuffix || suffix == claimsSuffix) && !seen[name]:

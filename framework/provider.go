@@ -1,0 +1,194 @@
+package framework
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// providerPatience is how long offers may lack the guard before the provider is
+// taken to be away. Meanwhile it may be restarting, or another framework may have
+// its resources in an offer.
+const providerPatience = 5 * time.Second
+
+var errNoGuard = errors.New("Mesos has not offered what its provider has") //nolint:staticcheck // a name
+
+// provision is what a fleet knows of an agent's "hotbay provider".
+type provision struct {
+	// expected is true once there has been a sign of one.
+	expected bool
+	// missed is since when offers have lacked the guard, or zero.
+	missed time.Time
+	// names are those of the resources that it has offered.
+	names map[string]bool
+}
+
+func isProvided(r mesos.Resource) bool { return r.ProviderID.Value != "" }
+
+// isGuarded says whether a provider's resources may be taken from these.
+func isGuarded(resources []mesos.Resource) bool {
+	return slices.ContainsFunc(resources, func(r mesos.Resource) bool { return r.Name == api.GuardResource && isProvided(r) })
+}
+
+func (p *provision) note(offered []mesos.Resource) {
+	if !isGuarded(offered) {
+		if p.missed.IsZero() {
+			p.missed = time.Now()
+		}
+		return
+	} else if p.names == nil {
+		p.names = map[string]bool{}
+	}
+	p.expected, p.missed = true, time.Time{}
+	for _, r := range offered {
+		p.names[r.Name] = p.names[r.Name] || isProvided(r)
+	}
+}
+
+func (p *provision) away() bool {
+	return !p.missed.IsZero() && time.Since(p.missed) >= providerPatience
+}
+
+// exposed reports whether a launch without the guard could destroy the agent's
+// executor. It would, if that has a provider's resources and the provider is away.
+func (f *Fleet) exposed(a *agent) bool {
+	for t := range f.tasksOn[a.id] {
+		if a.executor == nil || t.executor != a.executor.id && t.executor.Value != "" || isCapacity(t.id) {
+			continue
+		} else if slices.ContainsFunc(t.resources, isProvided) || !t.placedHere && a.executor.offers {
+			return true
+		}
+	}
+	return false
+}
+
+// needsShelter reports whether the agent's executor can take no task until the
+// provider is back, and the resources have room for another. Its tasks can then
+// run on, while the next executor's go by the reports.
+func (f *Fleet) needsShelter(a *agent, resources []mesos.Resource) bool {
+	if !a.provider.away() || !f.exposed(a) {
+		return false
+	}
+	_, _, err := Take(resources, f.config.Executor.need(), nil)
+	return err == nil
+}
+
+// fit is a way to launch a task on those resources. It has only taken, rest and devices.
+func (f *Fleet) fit(a *agent, resources []mesos.Resource, w want) (c choice, err error) {
+	need := w.Need
+	c.devices, need.provided = f.suit(a, w).devices, isGuarded(resources)
+	if !need.provided {
+		wantsDevices := slices.ContainsFunc(w.Spec.Devices, func(r api.Request) bool { return api.Offerable(r.Class) })
+		if wantsDevices && a.provider.expected && !a.provider.away() || f.exposed(a) {
+			return choice{}, errNoGuard
+		}
+		c.taken, c.rest, err = Take(resources, need, a.executor.info.Resources)
+		return c, err
+	}
+
+	var devices []mesos.Resource
+	if c.devices, devices, err = takeDevices(f.view(a), resources, w.Spec.Devices); err != nil {
+		return choice{}, err
+	}
+	resources, _ = mesos.Subtract(resources, devices)
+	if c.taken, c.rest, err = Take(resources, need, a.executor.info.Resources); err != nil {
+		return choice{}, err
+	}
+	c.taken = append(c.taken, devices...)
+	// A job that Slurm has no room for waits in its queue, and takes nothing here.
+	if job := w.Spec.Slurm; job != nil {
+		c.add(job.Share().Resources(job.Partition))
+	}
+	if slices.ContainsFunc(c.taken, isProvided) || f.exposed(a) {
+		c.add(map[string]float64{api.GuardResource: 0.001})
+	}
+	return c, nil
+}
+
+// add takes all of the amounts from what is left, or nothing.
+func (c *choice) add(amounts map[string]float64) {
+	if taken, rest, err := Take(c.rest, Need{Amounts: amounts, provided: true}, nil); err == nil {
+		c.taken, c.rest = append(c.taken, taken...), rest
+	}
+}
+
+// takeDevices meets the requests from what is both free and offered. It returns
+// the ids, and the resources that stand for them.
+func takeDevices(view []api.Device, offered []mesos.Resource, requests []api.Request) (ids []string, taken []mesos.Resource, err error) {
+	view, requests = slices.Clone(view), slices.Clone(requests)
+	var reserved []string
+	for i, d := range view {
+		if r, ok := offerOf(d, offered); ok && r.ReservedFor() != mesos.Unreserved {
+			reserved = append(reserved, d.ID)
+		} else if !ok && d.State == api.Free && api.Offerable(d.Class) {
+			view[i].State, view[i].Reason = api.Mesos, "it has not been offered"
+		}
+	}
+	if first, err := api.ParseConstraint("id in (" + strings.Join(reserved, ",") + ")"); err == nil {
+		for i, r := range requests {
+			requests[i].Prefer = append(slices.Clip(r.Prefer), first)
+		}
+	}
+	picks, err := api.Match(view, requests)
+	if err != nil {
+		return nil, nil, errors.New(plain(err))
+	}
+
+	ids = slices.Concat(picks...)
+	counted := Need{Amounts: map[string]float64{}, provided: true}
+	for _, d := range view {
+		if r, ok := offerOf(d, offered); !ok || !slices.Contains(ids, d.ID) {
+			continue
+		} else if r.Set == nil {
+			counted.Amounts[d.Class]++
+		} else {
+			r.Set = &mesos.Set{Item: []string{d.ID}}
+			taken = append(taken, r)
+		}
+	}
+	numbers, _, err := Take(slices.DeleteFunc(slices.Clone(offered), func(r mesos.Resource) bool { return !isProvided(r) }), counted, nil)
+	return ids, mesos.Add(taken, numbers), err
+}
+
+// offerOf finds the resource that has the device, by its id or as one of a number.
+func offerOf(d api.Device, offered []mesos.Resource) (mesos.Resource, bool) {
+	for _, r := range offered {
+		if isProvided(r) && r.Name == d.Class && api.Offerable(d.Class) && (r.Set == nil || slices.Contains(r.Set.Item, d.ID)) {
+			return r, true
+		}
+	}
+	return mesos.Resource{}, false
+}
+
+// freeOurs frees, in the view, the devices that Mesos keeps for this very framework.
+func (a *agent) freeOurs() {
+	for i, d := range a.devices {
+		for _, spare := range a.spare {
+			if _, ours := offerOf(d, spare); d.State == api.Mesos && ours {
+				a.devices[i].State, a.devices[i].Reason = api.Free, ""
+			}
+		}
+	}
+}
+
+// most is the most that tasks could have on the agent, with the provider's share.
+func (a *agent) most() map[string]float64 {
+	if a.resources == nil || a.provider.names == nil {
+		return a.resources
+	}
+	most := maps.Clone(a.resources)
+	for name, amount := range a.report.Resources {
+		if a.provider.names[name] {
+			most[name] = max(most[name], amount.Value)
+			for _, span := range amount.Ranges {
+				most[name] += float64(span.End-span.Begin) + 1
+			}
+		}
+	}
+	return most
+}

@@ -1,0 +1,258 @@
+package relay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hotbay/hotbay/mesos"
+	wire "github.com/hotbay/hotbay/mesos/provider"
+)
+
+const (
+	// subscribePatience is how long SUBSCRIBED may take before the agent is asked why.
+	subscribePatience = 2 * time.Second
+	// publishPatience is how long a launch waits for the provider.
+	publishPatience = 250 * time.Millisecond
+	// lastCall is how long the relay stays when no launch is known to be on its way.
+	lastCall = 200 * time.Millisecond
+	// leavePatience bounds the wait for those that are.
+	leavePatience = 15 * time.Second
+	// backlog is how many calls or events may wait for a side that is stuck.
+	backlog = 4096
+)
+
+var errLeft = errors.New("the provider has left")
+
+// relay is one subscription.
+type relay struct {
+	client *wire.Client
+	stream *wire.Subscription
+	id     mesos.ID
+	log    *slog.Logger
+	// connected ends with the stream.
+	connected context.Context
+	calls     chan wire.Call
+	notes     chan note
+
+	// unanswered has a timer for each PUBLISH_RESOURCES, by its uuid.
+	unanswered sync.Map
+}
+
+// Main serves the provider at its standard input and output. It leaves when that
+// is gone, or ctx ends.
+func Main(ctx context.Context) error {
+	var order Order
+	in := json.NewDecoder(os.Stdin)
+	if err := in.Decode(&order); err != nil {
+		return fmt.Errorf("only hotbay provider starts this: %w", err)
+	}
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	r := &relay{
+		id: order.ID, log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		calls: make(chan wire.Call, backlog), notes: make(chan note, backlog),
+	}
+	go func() {
+		defer leave()
+		r.readCalls(in)
+	}()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		r.writeNotes(os.Stdout)
+	}()
+
+	err := r.run(ctx, order)
+	r.tell(note{End: err.Error(), UnknownID: errors.Is(err, ErrUnknownID)})
+	select {
+	case <-written:
+	case <-time.After(time.Second):
+	}
+	return nil
+}
+
+func (r *relay) readCalls(in *json.Decoder) {
+	for call := (wire.Call{}); in.Decode(&call) == nil; call = (wire.Call{}) {
+		if call.Published == nil {
+			r.calls <- call
+		} else if timer, ok := r.unanswered.Load(string(call.Published.UUID.Value)); ok {
+			timer.(*time.Timer).Reset(0) //nolint:forcetypeassert // it holds no other
+		}
+	}
+}
+
+func (r *relay) writeNotes(out io.Writer) {
+	for n := range r.notes {
+		if _ = json.NewEncoder(out).Encode(n); n.Event == nil { // the provider may be dead
+			return
+		}
+	}
+}
+
+// tell never waits. What a stuck provider misses of an operation, the master asks for again.
+func (r *relay) tell(n note) {
+	select {
+	case r.notes <- n:
+	default:
+	}
+}
+
+// run returns why the subscription has ended, or never began.
+func (r *relay) run(ctx context.Context, order Order) (err error) {
+	if r.client, err = wire.NewClient(order.Agent); err != nil {
+		return err
+	}
+	lock, err := Lock(ctx, order.Lock)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	var disconnect context.CancelCauseFunc
+	r.connected, disconnect = context.WithCancelCause(context.Background())
+	defer disconnect(nil)
+	if err := r.subscribe(ctx); err != nil {
+		return err
+	}
+	defer r.stream.Close()
+	go func() { disconnect(r.listen()) }()
+
+	for leaving := ctx.Done(); ; {
+		select {
+		case call := <-r.calls:
+			if err := r.send(ctx, call); err != nil && call.State != nil && ctx.Err() == nil {
+				r.leave()
+				return err
+			}
+		case <-leaving:
+			r.leave()
+			return errLeft
+		case <-r.connected.Done():
+			return context.Cause(r.connected)
+		}
+	}
+}
+
+func (r *relay) subscribe(ctx context.Context) (err error) {
+	known := r.id.Value != ""
+	if err := await(ctx, func() (bool, error) {
+		if !known {
+			return true, nil
+		}
+		subscribed, err := r.client.Subscribed(ctx, r.id)
+		return !subscribed, err
+	}); err != nil {
+		return err
+	}
+	// Until there is a total, no launch depends on the stream.
+	streaming, abandon := context.WithCancelCause(r.connected)
+	defer context.AfterFunc(ctx, func() { abandon(errLeft) })()
+	if r.stream, err = r.client.Subscribe(streaming, wire.Info{ID: r.id, Type: "io.github.hotbay", Name: "devices"}); err != nil {
+		return err
+	}
+	forgotten := func() bool {
+		subscribed, err := r.client.Subscribed(ctx, r.id)
+		return known && !subscribed && err == nil
+	}
+	first := make(chan note, 1)
+	go func() {
+		event, err := r.stream.Next()
+		if err != nil {
+			first <- note{End: err.Error()}
+		} else {
+			first <- note{Event: &event}
+		}
+	}()
+	for {
+		select {
+		case n := <-first:
+			if n.Event != nil && n.Event.Type == wire.EventSubscribed {
+				r.id = n.Event.Subscribed.ProviderID
+				r.tell(n)
+				return nil
+			} else if forgotten() {
+				return ErrUnknownID
+			}
+			return fmt.Errorf("the agent has not taken the subscription: %s", n.End)
+		case <-time.After(subscribePatience):
+			if forgotten() {
+				return ErrUnknownID
+			}
+		}
+	}
+}
+
+// listen answers every PUBLISH_RESOURCES with OK, sooner or later. It is for the
+// executor to fail a task whose device has gone.
+func (r *relay) listen() error {
+	for {
+		event, err := r.stream.Next()
+		if err != nil {
+			return err
+		}
+		if id := event.Publish.UUID; event.Type == wire.EventPublish {
+			r.unanswered.Store(string(id.Value), time.AfterFunc(publishPatience, sync.OnceFunc(func() {
+				_ = r.send(r.connected, wire.Call{Type: wire.CallPublished, Published: &wire.Published{UUID: id, Status: wire.PublishedOK}}) // logged
+				r.unanswered.Delete(string(id.Value))
+			})))
+		}
+		r.tell(note{Event: &event})
+	}
+}
+
+// send tries for as long as the stream lasts, since giving that up costs executors.
+func (r *relay) send(ctx context.Context, call wire.Call) error {
+	call.ProviderID = r.id
+	err := await(ctx, func() (bool, error) {
+		err := r.stream.Send(r.connected, call)
+		if refusal, _ := errors.AsType[*wire.Refusal](err); refusal != nil && refusal.StatusCode < http.StatusInternalServerError {
+			r.log.Error("the agent has refused a call", "error", err)
+			return true, err
+		}
+		return err == nil, context.Cause(r.connected)
+	})
+	return err
+}
+
+// leave withdraws the resources, after which the agent drops every launch that
+// has any. It then sees those through that the agent has already let in.
+func (r *relay) leave() {
+	ctx, cancel := context.WithTimeout(r.connected, leavePatience)
+	defer cancel()
+	defer context.AfterFunc(ctx, r.stream.Close)() // which ends a call that hangs
+	go func() {
+		for call := range r.calls {
+			if call.State == nil {
+				_ = r.send(ctx, call) // the next provider repeats it
+			}
+		}
+	}()
+
+	_ = r.send(ctx, wire.Call{Type: wire.CallState, State: &wire.State{Version: mesos.UUID{Value: mesos.NewUUID()}}}) // logged
+	// Where the agent cannot be asked, the last call has to do.
+	_ = await(ctx, func() (bool, error) {
+		total, err := r.client.Total(ctx, r.id)
+		return len(total) == 0, err
+	})
+	// A task that waits for its executor to start is published only then.
+	_ = await(ctx, func() (bool, error) {
+		allocations, err := r.client.Allocations(ctx, r.id)
+		return !slices.ContainsFunc(allocations, func(a wire.Allocation) bool { return a.State == mesos.TaskStaging }), err
+	})
+	quiet := time.Now().Add(lastCall)
+	_ = await(ctx, func() (bool, error) {
+		done := time.Now().After(quiet)
+		for range r.unanswered.Range {
+			done = false
+		}
+		return done, nil
+	})
+}

@@ -1,0 +1,90 @@
+package provider
+
+import (
+	"slices"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/mesos"
+	wire "github.com/hotbay/hotbay/mesos/provider"
+)
+
+const allocatedReason = "Mesos has allocated it to a task"
+
+func reservedReason(role string) string { return "Mesos has it reserved for the role " + role }
+
+// usage is what tasks and executors have of the provider's resources.
+type usage struct {
+	all, running []mesos.Resource
+}
+
+func usageOf(allocations []wire.Allocation) (u usage) {
+	for _, a := range allocations {
+		if u.all = mesos.Add(u.all, bare(a.Resources)); a.State == mesos.TaskRunning {
+			u.running = mesos.Add(u.running, bare(a.Resources))
+		}
+	}
+	return u
+}
+
+// kept is what no task may take without having it among its resources.
+func (p picture) kept() devicemgr.Kept {
+	kept := devicemgr.Kept{Devices: map[string]string{}, Classes: map[string]string{}}
+	for class, role := range p.offers.Roles {
+		kept.Classes[class] = reservedReason(role)
+	}
+	for _, r := range p.reserved {
+		for _, id := range itemsOf(r) {
+			kept.Devices[id] = reservedReason(r.ReservedFor())
+		}
+	}
+	for _, r := range p.usage.all {
+		for _, id := range itemsOf(r) {
+			kept.Devices[id] = allocatedReason
+		}
+	}
+	// A number names no device, so the last ones stand in for it. Tasks get the first.
+	promised, _ := mesos.Subtract(p.reserved, p.usage.all)
+	for _, c := range p.classes() {
+		owed := c.unclaimed(mesos.Add(promised, p.usage.all))
+		for _, d := range slices.Backward(c.devices) {
+			if c.counted && owed > 0 && room(d) > 0 {
+				kept.Devices[d.ID], owed = "Mesos has allocated or reserved one of its class", owed-float64(room(d))
+			}
+		}
+	}
+	return kept
+}
+
+func itemsOf(r mesos.Resource) []string {
+	if r.Set == nil {
+		return nil
+	}
+	return r.Set.Item
+}
+
+// unclaimed is how much of the class is among the resources, and has no claim yet.
+func (c class) unclaimed(resources []mesos.Resource) float64 {
+	n := mesos.Total(resources, c.name)
+	for _, d := range c.devices {
+		n -= float64(offeredHolders(d))
+	}
+	return n
+}
+
+// usageInDoubt reports whether the agent has to be asked, since it tells of each
+// launch but not of a task's start or end. A claim in the ledger tells of both.
+func (p picture) usageInDoubt() bool {
+	held := map[string]bool{}
+	for _, d := range p.report.Devices {
+		held[d.ID] = offeredHolders(d) > 0
+	}
+	return slices.ContainsFunc(p.classes(), func(c class) bool { return c.unclaimed(p.usage.all) > 0 }) ||
+		slices.ContainsFunc(p.usage.all, func(r mesos.Resource) bool {
+			return slices.ContainsFunc(itemsOf(r), func(id string) bool { return !held[id] }) || isPartitions(r)
+		})
+}
+
+func isPartitions(r mesos.Resource) bool {
+	return !api.Offerable(r.Name) && r.Name != "cpus" && r.Name != "mem" && r.Name != api.GuardResource
+}

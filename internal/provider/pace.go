@@ -1,0 +1,60 @@
+package provider
+
+import "time"
+
+const (
+	// settleTime merges the changes that come together, as a hub's cards do.
+	settleTime = 50 * time.Millisecond
+	// longestPause is in intervals.
+	longestPause = 4
+)
+
+// pace spaces changes out. Each one rescinds the offers that are out, so a
+// framework needs time between two to be offered the agent again, and to answer.
+// The first after a quiet spell goes at once, and the pause doubles for as long
+// as they keep coming.
+type pace struct {
+	// noticed is since when a change has been waiting, or zero.
+	noticed, sent time.Time
+	pause         time.Duration
+}
+
+// due is when a change may be sent.
+func (p *pace) due(now time.Time) time.Time {
+	if p.noticed.IsZero() {
+		p.noticed = now
+	}
+	if next := p.sent.Add(p.pause); next.After(p.noticed.Add(settleTime)) {
+		return next
+	}
+	return p.noticed.Add(settleTime)
+}
+
+// undone notes that there is no change to send.
+func (p *pace) undone() { p.noticed = time.Time{} }
+
+func (p *pace) send(now time.Time, interval time.Duration) {
+	if now.Sub(p.sent) >= 2*p.pause {
+		p.pause = 0
+	}
+	*p = pace{sent: now, pause: min(max(2*p.pause, interval), longestPause*interval)}
+}
+
+// backOff says when to try something again, with pauses that double.
+type backOff struct {
+	first, last, pause time.Duration
+	// at is zero until it has been started.
+	at time.Time
+}
+
+// due starts the pauses if they have not been, and moves on to the next if one is over.
+func (b *backOff) due(now time.Time) bool {
+	over := !b.at.IsZero() && !now.Before(b.at)
+	if over || b.at.IsZero() {
+		b.pause = min(max(2*b.pause, b.first), b.last)
+		b.at = now.Add(b.pause)
+	}
+	return over
+}
+
+func (b *backOff) reset() { b.pause, b.at = 0, time.Time{} }

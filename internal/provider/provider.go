@@ -1,0 +1,143 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"time"
+
+	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/provider/internal/relay"
+	wire "github.com/hotbay/hotbay/mesos/provider"
+	"github.com/hotbay/hotbay/slurm"
+)
+
+const (
+	// settlePatience is how long the first total waits for plug-ins and Slurm.
+	settlePatience = 10 * time.Second
+	// The pause before subscribing again doubles, until a subscription lasts.
+	firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
+)
+
+// Options are what a provider works with. All are required.
+type Options struct {
+	Agent  wire.Options
+	Config *config.Live
+	// RelayArgs make this same program call [Relay].
+	RelayArgs []string
+	Log       *slog.Logger
+}
+
+// Relay is the provider's second process.
+func Relay(ctx context.Context) error { return relay.Main(ctx) }
+
+// service is what lasts from one subscription to the next.
+type service struct {
+	Options
+	client   *wire.Client
+	store    *store
+	registry *devicemgr.Registry
+	slurm    *slurm.Site
+	// edited is signalled when the config has been.
+	edited chan struct{}
+}
+
+// Run provides until ctx ends, and then takes its leave of the agent. It goes on
+// through restarts of the agent, and fails only where waiting would not help.
+func Run(ctx context.Context, opts Options) (err error) {
+	s, c := &service{Options: opts, edited: make(chan struct{}, 1)}, opts.Config.Current()
+	if c.Offers == nil {
+		return s.offersAreOff()
+	} else if s.client, err = wire.NewClient(opts.Agent); err != nil {
+		return err
+	}
+	defer s.client.Close()
+	if s.store, err = openStore(ctx, c.StateDir); err != nil {
+		return err
+	}
+	defer s.store.lock.Close()
+
+	// It reaps, or the devices of the last executor to die would never be offered again.
+	if s.registry, err = devicemgr.Open(devicemgr.Options{RunDir: c.RunDir, StateDir: c.StateDir, Ref: cgroup.NoGroups, Reap: cgroup.Reap}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.registry.Close()) }()
+	defer opts.Config.Drive(s.registry, s.noteEdit)()
+	if s.slurm, err = c.OpenSlurm(slurm.Options{Registry: s.registry, Ref: cgroup.NoGroups, Reap: cgroup.Reap, Log: s.Log}); err != nil {
+		return err
+	}
+	settling, cancel := context.WithTimeout(ctx, settlePatience)
+	defer cancel()
+	if s.slurm != nil {
+		defer s.slurm.Close()
+		s.slurm.Settle(settling)
+	}
+	s.registry.Settle(settling)
+
+	if err = s.stayConnected(ctx); errors.Is(err, wire.ErrTooOld) {
+		// No task could ever be launched with what is kept.
+		return errors.Join(err, s.registry.Keep(ctx, devicemgr.Kept{}))
+	}
+	return err
+}
+
+func (s *service) offersAreOff() error {
+	return errors.New("offers are off: set offers: true in " + s.Config.Path())
+}
+
+func (s *service) noteEdit(problem error) {
+	if problem != nil {
+		s.Log.Error("the config was edited", "problem", problem)
+	}
+	select {
+	case s.edited <- struct{}{}:
+	default:
+	}
+}
+
+func (s *service) stayConnected(ctx context.Context) error {
+	var pause time.Duration
+	var last string
+	// The agent says the same of an ID that it does not know as when it is
+	// restarted at that moment. So it has to say so twice.
+	for met, refusals := false, 0; ; {
+		start := time.Now()
+		agent, err := s.client.Agent(ctx)
+		if met = met || err == nil; err == nil {
+			order := relay.Order{Agent: s.Agent, ID: s.store.ID, Lock: filepath.Join(s.store.dir, "stream.lock")}
+			err = s.serve(ctx, agent, order)
+		}
+		switch refusal, _ := errors.AsType[*wire.Refusal](err); {
+		case ctx.Err() != nil:
+			return nil
+		case s.Config.Current().Offers == nil:
+			return s.offersAreOff()
+		case errors.Is(err, wire.ErrTooOld), errors.Is(err, errCannotStore):
+			return err
+		case !met && refusal != nil && refusal.StatusCode < http.StatusInternalServerError:
+			return err
+		case !errors.Is(err, relay.ErrUnknownID):
+			refusals = 0
+		case refusals == 0:
+			refusals++
+		default:
+			s.Log.Warn("the agent has been wiped, so the provider takes a new id", "old", s.store.ID.Value)
+			s.store.stored, refusals = stored{Reservations: s.store.Reservations}, 0
+		}
+		if time.Since(start) > lastRetry {
+			pause, last = 0, ""
+		}
+		if pause = min(max(2*pause, firstRetry), lastRetry); err.Error() != last {
+			last = err.Error()
+			s.Log.Warn("no connection to the agent; trying again", "error", err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,234 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/provider/internal/relay"
+	"github.com/hotbay/hotbay/mesos"
+	wire "github.com/hotbay/hotbay/mesos/provider"
+)
+
+// errCannotStore ends the provider: under an ID that is lost, the next one would
+// offer again what tasks have.
+var errCannotStore = errors.New("the provider cannot keep its id")
+
+// session is one subscription. It belongs to one goroutine.
+type session struct {
+	*service
+	relay  *relay.Process
+	own    []mesos.Resource
+	offers config.Offers
+
+	subscribed bool
+	// sent is the agent's total, with the operations since. version is nil until there is one.
+	sent    []mesos.Resource
+	version []byte
+	// owed is true if a state must be sent although the total is the same.
+	owed     bool
+	pace     pace
+	resend   backOff
+	kept     devicemgr.Kept
+	problems []api.Problem
+
+	usage usage
+	// usageKnown is false until the agent has first answered.
+	usageKnown bool
+	ask        backOff
+	// answers is nil unless a question is on its way. A launch since overtakes it.
+	answers   chan answer
+	overtaken bool
+}
+
+type answer struct {
+	usage usage
+	err   error
+}
+
+// serve returns why the subscription has ended, which is never nil.
+func (sv *service) serve(ctx context.Context, agent mesos.AgentInfo, order relay.Order) (err error) {
+	s := &session{
+		service: sv, own: agent.Resources,
+		resend: backOff{first: time.Second, last: 10 * time.Minute}, ask: backOff{first: 250 * time.Millisecond, last: 4 * time.Second},
+	}
+	if s.relay, err = relay.Start(sv.RelayArgs, order); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, s.relay.Leave)()
+	asking, stopAsking := context.WithCancel(ctx)
+	defer stopAsking()
+
+	var fault error
+	for {
+		var alarm <-chan time.Time
+		_, changed := s.registry.Snapshot()
+		if offers := s.Config.Current().Offers; offers == nil || fault != nil {
+			s.relay.Leave()
+		} else if s.offers = *offers; s.subscribed {
+			if next := s.step(asking); !next.IsZero() {
+				alarm = time.After(time.Until(next))
+			}
+		}
+		select {
+		case event, open := <-s.relay.Events():
+			if !open {
+				return cmp.Or(fault, s.relay.Wait())
+			}
+			fault = cmp.Or(fault, s.handle(event))
+		case a := <-s.answers:
+			s.takeAnswer(a)
+		case <-changed:
+		case <-s.edited:
+		case <-alarm:
+		}
+	}
+}
+
+func (s *session) handle(event wire.Event) error {
+	switch event.Type {
+	case wire.EventSubscribed:
+		if next := s.store.stored; next.ID != event.Subscribed.ProviderID {
+			next.ID = event.Subscribed.ProviderID
+			if err := s.store.save(next); err != nil {
+				return fmt.Errorf("%w: %w", errCannotStore, err)
+			}
+		}
+		s.subscribed, s.ask.at = true, time.Now()
+		s.Log.Info("subscribed", "id", s.store.ID.Value)
+	case wire.EventPublish:
+		// Executors hear of it before the task can start.
+		s.usage.all, s.overtaken = bare(event.Publish.Resources), true
+		s.keep(s.picture())
+		s.relay.Send(wire.Call{Type: wire.CallPublished, Published: &wire.Published{UUID: event.Publish.UUID}})
+	case wire.EventApply:
+		s.apply(event.Apply)
+	case wire.EventAcknowledged:
+		s.acknowledged(event.Acknowledged)
+	case wire.EventReconcile:
+		s.reconcile(event.Reconcile)
+	}
+	return nil
+}
+
+func (s *session) picture() picture {
+	report, _ := s.registry.Snapshot()
+	return picture{s.offers, report, s.slurm.Picks, s.own, s.store.Reservations, s.usage}
+}
+
+// step does what is due, and returns when the next thing is, or zero.
+func (s *session) step(ctx context.Context) (next time.Time) {
+	now, p := time.Now(), s.picture()
+	s.logProblems(p.report.Problems)
+	if s.usageKnown && !p.usageInDoubt() {
+		s.ask.reset()
+	} else if s.ask.due(now) && s.answers == nil {
+		s.askForUsage(ctx)
+	}
+	if !s.usageKnown {
+		return s.ask.at
+	}
+	times := []time.Time{s.ask.at}
+	if !s.keep(p) {
+		times = append(times, now.Add(time.Second))
+	}
+
+	if s.version == nil {
+		s.sendState(p)
+	} else if !s.owed && same(p.total(), s.sent) {
+		s.pace.undone()
+	} else if due := s.pace.due(now); now.Before(due) {
+		times = append(times, due)
+	} else {
+		s.sendState(p)
+	}
+
+	if len(s.store.Operations) == 0 {
+		s.resend.reset()
+	} else if s.resend.due(now) {
+		for _, op := range s.store.Operations {
+			s.sendStatus(op)
+		}
+	}
+	for _, t := range append(times, s.resend.at) {
+		if !t.IsZero() && (next.IsZero() || t.Before(next)) {
+			next = t
+		}
+	}
+	return next
+}
+
+func (s *session) sendState(p picture) {
+	s.sent, s.version, s.owed = p.total(), mesos.NewUUID(), false
+	s.pace.send(time.Now(), s.offers.Interval)
+	resources := slices.Clone(s.sent)
+	var text []string
+	for i, r := range resources {
+		resources[i].ProviderID = s.store.ID
+		text = append(text, describe(r))
+	}
+	s.relay.Send(wire.Call{Type: wire.CallState, State: &wire.State{
+		Resources: resources, Operations: s.store.Operations, Version: mesos.UUID{Value: s.version},
+	}})
+	s.Log.Info("the total has changed", "total", fmt.Sprintf("%.1000s", strings.Join(text, ";")))
+}
+
+// describe is close to the text of an agent's --resources.
+func describe(r mesos.Resource) string {
+	name := strings.TrimSuffix(r.Name+"("+r.ReservedFor()+")", "(*)")
+	if r.Set != nil {
+		return name + ":{" + strings.Join(r.Set.Item, ",") + "}"
+	}
+	return fmt.Sprintf("%s:%g", name, r.Amount())
+}
+
+// keep reports whether the executors are up to date.
+func (s *session) keep(p picture) bool {
+	kept := p.kept()
+	if !reflect.DeepEqual(kept, s.kept) {
+		if err := s.registry.Keep(context.Background(), kept); err != nil {
+			s.Log.Error("cannot tell the executors what Mesos has allocated", "error", err)
+			return false
+		}
+	}
+	s.kept = kept
+	return true
+}
+
+func (s *session) askForUsage(ctx context.Context) {
+	answers, id := make(chan answer, 1), s.store.ID
+	s.answers, s.overtaken = answers, false
+	go func() {
+		allocations, err := s.client.Allocations(ctx, id)
+		answers <- answer{usageOf(allocations), err}
+	}()
+}
+
+func (s *session) takeAnswer(a answer) {
+	if s.answers = nil; a.err != nil {
+		if !errors.Is(a.err, context.Canceled) {
+			s.Log.Warn("cannot tell what tasks have", "error", a.err)
+		}
+		return
+	} else if s.overtaken {
+		a.usage.all = s.usage.all
+	}
+	s.usage, s.usageKnown = a.usage, true
+}
+
+func (s *session) logProblems(problems []api.Problem) {
+	for _, p := range problems {
+		if !slices.Contains(s.problems, p) {
+			s.Log.Warn("there is a problem", "source", p.Source, "message", p.Message)
+		}
+	}
+	s.problems = problems
+}

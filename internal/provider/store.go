@@ -1,0 +1,92 @@
+package provider
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hotbay/hotbay/internal/provider/internal/relay"
+	"github.com/hotbay/hotbay/mesos"
+	wire "github.com/hotbay/hotbay/mesos/provider"
+)
+
+const storeVersion = 1
+
+// stored is what outlives the provider.
+type stored struct {
+	Version int      `json:"version"`
+	ID      mesos.ID `json:"id,omitzero"`
+	// Reservations outlive the ID too.
+	Reservations reservations `json:"reservations,omitempty"`
+	// Operations have ended, and await acknowledgement.
+	Operations []wire.Operation `json:"operations,omitempty"`
+}
+
+// store is the provider's folder. Having it open makes this the host's one provider.
+type store struct {
+	stored
+	dir  string
+	lock *os.File
+}
+
+func openStore(ctx context.Context, stateDir string) (s *store, err error) {
+	s = &store{dir: filepath.Join(stateDir, "provider")}
+	if err := os.MkdirAll(s.dir, 0o755); err != nil {
+		return nil, err
+	}
+	// One that has just been killed may not have let go yet.
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Second, fmt.Errorf("another provider is running with %s", s.dir))
+	defer cancel()
+	if s.lock, err = relay.Lock(ctx, filepath.Join(s.dir, "lock")); err != nil {
+		return nil, err
+	} else if err := s.read(); err != nil {
+		return nil, errors.Join(err, s.lock.Close())
+	}
+	return s, nil
+}
+
+func (s *store) path() string { return filepath.Join(s.dir, "state.json") }
+
+func (s *store) read() error {
+	data, err := os.ReadFile(s.path())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	switch err := json.Unmarshal(data, &s.stored); {
+	case s.Version > storeVersion:
+		return fmt.Errorf("%s has version %d, and this release reads only %d", s.path(), s.Version, storeVersion)
+	case err != nil || s.Version != storeVersion:
+		return fmt.Errorf("%s is damaged: restore it, or remove it when no task has a device through an offer, and reserve again", s.path())
+	default:
+		return nil
+	}
+}
+
+// save changes nothing if it fails.
+func (s *store) save(next stored) error {
+	next.Version = storeVersion
+	draft, err := os.Create(s.path() + ".draft")
+	if err == nil {
+		err = errors.Join(json.NewEncoder(draft).Encode(next), draft.Sync(), draft.Close())
+	}
+	if err == nil {
+		err = os.Rename(draft.Name(), s.path())
+	}
+	if err != nil {
+		return fmt.Errorf("store the provider's state: %w", err)
+	}
+	for _, path := range []string{s.dir, filepath.Dir(s.dir)} {
+		if dir, err := os.Open(path); err == nil {
+			_, _ = dir.Sync(), dir.Close() // the file is in place, so it is too late to fail
+		}
+	}
+	s.stored = next
+	return nil
+}

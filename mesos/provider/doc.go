@@ -1,0 +1,12 @@
+// Package provider is a client for an agent's resource provider API, through
+// which a program adds to the agent's resources while it runs. Mesos calls that
+// API experimental, and it punishes mistakes:
+//
+//   - Subscribing while the agent still has the last stream crashes the agent.
+//     Wait until [Client.Subscribed] says no.
+//   - A PUBLISH_RESOURCES that is refused, or whose provider is gone, destroys
+//     the executor that was to get a task, with all its other tasks.
+//   - Each UPDATE_STATE rescinds every offer that has a provider's resources.
+//
+// The client does not retry, and keeps no state.
+package provider
