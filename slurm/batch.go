@@ -96,7 +96,7 @@ func (b *Batch) submit(ctx context.Context, job Job, dir string) error {
 	if err := s.admit(ctx, job.Partition); err != nil {
 		return err
 	}
-	args := options([]string{"sbatch", "--parsable", "--hold", "--no-requeue", "--open-mode=append", "--job-name=" + b.name, "--comment=" + job.Task},
+	args := options([]string{"sbatch", "--parsable", "--hold", "--ignore-pbs", "--no-requeue", "--open-mode=append", "--job-name=" + b.name, "--comment=" + job.Task},
 		"partition", job.Partition, "chdir", dir, "output", b.spool.names[0], "error", b.spool.names[1],
 		"nodes", strconv.Itoa(job.Nodes), "cpus-per-task", strconv.Itoa(job.CPUs), "mem", strconv.Itoa(job.Mem),
 		"gres", strings.Join(job.GRES, ","), "time", minutes(time.Duration(job.Time)), "account", job.Account)
@@ -141,8 +141,9 @@ func (s *Site) admit(ctx context.Context, partition string) (err error) {
 
 // script has all of the task's own text, so none of it reaches sbatch's options.
 func (j Job) script() string {
-	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
-	// sbatch reads #SBATCH lines only until the first command, and refuses CRLF.
+	// sbatch refuses CRLF, and may take any line that starts with # for options.
+	escape := strings.NewReplacer("'", `'\''`, "\n", "''\n''")
+	quote := func(word string) string { return "'" + escape.Replace(word) + "'" }
 	script := "#!/bin/sh\n:\n"
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
 		script += "export " + quote(name+"="+j.Env[name]) + "\n"
@@ -151,7 +152,7 @@ func (j Job) script() string {
 	for _, word := range j.Command {
 		script += " " + quote(word)
 	}
-	return strings.ReplaceAll(script, "\r\n", "\r''\n") + "\n"
+	return script + "\n"
 }
 
 // ID is Slurm's.

@@ -3,6 +3,7 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -26,10 +27,12 @@ type spool struct {
 	patience   time.Duration
 }
 
-// startSpool makes the files, for the user alone.
+// startSpool makes the files, for the user alone. Their names cannot be guessed,
+// or else another user of the folder could make them first.
 func startSpool(ctx context.Context, job Job, dir, name string, config Config) (*spool, error) {
+	hidden := func(suffix string) string { return "." + name + "-" + rand.Text()[:12] + suffix }
 	s := &spool{
-		names: [2]string{"." + name + ".out", "." + name + ".err"},
+		names: [2]string{hidden(".out"), hidden(".err")},
 		last:  make(chan struct{}), done: make(chan struct{}), patience: 6 * config.Timeout,
 	}
 	made := make(chan error, 1)

@@ -87,7 +87,7 @@ func TestHowASlurmJobEnds(t *testing.T) {
 
 	// The spool is read as its user, so a link there shows nothing of root's.
 	must(t, os.WriteFile(s.shared+"/secret", []byte("secret"), 0o600))
-	wantEqual(t, "its output", a.finish(batchTask("sly", "ln -sf secret .$SLURM_JOB_NAME.out", api.SlurmJob{})), "")
+	wantEqual(t, "its output", a.finish(batchTask("sly", "test -f .$SLURM_JOB_NAME-*.out && ln -sf secret .$SLURM_JOB_NAME-*.out", api.SlurmJob{})), "")
 
 	for _, c := range []struct {
 		command string
