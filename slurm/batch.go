@@ -108,7 +108,7 @@ func (b *Batch) submit(ctx context.Context, job Job, dir string) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case errors.Is(err, ask.ErrNoAnswer), err != nil && strings.Contains(err.Error(), "MaxSubmit"):
+	case errors.Is(err, ask.ErrNoAnswer), ask.IsPartitionShut(err), err != nil && strings.Contains(err.Error(), "MaxSubmit"):
 		return busy("%v", err)
 	case err != nil && strings.Contains(err.Error(), "error:"):
 		return refused("%v", err)

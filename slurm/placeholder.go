@@ -106,10 +106,10 @@ func (s *Site) allocate(ctx context.Context, node ask.Node, r request) (_ *place
 		return nil, fmt.Errorf("cannot understand salloc: it names no job, in %.300q", said)
 	}
 	if p.granted = time.Now(); err == nil {
-		job := ask.Job{ID: p.id, Name: p.name, Comment: r.task, State: ask.Running, Nodes: 1, CPUs: r.cpus, Mem: r.mem}
+		job := ask.Job{ID: p.id, Name: p.name, State: ask.Running, Nodes: 1, CPUs: r.cpus, Mem: r.mem}
 		p.has, err = s.slurm.Allocation(ctx, job, node.Name)
 	}
-	if errors.Is(err, ask.ErrNoAnswer) || err != nil && passing.MatchString(err.Error()) {
+	if errors.Is(err, ask.ErrNoAnswer) || ask.IsPartitionShut(err) || err != nil && passing.MatchString(err.Error()) {
 		return nil, busy("%v", err)
 	} else if err != nil {
 		return nil, err

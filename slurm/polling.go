@@ -120,7 +120,7 @@ func (s *Site) poll(before posting) posting {
 	p := posting{Began: time.Now().Round(0)}
 	var err error
 	gap := s.opts.Interval
-	if p.Snapshot, err = load.Poll(s.ctx, s.slurm, s.scopeOfPoll(), before.Snapshot); err != nil {
+	if p.Snapshot, err = load.Poll(s.ctx, s.slurm, s.opts.scopeOfPoll(), before.Snapshot); err != nil {
 		p.Snapshot, p.Failure, p.Failures = before.Snapshot, err.Error(), before.Failures+1
 		gap = max(gap, min(gap<<min(p.Failures-1, 4), longestGap))
 	}
@@ -130,8 +130,8 @@ func (s *Site) poll(before posting) posting {
 	return p
 }
 
-func (s *Site) scopeOfPoll() load.Scope {
-	return load.Scope{Node: s.opts.Node, Partitions: s.opts.Partitions}
+func (c Config) scopeOfPoll() load.Scope {
+	return load.Scope{Node: c.Node, Partitions: c.Partitions, Fenced: c.Node != "" && c.Policy != Watch, FencePartition: c.Placeholder.Partition}
 }
 
 // runOf is "" for a node that has no GRES, or that is not known yet.
@@ -165,7 +165,7 @@ func (s *Site) findUnits(run string) unitList {
 // publish tells the registry first, so that whoever waits for the state finds it there.
 func (s *Site) publish(p posting, units unitList) {
 	in := load.Input{
-		Scope: s.scopeOfPoll(), Snapshot: p.Snapshot, Failure: p.Failure,
+		Scope: s.opts.scopeOfPoll(), Snapshot: p.Snapshot, Failure: p.Failure,
 		Rules: load.Rules{Yield: s.opts.Policy == Yield, HoldBack: s.opts.Policy == HoldBack, MaxPending: s.opts.MaxPending},
 	}
 	if p.Failure == "" && time.Since(p.Next) > 2*s.opts.Timeout {

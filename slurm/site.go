@@ -96,7 +96,7 @@ func open(opts Options, slurm ask.Slurm) (s *Site, err error) {
 	opts.Log = cmp.Or(opts.Log, slog.Default())
 	s = &Site{
 		opts: opts, slurm: slurm, board: boardIn(opts.RunDir), opened: time.Now(),
-		scope: fmt.Sprintf("%.4x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", opts.Node, opts.Partitions, opts.Conf))),
+		scope: fmt.Sprintf("%.4x", sha256.Sum256(fmt.Appendf(nil, "%#v %q", opts.scopeOfPoll(), opts.Conf))),
 		wake:  make(chan struct{}, 1), turn: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
 	if s.board.ReadOnly = opts.Reap == nil; !s.board.ReadOnly {

@@ -1,6 +1,7 @@
 package ask
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -18,53 +19,61 @@ type Allocation struct {
 }
 
 var (
-	nodeLine   = regexp.MustCompile(`(?m)^\s+Nodes=(\S+) CPU_IDs=(\S*) Mem=(\d+) GRES(?:_IDX)?=(\S*)`)
-	totalGRES  = regexp.MustCompile(`(?m)^\s+JOB_GRES=(\S*)`)
-	wantMemory = regexp.MustCompile(`\sMinMemory(Node|CPU)=(\S+)`)
+	// block is the line of a job's minimums, which every record has, and those
+	// before it that say what the job has on its nodes.
+	block      = regexp.MustCompile(`(?m)^(?: +JOB_GRES=.*\n)?(?: +Nodes=.*\n)* +MinCPUsNode=.*`)
+	nodeLine   = regexp.MustCompile(`(?m)^ +Nodes=(\S+) CPU_IDs=(\S*) Mem=(\d+) GRES(?:_IDX)?=(\S*)`)
+	totalGRES  = regexp.MustCompile(`(?m)^ +JOB_GRES=(\S*)`)
+	wantMemory = regexp.MustCompile(` MinMemory(Node|CPU)=(\S+)`)
 )
 
 // Allocation asks for what a job from the queue has on a node. It is zero for
 // one that the controller has forgotten.
 //
-// The record has its user's own text, which may look like any line of it. The
-// name and the comment are known, and are cut out. In other fields such text
-// can only add to the result, so it never makes a device look free.
+// The record has its user's own text in many fields, which may look like any
+// line of it. That can add a block, but can neither remove the real one nor touch
+// it. So a block is believed only if it is the only one. Otherwise the amounts
+// are the queue's, and the indexes are not known.
 func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocation, err error) {
-	out, err := s.output(ctx, "scontrol", "-a", "-d", "show", "job", fmt.Sprint(job.ID))
+	out, err := s.output(ctx, "scontrol", "-a", "-d", "show", "job", cmp.Or(job.Part, fmt.Sprint(job.ID)))
 	if err != nil && isUnknownJob(err) {
 		return a, nil
 	} else if err != nil {
 		return a, err
-	}
-	out = strings.Replace(out, "JobName="+job.Name, "", 1)
-	if at := strings.LastIndex(out, " Comment="+job.Comment); at >= 0 && !nodeLine.MatchString(out[at+len(" Comment="+job.Comment):]) {
-		out = out[:at]
-	}
-	if !strings.HasPrefix(out, "JobId=") {
+	} else if !strings.HasPrefix(out, fmt.Sprintf("JobId=%d ", job.ID)) {
 		return a, unreadable("scontrol show job", out, fmt.Errorf("it is not the record of job %d", job.ID))
 	}
+	ending := job.State == Completing || strings.Contains(out, " JobState="+string(Completing))
+	var believed string
+	if blocks := block.FindAllString(out, 2); len(blocks) == 1 {
+		believed = blocks[0]
+	}
 	var found bool
-	for _, parts := range nodeLine.FindAllStringSubmatch(out, -1) {
+	for _, parts := range nodeLine.FindAllStringSubmatch(believed, -1) {
 		cpus, badCPUs := parseIndexes(parts[2])
 		gres, badGRES := parseGRES(parts[4])
-		mem, _ := parseSize(parts[3], mebibytes)
 		if badCPUs == nil && badGRES == nil && slices.Contains(Members(parts[1]), node) {
-			a.CPUs, a.Mem, a.GRES, found = max(a.CPUs, int64(len(cpus))), max(a.Mem, mem), append(a.GRES, gres...), true
+			a.Mem, _ = parseSize(parts[3], mebibytes)
+			a.CPUs, a.GRES, found = int64(len(cpus)), slices.DeleteFunc(gres, func(g GRES) bool { return g.Count == 0 }), true
 		}
 	}
 	if !found {
 		a.CPUs, a.Mem = job.CPUs/max(job.Nodes, 1), job.Mem/max(job.Nodes, 1)
 	}
-	if parts := wantMemory.FindStringSubmatch(out); a.Mem == 0 && parts != nil {
+	if parts := wantMemory.FindStringSubmatch(believed); a.Mem == 0 && parts != nil {
 		if a.Mem, _ = parseSize(parts[2], mebibytes); parts[1] == "CPU" {
 			a.Mem *= a.CPUs
 		}
 	}
-	a.GRES = slices.DeleteFunc(a.GRES, func(g GRES) bool { return g.Count == 0 })
+	if ending {
+		for i := range a.GRES {
+			a.GRES[i].Indexes = nil
+		}
+	}
 	a.suspect(job.NodeGRES)
-	if job.Nodes <= 1 || job.State != Running || !found {
+	if job.Nodes <= 1 || job.State != Running || ending || !found {
 		a.suspect(job.OtherGRES)
-		for _, parts := range totalGRES.FindAllStringSubmatch(out, -1) {
+		for _, parts := range totalGRES.FindAllStringSubmatch(cmp.Or(believed, out), -1) {
 			total, _ := parseGRES(parts[1])
 			a.suspect(total)
 		}

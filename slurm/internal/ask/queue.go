@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -58,15 +60,20 @@ type Job struct {
 	// NodeGRES is what it has asked for on each node, and OtherGRES in any other way.
 	NodeGRES  []GRES `json:"node_gres,omitempty"`
 	OtherGRES []GRES `json:"other_gres,omitempty"`
-	// Name and Comment are whatever its user chose.
-	Name    string             `json:"name,omitzero"`
-	Comment string             `json:"-"`
-	Exit    syscall.WaitStatus `json:"-"`
+	// Name is whatever its user chose.
+	Name string `json:"name,omitzero"`
+	// Part is such as 7_2 for a task of an array, or 7+0 for part of a heterogeneous
+	// job. The ID of one of those stands for all the others too.
+	Part string `json:"part,omitzero"`
+	// Submitted and Ends are in Unix seconds. Ends is 0 with no time limit.
+	Submitted int64              `json:"submitted,omitzero"`
+	Ends      int64              `json:"ends,omitzero"`
+	Exit      syscall.WaitStatus `json:"-"`
 }
 
 // QueueFields are what squeue is asked for, in order.
 var QueueFields = strings.Fields("JobID RestartCnt State Reason UserID UserName Partition NodeList NumNodes NumCPUs " +
-	"tres-alloc tres-per-node tres-per-job tres-per-task tres-per-socket exit_code Name Comment")
+	"tres-alloc tres-per-node tres-per-job tres-per-task tres-per-socket exit_code Name JobArrayID SubmitTime EndTime")
 
 // Queue asks for the jobs that have not ended, in those partitions or else in all.
 func (s Slurm) Queue(ctx context.Context, partitions []string) ([]Job, error) {
@@ -80,23 +87,23 @@ func (s Slurm) Queue(ctx context.Context, partitions []string) ([]Job, error) {
 // its end. It returns the zero Job for one that is not remembered.
 func (s Slurm) Job(ctx context.Context, id int64) (Job, error) {
 	jobs, err := s.squeue(ctx, "-a", "-t", "all", "-j", fmt.Sprint(id))
-	if len(jobs) == 0 && (err == nil || isUnknownJob(err)) {
-		return Job{}, nil
-	} else if err != nil {
+	if i := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id }); i >= 0 {
+		return jobs[i], nil
+	} else if err != nil && !isUnknownJob(err) {
 		return Job{}, err
 	}
-	return jobs[0], nil
+	return Job{}, nil
 }
 
 func isUnknownJob(err error) bool { return strings.Contains(err.Error(), "Invalid job id") }
 
-// squeue ends each field with a mark that no user can know, since a name or a
-// comment may hold any other text. In the arguments, ps would show it.
+// squeue ends each field with a mark that no user can know, since a name
+// may hold any other text. In the arguments, ps would show it.
 func (s Slurm) squeue(ctx context.Context, args ...string) (jobs []Job, err error) {
 	mark := "~" + rand.Text()[:12] + "~"
 	out, _, err := s(ctx, Command{
 		Args: append([]string{"squeue", "-h", "-r"}, args...),
-		Env:  []string{"SQUEUE_FORMAT2=" + strings.Join(QueueFields, ":"+mark+",") + ":" + mark},
+		Env:  []string{"SQUEUE_FORMAT2=" + strings.Join(QueueFields, ":"+mark+",") + ":" + mark, "SLURM_TIME_FORMAT=%s"},
 	})
 	if err != nil {
 		return nil, err
@@ -115,6 +122,8 @@ func (s Slurm) squeue(ctx context.Context, args ...string) (jobs []Job, err erro
 	return jobs, nil
 }
 
+var partSyntax = regexp.MustCompile(`^\d+[_+]\d+$`)
+
 func parseJob(f []string) (Job, error) {
 	r, line := record{command: "squeue"}, strings.Join(f, "|")
 	// A pending job may want a range of nodes.
@@ -122,8 +131,10 @@ func parseJob(f []string) (Job, error) {
 	job := Job{
 		ID: r.parseNumber(line, "JobID", least(f[0])), Restarts: r.parseNumber(line, "RestartCnt", f[1]), State: JobState(f[2]), Reason: f[3],
 		UID: r.parseNumber(line, "UserID", f[4]), User: f[5], Partitions: split(f[6]), NodeList: f[7],
-		Mem: tres(f[10], "mem", mebibytes), Exit: parseExit(f[15]), Name: f[16], Comment: f[17],
+		Mem: tres(f[10], "mem", mebibytes), Exit: parseExit(f[15]), Name: f[16],
+		Part: partSyntax.FindString(f[17]), Submitted: r.parseNumber(line, "SubmitTime", f[18]),
 	}
+	job.Ends, _ = strconv.ParseInt(f[19], 10, 64) // else it is a word, such as NONE
 	var nodesOK, cpusOK bool
 	job.Nodes, nodesOK = parseSize(least(f[8]), 0)
 	if job.CPUs, cpusOK = parseSize(least(f[9]), 0); !nodesOK || !cpusOK {
@@ -135,7 +146,8 @@ func parseJob(f []string) (Job, error) {
 	job.NodeGRES, _ = parseGRES(f[11])
 	for _, text := range f[12:15] {
 		others, _ := parseGRES(text)
-		job.OtherGRES = append(job.OtherGRES, others...)
+		// From 23.11, --cpus-per-task is listed among them.
+		job.OtherGRES = append(job.OtherGRES, slices.DeleteFunc(others, func(g GRES) bool { return g.Name == "cpu" })...)
 	}
 	return job, r.err
 }

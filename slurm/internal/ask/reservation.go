@@ -2,18 +2,23 @@ package ask
 
 import (
 	"context"
+	"regexp"
 	"strings"
 )
 
 // Reservation is one that is active now. No node's figures show it.
 type Reservation struct {
 	Name string `json:"name"`
-	// Nodes is a list such as n[1-4], and CPUs how many it has on each.
+	// Nodes is a list such as n[1-4], and CPUs the most that it may have on each.
 	Nodes string `json:"nodes"`
 	CPUs  int64  `json:"cpus"`
 }
 
-// Reservations asks for those that have nodes.
+var nodeCores = regexp.MustCompile(`\sNodeName=(\S+)\s+CoreIDs=(\S+)`)
+
+// Reservations asks for those that have nodes. One that lists its cores on each
+// node has an entry for each. For any other only the total is known, be it of
+// whole nodes or not, and any of its nodes may have to give all of that.
 func (s Slurm) Reservations(ctx context.Context) (active []Reservation, err error) {
 	out, err := s.output(ctx, "scontrol", "-o", "show", "reservation")
 	if err != nil || strings.HasPrefix(out, "No reservations") {
@@ -27,7 +32,19 @@ func (s Slurm) Reservations(ctx context.Context) (active []Reservation, err erro
 			_, bad := expand(nodes)
 			r.fail(line, bad)
 			cpus := max(tres(r.optional("TRES"), "cpu", 0), r.number("CoreCnt"))
-			active = append(active, Reservation{name, nodes, (cpus + r.number("NodeCnt") - 1) / r.number("NodeCnt")})
+			cores := max(r.number("CoreCnt"), 1)
+			threads := (cpus + cores - 1) / cores
+			listed := nodeCores.FindAllStringSubmatch(line, -1)
+			for _, parts := range listed {
+				entry := Reservation{name, parts[1], cpus}
+				if ids, err := parseIndexes(parts[2]); err == nil && len(ids) > 0 {
+					entry.CPUs = int64(len(ids)) * threads
+				}
+				active = append(active, entry)
+			}
+			if listed == nil {
+				active = append(active, Reservation{name, nodes, cpus})
+			}
 		}
 		if r.err != nil {
 			return nil, r.err

@@ -2,21 +2,34 @@ package load
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 )
 
-func summarize(name string, p ask.Partition, queue []ask.Job, reservations []ask.Reservation) api.SlurmPartition {
-	out := api.SlurmPartition{Name: name, State: cmp.Or(p.State, Unknown)}
+func whyClosed(name string, p ask.Partition) string {
 	switch p.State {
 	case "":
-		out.Closed = "Slurm has no partition " + name + ", or no node in it"
+		return "Slurm has no partition " + name + ", or no node in it"
 	case "up":
+		return ""
 	default:
-		out.Closed = "Slurm's partition " + name + " is " + p.State
+		return "Slurm's partition " + name + " is " + p.State
 	}
+}
+
+func whyNoFence(ctx context.Context, slurm ask.Slurm, node ask.Node, partition string) (string, error) {
+	if partition = cmp.Or(append([]string{partition}, node.Partitions...)...); partition == "" {
+		return "Slurm has the node in no partition", nil
+	}
+	found, err := slurm.Partitions(ctx, []string{partition})
+	return whyClosed(partition, found[partition]), err
+}
+
+func summarize(name string, p ask.Partition, queue []ask.Job, reservations []ask.Reservation) api.SlurmPartition {
+	out := api.SlurmPartition{Name: name, State: cmp.Or(p.State, Unknown), Closed: whyClosed(name, p)}
 	for _, job := range queue {
 		if in := slices.Contains(job.Partitions, name); in && job.State == ask.Running {
 			out.Running++

@@ -28,6 +28,10 @@ const (
 type Scope struct {
 	Node       string
 	Partitions []string
+	// Fenced is true if the node's tasks need placeholders. Those go to
+	// FencePartition, or else to the node's first.
+	Fenced         bool
+	FencePartition string
 }
 
 // Snapshot is the result of a poll. It is small whatever the cluster's size.
@@ -38,6 +42,8 @@ type Snapshot struct {
 	Waiters []ask.Job `json:"waiters,omitempty"`
 	Running int       `json:"running"`
 	Pending int       `json:"pending"`
+	// NoFence, if set, is why the placeholders' partition takes none.
+	NoFence string `json:"no_fence,omitzero"`
 
 	Partitions []api.SlurmPartition `json:"partitions,omitempty"`
 	// Named are the jobs, anywhere, that have a name like Hotbay's.
@@ -58,9 +64,10 @@ func IsPlaceholder(job ask.Job) bool {
 	return job.UID == 0 && strings.HasPrefix(job.Name, PlaceholderPrefix)
 }
 
-// Poll takes two calls on a compute node or a head node. It takes one more for
-// reservations now and then, and one for each job that is new on the node and
-// not fully described by the queue. before is the last good snapshot, or zero.
+// Poll takes two calls on a compute node or a head node. Now and then it takes
+// one more for reservations and one for the placeholders' partition, and it takes
+// one for each job that is new on the node and not fully described by the queue.
+// before is the last good snapshot, or zero.
 func Poll(ctx context.Context, slurm ask.Slurm, scope Scope, before Snapshot) (Snapshot, error) {
 	s, err := poll(ctx, slurm, scope, before)
 	// A job may have ended between the calls.
@@ -71,23 +78,31 @@ func Poll(ctx context.Context, slurm ask.Slurm, scope Scope, before Snapshot) (S
 }
 
 func poll(ctx context.Context, slurm ask.Slurm, scope Scope, before Snapshot) (s Snapshot, err error) {
+	only := scope.Partitions
 	if scope.Node != "" {
+		only = nil // a job stays on a node that has left its partition
 		if s.Node, err = slurm.Node(ctx, scope.Node); err != nil {
 			return s, err
 		} else if s.Node.Started == "" {
 			s.Node.Started = before.Node.Started
 		}
 	}
-	queue, err := slurm.Queue(ctx, slices.Concat(s.Node.Partitions, scope.Partitions))
+	queue, err := slurm.Queue(ctx, only)
 	if err != nil {
 		return s, err
 	}
 	s.Reservations, s.ReservationsAt = before.Reservations, before.ReservationsAt
-	if time.Since(s.ReservationsAt).Abs() >= reservationsLast {
+	old := time.Since(s.ReservationsAt).Abs() >= reservationsLast
+	if old {
 		if s.Reservations, err = slurm.Reservations(ctx); err != nil {
 			return s, err
 		}
 		s.ReservationsAt = time.Now()
+	}
+	if scope.Fenced && (old || before.NoFence != "") {
+		if s.NoFence, err = whyNoFence(ctx, slurm, s.Node, scope.FencePartition); err != nil {
+			return s, err
+		}
 	}
 	if len(scope.Partitions) > 0 {
 		found, err := slurm.Partitions(ctx, scope.Partitions)
@@ -118,7 +133,7 @@ func (s *Snapshot) add(ctx context.Context, slurm ask.Slurm, job ask.Job, before
 	if counts && job.State == ask.Running {
 		s.Running++
 	} else if counts && job.State == ask.Pending {
-		if s.Pending++; slices.Contains([]string{"None", "Resources", "Priority"}, job.Reason) && len(s.Waiters) < maxWaiters {
+		if s.Pending++; waitsForRoom(job) && len(s.Waiters) < maxWaiters {
 			s.Waiters = append(s.Waiters, tenant.Job)
 		}
 	}
@@ -127,7 +142,9 @@ func (s *Snapshot) add(ctx context.Context, slurm ask.Slurm, job ask.Job, before
 	}
 
 	// What was learnt while it ran is all that tells what a completing job has.
-	known := slices.IndexFunc(before.Here, func(t Tenant) bool { return t.ID == job.ID && t.Restarts == job.Restarts && t.UID == job.UID })
+	known := slices.IndexFunc(before.Here, func(t Tenant) bool {
+		return t.ID == job.ID && t.Restarts == job.Restarts && t.UID == job.UID && t.Submitted == job.Submitted
+	})
 	switch plain := job.Nodes == 1 && job.Mem > 0 && job.CPUs < s.Node.CPUs && job.NodeGRES == nil && job.OtherGRES == nil; {
 	case known >= 0 && before.Here[known].CPUs == job.CPUs || known >= 0 && job.State == ask.Completing:
 		tenant.Has = before.Here[known].Has
@@ -138,6 +155,11 @@ func (s *Snapshot) add(ctx context.Context, slurm ask.Slurm, job ask.Job, before
 	}
 	s.Here = append(s.Here, tenant)
 	return err
+}
+
+// waitsForRoom includes a job that Slurm has put behind another partition's.
+func waitsForRoom(job ask.Job) bool {
+	return slices.Contains([]string{"None", "Resources", "Priority"}, job.Reason) || strings.HasPrefix(job.Reason, "Nodes required for job are DOWN")
 }
 
 func (s Snapshot) unexplained() bool {

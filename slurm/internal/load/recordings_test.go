@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,6 +38,8 @@ type recording struct {
 	Jobs                map[string][]string
 	Reservations, Sinfo string
 
+	// parts are by job id.
+	parts map[string]string
 	calls []string
 }
 
@@ -84,6 +87,9 @@ func (r *recording) slurm(_ context.Context, c ask.Command) (stdout, stderr stri
 	}
 	mark := c.Env[0][strings.LastIndex(c.Env[0], ":")+1:]
 	for _, row := range r.Queue {
+		if len(row) == 18 { // it has the comment last, and no part or times
+			row = append(row[:17:17], cmp.Or(r.parts[row[0]], row[0]), "1798191148", "NONE")
+		}
 		stdout += strings.Join(row, mark) + mark + "\n"
 	}
 	return stdout, "", nil
@@ -184,7 +190,7 @@ func TestACompletingJobKeepsTheDevicesThatItRanWith(t *testing.T) {
 	r := load(t, "completing")
 	ending := slices.Clone(r.Jobs["6"])
 	r.Queue[0][2] = "RUNNING"
-	r.Jobs["6"] = []string{ending[0], "   Nodes=node1 CPU_IDs=0-1 Mem=4096 GRES=gpu:a100:2(IDX:0-1),card:1(IDX:0)"}
+	r.Jobs["6"] = []string{ending[0], "   Nodes=node1 CPU_IDs=0-1 Mem=4096 GRES=gpu:a100:2(IDX:0-1),card:1(IDX:0)", ending[4]}
 	running := r.view(t, Rules{}, Snapshot{})
 
 	v := load(t, "completing").view(t, Rules{}, running.Snapshot)

@@ -138,6 +138,15 @@ func (s Snapshot) indexes() (holders map[Slot]string, doubts map[string]string) 
 	return holders, doubts
 }
 
+// rivals says which slots are held by other jobs than placeholders. The node's
+// figures do not tell whose a slot is, but no placeholder has a fraction.
+func (s Snapshot) rivals() map[Slot]string {
+	s.Here = slices.DeleteFunc(slices.Clone(s.Here), func(t Tenant) bool { return IsPlaceholder(t.Job) })
+	s.Node.UsedGRES = slices.DeleteFunc(slices.Clone(s.Node.UsedGRES), func(g ask.GRES) bool { return !ask.IsFraction(g.Name) })
+	holders, _ := s.indexes()
+	return holders
+}
+
 func total(list []ask.GRES, name string) (n int64) {
 	for _, g := range list {
 		if g.Name == name {

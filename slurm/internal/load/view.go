@@ -42,7 +42,8 @@ type View struct {
 	// Free is what Slurm could give a placeholder, less what is reserved.
 	Free api.SlurmShare
 
-	holders map[Slot]string
+	// rivals are those holders that are not placeholders.
+	holders, rivals map[Slot]string
 	// doubts are by GRES name. So are unmapped, which withhold the class of that name too.
 	doubts, unmapped map[string]string
 	// shut, if set, is why Slurm keeps the whole node.
@@ -72,6 +73,7 @@ func NewView(in Input) *View {
 	}
 	if v.Load.Node = (&api.SlurmNode{Name: in.Node, State: Unknown, Closed: in.Failure}); in.Failure == "" {
 		v.holders, v.doubts = in.Snapshot.indexes()
+		v.rivals = in.Snapshot.rivals()
 		v.countNode()
 	}
 	return v
@@ -110,7 +112,7 @@ func (v *View) countNode() {
 	if !n.InService() {
 		v.shut = strings.TrimSuffix(fmt.Sprintf("Slurm has the node as %s: %.200s", n.State, n.Reason), ": ")
 	}
-	if out.Closed = v.shut; v.Yield && len(s.Waiters) > 0 {
+	if out.Closed = cmp.Or(v.shut, s.NoFence); v.Yield && len(s.Waiters) > 0 {
 		out.Closed = cmp.Or(out.Closed, "jobs wait in Slurm's queue, and come first")
 	}
 	for _, job := range s.Waiters {
@@ -136,7 +138,6 @@ func (v *View) holdBack(job ask.Job) {
 		g.Count = each(g.Count)
 		wanted = append(wanted, g)
 	}
-	wanted = slices.DeleteFunc(wanted, func(g ask.GRES) bool { return g.Name == "cpu" })
 	if n := v.Snapshot.Node; each(job.CPUs) > n.CPUs || each(job.Mem) > n.Mem ||
 		slices.ContainsFunc(wanted, func(g ask.GRES) bool {
 			return total(n.GRES, g.Name) < g.Count || g.Type != "" && v.Units.Count(g.Name, g.Type) == 0
@@ -157,7 +158,13 @@ func (v *View) holdBack(job ask.Job) {
 }
 
 // Verdict is an [api.Verdict].
-func (v *View) Verdict(d api.Device) (api.State, string) {
+func (v *View) Verdict(d api.Device) (api.State, string) { return v.judge(d, v.holders) }
+
+// Granted is the verdict on a device that Slurm has granted to a placeholder.
+// That alone does not make it free: Slurm may also have given out shards of it.
+func (v *View) Granted(d api.Device) (api.State, string) { return v.judge(d, v.rivals) }
+
+func (v *View) judge(d api.Device, holders map[Slot]string) (api.State, string) {
 	if v.Node == "" {
 		return api.Free, ""
 	} else if v.NoUnits != "" {
@@ -177,11 +184,11 @@ func (v *View) Verdict(d api.Device) (api.State, string) {
 	}
 	var held, doubt string
 	for _, unit := range units {
-		held, doubt = cmp.Or(held, v.holders[SlotOf(unit)]), cmp.Or(doubt, v.doubts[unit.Name], v.unmapped[unit.Name])
+		held, doubt = cmp.Or(held, holders[SlotOf(unit)]), cmp.Or(doubt, v.doubts[unit.Name], v.unmapped[unit.Name])
 		// Where slurmd lists no files for the fractions, their indexes are the GPUs'.
 		for _, name := range []string{"shard", "mps"} {
 			if unit.Name == "gpu" && v.Units.Count(name, "") == 0 {
-				held, doubt = cmp.Or(held, v.holders[Slot{name, unit.Index}]), cmp.Or(doubt, v.doubts[name])
+				held, doubt = cmp.Or(held, holders[Slot{name, unit.Index}]), cmp.Or(doubt, v.doubts[name])
 			}
 		}
 	}
