@@ -136,3 +136,22 @@ func release(ctx context.Context, plugin Plugin, use api.Use) error {
 	}
 	return errors.New("it has no release step")
 }
+
+// Released succeeds if no process on the host, alive or dead, has a claim on any
+// of these devices. A claim lasts until its release steps have succeeded.
+func (r *Registry) Released(ctx context.Context, ids []string) error {
+	// Without the lock, a claim could be missed on its way from the dead to an heir.
+	return r.transact(ctx, func() error {
+		s := r.survey()
+		if s.blind != "" {
+			return errors.New(s.blind)
+		}
+		for _, id := range ids {
+			if holds := s.byID[id]; len(holds) > 0 {
+				_, reason := holds[0].state("held by task " + holds[0].holder.Task)
+				return fmt.Errorf("%s: %s", id, reason)
+			}
+		}
+		return nil
+	})
+}

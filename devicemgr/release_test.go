@@ -53,12 +53,23 @@ func TestAFailedReleaseIsUnhealthyUntilATryElsewhereSucceeds(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	observer.shows("a=unhealthy")
+	owes := func(m member) {
+		t.Helper()
+		if err := m.Released(t.Context(), []string{"b", "a"}); err == nil || !strings.Contains(err.Error(), "cannot wipe") {
+			t.Errorf("got %v", err)
+		}
+		must(t, m.Released(t.Context(), []string{"b"}))
+	}
+	owes(first)
 	must(t, first.close())
+	owes(observer)
 
 	heir := s.open("heir")
 	heir.shows("a=unhealthy")
+	owes(heir)
 	p.releaseFails.Store(false)
 	observer.shows("a=free")
+	must(t, heir.Released(t.Context(), []string{"a"}))
 	p.did(t, "release [/dev/n1] after job")
 }
 
