@@ -3,10 +3,13 @@ package executor
 import (
 	"context"
 	"path"
+	"slices"
 	"time"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/mesos"
 )
 
 // guard keeps a task's group in step with its claim, through the grace period
@@ -18,7 +21,22 @@ type guard struct {
 }
 
 func (g guard) sync(ctx context.Context) ([]devicemgr.Grant, error) {
-	return g.claim.Sync(ctx, func(grants []devicemgr.Grant) error { return g.group.SetDevices(devicesOf(grants)) })
+	return g.claim.Sync(ctx, func(grants []devicemgr.Grant) error {
+		if i := slices.IndexFunc(grants, g.isSlurms); i >= 0 {
+			return ending{mesos.TaskFailed, api.CauseDeviceRemoved, "", "device " + grants[i].ID + " was plugged in as one of Slurm's"}
+		}
+		return g.group.SetDevices(devicesOf(grants))
+	})
+}
+
+// isSlurms finds a card that has come back where no placeholder keeps Slurm off
+// it. One that was Slurm's from the start cannot wait for a replug.
+func (g guard) isSlurms(grant devicemgr.Grant) bool {
+	d := api.Device{ID: grant.ID}
+	for _, n := range grant.Nodes {
+		d.Nodes = append(d.Nodes, n.Path)
+	}
+	return grant.ReplugWait > 0 && g.task.executor.Slurm.Fences(d)
 }
 
 // run stops the task when a device has been away for longer than it may be.

@@ -30,8 +30,8 @@ func (e *executor) claimBehindFence(ctx context.Context, batch []*task, wants []
 	for _, t := range batch {
 		need.CPUs, need.Mem, need.Requests = need.CPUs+t.plan.cpus, need.Mem+t.plan.mem, append(need.Requests, t.plan.requests...)
 	}
-	need.Choose = func() ([][]api.Device, error) {
-		wants[0].Granted = nil // an earlier try's
+	need.Choose = func(granted api.Verdict) ([][]api.Device, error) {
+		wants[0].Granted = granted
 		return e.Registry.Choose(wants...)
 	}
 	need.Claim = func(granted api.Verdict) (err error) {

@@ -92,7 +92,7 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 }
 
 // release leaves the task's state as it is: a card that cannot be wiped is no
-// fault of the task's.
+// fault of the task's. Its placeholder then stays until a later try has succeeded.
 func (t *task) release(claim *devicemgr.Claim, result ending) ending {
 	defer t.fence.leave()
 	if err := claim.Release(); err != nil {

@@ -53,30 +53,31 @@ func (u User) credential() *syscall.Credential {
 // Batch is a job that has been submitted. Its methods must not overlap.
 type Batch struct {
 	site  *Site
-	name  string
-	id    int64
+	who   identity
 	user  User
 	spool *spool
 	// since is when it was last changed or seen.
-	since    time.Time
-	released bool
-	state    ask.JobState
+	since time.Time
+	// job is as it was last seen.
+	job ask.Job
+	// released is true once Slurm has said yes to that, and unheld once it has shown it.
+	released, unheld bool
 }
 
 // Submit submits the job once. The caller must close the batch.
 //
-// The job is submitted on hold, and is let go only when its id is known. So one
+// The job is submitted on hold, and is let go only when it is on record. So one
 // whose answer was lost never runs.
 func (s *Site) Submit(ctx context.Context, job Job) (_ *Batch, err error) {
 	if s == nil || !slices.Contains(s.opts.Partitions, job.Partition) {
 		return nil, refused("this host does not submit to a partition %s", job.Partition)
 	}
-	b := &Batch{site: s, user: job.User}
-	if b.name, err = s.book.intend(load.BatchPrefix, job.Task); err != nil {
+	b := &Batch{site: s, user: job.User, who: identity{UID: int64(job.User.UID)}}
+	if b.who.Name, err = s.book.intend(load.BatchPrefix, job.Task); err != nil {
 		return nil, err
 	}
 	dir := cmp.Or(s.opts.WorkDir, job.User.Home)
-	if b.spool, err = startSpool(ctx, job, dir, b.name, s.opts.Config); err == nil {
+	if b.spool, err = startSpool(ctx, job, dir, b.who.Name, s.opts.Config); err == nil {
 		err = b.submit(ctx, job, dir)
 	}
 	if err != nil {
@@ -96,7 +97,7 @@ func (b *Batch) submit(ctx context.Context, job Job, dir string) error {
 	if err := s.admit(ctx, job.Partition); err != nil {
 		return err
 	}
-	args := options([]string{"sbatch", "--parsable", "--hold", "--ignore-pbs", "--no-requeue", "--open-mode=append", "--job-name=" + b.name, "--comment=" + job.Task},
+	args := options([]string{"sbatch", "--parsable", "--hold", "--ignore-pbs", "--no-requeue", "--open-mode=append", "--job-name=" + b.who.Name, "--comment=" + job.Task},
 		"partition", job.Partition, "chdir", dir, "output", b.spool.names[0], "error", b.spool.names[1],
 		"nodes", strconv.Itoa(job.Nodes), "cpus-per-task", strconv.Itoa(job.CPUs), "mem", strconv.Itoa(job.Mem),
 		"gres", strings.Join(job.GRES, ","), "time", minutes(time.Duration(job.Time)), "account", job.Account)
@@ -116,9 +117,10 @@ func (b *Batch) submit(ctx context.Context, job Job, dir string) error {
 		return err
 	}
 	id, _, _ := strings.Cut(strings.TrimSpace(out), ";")
-	if b.id, err = strconv.ParseInt(id[strings.LastIndex(id, "\n")+1:], 10, 64); err != nil {
+	if b.who.ID, err = strconv.ParseInt(id[strings.LastIndex(id, "\n")+1:], 10, 64); err != nil {
 		return fmt.Errorf("cannot understand sbatch: it names no job, in %.300q", out)
 	}
+	b.job = ask.Job{ID: b.who.ID, Name: b.who.Name}
 	return nil
 }
 
@@ -133,8 +135,8 @@ func (s *Site) admit(ctx context.Context, partition string) (err error) {
 	}
 	if why := closed(now); why != "" {
 		return busy("%s", why)
-	} else if left, err := s.sweep(ctx, now); left > 0 && err == nil {
-		return busy("the jobs of an executor that died are being cancelled")
+	} else if left, err := s.sweep(ctx, now); slices.ContainsFunc(left, isBatch) {
+		return busy("%v", cmp.Or(err, errors.New("the jobs of an executor that died are being cancelled")))
 	}
 	return nil
 }
@@ -156,12 +158,15 @@ func (j Job) script() string {
 }
 
 // ID is Slurm's.
-func (b *Batch) ID() string { return fmt.Sprint(b.id) }
+func (b *Batch) ID() string { return fmt.Sprint(b.who.ID) }
 
 // Close copies the last of the output. If the job has not ended, it is cancelled
 // as soon as Slurm can be told.
 func (b *Batch) Close() {
-	b.site.book.abandon(b.name)
+	b.site.book.abandon(b.who.Name)
+	if b.job.State.Ended() {
+		b.site.book.forget(b.who.Name)
+	}
 	if b.spool != nil {
 		b.spool.finish()
 	}

@@ -17,8 +17,17 @@ type page struct {
 	Ref string `json:"ref"`
 	// Intents gives the task for the name of each job that it wants.
 	Intents map[string]string `json:"intents"`
+	// Jobs are those that Slurm has shown, by name, until it has shown their end.
+	Jobs map[string]entry `json:"jobs,omitempty"`
 	// Changed is when a job of the site's was last asked for or cancelled.
 	Changed time.Time `json:"changed"`
+}
+
+// entry is what it takes to clear up after a job.
+type entry struct {
+	identity
+	// Devices are the ids of those that a placeholder keeps Slurm off.
+	Devices []string `json:"devices,omitempty"`
 }
 
 // book keeps a site's page.
@@ -35,7 +44,7 @@ type book struct {
 func openBook(stateDir, ref string) (b *book, err error) {
 	b = &book{
 		board: board.Board{Dir: filepath.Join(stateDir, "slurm")}, id: strings.ToLower(rand.Text()[:10]),
-		page: page{Ref: ref, Intents: map[string]string{}},
+		page: page{Ref: ref, Intents: map[string]string{}, Jobs: map[string]entry{}},
 	}
 	b.unlock, err = b.board.TryLock(b.id)
 	return b, err
@@ -55,6 +64,24 @@ func (b *book) intend(prefix, task string) (string, error) {
 	return name, nil
 }
 
+// record must succeed before the job runs anything, or has a task behind it.
+func (b *book) record(e entry) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.page.Jobs[e.Name] = e
+	if err := board.Write(b.board, b.id, b.page, true); err != nil {
+		return fmt.Errorf("record Slurm job %d: %w", e.ID, err)
+	}
+	return nil
+}
+
+// forget drops the entry of a job that has ended. The next write will do.
+func (b *book) forget(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.page.Jobs, name)
+}
+
 // abandon has the job cancelled whenever it is seen again.
 func (b *book) abandon(name string) {
 	b.mu.Lock()
@@ -64,10 +91,12 @@ func (b *book) abandon(name string) {
 	_ = board.Write(b.board, b.id, b.page, true) // the page as it was serves as well
 }
 
-func (b *book) intents() map[string]string {
+func (b *book) read() page {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return maps.Clone(b.page.Intents)
+	p := b.page
+	p.Intents, p.Jobs = maps.Clone(p.Intents), maps.Clone(p.Jobs)
+	return p
 }
 
 // close leaves a page that has been written, since a job may yet turn up.

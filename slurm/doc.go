@@ -12,5 +12,7 @@
 // and has the site's own id in its name. Any such job that is no longer wanted
 // is cancelled when a poll shows it: by that site or, if its process has died
 // and its tasks are gone, by any other. So a lost answer leaks nothing, and no
-// request ever has to be repeated.
+// request ever has to be repeated. Before a job is put to use, its id and submit
+// time are recorded too, since its name can be changed. So are a placeholder's
+// devices, since it must outlast their release steps.
 package slurm

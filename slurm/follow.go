@@ -3,9 +3,7 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -31,22 +29,44 @@ type Status struct {
 func (b *Batch) Wait(ctx context.Context, changed func(Status)) (Status, error) {
 	var last Status
 	for {
-		if !b.released {
-			release := ask.Command{Args: []string{"scontrol", "release", b.ID()}, As: b.user.credential()}
-			_, _, err := b.site.slurm(ctx, release)
-			// Any other error leaves a hold that is not ours, and Slurm's reason shows it.
-			if b.released = !errors.Is(err, ask.ErrNoAnswer); b.released {
-				b.since = b.site.askRefresh()
-			}
-		}
 		status, err := b.next(ctx)
 		if err != nil || status.Cause != "" {
 			return status, err
-		} else if status != last {
+		}
+		first := !b.released
+		if err := b.release(ctx); err != nil {
+			status.Message += "; " + err.Error()
+		} else if first && b.released {
+			continue // that it was held is no news
+		}
+		if status != last {
 			changed(status)
 		}
 		last = status
 	}
+}
+
+// release records the job that has just been seen, and lets it go unless it has
+// ever been seen without its first hold. Any later hold is someone else's.
+func (b *Batch) release(ctx context.Context) error {
+	if b.who.Submitted == 0 {
+		who := b.who
+		who.Submitted = b.job.Submitted
+		if err := b.site.book.record(entry{identity: who}); err != nil {
+			return err
+		}
+		b.who = who
+	}
+	if b.job.Reason == "JobHeldAdmin" {
+		return nil
+	} else if b.unheld = b.unheld || b.job.State != ask.Pending || b.released && b.job.Reason != "JobHeldUser"; b.unheld {
+		return nil
+	}
+	_, _, err := b.site.slurm(ctx, ask.Command{Args: []string{"scontrol", "release", b.ID()}, As: b.user.credential()})
+	if err == nil && !b.released {
+		b.released, b.since = true, b.site.askRefresh()
+	}
+	return err
 }
 
 // Cancel returns when the job has ended and its processes are gone. The only
@@ -54,7 +74,9 @@ func (b *Batch) Wait(ctx context.Context, changed func(Status)) (Status, error) 
 func (b *Batch) Cancel(ctx context.Context) (Status, error) {
 	for told := false; ; {
 		if !told {
-			_, _, err := b.site.slurm(ctx, ask.Command{Args: []string{"scancel", "--quiet", b.ID()}, As: b.user.credential()})
+			command := scancel(b.job)
+			command.As = b.user.credential()
+			_, _, err := b.site.slurm(ctx, command)
 			if told = err == nil; told {
 				b.since = b.site.askRefresh()
 			}
@@ -62,7 +84,7 @@ func (b *Batch) Cancel(ctx context.Context) (Status, error) {
 		if status, err := b.next(ctx); err != nil || status.Cause != "" {
 			return status, err
 		}
-		told = told && b.state == ask.Completing // a controller that crashed may have forgotten
+		told = told && b.job.State == ask.Completing // a controller that crashed may have forgotten
 	}
 }
 
@@ -75,16 +97,10 @@ func (b *Batch) next(ctx context.Context) (Status, error) {
 			return Status{}, cmp.Or(context.Cause(ctx), context.Canceled)
 		}
 		b.since = now.began
-		var job ask.Job
-		if i := slices.IndexFunc(now.Snapshot.Named, func(job ask.Job) bool { return job.ID == b.id }); i >= 0 {
-			job = now.Snapshot.Named[i]
-		} else if found, err := b.site.slurm.Job(ctx, b.id); err != nil {
-			continue
-		} else if found.UID == int64(b.user.UID) {
-			job = found
+		if job, err := b.site.find(ctx, now, b.who); err == nil {
+			b.job = job
+			return statusOf(b.who.ID, job), nil
 		}
-		b.state = job.State
-		return statusOf(b.id, job), nil
 	}
 }
 

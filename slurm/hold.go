@@ -21,8 +21,9 @@ type Need struct {
 	// Mem is in MiB.
 	CPUs, Mem float64
 	Requests  []api.Request
-	// Choose returns, for each request, the devices that it would get now.
-	Choose func() ([][]api.Device, error)
+	// Choose returns, for each request, the devices that Claim would give it now.
+	// If granted is nil, that is from those that the latest poll calls free.
+	Choose func(granted api.Verdict) ([][]api.Device, error)
 	// Claim claims devices for the requests, from those that granted calls free. It
 	// may be called again after an error that wraps [api.ErrUnavailable].
 	Claim func(granted api.Verdict) error
@@ -90,7 +91,16 @@ func (s *Site) tryHold(ctx context.Context, now state, need Need) (*Hold, error)
 	}
 	shared := len(wanted) == 0 && need.CPUs < 1
 	if shared && s.join(h) {
-		return s.claim(now, units, h, need)
+		if err := need.Claim(func(d api.Device) (api.State, string) {
+			if units.Has(d) {
+				return api.Slurm, "Slurm has not granted it"
+			}
+			return now.Verdict(d)
+		}); err != nil {
+			h.Release()
+			return nil, err
+		}
+		return h, nil
 	}
 	if r.cpus > now.Free.CPUs || r.mem > now.Free.Mem {
 		return nil, busy("it has %d cpus and %d MiB free on this node", now.Free.CPUs, now.Free.Mem)
@@ -98,21 +108,24 @@ func (s *Site) tryHold(ctx context.Context, now state, need Need) (*Hold, error)
 		r.mem = max(r.mem, min(node.Mem/node.CPUs, now.Free.Mem/now.Free.CPUs)) // a core's share, for those who join
 	}
 
-	grant := func() (*Hold, error) {
-		p, err := s.allocate(ctx, node, r)
-		if err != nil {
-			return nil, err
-		}
-		p.shared = shared
-		s.settle(h, p)
-		return s.claim(now, units, h, need)
+	p, err := s.grant(ctx, now, r, wanted, need)
+	if err != nil {
+		return nil, err
 	}
-	held, err := grant()
-	if errors.Is(err, api.ErrUnavailable) && len(wanted) > 0 {
-		defer s.blockOthers(ctx, node, need.Task, wanted)()
-		return grant()
+	p.shared = shared
+	p.expireAt(p.ends)
+	s.settle(h, p)
+	return h, nil
+}
+
+// Fences reports whether a task may have this device only behind a placeholder.
+// s may be nil.
+func (s *Site) Fences(d api.Device) bool {
+	if s == nil || s.opts.Policy == Watch {
+		return false
 	}
-	return held, err
+	now, _ := s.current()
+	return load.Locate(now.Units.All).Has(d)
 }
 
 // chooseUnits returns those of the devices that Slurm manages.
@@ -120,12 +133,14 @@ func chooseUnits(units load.Units, need Need) (wanted []ask.Unit, err error) {
 	if len(need.Requests) == 0 {
 		return nil, nil
 	}
-	picks, err := need.Choose()
+	picks, err := need.Choose(nil)
 	for i, devices := range picks {
 		for _, d := range devices {
 			whole, _ := units.Of(d)
 			if len(whole) > 0 && len(need.Requests[i].IDs) > 0 && units.Count(whole[0].Name, whole[0].Type) > 1 {
 				return nil, refused("it picks which %s a job gets, so %s cannot be asked for by id unless it has a Type of its own in gres.conf", whole[0].Name, d.ID)
+			} else if len(whole) > 0 && need.Requests[i].ReplugWait > 0 {
+				return nil, refused("%s is one of its %s, and could come back as another job's, so it takes no replug_wait", d.ID, whole[0].Name)
 			}
 			wanted = append(wanted, whole...)
 		}
@@ -134,54 +149,6 @@ func chooseUnits(units load.Units, need Need) (wanted []ask.Unit, err error) {
 }
 
 func kindOf(unit ask.Unit) string { return strings.TrimSuffix(unit.Name+":"+unit.Type, ":") }
-
-// claim releases the hold if it fails.
-func (s *Site) claim(now state, units load.Units, h *Hold, need Need) (*Hold, error) {
-	granted := h.placeholder.slots()
-	err := need.Claim(func(d api.Device) (api.State, string) {
-		switch whole, fractions := units.Of(d); {
-		case len(whole)+len(fractions) == 0:
-			return now.Verdict(d)
-		case len(whole) == 1 && slices.Contains(granted, load.SlotOf(whole[0])):
-			return api.Free, ""
-		default:
-			return api.Slurm, "Slurm has granted another"
-		}
-	})
-	if err != nil {
-		h.Release()
-		return nil, err
-	}
-	return h, nil
-}
-
-// blockOthers makes Slurm pick the wanted units next. Left alone, it would give
-// the same unsuitable ones each time: it knows nothing of constraints, cordons
-// or unplugged cards. So those that come first are held, until undo is called.
-func (s *Site) blockOthers(ctx context.Context, node ask.Node, task string, wanted []ask.Unit) (undo func()) {
-	var decoys, found []*placeholder
-	missing := slices.Clone(wanted)
-	for len(missing) > 0 {
-		p, err := s.allocate(ctx, node, request{task: task, cpus: 1, gres: map[string]int{kindOf(missing[0]): 1}})
-		if err != nil {
-			break
-		}
-		before := len(missing)
-		if missing = slices.DeleteFunc(missing, func(u ask.Unit) bool { return slices.Contains(p.slots(), load.SlotOf(u)) }); len(missing) < before {
-			found = append(found, p)
-		} else {
-			decoys = append(decoys, p)
-		}
-	}
-	for _, p := range found {
-		s.release(p)
-	}
-	return func() {
-		for _, p := range decoys {
-			s.release(p)
-		}
-	}
-}
 
 // watchOnly has no job behind its hold. It knows of this site's tasks alone.
 func (s *Site) watchOnly(now state, h *Hold, need Need) (*Hold, error) {
@@ -217,7 +184,7 @@ func (s *Site) join(h *Hold) bool {
 		for _, other := range p.holds {
 			cpus, mem = cpus+other.cpus, mem+other.mem
 		}
-		if p.shared && p.lost.Err() == nil && fits(cpus, float64(p.has.CPUs)) && fits(mem, float64(p.has.Mem)) {
+		if p.shared && p.lost.Err() == nil && p.young() && fits(cpus, float64(p.has.CPUs)) && fits(mem, float64(p.has.Mem)) {
 			h.placeholder, p.holds = p, append(p.holds, h)
 			return true
 		}
@@ -227,14 +194,14 @@ func (s *Site) join(h *Hold) bool {
 
 // Job is the id of the placeholder, or "" if there is none.
 func (h *Hold) Job() string {
-	if h == nil || h.placeholder.id == 0 {
+	if h == nil || h.placeholder.ID == 0 {
 		return ""
 	}
-	return fmt.Sprint(h.placeholder.id)
+	return fmt.Sprint(h.placeholder.ID)
 }
 
-// Lost ends when Slurm has ended the placeholder, with a sentence as its cause.
-// The task must then end at once, since Slurm may give its devices away.
+// Lost ends when Slurm has ended the placeholder or is about to, with a sentence as
+// its cause. The task must then end at once, since Slurm may give its devices away.
 func (h *Hold) Lost() context.Context {
 	if h == nil {
 		return context.Background()
@@ -243,7 +210,8 @@ func (h *Hold) Lost() context.Context {
 }
 
 // Release gives back what was held. Call it once, when the task's processes are
-// gone and its devices released. If Slurm cannot be told, it is told later.
+// gone and its claim released. If a device still awaits its release step, or Slurm
+// cannot be told, the placeholder is cancelled later.
 func (h *Hold) Release() {
 	if h == nil {
 		return
@@ -254,9 +222,10 @@ func (h *Hold) Release() {
 	last := len(p.holds) == 0
 	if last {
 		s.placeholders = slices.DeleteFunc(s.placeholders, func(other *placeholder) bool { return other == p })
+		p.expireAt(0)
 	}
 	s.mu.Unlock()
-	if last && p.id != 0 {
+	if last && p.ID != 0 {
 		s.release(p)
 	}
 }

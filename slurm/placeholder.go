@@ -21,18 +21,22 @@ const deferredWait = 30 * time.Second
 
 // placeholder is a Slurm job that runs no process.
 type placeholder struct {
-	name    string
-	id      int64
+	identity
 	granted time.Time
 	has     ask.Allocation
+	// devices are the ids of those that its task has claimed.
+	devices []string
 	// shared is true of a core that fractional tasks may join.
 	shared bool
 	// lost ends, with the reason as its cause, when Slurm has ended the job.
 	lost context.Context
 	lose context.CancelCauseFunc
 
-	// holds is guarded by the site's lock.
+	// These are guarded by the site's lock.
 	holds []*Hold
+	// ends is its time limit in Unix seconds, or 0.
+	ends   int64
+	expiry *time.Timer
 }
 
 // request is what a placeholder asks for.
@@ -83,17 +87,18 @@ var (
 // allocate asks once. Whatever it is not sure of is abandoned, and so swept up.
 func (s *Site) allocate(ctx context.Context, node ask.Node, r request) (_ *placeholder, err error) {
 	p := new(placeholder)
-	if p.name, err = s.book.intend(load.PlaceholderPrefix, r.task); err != nil {
+	p.lost, p.lose = context.WithCancelCause(context.Background())
+	if p.Name, err = s.book.intend(load.PlaceholderPrefix, r.task); err != nil {
 		return nil, err
 	}
 	defer func() {
-		if err != nil && p.id != 0 {
+		if err != nil && p.ID != 0 {
 			s.release(p)
 		} else if err != nil {
-			s.book.abandon(p.name)
+			s.book.abandon(p.Name)
 		}
 	}()
-	args := r.args(s, node, p.name)
+	args := r.args(s, node, p.Name)
 	// With PrologFlags=Alloc it waits for the prolog too.
 	_, said, err := s.slurm(ctx, ask.Command{Args: append(slices.Clip(args), "--immediate"), Timeout: s.opts.Timeout + deferredWait})
 	if err != nil && strings.Contains(said, "deferred") {
@@ -101,56 +106,54 @@ func (s *Site) allocate(ctx context.Context, node ask.Node, r request) (_ *place
 		_, said, err = s.slurm(ctx, ask.Command{Args: append(args, wait), Timeout: s.opts.Timeout + deferredWait})
 	}
 	if parts := grantedLine.FindStringSubmatch(said); parts != nil {
-		p.id, _ = strconv.ParseInt(parts[1], 10, 64)
+		p.ID, _ = strconv.ParseInt(parts[1], 10, 64)
 	} else if err == nil {
 		return nil, fmt.Errorf("cannot understand salloc: it names no job, in %.300q", said)
 	}
 	if p.granted = time.Now(); err == nil {
-		job := ask.Job{ID: p.id, Name: p.name, State: ask.Running, Nodes: 1, CPUs: r.cpus, Mem: r.mem}
-		p.has, err = s.slurm.Allocation(ctx, job, node.Name)
+		err = s.describe(ctx, p, node.Name)
 	}
 	if errors.Is(err, ask.ErrNoAnswer) || ask.IsPartitionShut(err) || err != nil && passing.MatchString(err.Error()) {
 		return nil, busy("%v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	p.lost, p.lose = context.WithCancelCause(context.Background())
 	s.askRefresh()
 	return p, nil
 }
 
-// release does not wait for a controller that is known to be away.
-func (s *Site) release(p *placeholder) {
-	s.book.abandon(p.name)
-	if now, _ := s.current(); now.Failure != "" {
-		return
+// describe asks what has been granted.
+func (s *Site) describe(ctx context.Context, p *placeholder, node string) error {
+	job, err := s.slurm.Job(ctx, p.ID)
+	if err != nil {
+		return err
+	} else if job.Name != p.Name || job.State.Ended() {
+		return busy("it has ended job %d at once", p.ID)
 	}
-	if err := s.cancel(s.ctx, p.name); err != nil {
-		s.opts.Log.Warn("a placeholder will be cancelled later", "job", p.id, "error", err)
-	}
-	s.askRefresh()
+	p.UID, p.Submitted, p.ends = job.UID, job.Submitted, job.Ends
+	p.has, err = s.slurm.Allocation(ctx, job, node)
+	return err
 }
 
-func (p *placeholder) slots() (slots []load.Slot) {
-	for _, g := range p.has.GRES {
-		for _, index := range g.Indexes {
-			slots = append(slots, load.Slot{Name: g.Name, Index: index})
-		}
-	}
-	return slots
-}
-
-// checkPlaceholders takes only a good poll for proof that one has ended. The
-// caller holds the lock.
-func (s *Site) checkPlaceholders() {
-	for _, p := range s.placeholders {
-		if p.id == 0 || s.now.Failure != "" || s.now.began.Before(p.granted) {
+// release leaves to the sweep what cannot be done now: that is if the controller
+// is known to be away, or a device has yet to be released.
+func (s *Site) release(placeholders ...*placeholder) {
+	for _, p := range placeholders {
+		s.book.abandon(p.Name)
+		if now, _ := s.current(); now.Failure != "" {
 			continue
 		}
-		if i := slices.IndexFunc(s.now.Snapshot.Named, func(job ask.Job) bool { return job.Name == p.name && job.ID == p.id }); i < 0 {
-			p.lose(fmt.Errorf("Slurm has ended the task's placeholder, job %d", p.id)) //nolint:staticcheck // a name
-		} else if state := s.now.Snapshot.Named[i].State; state != ask.Running && state != "CONFIGURING" {
-			p.lose(fmt.Errorf("Slurm has taken back the task's placeholder, job %d, which is %s", p.id, state)) //nolint:staticcheck // a name
+		err := s.released(s.ctx, p.devices)
+		if err == nil {
+			err = s.cancel(s.ctx, p.Name)
 		}
+		if err != nil {
+			s.opts.Log.Warn("a placeholder will be cancelled later", "job", p.ID, "error", err)
+		}
+		s.askRefresh()
 	}
+}
+
+func (p *placeholder) covers(unit ask.Unit) bool {
+	return slices.ContainsFunc(p.has.GRES, func(g ask.GRES) bool { return g.Name == unit.Name && slices.Contains(g.Indexes, unit.Index) })
 }

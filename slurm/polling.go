@@ -89,9 +89,14 @@ func (s *Site) keepPolling() {
 	}
 }
 
-// latest ignores a posting from the future, as after the clock was set back.
+// latest ignores a posting from the future, as after the clock was set back. It
+// puts any other's times on the monotonic clock, which cannot be.
 func (s *Site) latest(name string, own posting) posting {
 	if posted, err := board.Read[posting](s.board, name); err == nil && posted.Began.After(own.Began) && posted.Began.Before(time.Now()) {
+		now := time.Now()
+		for _, t := range []*time.Time{&posted.Began, &posted.Ended, &posted.Next} {
+			*t = now.Add(t.Sub(now))
+		}
 		return posted
 	}
 	return own
@@ -101,11 +106,12 @@ func (s *Site) due(p posting) time.Time {
 	s.mu.Lock()
 	asked := s.asked
 	s.mu.Unlock()
-	if other := s.board.RefreshAsked(); other.After(asked) && other.Before(time.Now()) {
-		asked = other
+	now := time.Now()
+	if other := s.board.RefreshAsked(); other.Before(now) && now.Sub(other) < now.Sub(asked) {
+		asked = now.Add(other.Sub(now))
 	}
 	switch {
-	case p.Ended.After(time.Now()):
+	case p.Ended.Round(0).After(now): // the clock was set back, so other sites ignore it
 		return time.Time{}
 	case asked.After(p.Began):
 		return p.Ended.Add(shortestGap)
@@ -117,7 +123,7 @@ func (s *Site) due(p posting) time.Time {
 }
 
 func (s *Site) poll(before posting) posting {
-	p := posting{Began: time.Now().Round(0)}
+	p := posting{Began: time.Now()}
 	var err error
 	gap := s.opts.Interval
 	if p.Snapshot, err = load.Poll(s.ctx, s.slurm, s.opts.scopeOfPoll(), before.Snapshot); err != nil {
@@ -125,7 +131,7 @@ func (s *Site) poll(before posting) posting {
 		gap = max(gap, min(gap<<min(p.Failures-1, 4), longestGap))
 	}
 	// The jitter only shortens, so that a change is seen within one interval.
-	p.Ended = time.Now().Round(0)
+	p.Ended = time.Now()
 	p.Next = p.Ended.Add(gap - rand.N(gap/5+1))
 	return p
 }
@@ -198,14 +204,13 @@ func (s *Site) publish(p posting, units unitList) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.now = now
-	s.checkPlaceholders()
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
 
 // askRefresh has a poll begin soon, and returns when that was asked for.
 func (s *Site) askRefresh() time.Time {
-	asked := time.Now().Round(0)
+	asked := time.Now()
 	s.mu.Lock()
 	s.asked = asked
 	s.mu.Unlock()

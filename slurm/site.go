@@ -30,12 +30,15 @@ var (
 type Registry interface {
 	SetSlurm(api.SlurmLoad, api.Verdict)
 	SetProblem(source string, err error)
+	// Released fails while any process on the host has a claim on one of the
+	// devices, which lasts until its release steps have succeeded.
+	Released(ctx context.Context, ids []string) error
 }
 
 // Options configure a site.
 type Options struct {
 	Config
-	// Registry may be nil.
+	// Registry may be nil. The site then leaves alone any placeholder with devices.
 	Registry Registry
 	// All sites on a host must use the same RunDir and StateDir.
 	RunDir, StateDir string
@@ -79,6 +82,7 @@ type Site struct {
 // state is the latest poll, and what it means.
 type state struct {
 	*load.View
+	// began, like every time that it is compared with, is on the monotonic clock.
 	began time.Time
 }
 
@@ -112,6 +116,7 @@ func open(opts Options, slurm ask.Slurm) (s *Site, err error) {
 	s.workers.Go(s.keepPolling)
 	if s.book != nil {
 		s.workers.Go(s.keepSweeping)
+		s.workers.Go(s.keepChecking)
 	}
 	return s, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/board"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 )
 
@@ -84,5 +85,22 @@ func TestADeadSitesPlaceholderOutlastsItsTasks(t *testing.T) {
 			t.Errorf("got %v, %v", err, missing)
 		}
 		must(t, os.WriteFile(path, []byte(version1), 0o644))
+	}
+}
+
+// No test can set the clock, but only a time without a monotonic reading would mind.
+func TestTimesThatAreComparedAreMonotonic(t *testing.T) {
+	s := &Site{ctx: t.Context(), board: boardIn(t.TempDir()), opts: Options{Config: Config{Node: "n", Interval: time.Second}}}
+	s.slurm = func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
+	own := s.poll(posting{})
+	must(t, errors.Join(os.MkdirAll(s.board.Dir, 0o755), board.Write(s.board, "poll", own, false)))
+	read := s.latest("poll", posting{})
+	for i, at := range []time.Time{s.askRefresh(), own.Began, own.Ended, own.Next, read.Began, read.Ended, read.Next} {
+		if !strings.Contains(at.String(), " m=") {
+			t.Errorf("time %d is only %s", i, at)
+		}
+	}
+	if again := s.latest("poll", read); again.Began != read.Began {
+		t.Errorf("got %v after %v", again.Began, read.Began)
 	}
 }

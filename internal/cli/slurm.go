@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/slurm"
 )
@@ -57,24 +58,42 @@ func sweepCommand() *cobra.Command {
 		Use:   "sweep",
 		Short: "Cancel the placeholders and jobs that dead executors have left in Slurm",
 		Long: `Every executor does this by itself. Use it on a host where none will start soon.
-It first makes sure that the tasks behind a placeholder are gone.`,
+It first makes sure that the tasks behind a placeholder are gone, and runs the
+release steps of their devices.`,
 		Args: cobra.NoArgs,
 	}
 	configPath := configFlag(cmd)
+	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "give up on release steps after this long")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		live, err := config.Open(*configPath)
 		if err != nil {
 			return err
 		}
-		syscall.Umask(0o022) // anyone may read a poll
-		site, err := live.Current().OpenSlurm(slurm.Options{Reap: cgroup.Reap, Log: slog.New(slog.DiscardHandler)})
-		if err != nil {
-			return err
-		} else if site == nil {
+		c := live.Current()
+		if c.Slurm == nil {
 			return fmt.Errorf("%s has no slurm section", live.Path())
 		}
+		syscall.Umask(0o022) // anyone may read a poll
+		// It starts no task, but may leave release steps for another to take over.
+		cgroup.RunShim()
+		idle, err := cgroup.OpenUnconfined(c.RunDir)
+		if err != nil {
+			return err
+		}
+		registry, err := devicemgr.Open(devicemgr.Options{RunDir: c.RunDir, StateDir: c.StateDir, Ref: idle.Ref(), Reap: cgroup.Reap})
+		if err != nil {
+			return err
+		}
+		defer registry.Close()
+		defer live.Drive(registry, nil)()
+		site, err := c.OpenSlurm(slurm.Options{Registry: registry, Ref: idle.Ref(), Reap: cgroup.Reap, Log: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			return err
+		}
 		defer site.Close()
-		return site.Sweep(cmd.Context())
+		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		defer cancel()
+		return site.Sweep(ctx)
 	}
 	return cmd
 }

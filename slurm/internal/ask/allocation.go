@@ -40,7 +40,8 @@ func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocati
 		return a, nil
 	} else if err != nil {
 		return a, err
-	} else if !strings.HasPrefix(out, fmt.Sprintf("JobId=%d ", job.ID)) {
+	}
+	if !strings.HasPrefix(out, fmt.Sprintf("JobId=%d ", job.ID)) {
 		return a, unreadable("scontrol show job", out, fmt.Errorf("it is not the record of job %d", job.ID))
 	}
 	ending := job.State == Completing || strings.Contains(out, " JobState="+string(Completing))

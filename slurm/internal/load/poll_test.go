@@ -1,12 +1,14 @@
 package load
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/slurm/internal/ask"
 )
 
 func TestOnlyTheRealBlockOfAJobIsRead(t *testing.T) {
@@ -99,6 +101,23 @@ func TestAGrantDoesNotFreeWhatAnotherJobHas(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+	}
+}
+
+func TestANodeIsClosedWhileThePartitionOfItsPlaceholdersIs(t *testing.T) {
+	r, state := load(t, "idle"), ""
+	slurm := func(ctx context.Context, c ask.Command) (string, string, error) {
+		out, said, err := r.slurm(ctx, c)
+		return strings.Replace(out, "main|up", "main|"+state, 1), said, err
+	}
+	in := Input{Scope: Scope{Node: "node1", Fenced: true}}
+	for _, c := range [][2]string{{"drain", "Slurm's partition main is drain"}, {"up", ""}} {
+		var err error
+		state = c[0]
+		in.Snapshot, err = Poll(t.Context(), slurm, in.Scope, in.Snapshot)
+		if got := NewView(in).Load.Node.Closed; err != nil || got != c[1] {
+			t.Errorf("%s: got %q, %v", state, got, err)
 		}
 	}
 }

@@ -79,6 +79,12 @@ func (u Units) Of(d api.Device) (whole, fractions []ask.Unit) {
 	return whole, fractions
 }
 
+// Has reports whether a device is any part of a unit.
+func (u Units) Has(d api.Device) bool {
+	whole, fractions := u.Of(d)
+	return len(whole)+len(fractions) > 0
+}
+
 // Count is how many units have that name and, if it is set, that type.
 func (u Units) Count(name, kind string) (n int64) {
 	for _, unit := range u.All {

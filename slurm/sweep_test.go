@@ -1,0 +1,56 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/slurm/internal/ask"
+)
+
+// wipes is a registry that owes a release of the device "a".
+type wipes struct{ done atomic.Bool }
+
+func (*wipes) SetSlurm(api.SlurmLoad, api.Verdict) {}
+
+func (*wipes) SetProblem(string, error) {}
+
+func (w *wipes) Released(_ context.Context, ids []string) error {
+	if ids[0] == "a" && !w.done.Load() {
+		return errors.New("cannot wipe")
+	}
+	return nil
+}
+
+func TestADeadSitesPlaceholderOutlastsTheReleaseOfItsDevices(t *testing.T) {
+	const version1 = `{"version":1,"content":{"ref":"its cgroups","intents":{},"changed":"1990-01-01T00:00:00Z","jobs":{
+		"hotbay-hold-dead-1":{"name":"hotbay-hold-dead-1","id":1,"uid":0,"submitted":77,"devices":["a"]},
+		"hotbay-hold-dead-2":{"name":"hotbay-hold-dead-2","id":2,"uid":0,"submitted":77,"devices":["b"]}}}}`
+	synctest.Test(t, func(t *testing.T) {
+		c := newController(t)
+		c.jobs = []ask.Job{{ID: 1, Name: "renamed", Submitted: 77, State: ask.Running}, {ID: 2, Name: "hotbay-hold-dead-2", Submitted: 77, State: ask.Running}}
+		c.open(nil)
+		must(t, os.WriteFile(filepath.Join(c.dir, "slurm", "dead.json"), []byte(version1), 0o644))
+		c.has(ask.Running, ask.Running)
+
+		registry := new(wipes)
+		heir, _ := c.open(registry)
+		c.has(ask.Running, ask.Cancelled)
+		c.follow(heir) // a placeholder is in no job's way
+		time.Sleep(2 * keepPage)
+		c.has(ask.Running, ask.Cancelled, ask.Pending)
+		registry.done.Store(true)
+		c.has(ask.Cancelled, ask.Cancelled, ask.Pending)
+		time.Sleep(2 * keepPage)
+		if pages := strings.Join(heir.book.board.Names(""), " "); pages != heir.book.id {
+			t.Errorf("got the pages %s", pages)
+		}
+	})
+}
