@@ -74,6 +74,7 @@ func TestHowASlurmJobEnds(t *testing.T) {
 	a := s.start()
 	a.seesProblem("slurm", "no partition gone")
 	wantEqual(t, "its output", a.finish(batchTask("good", "echo hello", api.SlurmJob{})), "hello\n")
+	wantEqual(t, "its output", a.finish(batchTask("plain", "echo ${SLURM_ARRAY_TASK_ID-alone}\n#PBS -t 1-3\n", api.SlurmJob{})), "alone\n")
 	for script, want := range map[string]string{"exit 3": "3", "kill -SEGV $$": "139"} {
 		a.launch(batchTask("bad"+want, script, api.SlurmJob{}))
 		a.ends("bad"+want, mesos.TaskFailed, api.CauseExited, "Slurm job")

@@ -268,14 +268,15 @@ func TestAKilledExecutorLeaksNothing(t *testing.T) {
 	for i, clearUp := range []func(){func() { output(t, s.hotbay("slurm", "sweep"), 0) }, func() { s.start() }} {
 		a := s.start(func(o *fakeagent.Options) { o.ExecutorID = fmt.Sprint("executor", i) })
 		a.run(task("job", "setsid sleep 600 & echo $!; wait", s.slurms(1)))
-		a.run(batchTask("batch", forever, api.SlurmJob{}))
+		a.run(batchTask("batch", "scontrol update job=$SLURM_JOB_ID name=renamed && echo done; "+forever, api.SlurmJob{}))
+		a.prints("batch", "done")
 		a.prints("job", "\n")
 		escaped := "/proc/" + strings.TrimSpace(a.stdout("job")) + "/cmdline"
 		must(t, a.Process().Kill())
 		a.exits()
-		wantEqual(t, "what is left at first", len(s.ours()), 2)
+		wantEqual(t, "what is left at first", len(strings.Fields(s.run("squeue", "-h", "-t", "R", "-o", "%i"))), 2)
 		clearUp()
-		s.hasNoneOfOurs()
+		s.await("no job is left", "", "squeue", "-h", "-t", "PD,R")
 		wantEqual(t, "the task's last process", readFile(escaped), "")
 	}
 }
