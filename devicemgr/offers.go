@@ -35,7 +35,7 @@ type keeping struct {
 func (k keeping) state(d api.Device) (api.State, string) {
 	if k.err != nil {
 		return api.Unknown, "what Mesos has allocated cannot be read"
-	} else if reason := cmp.Or(k.Devices[d.ID], k.Classes[d.Class]); reason != "" {
+	} else if reason := cmp.Or(k.Classes[d.Class], k.Devices[d.ID]); reason != "" {
 		return api.Mesos, reason
 	}
 	return api.Free, ""

@@ -146,7 +146,8 @@ func (f *Fleet) followCapacity(t *launch, status mesos.TaskStatus) {
 func (f *Fleet) capacityEnded(a *agent, status mesos.TaskStatus) {
 	t := a.capacity
 	a.capacity, a.fresh, a.overdue = nil, false, true
-	if status.State == mesos.TaskFinished || status.Reason == mesos.ReasonInvalidOffers || a.unwanted {
+	// Neither a rescinded offer nor a provider that has gone says that the next will fail.
+	if status.State == mesos.TaskFinished || status.Reason == mesos.ReasonInvalidOffers || status.Reason == mesos.ReasonUpdateFailed || a.unwanted {
 		return
 	}
 	if time.Since(t.since) > longestPause {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"log/slog"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +30,6 @@ under a supervisor that stops it with SIGTERM.`,
 		} else if opts.Config, err = config.Open(*configPath); err != nil {
 			return err
 		}
-		syscall.Umask(0o022) // anyone may read the ledger, and only we may write it
 		opts.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		return provider.Run(cmd.Context(), opts)
 	}

@@ -4,13 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hotbay/hotbay/cgroup"
-	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/slurm"
 )
@@ -69,31 +66,17 @@ release steps of their devices.`,
 		if err != nil {
 			return err
 		}
-		c := live.Current()
-		if c.Slurm == nil {
+		if live.Current().Slurm == nil {
 			return fmt.Errorf("%s has no slurm section", live.Path())
 		}
-		syscall.Umask(0o022) // anyone may read a poll
-		// It starts no task, but may leave release steps for another to take over.
-		cgroup.RunShim()
-		idle, err := cgroup.OpenUnconfined(c.RunDir)
+		reaper, err := live.OpenReaper(slog.New(slog.DiscardHandler), nil)
 		if err != nil {
 			return err
 		}
-		registry, err := devicemgr.Open(devicemgr.Options{RunDir: c.RunDir, StateDir: c.StateDir, Ref: idle.Ref(), Reap: cgroup.Reap})
-		if err != nil {
-			return err
-		}
-		defer registry.Close()
-		defer live.Drive(registry, nil)()
-		site, err := c.OpenSlurm(slurm.Options{Registry: registry, Ref: idle.Ref(), Reap: cgroup.Reap, Log: slog.New(slog.DiscardHandler)})
-		if err != nil {
-			return err
-		}
-		defer site.Close()
+		defer reaper.Close()
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
-		return site.Sweep(ctx)
+		return reaper.Slurm.Sweep(ctx)
 	}
 	return cmd
 }

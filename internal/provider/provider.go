@@ -8,12 +8,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/provider/internal/relay"
 	wire "github.com/hotbay/hotbay/mesos/provider"
-	"github.com/hotbay/hotbay/slurm"
 )
 
 const (
@@ -38,10 +36,9 @@ func Relay(ctx context.Context) error { return relay.Main(ctx) }
 // service is what lasts from one subscription to the next.
 type service struct {
 	Options
-	client   *wire.Client
-	store    *store
-	registry *devicemgr.Registry
-	slurm    *slurm.Site
+	*config.Reaper
+	client *wire.Client
+	store  *store
 	// edited is signalled when the config has been.
 	edited chan struct{}
 }
@@ -62,25 +59,20 @@ func Run(ctx context.Context, opts Options) (err error) {
 	defer s.store.lock.Close()
 
 	// It reaps, or the devices of the last executor to die would never be offered again.
-	if s.registry, err = devicemgr.Open(devicemgr.Options{RunDir: c.RunDir, StateDir: c.StateDir, Ref: cgroup.NoGroups, Reap: cgroup.Reap}); err != nil {
+	if s.Reaper, err = opts.Config.OpenReaper(s.Log, s.noteEdit); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.registry.Close()) }()
-	defer opts.Config.Drive(s.registry, s.noteEdit)()
-	if s.slurm, err = c.OpenSlurm(slurm.Options{Registry: s.registry, Ref: cgroup.NoGroups, Reap: cgroup.Reap, Log: s.Log}); err != nil {
-		return err
-	}
+	defer s.Reaper.Close()
 	settling, cancel := context.WithTimeout(ctx, settlePatience)
 	defer cancel()
-	if s.slurm != nil {
-		defer s.slurm.Close()
-		s.slurm.Settle(settling)
+	if s.Slurm != nil {
+		s.Slurm.Settle(settling)
 	}
-	s.registry.Settle(settling)
+	s.Registry.Settle(settling)
 
 	if err = s.stayConnected(ctx); errors.Is(err, wire.ErrTooOld) {
 		// No task could ever be launched with what is kept.
-		return errors.Join(err, s.registry.Keep(ctx, devicemgr.Kept{}))
+		return errors.Join(err, s.Registry.Keep(ctx, devicemgr.Kept{}))
 	}
 	return err
 }

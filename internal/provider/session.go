@@ -70,7 +70,7 @@ func (sv *service) serve(ctx context.Context, agent mesos.AgentInfo, order relay
 	var fault error
 	for {
 		var alarm <-chan time.Time
-		_, changed := s.registry.Snapshot()
+		_, changed := s.Registry.Snapshot()
 		if offers := s.Config.Current().Offers; offers == nil || fault != nil {
 			s.relay.Leave()
 		} else if s.offers = *offers; s.subscribed {
@@ -120,8 +120,8 @@ func (s *session) handle(event wire.Event) error {
 }
 
 func (s *session) picture() picture {
-	report, _ := s.registry.Snapshot()
-	return picture{s.offers, report, s.slurm.Picks, s.own, s.store.Reservations, s.usage}
+	report, _ := s.Registry.Snapshot()
+	return picture{s.offers, report, s.Slurm.Picks, s.own, s.store.Reservations, s.usage}
 }
 
 // step does what is due, and returns when the next thing is, or zero.
@@ -194,7 +194,7 @@ func describe(r mesos.Resource) string {
 func (s *session) keep(p picture) bool {
 	kept := p.kept()
 	if !reflect.DeepEqual(kept, s.kept) {
-		if err := s.registry.Keep(context.Background(), kept); err != nil {
+		if err := s.Registry.Keep(context.Background(), kept); err != nil {
 			s.Log.Error("cannot tell the executors what Mesos has allocated", "error", err)
 			return false
 		}

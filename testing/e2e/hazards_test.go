@@ -95,6 +95,8 @@ func mistakesArePunished(t *testing.T, l *lab) *node {
 		}
 		b.until("the executor is gone", func() bool { return b.offer.ExecutorIDs == nil && mesos.Total(b.offer.Resources, "cpus") == 4 })
 	}
+	b.launch(task("reaper", "true"))
+	b.sees("reaper", mesos.TaskFinished)
 
 	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
 	defer cancel()

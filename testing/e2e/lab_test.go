@@ -25,9 +25,10 @@ type lab struct {
 	dir    string
 	master string
 	// fake is nil for a real Mesos.
-	fake     *fakemaster.Master
-	nodes    []*node
-	services []*service
+	fake      *fakemaster.Master
+	nodes     []*node
+	services  []*service
+	providers []*provider
 	// agentFlags are for real agents, by name.
 	agentFlags map[string]string
 	// racy is true if launches may meet an executor's exit, and be refused.
@@ -85,6 +86,11 @@ func (l *lab) close() {
 	nodes := l.nodes
 	for _, s := range l.services {
 		s.crash()
+	}
+	for _, p := range l.providers {
+		_ = p.process.Process.Signal(syscall.SIGCONT) // it may have exited
+		_ = p.process.Process.Signal(syscall.SIGTERM)
+		_ = p.process.Wait()
 	}
 	if l.nodes = nil; l.fake != nil {
 		if refusals := l.fake.Refusals(); len(refusals) > 0 && !l.racy {

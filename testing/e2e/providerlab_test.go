@@ -70,9 +70,6 @@ func (l *lab) provide(n *node, flags ...string) *provider {
 	t.Helper()
 	p := &provider{node: n, flags: append([]string{"provider", "--config", n.path("config.yaml"), "--agent", l.addressOf(n)}, flags...)}
 	t.Cleanup(func() {
-		_ = p.process.Process.Signal(syscall.SIGCONT) // it may have exited
-		_ = p.process.Process.Signal(syscall.SIGTERM)
-		_ = p.process.Wait()
 		if log := p.log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") || strings.Contains(log, "has refused a call") {
 			t.Errorf("the provider is at fault:\n%s", log)
 		} else if t.Failed() {
@@ -82,6 +79,8 @@ func (l *lab) provide(n *node, flags ...string) *provider {
 			t.Errorf("the agent has crashed: %.500s", crash)
 		}
 	})
+	l.providers = append(l.providers, p)
+	t.Cleanup(l.close)
 	p.start()
 	return p
 }
