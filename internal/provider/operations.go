@@ -25,7 +25,7 @@ func (s *session) apply(event wire.Apply) {
 	consumed, converted := info.Conversion()
 	status := mesos.OperationStatus{
 		OperationID: info.ID, State: mesos.OperationFinished, ConvertedResources: converted,
-		UUID: mesos.UUID{Value: mesos.NewUUID()}, ProviderID: s.store.ID,
+		UUID: mesos.UUID{Value: mesos.NewUUID()}, AgentID: s.agent.ID, ProviderID: s.store.ID,
 	}
 	with := func(status mesos.OperationStatus) stored {
 		next := s.store.stored

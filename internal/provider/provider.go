@@ -98,10 +98,10 @@ func (s *service) stayConnected(ctx context.Context) error {
 	// restarted at that moment. So it has to say so twice.
 	for met, refusals := false, 0; ; {
 		start := time.Now()
-		agent, err := s.client.Agent(ctx)
+		_, err := s.client.Agent(ctx)
 		if met = met || err == nil; err == nil {
 			order := relay.Order{Agent: s.Agent, ID: s.store.ID, Lock: filepath.Join(s.store.dir, "stream.lock")}
-			err = s.serve(ctx, agent, order)
+			err = s.serve(ctx, order)
 		}
 		switch refusal, _ := errors.AsType[*wire.Refusal](err); {
 		case ctx.Err() != nil:
@@ -110,7 +110,7 @@ func (s *service) stayConnected(ctx context.Context) error {
 			return s.offersAreOff()
 		case errors.Is(err, wire.ErrTooOld), errors.Is(err, errCannotStore):
 			return err
-		case !met && refusal != nil && refusal.StatusCode < http.StatusInternalServerError:
+		case !met && refusal != nil && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
 			return err
 		case !errors.Is(err, relay.ErrUnknownID):
 			refusals = 0
@@ -118,7 +118,7 @@ func (s *service) stayConnected(ctx context.Context) error {
 			refusals++
 		default:
 			s.Log.Warn("the agent has been wiped, so the provider takes a new id", "old", s.store.ID.Value)
-			s.store.stored, refusals = stored{Reservations: s.store.Reservations}, 0
+			s.store.stored, refusals, pause = stored{Reservations: s.store.Reservations}, 0, 0
 		}
 		if time.Since(start) > lastRetry {
 			pause, last = 0, ""

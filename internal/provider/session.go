@@ -26,7 +26,6 @@ var errCannotStore = errors.New("the provider cannot keep its id")
 type session struct {
 	*service
 	relay  *relay.Process
-	own    []mesos.Resource
 	offers config.Offers
 
 	subscribed bool
@@ -40,25 +39,26 @@ type session struct {
 	kept     devicemgr.Kept
 	problems []api.Problem
 
+	// agent has no id until it has first answered. Only a subscription proves that it has registered.
+	agent mesos.AgentInfo
 	usage usage
-	// usageKnown is false until the agent has first answered.
-	usageKnown bool
-	ask        backOff
+	ask   backOff
 	// answers is nil unless a question is on its way. A launch since overtakes it.
 	answers   chan answer
 	overtaken bool
 }
 
 type answer struct {
+	agent mesos.AgentInfo
 	usage usage
 	err   error
 }
 
 // serve returns why the subscription has ended, which is never nil.
-func (sv *service) serve(ctx context.Context, agent mesos.AgentInfo, order relay.Order) (err error) {
+func (sv *service) serve(ctx context.Context, order relay.Order) (err error) {
 	s := &session{
-		service: sv, own: agent.Resources,
-		resend: backOff{first: time.Second, last: 10 * time.Minute}, ask: backOff{first: 250 * time.Millisecond, last: 4 * time.Second},
+		service: sv,
+		resend:  backOff{first: time.Second, last: 10 * time.Minute}, ask: backOff{first: 250 * time.Millisecond, last: 4 * time.Second},
 	}
 	if s.relay, err = relay.Start(sv.RelayArgs, order); err != nil {
 		return err
@@ -121,19 +121,20 @@ func (s *session) handle(event wire.Event) error {
 
 func (s *session) picture() picture {
 	report, _ := s.Registry.Snapshot()
-	return picture{s.offers, report, s.Slurm.Picks, s.own, s.store.Reservations, s.usage}
+	return picture{s.offers, report, s.Slurm.Picks, s.agent.Resources, s.store.Reservations, s.usage}
 }
 
 // step does what is due, and returns when the next thing is, or zero.
 func (s *session) step(ctx context.Context) (next time.Time) {
 	now, p := time.Now(), s.picture()
 	s.logProblems(p.report.Problems)
-	if s.usageKnown && !p.usageInDoubt() {
+	answered := s.agent.ID.Value != ""
+	if answered && !p.usageInDoubt() {
 		s.ask.reset()
 	} else if s.ask.due(now) && s.answers == nil {
 		s.askForUsage(ctx)
 	}
-	if !s.usageKnown {
+	if !answered {
 		return s.ask.at
 	}
 	times := []time.Time{s.ask.at}
@@ -175,8 +176,12 @@ func (s *session) sendState(p picture) {
 		resources[i].ProviderID = s.store.ID
 		text = append(text, describe(r))
 	}
+	operations := slices.Clone(s.store.Operations)
+	for i := range operations {
+		operations[i].AgentID = s.agent.ID
+	}
 	s.relay.Send(wire.Call{Type: wire.CallState, State: &wire.State{
-		Resources: resources, Operations: s.store.Operations, Version: mesos.UUID{Value: s.version},
+		Resources: resources, Operations: operations, Version: mesos.UUID{Value: s.version},
 	}})
 	s.Log.Info("the total has changed", "total", fmt.Sprintf("%.1000s", strings.Join(text, ";")))
 }
@@ -204,11 +209,14 @@ func (s *session) keep(p picture) bool {
 }
 
 func (s *session) askForUsage(ctx context.Context) {
-	answers, id := make(chan answer, 1), s.store.ID
+	answers, id, a := make(chan answer, 1), s.store.ID, answer{agent: s.agent}
 	s.answers, s.overtaken = answers, false
 	go func() {
+		if a.agent.ID.Value == "" {
+			a.agent, a.err = s.client.Agent(ctx)
+		}
 		allocations, err := s.client.Allocations(ctx, id)
-		answers <- answer{usageOf(allocations), err}
+		answers <- answer{a.agent, usageOf(allocations), cmp.Or(a.err, err)}
 	}()
 }
 
@@ -221,7 +229,7 @@ func (s *session) takeAnswer(a answer) {
 	} else if s.overtaken {
 		a.usage.all = s.usage.all
 	}
-	s.usage, s.usageKnown = a.usage, true
+	s.agent, s.usage = a.agent, a.usage
 }
 
 func (s *session) logProblems(problems []api.Problem) {

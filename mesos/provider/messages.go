@@ -53,11 +53,13 @@ type State struct {
 
 // Operation is one that the provider has dealt with.
 type Operation struct {
-	UUID        mesos.UUID              `json:"uuid"`
-	FrameworkID mesos.ID                `json:"framework_id,omitzero"`
-	Info        json.RawMessage         `json:"info"`
-	Latest      mesos.OperationStatus   `json:"latest_status"`
-	Statuses    []mesos.OperationStatus `json:"statuses"`
+	UUID        mesos.UUID `json:"uuid"`
+	FrameworkID mesos.ID   `json:"framework_id,omitzero"`
+	// AgentID is optional, but the master crashes when it is done with an operation that has none.
+	AgentID  mesos.ID                `json:"agent_id,omitzero"`
+	Info     json.RawMessage         `json:"info"`
+	Latest   mesos.OperationStatus   `json:"latest_status"`
+	Statuses []mesos.OperationStatus `json:"statuses"`
 }
 
 // OperationStatus says what has become of an operation.

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ type careless struct {
 	t      *testing.T
 	client *raw.Client
 	info   raw.Info
+	status atomic.Pointer[string]
 }
 
 func (c *careless) subscribe() {
@@ -28,37 +30,24 @@ func (c *careless) subscribe() {
 		c.Subscription, err = c.client.Subscribe(context.Background(), c.info)
 		return err == nil
 	})
-	c.info.ID = c.next(raw.EventSubscribed).Subscribed.ProviderID
+	event, err := c.Next()
+	must(c.t, err)
+	c.info.ID = event.Subscribed.ProviderID
+	go c.answer(c.Subscription, c.info.ID)
 	resources := []mesos.Resource{mesos.ScalarResource("seats", 9), cards("twice", "twice"), mesos.ScalarResource("debt", -1)}
 	for i := range resources {
 		resources[i].ProviderID = c.info.ID
 	}
-	c.send(raw.Call{Type: raw.CallState, State: &raw.State{Resources: resources, Version: mesos.UUID{Value: mesos.NewUUID()}}})
+	state := &raw.State{Resources: resources, Version: mesos.UUID{Value: mesos.NewUUID()}}
+	must(c.t, c.Send(context.Background(), raw.Call{Type: raw.CallState, ProviderID: c.info.ID, State: state}))
 }
 
-func (c *careless) next(kind raw.EventType) raw.Event {
-	c.t.Helper()
-	event, err := c.Next()
-	if must(c.t, err); event.Type != kind {
-		c.t.Fatalf("got %s, want %s", event.Type, kind)
+// answer gives each PUBLISH_RESOURCES the status of the moment.
+func (c *careless) answer(stream *raw.Subscription, id mesos.ID) {
+	for event, err := stream.Next(); err == nil; event, err = stream.Next() {
+		answer := &raw.Published{UUID: event.Publish.UUID, Status: *c.status.Load()}
+		_ = stream.Send(context.Background(), raw.Call{Type: raw.CallPublished, ProviderID: id, Published: answer}) // the test times out without it
 	}
-	return event
-}
-
-func (c *careless) send(call raw.Call) {
-	call.ProviderID = c.info.ID
-	if err := c.Send(context.Background(), call); err != nil {
-		c.t.Error(err)
-	}
-}
-
-// answer gives the next PUBLISH_RESOURCES that status.
-func (c *careless) answer(status string) {
-	go func() {
-		if event, err := c.Next(); err == nil {
-			c.send(raw.Call{Type: raw.CallPublished, Published: &raw.Published{UUID: event.Publish.UUID, Status: status}})
-		}
-	}()
 }
 
 func TestAProvidersMistakesArePunished(t *testing.T) {
@@ -70,12 +59,9 @@ func TestAProvidersMistakesArePunished(t *testing.T) {
 	l.fake = nil
 }
 
-func TestMesosAProvidersMistakesArePunished(t *testing.T) {
-	n := mistakesArePunished(t, realLab(t))
-	eventually(t, "the agent has crashed", func() bool { return strings.Contains(n.agentLog(), "Check failed") })
-}
+func TestMesosAProvidersMistakesArePunished(t *testing.T) { mistakesArePunished(t, realLab(t)) }
 
-func mistakesArePunished(t *testing.T, l *lab) *node {
+func mistakesArePunished(t *testing.T, l *lab) {
 	n := l.plainNode("only")
 	n.configure(noGPUs + "  - exec: " + n.script("host", "echo seats:9"))
 	client, err := raw.NewClient(raw.Options{Agent: l.addressOf(n)})
@@ -85,8 +71,8 @@ func mistakesArePunished(t *testing.T, l *lab) *node {
 	c.subscribe()
 	b.isOffered("seats:9")
 
-	for _, mistake := range []func(){func() { c.answer("FAILED") }, func() { c.Close(); b.isOffered("") }} {
-		c.answer(raw.PublishedOK)
+	for _, mistake := range []func(){func() { c.status.Store(new("FAILED")) }, func() { c.Close(); b.isOffered("") }} {
+		c.status.Store(new(raw.PublishedOK))
 		wantEqual(t, "the first task", b.launch(task("first", forever), seat).State, mesos.TaskRunning)
 		mistake()
 		b.launch(task("plain", "true"))
@@ -108,8 +94,15 @@ func mistakesArePunished(t *testing.T, l *lab) *node {
 
 	c.subscribe()
 	defer c.Close()
-	if second, err := client.Subscribe(context.Background(), c.info); err == nil {
-		defer second.Close()
+	second, err := client.Subscribe(context.Background(), c.info)
+	must(t, err)
+	defer second.Close()
+	if n.agent != nil {
+		n.agent.mayCrash = true
+		eventually(t, "the agent has crashed", func() bool {
+			state := &raw.State{Version: mesos.UUID{Value: mesos.NewUUID()}}
+			_ = second.Send(context.Background(), raw.Call{Type: raw.CallState, ProviderID: c.info.ID, State: state}) // it may be dead
+			return strings.Contains(n.agentLog(), "Check failed")
+		})
 	}
-	return n
 }

@@ -69,8 +69,9 @@ func TestTheProviderMeetsAWipedAgent(t *testing.T) {
 
 func TestMesosTheProviderMeetsAWipedAgentAndANewMaster(t *testing.T) {
 	m, l := newRealMesos(t), newLab(t)
-	master := m.startMaster()
-	l.master, l.agentFlags = m.master, map[string]string{"registration_backoff_factor": "100ms"}
+	l.master = "zk://" + startZooKeeper(t) + "/mesos"
+	flags := []string{"--zk=" + l.master, "--registry=in_memory", "--zk_session_timeout=2secs"}
+	master := m.startMaster(flags...)
 	n := l.plainNode("only")
 	n.configure(brisk)
 	used, free := n.plug(1), n.plug(2)
@@ -86,7 +87,7 @@ func TestMesosTheProviderMeetsAWipedAgentAndANewMaster(t *testing.T) {
 
 	must(t, master.Process.Kill())
 	_ = master.Wait()
-	m.startMaster()
+	m.startMaster(flags...)
 	l.buy("lab").isOffered("card:{%s}", free.ID)
 	l.open("job")
 	wantEqual(t, "its attempts", len(s.reaches(job, jobs.Finished).Attempts), 1)

@@ -75,9 +75,6 @@ func (l *lab) provide(n *node, flags ...string) *provider {
 		} else if t.Failed() {
 			t.Logf("the provider's log:\n%s", log[max(0, len(log)-3000):])
 		}
-		if _, crash, crashed := strings.Cut(n.agentLog(), "Check failed"); crashed {
-			t.Errorf("the agent has crashed: %.500s", crash)
-		}
 	})
 	l.providers = append(l.providers, p)
 	t.Cleanup(l.close)

@@ -32,6 +32,8 @@ type realMesos struct {
 	env     []string
 	agent   *exec.Cmd
 	daemons []*exec.Cmd
+	// mayCrash is for a test that means them to.
+	mayCrash bool
 
 	subscription *wire.Subscription
 	framework    mesos.ID
@@ -97,7 +99,11 @@ func (m *realMesos) stopDaemons() {
 	}
 	logs, _ := filepath.Glob(m.path("mesos-*"))
 	for _, log := range logs {
-		if text := readFile(log); m.t.Failed() {
+		text, _, crashed := strings.Cut(readFile(log), "*** Check failure stack trace")
+		if crashed && !m.mayCrash {
+			m.t.Errorf("%s has crashed", filepath.Base(log))
+		}
+		if m.t.Failed() {
 			m.t.Logf("the end of %s:\n%s", log, text[max(0, len(text)-2000):])
 		}
 	}

@@ -85,6 +85,8 @@ func (p *providers) setOperations(listed []provider.Operation) {
 	for _, op := range listed {
 		if known := s.operations[string(op.UUID.Value)] != nil; !known && s.version != nil && op.Latest.State == mesos.OperationPending {
 			p.crash("the provider listed a pending operation that the master does not know")
+		} else if !known && op.AgentID.Value == "" {
+			p.crash("the provider listed an operation that has no agent_id")
 		} else if !known {
 			s.operations[string(op.UUID.Value)] = &op
 		}

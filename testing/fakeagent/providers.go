@@ -84,7 +84,6 @@ func (p *providers) subscribe(info provider.Info) *subscriber {
 		return nil
 	} else if p.current != nil {
 		p.crash("provider %s subscribed while the agent had its last stream", info.ID.Value)
-		return nil
 	}
 	p.current = &subscriber{
 		info: info, streamID: rand.Text(), news: make(chan struct{}, 1),
