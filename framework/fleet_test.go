@@ -50,10 +50,10 @@ func (s *script) restart(executor framework.Executor) {
 	s.expect("RECONCILE", "REVIVE")
 }
 
-func (s *script) offer(cpus float64) {
+func (s *script) offer(cpus float64, more ...mesos.Resource) {
 	offer := mesos.Offer{
 		AgentID: agentID, Hostname: "node", AllocationInfo: mesos.AllocationInfo{Role: "*"},
-		Resources: []mesos.Resource{mesos.ScalarResource("cpus", cpus), mesos.ScalarResource("mem", 4096)},
+		Resources: append(more, mesos.ScalarResource("cpus", cpus), mesos.ScalarResource("mem", 4096)),
 	}
 	if s.executor.Command != nil {
 		offer.ExecutorIDs = []mesos.ID{s.executor.ExecutorID}

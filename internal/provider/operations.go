@@ -88,7 +88,7 @@ func (s *session) saveOrKeep(next stored) {
 }
 
 func (s *session) sendStatus(op wire.Operation) {
-	s.relay.Send(wire.Call{Type: wire.CallOperationStatus, OperationStatus: &wire.OperationStatus{
+	s.send(wire.Call{Type: wire.CallOperationStatus, OperationStatus: &wire.OperationStatus{
 		OperationUUID: op.UUID, FrameworkID: op.FrameworkID, Status: op.Latest,
 	}})
 }

@@ -25,7 +25,7 @@ var errCannotStore = errors.New("the provider cannot keep its id")
 // session is one subscription. It belongs to one goroutine.
 type session struct {
 	*service
-	relay  *relay.Process
+	send   func(wire.Call)
 	offers config.Offers
 
 	subscribed bool
@@ -55,15 +55,16 @@ type answer struct {
 }
 
 // serve returns why the subscription has ended, which is never nil.
-func (sv *service) serve(ctx context.Context, order relay.Order) (err error) {
-	s := &session{
-		service: sv,
-		resend:  backOff{first: time.Second, last: 10 * time.Minute}, ask: backOff{first: 250 * time.Millisecond, last: 4 * time.Second},
-	}
-	if s.relay, err = relay.Start(sv.RelayArgs, order); err != nil {
+func (sv *service) serve(ctx context.Context, order relay.Order) error {
+	stream, err := relay.Start(sv.RelayArgs, order)
+	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, s.relay.Leave)()
+	s := &session{
+		service: sv, send: stream.Send,
+		resend: backOff{first: time.Second, last: 10 * time.Minute}, ask: backOff{first: 250 * time.Millisecond, last: 4 * time.Second},
+	}
+	defer context.AfterFunc(ctx, stream.Leave)()
 	asking, stopAsking := context.WithCancel(ctx)
 	defer stopAsking()
 
@@ -72,16 +73,16 @@ func (sv *service) serve(ctx context.Context, order relay.Order) (err error) {
 		var alarm <-chan time.Time
 		_, changed := s.Registry.Snapshot()
 		if offers := s.Config.Current().Offers; offers == nil || fault != nil {
-			s.relay.Leave()
+			stream.Leave()
 		} else if s.offers = *offers; s.subscribed {
 			if next := s.step(asking); !next.IsZero() {
 				alarm = time.After(time.Until(next))
 			}
 		}
 		select {
-		case event, open := <-s.relay.Events():
+		case event, open := <-stream.Events():
 			if !open {
-				return cmp.Or(fault, s.relay.Wait())
+				return cmp.Or(fault, stream.Wait())
 			}
 			fault = cmp.Or(fault, s.handle(event))
 		case a := <-s.answers:
@@ -108,7 +109,7 @@ func (s *session) handle(event wire.Event) error {
 		// Executors hear of it before the task can start.
 		s.usage.all, s.overtaken = bare(event.Publish.Resources), true
 		s.keep(s.picture())
-		s.relay.Send(wire.Call{Type: wire.CallPublished, Published: &wire.Published{UUID: event.Publish.UUID}})
+		s.send(wire.Call{Type: wire.CallPublished, Published: &wire.Published{UUID: event.Publish.UUID}})
 	case wire.EventApply:
 		s.apply(event.Apply)
 	case wire.EventAcknowledged:
@@ -180,7 +181,7 @@ func (s *session) sendState(p picture) {
 	for i := range operations {
 		operations[i].AgentID = s.agent.ID
 	}
-	s.relay.Send(wire.Call{Type: wire.CallState, State: &wire.State{
+	s.send(wire.Call{Type: wire.CallState, State: &wire.State{
 		Resources: resources, Operations: operations, Version: mesos.UUID{Value: s.version},
 	}})
 	s.Log.Info("the total has changed", "total", fmt.Sprintf("%.1000s", strings.Join(text, ";")))

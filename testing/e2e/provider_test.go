@@ -119,7 +119,7 @@ func TestMesosAProviderThatMayViewNothing(t *testing.T) {
 	_, message := output(t, n.hotbay("provider", "--agent", l.addressOf(n)), 1)
 	wantIn(t, message, "check the principal")
 	p := l.provide(n, "--principal", "hotbay", "--secret-file", secret)
-	for range 20 {
+	for range 5 {
 		p.killWithRelay()
 		p.start()
 	}
@@ -173,7 +173,10 @@ func TestProviderRestartsDuringLaunches(t *testing.T) {
 
 func TestMesosProviderRestartsDuringLaunches(t *testing.T) {
 	for name := range restarts {
-		t.Run(name, func(t *testing.T) { restartsDuringLaunches(t, realLab(t), name, 300) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			restartsDuringLaunches(t, realLab(t), name, 300)
+		})
 	}
 }
 

@@ -14,7 +14,7 @@ const lookEvery = 20 * time.Millisecond
 
 // Lock waits for a file's lock, which lasts until the file is closed.
 func Lock(ctx context.Context, path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}

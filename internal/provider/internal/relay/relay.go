@@ -20,6 +20,10 @@ import (
 const (
 	// subscribePatience is how long SUBSCRIBED may take before the agent is asked why.
 	subscribePatience = 2 * time.Second
+	// quarantine follows a stream that has ended with resources still on offer. The
+	// master may have made one more offer of them, and never rescinds that. A launch
+	// on it crashes an agent that has the provider back before the master has.
+	quarantine = time.Second
 	// publishPatience is how long a launch waits for the provider.
 	publishPatience = 250 * time.Millisecond
 	// lastCall is how long the relay stays when no launch is known to be on its way.
@@ -119,7 +123,15 @@ func (r *relay) run(ctx context.Context, order Order) (err error) {
 	var disconnect context.CancelCauseFunc
 	r.connected, disconnect = context.WithCancelCause(context.Background())
 	defer disconnect(nil)
-	if err := r.subscribe(ctx); err != nil {
+	// The file is empty after a proper leave.
+	left, err := lock.Stat()
+	if err != nil {
+		return err
+	} else if err := r.awaitLastStream(ctx, left.Size() > 0); err != nil {
+		return err
+	} else if err := lock.Truncate(1); err != nil {
+		return err
+	} else if err := r.subscribe(ctx); err != nil {
 		return err
 	}
 	defer r.stream.Close()
@@ -133,7 +145,9 @@ func (r *relay) run(ctx context.Context, order Order) (err error) {
 				return err
 			}
 		case <-leaving:
-			r.leave()
+			if r.leave() {
+				_ = lock.Truncate(0) // or the next one waits a little
+			}
 			return errLeft
 		case <-r.connected.Done():
 			return context.Cause(r.connected)
@@ -141,17 +155,22 @@ func (r *relay) run(ctx context.Context, order Order) (err error) {
 	}
 }
 
-func (r *relay) subscribe(ctx context.Context) (err error) {
-	known := r.id.Value != ""
-	if err := await(ctx, func() (bool, error) {
-		if !known {
-			return true, nil
-		}
+// awaitLastStream returns when subscribing cannot crash the agent.
+func (r *relay) awaitLastStream(ctx context.Context, abrupt bool) error {
+	if r.id.Value == "" {
+		return nil
+	}
+	err := await(ctx, func() (bool, error) {
 		subscribed, err := r.client.Subscribed(ctx, r.id)
 		return !subscribed, err
-	}); err != nil {
-		return err
+	})
+	if safe := time.Now().Add(quarantine); err == nil && abrupt {
+		return await(ctx, func() (bool, error) { return time.Now().After(safe), nil })
 	}
+	return err
+}
+
+func (r *relay) subscribe(ctx context.Context) (err error) {
 	// Until there is a total, no launch depends on the stream.
 	streaming, abandon := context.WithCancelCause(r.connected)
 	defer context.AfterFunc(ctx, func() { abandon(errLeft) })()
@@ -160,7 +179,7 @@ func (r *relay) subscribe(ctx context.Context) (err error) {
 	}
 	forgotten := func() bool {
 		subscribed, err := r.client.Subscribed(ctx, r.id)
-		return known && !subscribed && err == nil
+		return r.id.Value != "" && !subscribed && err == nil
 	}
 	first := make(chan note, 1)
 	go func() {
@@ -224,7 +243,7 @@ func (r *relay) send(ctx context.Context, call wire.Call) error {
 
 // leave withdraws the resources, after which the agent drops every launch that
 // has any. It then sees those through that the agent has already let in.
-func (r *relay) leave() {
+func (r *relay) leave() (properly bool) {
 	ctx, cancel := context.WithTimeout(r.connected, leavePatience)
 	defer cancel()
 	defer context.AfterFunc(ctx, r.stream.Close)() // which ends a call that hangs
@@ -248,11 +267,12 @@ func (r *relay) leave() {
 		return !slices.ContainsFunc(allocations, func(a wire.Allocation) bool { return a.State == mesos.TaskStaging }), err
 	})
 	quiet := time.Now().Add(lastCall)
-	_ = await(ctx, func() (bool, error) {
+	err := await(ctx, func() (bool, error) {
 		done := time.Now().After(quiet)
 		for range r.unanswered.Range {
 			done = false
 		}
 		return done, nil
 	})
+	return err == nil
 }
