@@ -101,14 +101,15 @@ func (f *Fleet) deploy(a *agent, o *offer, running []mesos.ID) {
 		a.dismiss()
 	}
 	e, rest, err := a.executor, o.resources, error(nil)
-	if e == nil {
+	switch {
+	case e == nil:
 		var share []mesos.Resource
 		share, rest, err = Take(rest, f.config.Executor.need(), nil)
 		e = &executor{id: newID(f.prefix)}
 		e.info = new(f.config.Executor.Info(f.config.ID, e.id, share))
-	} else if e.info == nil {
+	case e.info == nil:
 		return
-	} else if f.exposed(a) && !isGuarded(rest) {
+	case f.exposed(a) && !isGuarded(rest):
 		// It cannot take the guard, but the offer is rescinded when the provider goes.
 		a.fault, a.retryAt, a.overdue = errNoGuard.Error(), time.Now().Add(askEvery), true
 		return

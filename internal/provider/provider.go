@@ -62,7 +62,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if s.Reaper, err = opts.Config.OpenReaper(s.Log, s.noteEdit); err != nil {
 		return err
 	}
-	defer s.Reaper.Close()
+	defer s.Close()
 	settling, cancel := context.WithTimeout(ctx, settlePatience)
 	defer cancel()
 	if s.Slurm != nil {

@@ -130,7 +130,7 @@ func TestReservationsChangeOnlyWhoMayHaveWhat(t *testing.T) {
 			book = book.after([]mesos.Resource{from}, []mesos.Resource{to})
 			left, _ := mesos.Subtract(total, []mesos.Resource{from})
 			// More seats may be reserved than are there, and those then move up.
-			if got, want := book.layOver(plain), append(left, to); !same(got, want) && from.Set != nil {
+			if got, want := book.layOver(plain), mesos.Add(left, []mesos.Resource{to}); !same(got, want) && from.Set != nil {
 				t.Fatalf("got %s, want %s", text(got), text(want))
 			}
 		}

@@ -93,8 +93,7 @@ type Subscription struct {
 // Subscribe opens a stream, which lasts until it is closed or ctx ends.
 func (c *Client) Subscribe(ctx context.Context, info Info) (*Subscription, error) {
 	body, _ := json.Marshal(Call{Type: CallSubscribe, Subscribe: &Subscribe{info}}) // plain data always encodes
-
-	resp, err := c.http.Do(ctx, httpapi.Request{Host: c.host, Path: endpoint, Body: body}) //nolint:bodyclose // in Close
+	resp, err := c.http.Do(ctx, httpapi.Request{Host: c.host, Path: endpoint, Body: body})
 	if err != nil {
 		return nil, fmt.Errorf("subscribe at %s: %w", c.host, err)
 	}

@@ -13,10 +13,9 @@ import (
 	wire "github.com/hotbay/hotbay/mesos/scheduler"
 )
 
-// buyer is a framework that knows nothing of reports, and goes by offers alone.
+// buyer is a framework of the role "lab" that knows nothing of reports, and goes by offers alone.
 type buyer struct {
 	*lab
-	role         string
 	subscription *wire.Subscription
 
 	mu sync.Mutex
@@ -28,13 +27,13 @@ type buyer struct {
 	operations map[string][]mesos.OperationStatus
 }
 
-func (l *lab) buy(role string) *buyer {
+func (l *lab) buy() *buyer {
 	t := l.t
 	t.Helper()
-	b := &buyer{lab: l, role: role, statuses: map[string]mesos.TaskStatus{}, operations: map[string][]mesos.OperationStatus{}}
+	b := &buyer{lab: l, statuses: map[string]mesos.TaskStatus{}, operations: map[string][]mesos.OperationStatus{}}
 	client, err := wire.NewClient(wire.Options{Master: l.master})
 	must(t, err)
-	info := framework.NewFleet(framework.Config{Name: "buyer", User: whoami(t), Roles: []string{role}}).Info()
+	info := framework.NewFleet(framework.Config{Name: "buyer", User: whoami(t), Roles: []string{"lab"}}).Info()
 	eventually(t, "the master takes a subscription", func() bool {
 		b.subscription, err = client.Subscribe(context.Background(), info)
 		return err == nil
@@ -166,7 +165,7 @@ func (b *buyer) launch(task mesos.TaskInfo, provided ...mesos.Resource) (status 
 		if short != nil || err != nil || !ok {
 			return nil
 		}
-		task.Name, task.AgentID, task.Resources = task.TaskID.Value, offer.AgentID, append(own, picked...)
+		task.Name, task.AgentID, task.Resources = task.TaskID.Value, offer.AgentID, slices.Concat(own, picked)
 		if task.Command == nil {
 			task.Executor = new(executor.Info(b.id, mesos.ID{Value: "hotbay"}, share))
 		}
@@ -206,7 +205,7 @@ func (b *buyer) operate(id string, kind wire.OperationType, amounts ...mesos.Res
 			return nil
 		} else if kind == wire.OperationReserve {
 			for i := range picked {
-				picked[i].Reservations = []mesos.Reservation{{Type: mesos.ReservationDynamic, Role: b.role}}
+				picked[i].Reservations = []mesos.Reservation{{Type: mesos.ReservationDynamic, Role: "lab"}}
 			}
 			op.Reserve, op.Unreserve = op.Unreserve, op.Reserve
 		}

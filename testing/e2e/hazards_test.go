@@ -67,7 +67,7 @@ func mistakesArePunished(t *testing.T, l *lab) {
 	client, err := raw.NewClient(raw.Options{Agent: l.addressOf(n)})
 	must(t, err)
 	defer client.Close()
-	c, b, seat := &careless{t: t, client: client, info: raw.Info{Type: "test", Name: "careless"}}, l.buy("lab"), mesos.ScalarResource("seats", 1)
+	c, b, seat := &careless{t: t, client: client, info: raw.Info{Type: "test", Name: "careless"}}, l.buy(), mesos.ScalarResource("seats", 1)
 	c.subscribe()
 	b.isOffered("seats:9")
 

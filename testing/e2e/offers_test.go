@@ -18,7 +18,7 @@ func offersFollowTheCards(t *testing.T, l *lab) {
 	n := l.plainNode("only")
 	n.configure(brisk)
 	first, second := n.plug(1), n.plug(2)
-	p, b := l.provide(n), l.buy("lab")
+	p, b := l.provide(n), l.buy()
 	b.isOffered("card:{%s,%s}", first.ID, second.ID)
 
 	totals := p.totals()
@@ -64,7 +64,7 @@ func whatElseIsOffered(t *testing.T, l *lab) {
 	flags, _ := output(t, n.hotbay("discover", "--agent-flags"), 0)
 	wantEqual(t, "the agent's own share", flags, `--resources='[{"name":"cpus","type":"SCALAR","scalar":{"value":1}},{"name":"mem","type":"SCALAR","scalar":{"value":1024}}]'`+"\n")
 	l.provide(n)
-	b := l.buy("lab")
+	b := l.buy()
 	b.isOffered("card(lab):2;cpus:7;mem:2048;seats:3")
 
 	got := b.launch(task("pair", l.gated("pair")), mesos.ScalarResource("card", 2), mesos.ScalarResource("seats", 1), mesos.ScalarResource("cpus", 5))
@@ -90,16 +90,13 @@ func TestMesosNoTaskTakesWhatIsAllocatedToAnother(t *testing.T) {
 	n := l.plainNode("only")
 	n.configure(brisk)
 	card := n.plug(1)
-	p, b := l.provide(n), l.buy("lab")
+	p, b := l.provide(n), l.buy()
 	b.launch(mesos.TaskInfo{TaskID: mesos.ID{Value: "stock"}, Command: &mesos.CommandInfo{Value: l.gated("stock")}}, cards(card.ID))
-	for _, id := range []string{"first", "with no provider", "with a new provider"} {
-		b.launch(task(api.CleanID(id), "true", api.Request{Class: "card"}))
-		wantIn(t, b.sees(api.CleanID(id), mesos.TaskDropped).Message, "Mesos has allocated it")
-		if id == "first" {
-			p.stop()
-		} else if id == "with no provider" {
-			p.start()
-		}
+	for i, step := range []func(){func() {}, p.stop, p.start} {
+		step()
+		id := fmt.Sprint("outside", i)
+		b.launch(task(id, "true", api.Request{Class: "card"}))
+		wantIn(t, b.sees(id, mesos.TaskDropped).Message, "Mesos has allocated it")
 	}
 	l.open("stock")
 	n.shows(card.ID, "free")
@@ -112,7 +109,7 @@ func dynamicReservations(t *testing.T, l *lab) {
 	n := l.plainNode("only")
 	n.configure(brisk)
 	first, second := n.plug(1), n.plug(2)
-	p, b := l.provide(n), l.buy("lab")
+	p, b := l.provide(n), l.buy()
 	reserved := fmt.Sprintf("card(lab):{%s};card:{%s}", first.ID, second.ID)
 	status := b.operate("mine", wire.OperationReserve, cards(first.ID))
 	wantEqual(t, "its state", status.State, mesos.OperationFinished)
@@ -175,7 +172,7 @@ func slurmShrinksTheOffers(t *testing.T, l *lab) {
 	n.configure(fmt.Sprintf("slurm: {conf: %q, node: node1, partitions: [main], work_dir: %s, interval: 200ms, timeout: 1m}\n", s.conf(), s.shared) +
 		"offers: {interval: 50ms, host: true, partitions: true}\n" + noGPUs + "  - exec: " + n.script("host", "echo 'cpus:8;mem:8192'"))
 	l.provide(n)
-	b := l.buy("lab")
+	b := l.buy()
 	const offer = "card:%d;cpus:%d;mem:%d;slurm.main.cpus:%d;slurm.main.gpu:%d;slurm.main.mem:%d"
 	b.isOffered(offer, 5, 7, 6144, 8, 4, 8192)
 	stranger := s.sbatch("-c3 --mem=1024 --gres=gpu:2", forever)

@@ -23,7 +23,7 @@ func providerComesBack(t *testing.T, l *lab) {
 	n := l.plainNode("only")
 	n.configure(brisk)
 	used, free := n.plug(1), n.plug(2)
-	p, b := l.provide(n), l.buy("lab")
+	p, b := l.provide(n), l.buy()
 	b.launch(task("steady", l.gated("steady")), cards(used.ID))
 	state := p.state()
 	_, message := output(t, n.hotbay(p.flags...), 1)
@@ -63,7 +63,7 @@ func TestTheProviderMeetsAWipedAgent(t *testing.T) {
 	l.fake.Partition(n.id, true)
 	p.flags = append(p.flags, "--agent", l.addressOf(l.plainNode("new")))
 	p.start()
-	l.buy("lab").isOffered("card:{%s}", card.ID)
+	l.buy().isOffered("card:{%s}", card.ID)
 	wantIn(t, p.log(), "takes a new id")
 }
 
@@ -82,13 +82,13 @@ func TestMesosTheProviderMeetsAWipedAgentAndANewMaster(t *testing.T) {
 	n.agent.startAgent()
 	s := l.schedule("lab")
 	job := s.reaches(s.submit("--device card,id="+used.ID, l.gated("job")), jobs.Running)
-	l.buy("lab").isOffered("card:{%s}", free.ID)
+	l.buy().isOffered("card:{%s}", free.ID)
 	wantIn(t, p.log(), "takes a new id")
 
 	must(t, master.Process.Kill())
 	_ = master.Wait()
 	m.startMaster(flags...)
-	l.buy("lab").isOffered("card:{%s}", free.ID)
+	l.buy().isOffered("card:{%s}", free.ID)
 	l.open("job")
 	wantEqual(t, "its attempts", len(s.reaches(job, jobs.Finished).Attempts), 1)
 }
@@ -123,7 +123,7 @@ func TestMesosAProviderThatMayViewNothing(t *testing.T) {
 		p.killWithRelay()
 		p.start()
 	}
-	l.buy("lab").isOffered("card:{%s}", card.ID)
+	l.buy().isOffered("card:{%s}", card.ID)
 }
 
 func TestJobsGoOnWithoutTheProvider(t *testing.T)      { jobsGoOnWithoutTheProvider(t, offersLab(t)) }
@@ -135,7 +135,7 @@ func jobsGoOnWithoutTheProvider(t *testing.T, l *lab) {
 	first, second := n.plug(1), n.plug(2)
 	p, s := l.provide(n), l.schedule("lab")
 	steady := s.reaches(s.submit("--retries 0 --device card", l.gated("steady")), jobs.Running)
-	b := l.buy("lab")
+	b := l.buy()
 	b.isOffered("card:{%s}", second.ID)
 	p.killWithRelay()
 	b.isOffered("")

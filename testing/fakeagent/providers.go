@@ -77,12 +77,13 @@ func (p *providers) crash(format string, args ...any) {
 
 // subscribe returns nil, and so gives no event, for an ID that it does not know.
 func (p *providers) subscribe(info provider.Info) *subscriber {
-	if info.ID.Value == "" {
+	switch {
+	case info.ID.Value == "":
 		info.ID.Value = newID()
 		p.known[info.ID] = info
-	} else if p.known[info.ID] != info {
+	case p.known[info.ID] != info:
 		return nil
-	} else if p.current != nil {
+	case p.current != nil:
 		p.crash("provider %s subscribed while the agent had its last stream", info.ID.Value)
 	}
 	p.current = &subscriber{
