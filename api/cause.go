@@ -16,6 +16,10 @@ const (
 	OutputLabel = "hotbay.output"
 	// SlurmJobLabel is the id of the task's Slurm job, or of its placeholder.
 	SlurmJobLabel = "hotbay.slurm_job"
+	// BorrowedLabel lists the reservations that the task borrowed from when it started.
+	BorrowedLabel = "hotbay.borrowed"
+	// ReservationLabel is the one for which it was preempted.
+	ReservationLabel = "hotbay.reservation"
 )
 
 // Cause tells a program why a task ended. Later releases may add more.
@@ -45,6 +49,8 @@ const (
 // partition-aware: the task never ran, and may be tried again.
 const (
 	CauseDeviceUnavailable Cause = "device-unavailable"
+	// CauseReserved means that nothing but a reservation was in its way.
+	CauseReserved Cause = "reserved"
 	// CauseSlurmBusy means that Slurm has no room now, or does not answer.
 	CauseSlurmBusy Cause = "slurm-busy"
 	// CauseShutdown goes with TASK_KILLED when the task had been accepted.
@@ -76,4 +82,6 @@ const (
 	CauseKilled      Cause = "killed"
 	CauseUnhealthy   Cause = "unhealthy"
 	CauseGroupFailed Cause = "group-failed"
+	// CausePreempted ends a borrower, because an owner wants back what it has.
+	CausePreempted Cause = "preempted"
 )

@@ -21,6 +21,8 @@ const (
 	// Mesos means that Mesos has allocated the device, or reserved it for a role.
 	// Only a task that has it among its resources can claim it.
 	Mesos State = "mesos"
+	// Reserved means that a reservation keeps ordinary tasks off it. See [DevicesFor].
+	Reserved State = "reserved"
 	// Unhealthy means that the device is known to be unusable.
 	Unhealthy State = "unhealthy"
 	// Cordoned means that the operator has taken the device out of service.

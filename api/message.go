@@ -24,6 +24,8 @@ const (
 	// MessageInterrupt makes the next KILL of a task start with SIGINT, as
 	// Ctrl-C would, and not with SIGTERM.
 	MessageInterrupt MessageType = "interrupt"
+	// MessageReclaim carries a [Demand]. Send it until a report has a [Reclaim] of that id.
+	MessageReclaim MessageType = "reclaim"
 )
 
 // Message is the data of a MESSAGE from a framework to its executor.
@@ -31,7 +33,8 @@ type Message struct {
 	Version int         `json:"version"`
 	Type    MessageType `json:"type"`
 	// Task is the id of the task to interrupt.
-	Task string `json:"task,omitzero"`
+	Task   string  `json:"task,omitzero"`
+	Demand *Demand `json:"demand,omitzero"`
 }
 
 // ParseMessage reads a message, and refuses a type that it does not know.
@@ -40,10 +43,14 @@ func ParseMessage(data []byte) (Message, error) {
 	switch err := strictjson.Unmarshal(data, Version, &m); {
 	case err != nil:
 		return Message{}, fmt.Errorf("invalid message: %w", err)
-	case m.Type != MessageResync && m.Type != MessageDescribe && m.Type != MessageInterrupt:
+	case m.Type != MessageResync && m.Type != MessageDescribe && m.Type != MessageInterrupt && m.Type != MessageReclaim:
 		return Message{}, fmt.Errorf("invalid message: unknown type %.40q", m.Type)
 	case (m.Type == MessageInterrupt) != (m.Task != ""):
 		return Message{}, errors.New("invalid message: an interrupt needs a task, and no other type takes one")
+	case (m.Type == MessageReclaim) != (m.Demand != nil):
+		return Message{}, errors.New("invalid message: a reclaim needs a demand, and no other type takes one")
+	case m.Demand != nil && m.Demand.check() != nil:
+		return Message{}, fmt.Errorf("invalid message: demand: %w", m.Demand.check())
 	}
 	return m, nil
 }

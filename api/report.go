@@ -28,6 +28,10 @@ type Report struct {
 	Attributes map[string]string `json:"attributes,omitzero"`
 	Features   []Feature         `json:"features,omitzero"`
 	Problems   []Problem         `json:"problems,omitzero"`
+	// Reservations has those that are ahead too.
+	Reservations []Reservation `json:"reservations,omitzero"`
+	Borrowers    []Borrower    `json:"borrowers,omitzero"`
+	Reclaims     []Reclaim     `json:"reclaims,omitzero"`
 	// Slurm is set throughout an epoch, or not at all.
 	Slurm *SlurmLoad `json:"slurm,omitzero"`
 }
@@ -41,6 +45,7 @@ const (
 	FeatureHealthChecks Feature = "health-checks"
 	FeatureReplugWait   Feature = "replug-wait"
 	FeatureSelectors    Feature = "selectors"
+	FeatureReservations Feature = "reservations"
 	FeatureIsolation    Feature = "isolation"
 	FeatureCPULimit     Feature = "cpu-limit"
 	FeatureMemoryLimit  Feature = "memory-limit"
@@ -84,12 +89,16 @@ func (r Report) Diff(next Report) (diff Report, changed bool) {
 	slices.Sort(diff.Removed)
 	diff.Features = changedSection(r.Features, next.Features)
 	diff.Problems = changedSection(r.Problems, next.Problems)
+	diff.Reservations = changedSection(r.Reservations, next.Reservations)
+	diff.Borrowers = changedSection(r.Borrowers, next.Borrowers)
+	diff.Reclaims = changedSection(r.Reclaims, next.Reclaims)
 	diff.Resources = changedTable(r.Resources, next.Resources, Amount.Equal)
 	diff.Attributes = changedTable(r.Attributes, next.Attributes, func(a, b string) bool { return a == b })
 	if !reflect.DeepEqual(r.Slurm, next.Slurm) {
 		diff.Slurm = next.Slurm
 	}
 	return diff, len(diff.Devices)+len(diff.Removed) > 0 || diff.Slurm != nil ||
+		diff.Reservations != nil || diff.Borrowers != nil || diff.Reclaims != nil ||
 		diff.Features != nil || diff.Problems != nil || diff.Resources != nil || diff.Attributes != nil
 }
 
@@ -122,21 +131,26 @@ func (r Report) Apply(next Report) (Report, error) {
 	if next.Attributes != nil {
 		r.Attributes = next.Attributes
 	}
-	if next.Features != nil {
-		r.Features = next.Features
-	}
 	if next.Slurm != nil {
 		r.Slurm = next.Slurm
 	}
-	if next.Problems != nil {
-		r.Problems = next.Problems
-	}
+	replaceSection(&r.Features, next.Features)
+	replaceSection(&r.Problems, next.Problems)
+	replaceSection(&r.Reservations, next.Reservations)
+	replaceSection(&r.Borrowers, next.Borrowers)
+	replaceSection(&r.Reclaims, next.Reclaims)
 	return r, nil
 }
 
+func replaceSection[T any](section *[]T, next []T) {
+	if next != nil {
+		*section = next
+	}
+}
+
 // changedSection is never nil for a change, so that an emptied section is sent.
-func changedSection[T comparable](before, after []T) []T {
-	if slices.Equal(before, after) {
+func changedSection[T any](before, after []T) []T {
+	if len(before)+len(after) == 0 || reflect.DeepEqual(before, after) {
 		return nil
 	}
 	return append([]T{}, after...)

@@ -79,6 +79,17 @@ type SlurmNode struct {
 	// Running and Pending count the jobs in the node's partitions.
 	Running int `json:"running"`
 	Pending int `json:"pending"`
+	// Loan is set if best-effort tasks run here with no placeholder.
+	Loan *SlurmLoan `json:"loan,omitzero"`
+}
+
+// SlurmLoan is what Slurm lends, until a job needs it.
+type SlurmLoan struct {
+	// Idle is what neither a job nor a placeholder has. Borrowers are not taken off.
+	Idle    SlurmShare `json:"idle"`
+	MaxWait Duration   `json:"max_wait"`
+	// Closed stands in for that of the node, since borrowers keep no job waiting.
+	Closed string `json:"closed,omitzero"`
 }
 
 // SlurmShare is an amount of a node or of a partition.

@@ -23,6 +23,13 @@ const (
 	EnvDeviceNodes = "HOTBAY_DEVICE_NODES"
 )
 
+// The variables through which a borrower learns that it is one: the ids of the
+// reservations, comma-separated, and the seconds that it may have after SIGTERM.
+const (
+	EnvBorrowed = "HOTBAY_BORROWED"
+	EnvMaxWait  = "HOTBAY_MAX_WAIT"
+)
+
 // Spec says what a task runs and which devices it needs.
 type Spec struct {
 	Version int `json:"version"`
@@ -34,7 +41,11 @@ type Spec struct {
 	Env     map[string]string `json:"env,omitempty"`
 	// User defaults to the framework's user.
 	User string `json:"user,omitzero"`
-	// BestEffort marks a task that may be preempted.
+	// Project is one that the scheduler has found the user to be in.
+	Project string `json:"project,omitzero"`
+	// TimeLimit, if set, is how long the command may run.
+	TimeLimit Duration `json:"time_limit,omitzero"`
+	// BestEffort marks a task that may borrow what is reserved, and be preempted.
 	BestEffort bool      `json:"best_effort,omitzero"`
 	Devices    []Request `json:"devices,omitempty"`
 	// Slurm, if set, makes the task a Slurm job. It then has no Devices.
@@ -57,7 +68,7 @@ func ParseSpec(data []byte) (Spec, error) {
 }
 
 func (s Spec) check() error {
-	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User != "" || s.BestEffort || s.Slurm != nil) {
+	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User+s.Project != "" || s.TimeLimit != 0 || s.BestEffort || s.Slurm != nil) {
 		return errors.New(`the capacity task runs no process, so it takes only "version" and "capacity"`)
 	}
 	if len(s.Command) > 0 && s.Command[0] == "" {
@@ -68,6 +79,11 @@ func (s Spec) check() error {
 	}
 	if err := checkEnv(s.Env); err != nil {
 		return err
+	}
+	if s.TimeLimit < 0 {
+		return errors.New("time_limit: it is negative")
+	} else if s.Slurm != nil && (s.BestEffort || s.TimeLimit != 0) {
+		return errors.New("a Slurm job is never best_effort, and has its time limit as slurm.time")
 	}
 	if s.Slurm != nil && len(s.Devices) > 0 {
 		return errors.New("devices: a Slurm job asks for them as slurm.gres")
@@ -92,7 +108,7 @@ func checkEnv(env map[string]string) error {
 			return fmt.Errorf("env: %q cannot name a variable", name)
 		case hasNUL(env[name]):
 			return fmt.Errorf("env.%s: contains a NUL character", name)
-		case name == EnvDevices || name == EnvDeviceNodes:
+		case name == EnvDevices || name == EnvDeviceNodes || name == EnvBorrowed || name == EnvMaxWait:
 			return fmt.Errorf("env.%s: the executor sets this variable", name)
 		}
 	}

@@ -31,19 +31,27 @@ func requestsOf(wants []Want) (tasks [][]api.Request) {
 	return tasks
 }
 
-// choose is [api.Match], except that it never picks two ids for one card.
 func (s *survey) choose(wants []Want) ([][]string, error) {
 	for _, want := range wants {
 		if want.Granted != nil {
 			s.slurm.verdict = want.Granted
 		}
 	}
-	devices, tasks := s.report().Devices, requestsOf(wants)
+	if err := s.admit(wants); err != nil {
+		return nil, err
+	}
+	devices := s.report().Devices
 	for i, d := range devices {
 		if d.State == api.Mesos && slices.ContainsFunc(wants, func(w Want) bool { return slices.Contains(w.Offered, d.Class) }) {
 			devices[i].State = api.Free
 		}
 	}
+	return s.chooseAmong(devices, wants)
+}
+
+// match is [api.Match], except that it never picks two ids for one card.
+func (s *survey) match(devices []api.Device, wants []Want) ([][]string, error) {
+	devices, tasks := slices.Clone(devices), requestsOf(wants)
 	for {
 		picks, err := api.Match(devices, tasks...)
 		if err != nil {

@@ -30,6 +30,12 @@ type Want struct {
 	// Offered are the classes that the task has among its resources in Mesos. For
 	// all the wants of this claim, their devices in state [api.Mesos] count as free.
 	Offered []string
+
+	Claimant api.Claimant
+	// CPUs and Mem are what a best-effort task would give up. Unfenced is true if it
+	// runs on what Slurm lends.
+	CPUs, Mem float64
+	Unfenced  bool
 }
 
 // Claim is one task's hold on its devices. It lasts, through any unplug, until
@@ -39,26 +45,35 @@ type Claim struct {
 	holder   api.Holder
 	offered  []string
 	changed  chan struct{}
+	// tenantID is "" unless the task is best-effort.
+	tenantID string
+	evicted  chan Eviction
 
 	// These are guarded by the registry's lock.
 	held []held
 	// owed replaces held once the task is gone: see Release.
 	owed  []ledger.Device
 	stuck string
+	// tenancy lasts until the first try at a release is over. by is from its eviction.
+	tenancy *ledger.Tenancy
+	by      time.Time
 }
 
 // Claim claims devices for all the wants or for none, and returns a claim for
-// each. The error wraps [api.ErrUnavailable] if a later try could succeed.
+// each. The error wraps [api.ErrUnavailable] or [api.ErrReserved] if a later try could succeed.
 func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	if r.reap == nil {
 		return nil, errors.New("devicemgr: an observer cannot claim")
 	}
 	claims := make([]*Claim, len(wants))
 	for i, want := range wants {
-		claims[i] = &Claim{registry: r, holder: want.Holder, offered: want.Offered, changed: make(chan struct{}, 1)}
+		claims[i] = &Claim{registry: r, holder: want.Holder, offered: want.Offered, changed: make(chan struct{}, 1), evicted: make(chan Eviction, 1)}
 	}
 	all := slices.Concat(requestsOf(wants)...)
-	if len(all) == 0 {
+	if len(all) == 0 && !slices.ContainsFunc(wants, func(w Want) bool { return w.Claimant.BestEffort }) {
+		if err := r.admit(wants); err != nil {
+			return nil, err
+		}
 		return claims, nil
 	}
 	feeds, err := r.feedsFor(all)
@@ -79,6 +94,32 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 		return nil, err
 	}
 	return claims, nil
+}
+
+// admit is Claim for tasks that leave no trace in the ledger.
+func (r *Registry) admit(wants []Want) (err error) {
+	r.mu.Lock()
+	r.readDeeds()
+	unreserved := len(r.configured)+len(r.deeds.Reservations)+len(r.deeds.Unreadable) == 0
+	if r.mu.Unlock(); unreserved {
+		return nil
+	}
+	r.update(func() {
+		if err = r.survey().admit(wants); err == nil {
+			r.noteArrival(wants)
+		}
+	})
+	return err
+}
+
+// noteArrival ends the reclaims that the tasks were waiting for. The caller holds the lock.
+func (r *Registry) noteArrival(wants []Want) {
+	for _, want := range wants {
+		r.endReclaims(want.Holder)
+	}
+	if len(r.deeds.Reclaims) > 0 {
+		r.readDeeds()
+	}
 }
 
 // feedsFor returns the sources of the classes. It leaves out plug-ins, which
@@ -122,8 +163,14 @@ func (r *Registry) take(claims []*Claim, wants []Want) error {
 			}
 			picks = picks[1:]
 		}
+		if c.tenancy = newTenancy(wants[i]); c.tenancy != nil {
+			c.tenantID = c.tenancy.ID
+		}
 	}
-	return r.add(slices.DeleteFunc(slices.Clone(claims), func(c *Claim) bool { return len(c.held) == 0 }))
+	if err = r.add(slices.DeleteFunc(slices.Clone(claims), func(c *Claim) bool { return len(c.held) == 0 && c.tenancy == nil })); err == nil {
+		r.noteArrival(wants)
+	}
+	return err
 }
 
 // add records claims, or else leaves everything as it was.
@@ -166,12 +213,18 @@ func (c *Claim) feeds() []*feed {
 }
 
 func (c *Claim) record() ledger.Claim {
-	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Devices: slices.Clone(c.owed)}
+	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
 	for _, h := range c.held {
 		record.Devices = append(record.Devices, ledger.Device{
 			ID: h.card.ID, Port: h.card.port, Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers,
 			Preparing: len(h.card.preparers) > 0 && !h.prepared, Prepared: h.prepared, Offered: slices.Contains(c.offered, h.card.Class),
 		})
+		if d := &record.Devices[len(record.Devices)-1]; c.tenancy != nil {
+			d.Class = h.card.Class
+			for _, n := range h.card.nodes {
+				d.Nodes = append(d.Nodes, n.Path)
+			}
+		}
 	}
 	return record
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
 )
 
@@ -107,12 +108,12 @@ func readCordons(stateDir string) cordons {
 	return c
 }
 
-// watchCordons only keeps reports prompt. Each claim reads the cordons itself,
-// and so does each poll of the ledger.
-func watchCordons(ctx context.Context, stateDir string, changed func()) {
-	if dir, err := filepath.Abs(cordonDir(stateDir)); err == nil && stateDir != "" {
+// watchState keeps reports and evictions prompt. Each claim reads the state folder
+// itself, and so does each poll of the ledger.
+func watchState(ctx context.Context, stateDir string, changed func()) {
+	if dir, err := filepath.Abs(stateDir); err == nil && stateDir != "" {
 		// An id may start with a dot, which * skips.
-		dir = pathwatch.Literal(dir)
-		_ = pathwatch.Watch(ctx, []string{dir + "/*", dir + "/.*" + cordonSuffix}, pathwatch.Presence, changed)
+		cordons, folder := pathwatch.Literal(cordonDir(dir)), pathwatch.Literal(string(deeds.In(dir)))
+		_ = pathwatch.Watch(ctx, []string{cordons + "/*", cordons + "/.*" + cordonSuffix, folder + "/*.*", folder + "/.*"}, pathwatch.Presence, changed)
 	}
 }

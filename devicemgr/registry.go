@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 )
 
@@ -16,7 +17,7 @@ import (
 type Options struct {
 	// RunDir holds the ledger. All registries on a host must use the same.
 	RunDir string
-	// StateDir holds the cordons. Without one there are none.
+	// StateDir holds the cordons, reservations and reclaims. Without one there are none.
 	StateDir string
 	// Ref says where this process's tasks run. If the process dies, another
 	// registry passes it to its own Reap.
@@ -50,8 +51,11 @@ type Registry struct {
 	host    ledger.View
 	pinned  nodeWatch
 	cordons cordons
-	embargo embargo
-	slurm   slurm
+	// configured are the config's reservations, and deeds has the others.
+	configured []api.Reservation
+	deeds      deeds.View
+	embargo    embargo
+	slurm      slurm
 	// respectsOffers is the effect of RespectOffers.
 	respectsOffers bool
 	reaping        map[string]reaping
@@ -100,7 +104,7 @@ func start(book *ledger.Ledger, stateDir string, reap func(context.Context, stri
 	await(r.ctx, time.Second, r.checkPeers())
 	r.workers.Go(func() { r.ledger.Watch(r.ctx, r.hasBusyPeers, func() { r.checkPeers() }) })
 	r.workers.Go(func() { r.watchNodes(r.ctx, &r.pinned, func() {}) })
-	r.workers.Go(func() { watchCordons(r.ctx, stateDir, func() { r.update(r.readHost) }) })
+	r.workers.Go(func() { watchState(r.ctx, stateDir, func() { r.update(r.readHost) }) })
 	return r
 }
 
@@ -122,9 +126,10 @@ func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
 }
 
 // SetSlurm puts Slurm's load into the reports, and withholds the devices that
-// the verdict does not call free. That is called under the registry's lock.
-func (r *Registry) SetSlurm(load api.SlurmLoad, verdict api.Verdict) {
-	r.update(func() { r.slurm = slurm{&load, verdict} })
+// the verdict does not call free. jobs is the same without the placeholders, and
+// evicts Slurm's borrowers. Both are called under the registry's lock.
+func (r *Registry) SetSlurm(load api.SlurmLoad, verdict, jobs api.Verdict) {
+	r.update(func() { r.slurm = slurm{&load, verdict, jobs} })
 }
 
 // SetProblem puts a problem from outside the registry into its reports. A nil
@@ -172,6 +177,7 @@ func (r *Registry) update(change func()) {
 	})
 	r.pinned.follow(r.pinnedPaths())
 	s := r.survey()
+	r.evictOwn(s.estate)
 	for _, c := range r.claims {
 		if c.outdated(s) {
 			poke(c.changed)
@@ -208,6 +214,7 @@ func (r *Registry) survey() *survey {
 		s.addClaim(c.record(), c, "")
 	}
 	r.surveyPeers(s)
+	r.surveyEstate(s)
 	if r.unsaved != nil {
 		s.addProblem("ledger", r.unsaved.Error())
 	}
@@ -221,6 +228,7 @@ func (r *Registry) survey() *survey {
 // readHost reads what other processes write. The caller holds the lock.
 func (r *Registry) readHost() {
 	r.host, r.cordons = r.ledger.Read(), readCordons(r.stateDir)
+	r.readDeeds()
 }
 
 // save writes this registry's claims to the ledger. The caller holds the lock.

@@ -37,6 +37,12 @@ func (c *Claim) Release() error {
 		return nil
 	}
 	owes, err := c.tryReleasing()
+	if owes && c.tenantID != "" {
+		r.update(func() {
+			c.tenancy = nil
+			_ = r.save() // reported, and tried again
+		})
+	}
 	if owes {
 		r.workers.Go(func() { c.keepReleasing(firstReleaseRetry) })
 	}

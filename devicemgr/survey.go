@@ -25,6 +25,8 @@ type survey struct {
 	embargo     embargo
 	slurm       slurm
 	keeping     keeping
+	tenants     []tenant
+	estate
 	// blind, if set, is why some claims on the host cannot be known.
 	blind    string
 	problems []api.Problem
@@ -48,8 +50,16 @@ type embargo struct {
 
 // slurm is the effect of [Registry.SetSlurm].
 type slurm struct {
-	load    *api.SlurmLoad
-	verdict api.Verdict
+	load          *api.SlurmLoad
+	verdict, jobs api.Verdict
+}
+
+// loan is nil unless Slurm lends.
+func (s slurm) loan() *api.SlurmLoan {
+	if s.load == nil || s.load.Node == nil {
+		return nil
+	}
+	return s.load.Node.Loan
 }
 
 func newSurvey(found composition, cordons cordons, embargo embargo) *survey {
@@ -68,6 +78,9 @@ func (s *survey) addProblem(source, message string) {
 }
 
 func (s *survey) addClaim(claim ledger.Claim, own *Claim, doubt string) {
+	if claim.Tenancy != nil {
+		s.tenants = append(s.tenants, tenantOf(claim))
+	}
 	for _, d := range claim.Devices {
 		if d.Releasing {
 			c, _ := s.find(d.ID)
@@ -127,6 +140,7 @@ func (s *survey) report() api.Report {
 	report := api.Report{
 		Version: api.Version, Full: true, Removed: []string{}, Devices: []api.Device{},
 		Resources: host.Resources, Attributes: host.Attributes, Problems: append([]api.Problem{}, s.problems...), Slurm: s.slurm.load,
+		Reservations: s.reservations, Borrowers: s.borrowers, Reclaims: s.reclaims,
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.cards)) {
 		report.Devices = append(report.Devices, s.describe(id))
@@ -134,6 +148,7 @@ func (s *survey) report() api.Report {
 			report.Problems = append(report.Problems, api.Problem{Source: "ids", Message: s.collision(id)})
 		}
 	}
+	report.Devices = api.DevicesFor(report.Devices, s.reservations, api.Claimant{})
 	slices.SortFunc(report.Problems, func(a, b api.Problem) int {
 		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Message, b.Message))
 	})

@@ -85,7 +85,7 @@ func outOfMemory(limit int64) ending {
 
 func outOfTime(limit time.Duration) ending {
 	return ending{mesos.TaskFailed, api.CauseTimeLimit, mesos.ReasonMaxCompletionTimeReached,
-		fmt.Sprintf("the task ran for longer than its max_completion_time of %s", limit)}
+		fmt.Sprintf("the task ran for longer than its time limit of %s", limit)}
 }
 
 func unplugged(grant devicemgr.Grant) ending {
@@ -107,6 +107,8 @@ func endingOf(err error) ending {
 	switch message := err.Error(); {
 	case errors.As(err, &known):
 		return known
+	case errors.Is(err, api.ErrReserved):
+		return dropped(api.CauseReserved, message)
 	case errors.Is(err, api.ErrUnavailable):
 		return dropped(api.CauseDeviceUnavailable, message)
 	case errors.Is(err, slurm.ErrBusy):

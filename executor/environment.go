@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
@@ -42,7 +43,9 @@ func (t *task) environment(folder string, group *cgroup.Group, grants []devicemg
 			env[name] = value
 		}
 	}
-	maps.Copy(env, deviceEnv)
+	if maps.Copy(env, deviceEnv); t.borrowed != nil {
+		env[api.EnvBorrowed], env[api.EnvMaxWait] = strings.Join(t.borrowed, ","), strconv.FormatFloat(t.maxWait.Seconds(), 'f', -1, 64)
+	}
 	// A GPU that a class or a CDI spec has found comes with no UUID. The device
 	// rules then decide what CUDA sees, where an empty list would hide it.
 	if env[cudaDevices] == "" && slices.ContainsFunc(nodes, isNVIDIANode) {

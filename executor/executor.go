@@ -77,6 +77,8 @@ type executor struct {
 	tasks      map[string]*task
 	// lastTurn is that of the latest launch.
 	lastTurn *turn
+	// lastDemand is closed when the latest has been dealt with. It is nil before the first.
+	lastDemand chan struct{}
 	// draining is true if no more launches are expected: the capacity task was
 	// killed, which is all that an executor sees of DRAIN_AGENT, or the executor
 	// was started for one Marathon task. A launch ends it.

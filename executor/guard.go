@@ -36,7 +36,7 @@ func (g guard) isSlurms(grant devicemgr.Grant) bool {
 	for _, n := range grant.Nodes {
 		d.Nodes = append(d.Nodes, n.Path)
 	}
-	return grant.ReplugWait > 0 && g.task.executor.Slurm.Fences(d)
+	return grant.ReplugWait > 0 && !slices.Contains(g.task.borrowed, api.SlurmReservation) && g.task.executor.Slurm.Fences(d)
 }
 
 // run stops the task when a device has been away for longer than it may be.

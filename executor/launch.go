@@ -120,7 +120,7 @@ func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims
 			return nil, t, err
 		}
 		holder := api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID, Task: t.id, User: t.account.Name}
-		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests, Offered: t.plan.offered}
+		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests, Offered: t.plan.offered, Claimant: t.claimant(), CPUs: t.plan.cpus, Mem: t.plan.mem}
 	}
 	if slices.ContainsFunc(wants, func(w devicemgr.Want) bool { return len(w.Requests) > 0 }) {
 		if err := turn.wait(batch[0].stopping); err != nil {
@@ -131,9 +131,11 @@ func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims
 		claims, err = e.claimBehindFence(ctx, batch, wants)
 		return err
 	}
-	if err = try(); mayPass(err) && len(batch) == 1 && batch[0].plan.wait > 0 {
-		turn.end()
-		err = batch[0].keepTrying(try, err)
+	if err = try(); mayPass(err) {
+		if wait := max(e.reclaimFor(ctx, batch, err), batch[0].plan.wait); wait > 0 {
+			turn.end()
+			err = batch[0].keepTrying(try, wait, err)
+		}
 	}
 	return claims, nil, err
 }

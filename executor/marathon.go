@@ -84,15 +84,15 @@ func (p *plan) readMarathonLabel(label mesos.Label) error {
 }
 
 func mayPass(err error) bool {
-	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, slurm.ErrBusy)
+	return errors.Is(err, api.ErrUnavailable) || errors.Is(err, api.ErrReserved) || errors.Is(err, slurm.ErrBusy)
 }
 
 // keepTrying claims for a task that was launched without regard to its devices.
 // err is why the first try failed.
-func (t *task) keepTrying(try func() error, err error) error {
+func (t *task) keepTrying(try func() error, wait time.Duration, err error) error {
 	const slurmPause = 2 * time.Second // Slurm may find room with no change to the report
 	t.send(mesos.TaskStatus{State: mesos.TaskStarting, Message: "waiting: " + err.Error()})
-	timeUp := time.NewTimer(t.plan.wait)
+	timeUp := time.NewTimer(wait)
 	defer timeUp.Stop()
 	for {
 		_, changed := t.executor.Registry.Snapshot()
@@ -108,7 +108,7 @@ func (t *task) keepTrying(try func() error, err error) error {
 		case <-t.stopping.Done():
 			return context.Cause(t.stopping)
 		case <-timeUp.C:
-			return fmt.Errorf("waited for %s: %w", t.plan.wait, err)
+			return fmt.Errorf("waited for %s: %w", wait.Round(time.Millisecond), err)
 		}
 	}
 }

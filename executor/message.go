@@ -17,6 +17,8 @@ func (e *executor) receive(ctx context.Context, data []byte) {
 		e.reporter.Resync()
 	case message.Type == api.MessageDescribe:
 		e.describe(ctx)
+	case message.Type == api.MessageReclaim && e.fault == nil:
+		e.reclaim(ctx, *message.Demand)
 	case message.Type == api.MessageInterrupt && e.tasks[message.Task] != nil:
 		e.tasks[message.Task].interrupted.Store(true)
 	}

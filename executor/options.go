@@ -50,7 +50,7 @@ func (o Options) settings() Settings {
 }
 
 func features(enforced cgroup.Enforcement) []api.Feature {
-	list := []api.Feature{api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors}
+	list := []api.Feature{api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors, api.FeatureReservations}
 	add := func(feature api.Feature, present bool) {
 		if present {
 			list = append(list, feature)

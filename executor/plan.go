@@ -32,8 +32,11 @@ type plan struct {
 
 	command program
 	// user is empty for the framework's.
-	user     string
-	requests []api.Request
+	user string
+	// role is "" if the TaskInfo does not say.
+	project, role string
+	bestEffort    bool
+	requests      []api.Request
 	// offered are the classes of which Mesos has allocated devices to it.
 	offered []string
 	// provided is true if it has any resource of a provider.
@@ -83,7 +86,7 @@ func readTask(info mesos.TaskInfo) (p plan, err error) {
 	}
 	p = plan{limits: readLimits(info), grace: gracePeriod(info.KillPolicy, defaultGrace), timeLimit: info.MaxCompletionTime}
 	p.cpus, p.mem = mesos.Total(info.Resources, "cpus"), mesos.Total(info.Resources, "mem")
-	if isMarathonApp(info) {
+	if p.role = allocationRole(info.Resources); isMarathonApp(info) {
 		err = p.readMarathonApp(info)
 	} else {
 		err = p.readSpec(info)
@@ -118,7 +121,10 @@ func (p *plan) readSpec(info mesos.TaskInfo) (err error) {
 		return errors.New("a Slurm job runs elsewhere, so it takes no TaskInfo.command, health_check or max_completion_time")
 	}
 
-	p.user, p.requests, p.slurm = spec.User, spec.Devices, spec.Slurm
+	p.user, p.project, p.bestEffort, p.requests, p.slurm = spec.User, spec.Project, spec.BestEffort, spec.Devices, spec.Slurm
+	if limit := time.Duration(spec.TimeLimit); limit > 0 && (p.timeLimit == nil || limit < p.timeLimit.Nanoseconds) {
+		p.timeLimit = &mesos.DurationInfo{Nanoseconds: limit}
+	}
 	switch given := info.Command; {
 	case given == nil && len(spec.Command) == 0:
 		return errors.New("invalid spec: command: missing")

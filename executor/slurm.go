@@ -1,8 +1,10 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -40,7 +42,15 @@ func (e *executor) claimBehindFence(ctx context.Context, batch []*task, wants []
 		return err
 	}
 	f := new(fence)
-	if f.Hold, err = e.Slurm.Hold(batch[0].stopping, need); err != nil {
+	if e.Slurm.Lends() && !slices.ContainsFunc(batch, func(t *task) bool { return !t.plan.bestEffort }) {
+		for i := range wants {
+			wants[i].Unfenced = true
+		}
+		err = e.Slurm.Borrow(batch[0].stopping, func() error { return need.Claim(nil) })
+	} else if err = e.admitToNode(wants); err == nil {
+		f.Hold, err = e.Slurm.Hold(batch[0].stopping, need)
+	}
+	if err != nil {
 		return nil, err
 	}
 	f.tasks.Store(int32(len(batch)))
@@ -48,6 +58,16 @@ func (e *executor) claimBehindFence(ctx context.Context, batch []*task, wants []
 		t.fence, t.slurmJob = f, f.Job()
 	}
 	return claims, nil
+}
+
+// admitToNode spares Slurm a placeholder for tasks that the claim would turn away.
+func (e *executor) admitToNode(wants []devicemgr.Want) (err error) {
+	if report, _ := e.Registry.Snapshot(); e.Slurm != nil {
+		for _, want := range wants {
+			err = cmp.Or(err, api.Admit(report.Reservations, want.Claimant))
+		}
+	}
+	return err
 }
 
 // runInSlurm is the life of a task that is a Slurm job.

@@ -33,12 +33,17 @@ type task struct {
 	group []*task
 	// interrupted is true if SIGINT is to take the place of SIGTERM.
 	interrupted atomic.Bool
+	// preemptedFor is the reservation that has first wanted it gone, or nil.
+	preemptedFor atomic.Pointer[string]
 
 	// These are set as it goes, and the loop reads them only once it has ended.
 	account  account.Account
 	devices  []string
 	fence    *fence
 	slurmJob string
+	// borrowed are the reservations that it started on, which give it maxWait to go.
+	borrowed []string
+	maxWait  time.Duration
 	started  bool
 	process  *cgroup.Process
 	output   output
@@ -61,6 +66,7 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 		t.stop(ending{mesos.TaskFailed, api.CauseSlurmRevoked, "", context.Cause(t.fence.Lost()).Error()}, 0)
 	}
 	defer context.AfterFunc(t.fence.Lost(), revoked)()
+	defer t.heedEvictions(ctx, claim)()
 	limits := t.plan.limits
 	limits.Pids = t.executor.settings().MaxPids
 	group, err := t.executor.Host.NewGroup(t.account.User, limits)
@@ -257,6 +263,10 @@ func (t *task) send(status mesos.TaskStatus) <-chan struct{} {
 	label(api.DevicesLabel, strings.Join(t.devices, ","))
 	label(api.ExitLabel, t.exit)
 	label(api.SlurmJobLabel, t.slurmJob)
+	label(api.BorrowedLabel, strings.Join(t.borrowed, ","))
+	if status.Reason == mesos.ReasonPreempted {
+		label(api.ReservationLabel, *t.preemptedFor.Load())
+	}
 	if t.started {
 		label(api.OutputLabel, filepath.Join(t.executor.Env.Directory, outputFolder, t.id))
 	}

@@ -54,7 +54,7 @@ type agent struct {
 
 	// devices is the view, and suits what follows from it, by shape.
 	devices []api.Device
-	suits   map[string]*suitability
+	suits   map[suitKey]*suitability
 	// These last for one round.
 	offers    []*offer
 	earmarked map[string]float64

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,17 +21,18 @@ const (
 // missing. That agent can only come nearer, so the task gets its turn.
 //
 // It counts only on what the framework's own tasks will give back. To wait for
-// another framework's could keep an agent idle for ever.
+// another framework's could keep an agent idle for ever. Nor does it count on what
+// is reserved for others, where it would be in the owner's way.
 func (f *Fleet) earmark(w want, obstacles []obstacle) {
 	var best choice
 	for _, o := range obstacles {
 		if o.distance > noDevice || f.earmarks >= maxEarmarks {
 			continue
 		}
-		if once := f.devicesOnceIdle(o.agent, w); once.fits {
-			for _, role := range f.config.Roles {
+		for _, role := range f.config.Roles {
+			if once := f.devicesOnceIdle(o.agent, w.as(role)); once.fits && w.takes(role) {
 				merit := []float64{-once.busy, -o.agent.shortfall(role, w)}
-				if w.takes(role) && slices.Compare(merit, best.merit) > 0 && f.hasRoomOnceIdle(o.agent, role, w) {
+				if slices.Compare(merit, best.merit) > 0 && f.hasRoomOnceIdle(o.agent, role, w) {
 					best = choice{agent: o.agent, devices: once.devices, merit: merit}
 				}
 			}
@@ -38,10 +40,7 @@ func (f *Fleet) earmark(w want, obstacles []obstacle) {
 	}
 	if a := best.agent; a != nil {
 		f.earmarks++
-		f.hold(a, best.devices, api.Holder{Task: w.ID}, earmarkReason+w.ID)
-		for name, amount := range w.Need.Amounts {
-			a.earmarked[name] += amount
-		}
+		f.setAside(a, best.devices, w)
 	}
 }
 
@@ -97,19 +96,34 @@ func (f *Fleet) devicesOnceIdle(a *agent, w want) *onceIdle {
 	if s.once != nil {
 		return s.once
 	}
-	idle := slices.Clone(a.devices)
-	for i := range idle {
-		// Our tasks stay among the holders, so that Match prefers what is free.
-		d := &idle[i]
-		others := slices.DeleteFunc(slices.Clone(d.Holders), f.isOurs)
-		if ours := len(d.Holders) - len(others); d.State == api.Claimed && ours > 0 && len(others) < d.Shares {
-			d.State, d.Shares = api.Free, d.Shares+ours
-		}
-	}
-	picks, err := api.Match(idle, w.Spec.Devices)
+	w.who.BestEffort = false
+	picks, err := a.matchWithout(f.isOurs, w)
+	err = cmp.Or(err, api.Admit(a.report.Reservations, w.who))
 	ids := slices.Concat(picks...)
 	s.once = &onceIdle{err == nil, ids, count(a.devices, func(d api.Device) bool { return d.State != api.Free && slices.Contains(ids, d.ID) })}
 	return s.once
+}
+
+// matchWithout picks from the view as it will be when some holders are gone.
+func (a *agent) matchWithout(gone func(api.Holder) bool, w want) ([][]string, error) {
+	idle := slices.Clone(a.devices)
+	for i := range idle {
+		// They stay among the holders, so that Match prefers what is free.
+		d := &idle[i]
+		others := slices.DeleteFunc(slices.Clone(d.Holders), gone)
+		if leaving := len(d.Holders) - len(others); d.State == api.Claimed && leaving > 0 && len(others) < d.Shares {
+			d.State, d.Shares = api.Free, d.Shares+leaving
+		}
+	}
+	return api.Match(api.DevicesFor(idle, a.report.Reservations, w.who), w.Spec.Devices)
+}
+
+// setAside keeps devices, and the task's resources, from those placed later in the round.
+func (f *Fleet) setAside(a *agent, devices []string, w want) {
+	f.hold(a, devices, api.Holder{Task: w.ID}, earmarkReason+w.ID)
+	for name, amount := range w.Need.Amounts {
+		a.earmarked[name] += amount
+	}
 }
 
 // shortfall is the part of the scarcest resource that is not free yet.

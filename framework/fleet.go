@@ -55,6 +55,8 @@ type Fleet struct {
 	tasksOn map[mesos.ID]map[*launch]bool
 	// sorted is the wanted agents, or nil when that has changed.
 	sorted []*agent
+	// reclaims are by the task that waits.
+	reclaims map[string]*reclaim
 	// earmarks counts those of this round.
 	earmarks int
 	// answers go with the next flush.
@@ -72,7 +74,7 @@ func NewFleet(config Config) *Fleet {
 	return &Fleet{
 		config: config, prefix: config.Executor.idPrefix(), wake: make(chan struct{}, 1),
 		down: errors.New("not subscribed yet"), agents: map[mesos.ID]*agent{}, registered: map[mesos.ID]bool{},
-		tasks: map[string]*launch{}, tasksOn: map[mesos.ID]map[*launch]bool{},
+		tasks: map[string]*launch{}, tasksOn: map[mesos.ID]map[*launch]bool{}, reclaims: map[string]*reclaim{},
 	}
 }
 

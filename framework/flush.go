@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/mesos/scheduler"
@@ -72,7 +73,7 @@ func (f *Fleet) Flush() []scheduler.Call {
 			f.lose(a.id)
 		}
 	}
-	calls = append(calls, f.chase()...)
+	calls = slices.Concat(calls, f.pressReclaims(), f.chase())
 
 	if kind := f.demand.next(len(f.agents)); kind != "" {
 		calls = append(calls, scheduler.Call{Type: kind})

@@ -10,6 +10,10 @@ import (
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
+// restTime is how long an agent gets no task after Slurm or a reservation has turned one
+// away. That costs no retry, and there may be rules that no report shows.
+const restTime = time.Second
+
 // Observe takes each event from the master, in order. If it is an update of one
 // of your tasks, Observe returns that, and the next Flush acknowledges it. An
 // update may come more than once. TASK_UNKNOWN comes as TASK_GONE where that is
@@ -148,9 +152,12 @@ func (f *Fleet) freed(a *agent, t *launch, status mesos.TaskStatus) {
 	}
 	// The report may be behind the task, and would send its retry the same way.
 	switch api.Cause(status.Labels.Get(api.CauseLabel)) {
-	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass, api.CauseSlurmRevoked:
+	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass, api.CauseSlurmRevoked, api.CausePreempted:
 		a.fresh = false
+	case api.CauseReserved:
+		a.fresh = false
+		fallthrough
 	case api.CauseSlurmBusy:
-		a.restUntil, a.restReason = time.Now().Add(slurmRest), status.Message
+		a.restUntil, a.restReason = time.Now().Add(restTime), status.Message
 	}
 }

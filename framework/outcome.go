@@ -14,12 +14,15 @@ const (
 	Pending Outcome = iota
 	// Done means that it has ended, well or badly, and another try would not help.
 	Done
-	// Unlaunched means that it never reached an executor, or that Slurm had no
-	// room for it. That is no fault of its own or of the agent's. Place it again.
+	// Unlaunched means that it never reached an executor, or that Slurm or a
+	// reservation had no room for it. That is no fault of its own or of the agent's. Place it again.
 	Unlaunched
 	// Disrupted means that it has lost a race, a device, its executor or its agent.
 	// It may have run in part. Place it again, but not for ever.
 	Disrupted
+	// Preempted means that it was best-effort, and an owner has taken back what it had.
+	// It may have run in part. Place it again.
+	Preempted
 )
 
 // Judge reads an update that a fleet has passed on. started says whether the
@@ -31,14 +34,16 @@ func Judge(status mesos.TaskStatus, started bool) Outcome {
 	case status.Reason == mesos.ReasonInvalidOffers, status.Reason == mesos.ReasonReconciliation && status.State == mesos.TaskGone && !started:
 		// Had it run, Mesos would know of it until its last update was acknowledged.
 		return Unlaunched
-	case status.Labels.Get(api.CauseLabel) == string(api.CauseSlurmBusy):
-		return Unlaunched
 	case status.Reason == mesos.ReasonAgentDraining:
 		return Disrupted
 	case status.Reason == mesos.ReasonTaskUnauthorized, status.Reason == mesos.ReasonKilledDuringLaunch, status.State == mesos.TaskFinished:
 		return Done
 	}
 	switch api.Cause(status.Labels.Get(api.CauseLabel)) {
+	case api.CauseSlurmBusy, api.CauseReserved:
+		return Unlaunched
+	case api.CausePreempted:
+		return Preempted
 	case "": // Mesos has ended it; TASK_ERROR is from a launch that raced an executor's exit
 		return Disrupted
 	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -16,6 +17,9 @@ type Wait struct {
 	// Unmet is true if no agent could run the task even when idle. Hardware that
 	// is plugged in later may change that.
 	Unmet bool
+	// Reclaiming is true if borrowers are making way for it. Each task needs a reclaim
+	// of its own, so go on to place those that are like it.
+	Reclaiming bool
 }
 
 func (w *Wait) Error() string { return w.Reason }
@@ -42,6 +46,10 @@ type obstacle struct {
 	distance distance
 	agent    *agent
 	why      string
+	// role is the one under which it comes nearest.
+	role string
+	// borrows is true if it would be a guest there.
+	borrows bool
 }
 
 // choice is a way to launch a task now. The highest merit wins.
@@ -51,6 +59,7 @@ type choice struct {
 	taken, rest []mesos.Resource
 	devices     []string
 	merit       []float64
+	borrows     bool
 }
 
 // Place launches the task with the next Flush, and says where. The error is a
@@ -61,6 +70,9 @@ type choice struct {
 // the one with the fewest free devices, then the one with the fewest free cpus.
 // So large requests find whole agents. The executor makes the final choice of
 // devices, by the same rules.
+//
+// A best-effort task borrows only if nothing else fits. For a task of an owner that
+// has to wait, the fleet has the borrowers in its way preempted.
 func (f *Fleet) Place(task Task) (Agent, error) {
 	switch err := task.Check(); {
 	case err != nil:
@@ -72,26 +84,31 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 	case f.down != nil:
 		return Agent{}, &Wait{Reason: fmt.Sprintf("there is no connection to Mesos: %v", f.down)}
 	}
-	w := want{task, task.shape()}
-	if c := f.choose(w); c.agent != nil {
+	w := f.want(task)
+	c := f.choose(w)
+	var obstacles []obstacle
+	for _, a := range f.wanted() {
+		if c.agent == nil || c.borrows {
+			obstacles = append(obstacles, f.obstacle(a, w))
+		}
+	}
+	if c.agent != nil && !slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.distance == declined && !o.borrows }) {
 		t := f.launch(c.agent, c.offer, c.rest, task.info(c.taken))
 		t.devices, t.submitting = c.devices, task.partition()
 		f.hold(c.agent, c.devices, f.holder(task.ID), startingReason(task.ID))
 		return f.snapshot(c.agent), nil
 	}
 
-	var obstacles []obstacle
-	for _, a := range f.wanted() {
-		obstacles = append(obstacles, f.obstacle(a, w))
-	}
-	f.demand.waiting = true
-	if len(obstacles) == 0 {
+	if f.demand.waiting = true; len(obstacles) == 0 {
 		return Agent{}, &Wait{Reason: "Mesos has offered no agent yet"}
+	}
+	nearest := slices.MinFunc(obstacles, nearer)
+	f.demand.revive = f.demand.revive || nearest.distance == declined
+	if wait := f.reclaim(w, obstacles); wait != nil {
+		return Agent{}, wait
 	} else if task.Earmark {
 		f.earmark(w, obstacles)
 	}
-	nearest := slices.MinFunc(obstacles, func(a, b obstacle) int { return cmp.Compare(a.distance, b.distance) })
-	f.demand.revive = f.demand.revive || nearest.distance == declined
 	wait := &Wait{Reason: "on " + nearest.agent.name() + ", " + nearest.why, Unmet: nearest.distance == lacking || nearest.distance == excluded}
 	if wait.Unmet {
 		wait.Reason = "no agent could run it even when idle: " + wait.Reason
@@ -102,12 +119,13 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 // choose has no agent if no offer in hand will do.
 func (f *Fleet) choose(w want) (best choice) {
 	for _, a := range f.wanted() {
-		if len(a.offers) == 0 || f.problem(a) != "" || f.suit(a, w).why != "" {
+		if len(a.offers) == 0 || f.problem(a) != "" {
 			continue
 		}
-		s := f.suit(a, w)
 		for _, o := range a.offers {
-			if !w.takes(o.role) {
+			w := w.as(o.role)
+			s := f.suit(a, w)
+			if !w.takes(o.role) || s.why != "" {
 				continue
 			}
 			merit := append(slices.Clip(s.merit), -mesos.Total(o.resources, "cpus"))
@@ -115,46 +133,65 @@ func (f *Fleet) choose(w want) (best choice) {
 				continue
 			}
 			if c, err := f.fit(a, o.resources, w); err == nil {
-				best = choice{a, o, c.taken, c.rest, c.devices, merit}
+				best = choice{a, o, c.taken, c.rest, c.devices, merit, s.borrows}
 			}
 		}
 	}
 	return best
 }
 
-func (f *Fleet) obstacle(a *agent, w want) obstacle {
-	problem := f.problem(a)
-	if !a.report.Full && a.fault != "" {
-		return obstacle{neverUp, a, problem}
-	} else if !a.report.Full {
-		return obstacle{starting, a, problem}
+func nearer(a, b obstacle) int { return cmp.Compare(a.distance, b.distance) }
+
+// obstacle is that of the role which comes nearest. An offer that falls short says
+// more than none, and an owner's role more than a stranger's.
+func (f *Fleet) obstacle(a *agent, w want) (nearest obstacle) {
+	rank := func(o obstacle) []distance {
+		owner := slices.ContainsFunc(a.report.Reservations, func(r api.Reservation) bool { return r.Owns(w.as(o.role).who) })
+		if o.distance != declined && !owner {
+			return []distance{1, map[bool]distance{true: noDevice, false: o.distance}[o.distance == notOffered]}
+		}
+		return []distance{0, o.distance}
 	}
-	s := f.suit(a, w)
-	switch tooLarge := a.tooLarge(w.Need); {
-	case s.distance >= lacking:
-		return obstacle{s.distance, a, s.why}
-	case tooLarge != "":
-		return obstacle{lacking, a, tooLarge}
-	case problem != "" && a.fault != "":
-		return obstacle{broken, a, problem}
-	case problem != "":
-		return obstacle{starting, a, problem}
-	case s.why != "":
-		return obstacle{s.distance, a, s.why}
-	}
-	o := obstacle{notOffered, a, "Mesos has not offered it yet"}
 	for _, role := range f.config.Roles {
-		if spare, known := a.spare[role]; !known || !w.takes(role) {
-			continue
-		} else if a.lack(spare, a.padded(w, spare)) != "" {
-			o = obstacle{noRoom, a, cmp.Or(a.lack(spare, w.Need), a.whyPadded(w))}
-		} else if _, err := f.fit(a, spare, w); err == nil || errors.Is(err, errNoGuard) && f.needsShelter(a, spare) {
-			return obstacle{declined, a, "Mesos is about to offer it"}
-		} else {
-			o = obstacle{noRoom, a, err.Error()}
+		if w.takes(role) {
+			o := obstacle{agent: a, role: role, borrows: a.report.Full && f.suit(a, w.as(role)).borrows}
+			if o.distance, o.why = f.obstacleAs(a, w.as(role)); nearest.agent == nil || slices.Compare(rank(o), rank(nearest)) < 0 {
+				nearest = o
+			}
 		}
 	}
-	return o
+	return nearest
+}
+
+func (f *Fleet) obstacleAs(a *agent, w want) (distance, string) {
+	problem := f.problem(a)
+	if !a.report.Full && a.fault != "" {
+		return neverUp, problem
+	} else if !a.report.Full {
+		return starting, problem
+	}
+	s := f.suit(a, w)
+	spare, known := a.spare[w.who.Role]
+	switch tooLarge := a.tooLarge(w.Need); {
+	case s.distance >= lacking:
+		return s.distance, s.why
+	case tooLarge != "":
+		return lacking, tooLarge
+	case problem != "" && a.fault != "":
+		return broken, problem
+	case problem != "":
+		return starting, problem
+	case s.why != "":
+		return s.distance, s.why
+	case !known:
+		return notOffered, "Mesos has not offered it yet"
+	case a.lack(spare, a.padded(w, spare)) != "":
+		return noRoom, cmp.Or(a.lack(spare, w.Need), a.whyPadded(w))
+	}
+	if _, err := f.fit(a, spare, w); err != nil && !(errors.Is(err, errNoGuard) && f.needsShelter(a, spare)) {
+		return noRoom, err.Error()
+	}
+	return declined, "Mesos is about to offer it"
 }
 
 // lack says what resources are short of, or "". Most that are can be told by

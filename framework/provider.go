@@ -11,8 +11,8 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
-// providerPatience is how long offers may lack the guard before the provider is
-// taken to be away. Meanwhile it may be restarting, or another framework may have
+// providerPatience is how long offers may lack its resources before the provider
+// is taken to be away. Meanwhile it may be restarting, or another framework may have
 // its resources in an offer.
 const providerPatience = 5 * time.Second
 
@@ -22,18 +22,18 @@ var errNoGuard = errors.New("Mesos has not offered what its provider has") //nol
 type provision struct {
 	// expected is true once there has been a sign of one.
 	expected bool
-	// missed is since when offers have lacked the guard, or zero.
+	// missed is since when offers have lacked its resources, or zero.
 	missed time.Time
 	// names are those of the resources that it has offered.
 	names map[string]bool
 }
 
-func isProvided(r mesos.Resource) bool { return r.ProviderID.Value != "" }
+// isProvided leaves out the disks of Mesos' own providers.
+func isProvided(r mesos.Resource) bool { return r.ProviderID.Value != "" && r.Disk == nil }
 
-// isGuarded says whether a provider's resources may be taken from these.
-func isGuarded(resources []mesos.Resource) bool {
-	return slices.ContainsFunc(resources, func(r mesos.Resource) bool { return r.Name == api.GuardResource && isProvided(r) })
-}
+// isGuarded reports whether the resources have any of the provider's. Mesos then
+// rescinds an offer of them, or drops a launch with them, when that goes.
+func isGuarded(resources []mesos.Resource) bool { return slices.ContainsFunc(resources, isProvided) }
 
 func (p *provision) note(offered []mesos.Resource) {
 	if !isGuarded(offered) {
@@ -60,7 +60,7 @@ func (f *Fleet) exposed(a *agent) bool {
 	for t := range f.tasksOn[a.id] {
 		if a.executor == nil || t.executor != a.executor.id && t.executor.Value != "" || isCapacity(t.id) {
 			continue
-		} else if slices.ContainsFunc(t.resources, isProvided) || !t.placedHere && a.executor.offers {
+		} else if isGuarded(t.resources) || !t.placedHere && a.executor.offers {
 			return true
 		}
 	}
@@ -84,7 +84,8 @@ func (f *Fleet) fit(a *agent, resources []mesos.Resource, w want) (c choice, err
 	c.devices, need.provided = f.suit(a, w).devices, isGuarded(resources)
 	if !need.provided {
 		wantsDevices := slices.ContainsFunc(w.Spec.Devices, func(r api.Request) bool { return api.Offerable(r.Class) })
-		if wantsDevices && a.provider.expected && !a.provider.away() || f.exposed(a) {
+		kept := slices.ContainsFunc(a.report.Devices, func(d api.Device) bool { return d.State == api.Mesos && slices.Contains(c.devices, d.ID) })
+		if wantsDevices && a.provider.expected && !a.provider.away() || kept || f.exposed(a) {
 			return choice{}, errNoGuard
 		}
 		c.taken, c.rest, err = Take(resources, need, a.executor.info.Resources)
@@ -92,7 +93,7 @@ func (f *Fleet) fit(a *agent, resources []mesos.Resource, w want) (c choice, err
 	}
 
 	var devices []mesos.Resource
-	if c.devices, devices, err = takeDevices(f.view(a), resources, w.Spec.Devices); err != nil {
+	if c.devices, devices, err = takeDevices(f.suit(a, w).open, resources, w.Spec.Devices); err != nil {
 		return choice{}, err
 	}
 	resources, _ = mesos.Subtract(resources, devices)
@@ -104,8 +105,10 @@ func (f *Fleet) fit(a *agent, resources []mesos.Resource, w want) (c choice, err
 	if job := w.Spec.Slurm; job != nil {
 		c.add(job.Share().Resources(job.Partition))
 	}
-	if slices.ContainsFunc(c.taken, isProvided) || f.exposed(a) {
-		c.add(map[string]float64{api.GuardResource: 0.001})
+	if isGuarded(c.taken) || f.exposed(a) {
+		if c.add(map[string]float64{api.GuardResource: 0.001}); !isGuarded(c.taken) {
+			return choice{}, errNoGuard
+		}
 	}
 	return c, nil
 }

@@ -141,6 +141,21 @@ func TestReservedDevicesComeFirstAndNumbersAreCounted(t *testing.T) {
 	})
 }
 
+func TestAReservedCardNeedsNoOtherGuard(t *testing.T) {
+	play(t, func(s *script) {
+		s.edit(func(r *api.Report) { r.Devices[0].State = api.Mesos }, "a")
+		card := cardSet("a")
+		card.ProviderID.Value = "provider"
+		for range 2 { // another framework sits on the rest
+			time.Sleep(5 * time.Second)
+			s.launches()
+			s.offer(1, card)
+		}
+		s.places(job("one", 0.1, 1))
+		s.launches("one a")
+	})
+}
+
 func TestSlurmsShareIsTakenOffOnce(t *testing.T) {
 	play(t, func(s *script) {
 		s.edit(func(r *api.Report) {

@@ -3,14 +3,9 @@ package framework
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/hotbay/hotbay/api"
 )
-
-// slurmRest is how long an agent gets no task after Slurm has had no room for one.
-// Slurm has rules that no report shows.
-const slurmRest = time.Second
 
 // slurmObstacle says why Slurm keeps a task off an agent, or "".
 func (f *Fleet) slurmObstacle(a *agent, task Task) (why string, d distance) {
@@ -20,6 +15,8 @@ func (f *Fleet) slurmObstacle(a *agent, task Task) (why string, d distance) {
 	}
 	if job == nil && load.Node == nil {
 		return "", 0
+	} else if job == nil && a.lendsTo(task) {
+		return load.Node.Loan.Closed, noDevice
 	} else if job == nil {
 		return load.Node.Closed, noDevice
 	}
@@ -37,6 +34,12 @@ func (f *Fleet) slurmObstacle(a *agent, task Task) (why string, d distance) {
 		return fmt.Sprintf("Slurm's partition %s is about to be full", p.Name), noDevice
 	}
 	return p.Closed, noDevice
+}
+
+// lendsTo reports whether the task would run there on what Slurm lends.
+func (a *agent) lendsTo(task Task) bool {
+	load := a.report.Slurm
+	return task.Spec.BestEffort && load != nil && load.Node != nil && load.Node.Loan != nil
 }
 
 // slurmShare is how much of a resource Mesos offers although Slurm has it.

@@ -12,7 +12,7 @@ func (f *Fleet) view(a *agent) []api.Device {
 	if a.devices != nil {
 		return a.devices
 	}
-	a.devices, a.suits = append([]api.Device{}, a.report.Devices...), map[string]*suitability{}
+	a.devices, a.suits = append([]api.Device{}, a.report.Devices...), map[suitKey]*suitability{}
 	a.freeOurs()
 	reported := map[string]bool{}
 	for _, d := range a.devices {
@@ -43,7 +43,7 @@ func (f *Fleet) hold(a *agent, ids []string, holder api.Holder, reason string) {
 	for i := range devices {
 		if d := &devices[i]; slices.Contains(ids, d.ID) {
 			d.Holders = append(slices.Clip(d.Holders), holder)
-			if (d.State == api.Free || d.State == api.Mesos) && len(d.Holders) >= d.Shares {
+			if slices.Contains([]api.State{api.Free, api.Mesos, api.Reserved}, d.State) && len(d.Holders) >= d.Shares {
 				d.State, d.Reason = api.Claimed, reason
 			}
 		}

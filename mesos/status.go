@@ -53,6 +53,7 @@ const (
 	ReasonTaskInvalid              Reason = "REASON_TASK_INVALID"
 	ReasonLaunchFailed             Reason = "REASON_CONTAINER_LAUNCH_FAILED"
 	ReasonUpdateFailed             Reason = "REASON_CONTAINER_UPDATE_FAILED"
+	ReasonPreempted                Reason = "REASON_CONTAINER_PREEMPTED"
 	ReasonMemoryLimit              Reason = "REASON_CONTAINER_LIMITATION_MEMORY"
 	ReasonMaxCompletionTimeReached Reason = "REASON_MAX_COMPLETION_TIME_REACHED"
 	ReasonHealthCheckStatusUpdated Reason = "REASON_TASK_HEALTH_CHECK_STATUS_UPDATED"

@@ -31,6 +31,10 @@ type Config struct {
 	Policy Policy
 	// Placeholder adds to what each one asks for.
 	Placeholder Placeholder
+	// Lend runs best-effort tasks on what Slurm is not using, with no placeholder.
+	// MaxWait, which may be zero, is how long they have to go when a job needs that.
+	Lend    bool
+	MaxWait time.Duration
 
 	// Partitions are those to which tasks may be submitted.
 	Partitions []string
@@ -63,6 +67,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.Node == "" && len(c.Partitions) == 0:
 		return c, errors.New("slurm: the config needs a node or partitions")
+	case c.Lend && c.Node == "":
+		return c, errors.New("slurm: only a node can lend")
 	case c.Policy != Yield && c.Policy != Jump && c.Policy != HoldBack && c.Policy != Watch:
 		return c, errors.New("slurm: there is no policy " + string(c.Policy))
 	default:

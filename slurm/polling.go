@@ -174,6 +174,7 @@ func (s *Site) publish(p posting, units unitList) {
 		Scope: s.opts.scopeOfPoll(), Snapshot: p.Snapshot, Failure: p.Failure,
 		Rules: load.Rules{Yield: s.opts.Policy == Yield, HoldBack: s.opts.Policy == HoldBack, MaxPending: s.opts.MaxPending},
 	}
+	in.Lend, in.MaxWait = s.opts.Lend, s.opts.MaxWait
 	if p.Failure == "" && time.Since(p.Next) > 2*s.opts.Timeout {
 		in.Failure = "the executor that is polling Slurm has not finished"
 	}
@@ -198,7 +199,7 @@ func (s *Site) publish(p posting, units unitList) {
 		}
 	}
 	if registry := s.opts.Registry; registry != nil {
-		registry.SetSlurm(now.Load, now.Verdict)
+		registry.SetSlurm(now.Load, now.Verdict, now.Granted)
 		registry.SetProblem("slurm", problem)
 	}
 	s.mu.Lock()

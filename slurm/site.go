@@ -28,7 +28,7 @@ var (
 
 // Registry is told what each poll means. A [*devicemgr.Registry] is one.
 type Registry interface {
-	SetSlurm(api.SlurmLoad, api.Verdict)
+	SetSlurm(load api.SlurmLoad, verdict, jobs api.Verdict)
 	SetProblem(source string, err error)
 	// Released fails while any process on the host has a claim on one of the
 	// devices, which lasts until its release steps have succeeded.

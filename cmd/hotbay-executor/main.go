@@ -86,8 +86,10 @@ func openRegistry(life fx.Lifecycle, live *config.Live, host *cgroup.Host, log *
 		return nil, err
 	}
 	life.Append(fx.StopHook(registry.Close))
+	admitOwners := func() { registry.SetProblem("owners", live.Current().AdmitOwners(context.Background())) }
+	admitOwners()
 	life.Append(fx.StopHook(live.Drive(registry, func(problem error) {
-		if problem != nil {
+		if admitOwners(); problem != nil {
 			log.Error("the config was edited", "problem", problem)
 		} else {
 			log.Info("the config was edited")

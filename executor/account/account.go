@@ -88,3 +88,15 @@ func build(u *user.User, groups []string) (Account, error) {
 	}
 	return Account{cgroup.User{UID: ids[0], GID: ids[1], Groups: ids[2:]}, u.Username, u.HomeDir}, nil
 }
+
+// LookupGroup returns a group's id. Like [Lookup], it asks the host's tools too.
+func LookupGroup(ctx context.Context, name string) (int, error) {
+	if group, err := user.LookupGroup(name); err == nil {
+		return strconv.Atoi(group.Gid)
+	}
+	entry, _ := exec.CommandContext(ctx, "getent", "group", "--", name).Output() // it prints nothing if it fails
+	if fields := strings.Split(string(entry), ":"); len(fields) == 4 {
+		return strconv.Atoi(fields[2])
+	}
+	return 0, fmt.Errorf("group %.80q: no such group on this host", name)
+}

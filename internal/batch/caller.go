@@ -6,8 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"os/exec"
-	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,19 +93,7 @@ func isAmong(ctx context.Context, caller account.Account, members []string) bool
 		if !isGroup {
 			return member == caller.Name
 		}
-		gid, err := groupID(ctx, group)
+		gid, err := account.LookupGroup(ctx, group)
 		return err == nil && (gid == caller.GID || slices.Contains(caller.Groups, gid))
 	})
-}
-
-// groupID asks the host's tools too, since a static binary reads only /etc/group.
-func groupID(ctx context.Context, name string) (int, error) {
-	if group, err := user.LookupGroup(name); err == nil {
-		return strconv.Atoi(group.Gid)
-	}
-	entry, err := exec.CommandContext(ctx, "getent", "group", "--", name).Output()
-	if fields := strings.Split(string(entry), ":"); len(fields) == 4 {
-		return strconv.Atoi(fields[2])
-	}
-	return 0, errors.Join(err, errors.New("no such group"))
 }

@@ -236,7 +236,7 @@ func (s *Scheduler) getAgents(c call) error {
 	for _, a := range agents {
 		cluster.Agents = append(cluster.Agents, jobs.Agent{
 			ID: a.ID.Value, Hostname: a.Hostname, Unavailable: a.Problem, Resources: a.Resources, Attributes: a.Attributes,
-			Devices: append([]api.Device{}, a.Report.Devices...), Problems: a.Report.Problems, Slurm: a.Report.Slurm,
+			Devices: append([]api.Device{}, a.Report.Devices...), Problems: a.Report.Problems, Slurm: a.Report.Slurm, Reservations: a.Report.Reservations,
 		})
 	}
 	reply(c.w, http.StatusOK, cluster)

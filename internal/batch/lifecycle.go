@@ -51,6 +51,9 @@ func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
 	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
 		attempt.Devices = strings.Split(ids, ",")
 	}
+	if ids := status.Labels.Get(api.BorrowedLabel); ids != "" {
+		attempt.Borrowed = strings.Split(ids, ",")
+	}
 	attempt.SlurmJob = cmp.Or(status.Labels.Get(api.SlurmJobLabel), attempt.SlurmJob)
 	r.Outputs[last].Folder = cmp.Or(status.Labels.Get(api.OutputLabel), r.Outputs[last].Folder)
 	if attempt.Started.IsZero() && (status.State == mesos.TaskRunning || r.Outputs[last].Folder != "") {
@@ -91,7 +94,8 @@ func (s *Scheduler) conclude(r *record, status mesos.TaskStatus, outcome framewo
 	if !attempt.Started.IsZero() {
 		s.charge(r, attempt.Ended.Sub(attempt.Started))
 	}
-	if outcome == framework.Disrupted && r.Kill == nil && len(r.Attempts) <= r.Retries {
+	attempt.Preempted = outcome == framework.Preempted
+	if r.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && r.tries() <= r.Retries) {
 		s.Log.Info("a job is placed again", "job", r.ID, "agent", attempt.Hostname, "why", attempt.Message)
 		if cause == api.CauseHostFault || cause == api.CausePrepareFailed {
 			r.shunned, r.shunUntil = attempt.AgentID, time.Now().Add(shunFor)

@@ -69,7 +69,10 @@ func (p placing) try(r *record) {
 		if wait = p.launch(r); wait == nil {
 			return
 		}
-		if p.waits[r.shapeKey()] = wait; r.Unmet {
+		if !wait.Reclaiming {
+			p.waits[r.shapeKey()] = wait
+		}
+		if r.Unmet {
 			r.passes, p.passes[r.User] = pass, pass
 			p.unmet[r.User]++
 		} else {

@@ -55,6 +55,16 @@ type killing struct {
 
 func (r *record) nextTask() string { return fmt.Sprintf("job-%d.%d", r.ID, r.Launches+1) }
 
+// tries counts the attempts that use up retries.
+func (r *record) tries() (n int) {
+	for _, attempt := range r.Attempts {
+		if !attempt.Preempted {
+			n++
+		}
+	}
+	return n
+}
+
 // jobOf is 0, which no job has, for another's task.
 func jobOf(task string) (id jobs.ID) {
 	_, _ = fmt.Sscanf(task, "job-%d.", &id)
@@ -63,7 +73,10 @@ func jobOf(task string) (id jobs.ID) {
 
 func (r *record) shapeKey() string {
 	if r.shape == "" {
-		data, _ := json.Marshal(jobs.Request{Devices: r.Devices, CPUs: r.CPUs, Mem: r.Mem, Ports: r.Ports, Where: r.Where, Slurm: r.Slurm}) // plain data always encodes
+		data, _ := json.Marshal(jobs.Request{ // plain data always encodes
+			User: r.User, Project: r.Project, BestEffort: r.BestEffort, Time: r.Time,
+			Devices: r.Devices, CPUs: r.CPUs, Mem: r.Mem, Ports: r.Ports, Where: r.Where, Slurm: r.Slurm,
+		})
 		r.shape = string(data)
 	}
 	return r.shape + r.shunned

@@ -20,8 +20,8 @@ var attributeText = regexp.MustCompile(`^[^\s\pC\[\]{}(),;]+$`)
 
 // agentFlags leaves devices out: they come and go, and an agent refuses to
 // restart with other resources than before. So it does with what a provider will
-// offer. offers may be nil.
-func agentFlags(report api.Report, offers *config.Offers) (string, error) {
+// offer. offers may be nil. Each of the owners' roles gets a share.
+func agentFlags(report api.Report, offers *config.Offers, owners ...string) (string, error) {
 	forExecutors := map[string]float64{"cpus": 1, "mem": 1024}
 	resources := []mesos.Resource{}
 	for _, name := range slices.Sorted(maps.Keys(report.Resources)) {
@@ -32,6 +32,10 @@ func agentFlags(report api.Report, offers *config.Offers) (string, error) {
 		if offers == nil || !api.Offerable(name) {
 			resources = append(resources, provider.Resource(name, amount))
 		}
+	}
+	resources, err := reserveShares(resources, owners)
+	if err != nil {
+		return "", err
 	}
 	text, err := json.Marshal(resources)
 	if err != nil {

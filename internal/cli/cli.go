@@ -37,6 +37,7 @@ func Main() int {
 	}
 	addGroup("Jobs", runCommand(), jobsCommand(), logsCommand(), killCommand(), schedulerCommand())
 	addGroup("Devices", devicesCommand(), discoverCommand(), explainCommand(), cordonCommand(), uncordonCommand(), pluginCommand(), slurmCommand(), providerCommand())
+	addGroup("Owners", reserveCommand(), reclaimCommand())
 	addGroup("Without Mesos", demoCommand(), devCommand(), fakeAgentCommand())
 
 	err := root.ExecuteContext(ctx)

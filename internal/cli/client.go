@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/show"
 )
@@ -23,7 +24,7 @@ func clientFlag(cmd *cobra.Command) func() *jobs.Client {
 	return func() *jobs.Client { return jobs.NewClient(socketOr(*flag), os.Getenv("HOTBAY_TOKEN")) }
 }
 
-func printJSON[T jobs.Job | jobs.List | jobs.Cluster](cmd *cobra.Command, document T) error {
+func printJSON[T jobs.Job | jobs.List | jobs.Cluster | api.Reservation | estate](cmd *cobra.Command, document T) error {
 	return json.NewEncoder(cmd.OutOrStdout()).Encode(document)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/show"
 )
@@ -39,7 +40,7 @@ func printCluster(cmd *cobra.Command, cluster jobs.Cluster) error {
 		for _, d := range a.Devices {
 			rows = append(rows, slices.Concat([]string{a.Hostname, d.ID, d.Class, string(d.State)}, holders(d)))
 		}
-		for _, line := range show.Slurm(a.Slurm) {
+		for _, line := range slices.Concat(show.Slurm(a.Slurm), show.Owners(api.Report{Full: true, Reservations: a.Reservations})) {
 			notes = append(notes, "On "+a.Hostname+", "+line)
 		}
 		if a.Unavailable != "" {

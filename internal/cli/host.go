@@ -96,7 +96,7 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which no class or plug-in lists now.", holders[id][0].Task, id)))
 		}
 	}
-	for _, line := range show.Slurm(report.Slurm) {
+	for _, line := range slices.Concat(show.Slurm(report.Slurm), show.Owners(report)) {
 		fmt.Fprintln(cmd.OutOrStdout(), line)
 	}
 	printProblems(cmd, report)

@@ -24,6 +24,7 @@ under a supervisor that stops it with SIGTERM.`,
 	flags.StringVar(&opts.Agent.Principal, "principal", "", "the `name` by which the agent knows the provider")
 	secretFile := flags.String("secret-file", "", "`file` with the principal's secret")
 	_ = cmd.MarkFlagRequired("agent") // it exists
+	cmd.MarkFlagsRequiredTogether("principal", "secret-file")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.Agent.Secret, err = readSecret(*secretFile); err != nil {
 			return err

@@ -29,8 +29,10 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 	mem := flags.String("mem", fmt.Sprintf("%dMiB", jobs.DefaultMem), "memory, as a `size`; a bare number is MiB")
 	flags.Float64Var(&r.CPUs, "cpus", jobs.DefaultCPUs, "`number` of CPUs, which may be a fraction")
 	flags.UintVar(&r.Ports, "ports", 0, "`number` of ports, which the job finds in $HOTBAY_PORTS")
-	flags.StringVar(&r.Project, "project", "", "the `project` whose share it uses")
+	flags.StringVar(&r.Project, "project", "", "the `project` whose share and reservations it uses")
 	flags.StringVar(&r.Name, "name", "", "a `name` to show in lists")
+	flags.BoolVar(&r.BestEffort, "best-effort", false, "let it borrow what is reserved for others; it is then preempted and placed again when they need that")
+	flags.DurationVar((*time.Duration)(&r.Time), "time", 0, "its time limit, as a `duration` such as 90m")
 	flags.IntVar(&r.Priority, "priority", 0, "among your own jobs, the highest `number` goes first")
 	flags.IntVar(&r.Retries, "retries", jobs.DefaultRetries, "`number` of times to place it again if it loses its device, its agent or a race")
 	toSlurm := slurmFlags(cmd, connect)
@@ -75,7 +77,6 @@ func slurmFlags(cmd *cobra.Command, connect func() *jobs.Client) func(*jobs.Requ
 	flags.StringVar(&job.Partition, "partition", "", "run it through Slurm, in this `partition`; --cpus and --mem are then for each node")
 	flags.IntVar(&job.Nodes, "nodes", 0, "with --partition, the `number` of nodes")
 	flags.StringSliceVar(&job.GRES, "gres", nil, "with --partition, `GRES` for each node, such as gpu:2")
-	flags.DurationVar((*time.Duration)(&job.Time), "time", 0, "with --partition, its time limit, as a `duration` such as 90m")
 	flags.StringVar(&job.Account, "account", "", "with --partition, the Slurm `account`")
 	_ = cmd.RegisterFlagCompletionFunc("partition", completeFromCluster(connect, func(a jobs.Agent) (names []string) { // the flag exists
 		for _, p := range cmp.Or(a.Slurm, new(api.SlurmLoad)).Partitions {
@@ -85,8 +86,8 @@ func slurmFlags(cmd *cobra.Command, connect func() *jobs.Client) func(*jobs.Requ
 	}))
 	return func(r *jobs.Request) error {
 		if !flags.Changed("partition") {
-			if slices.ContainsFunc([]string{"nodes", "gres", "time", "account"}, flags.Changed) {
-				return errors.New("--nodes, --gres, --time and --account need --partition")
+			if slices.ContainsFunc([]string{"nodes", "gres", "account"}, flags.Changed) {
+				return errors.New("--nodes, --gres and --account need --partition")
 			}
 			return nil
 		}
@@ -98,6 +99,7 @@ func slurmFlags(cmd *cobra.Command, connect func() *jobs.Client) func(*jobs.Requ
 		if flags.Changed("mem") {
 			job.Mem = int(min(max(math.Ceil(r.Mem), 1), math.MaxInt32))
 		}
+		job.Time, r.Time = r.Time, 0
 		r.Slurm, r.CPUs, r.Mem = &job, jobs.HeadCPUs, jobs.HeadMem
 		return nil
 	}

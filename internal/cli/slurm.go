@@ -26,7 +26,8 @@ func hookCommand(name string) *cobra.Command {
 		Use:   name,
 		Short: "Have this host's executors poll Slurm at once, from its " + name,
 		Long: fmt.Sprintf(`It returns when they have, and in any case within %s. Its exit status is 0
-whatever happens, so it can never drain a node.`, hookPatience),
+whatever happens, so it can never drain a node. Where Slurm lends, prolog also waits
+for the borrowers in the job's way, for up to max_wait and a second more.`, hookPatience),
 	}
 	configPath := configFlag(cmd)
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -34,15 +35,25 @@ whatever happens, so it can never drain a node.`, hookPatience),
 		return nil
 	})
 	cmd.Run = func(cmd *cobra.Command, _ []string) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), hookPatience)
-		defer cancel()
+		ctx, cancel := context.WithCancel(cmd.Context())
+		bound := time.AfterFunc(hookPatience, cancel)
+		defer bound.Stop()
 		go func() { // any file, and standard error too, may hang
 			defer cancel()
 			defer func() { _ = recover() }()
-			if live, err := config.Open(*configPath); err != nil {
+			live, err := config.Open(*configPath)
+			if err != nil {
 				remark(cmd, err.Error())
+			} else if c := live.Current(); name != "prolog" || c.Slurm == nil || !c.Slurm.Lend {
+				slurm.Refresh(ctx, c.RunDir)
 			} else {
-				slurm.Refresh(ctx, live.Current().RunDir)
+				patience := hookPatience + c.Slurm.MaxWait + evictionPatience
+				bound.Reset(patience)
+				evicting, stop := context.WithTimeout(ctx, patience-evictionPatience/4) // the rest is for saying so
+				defer stop()
+				if err := makeWay(evicting, c); err != nil {
+					remark(cmd, err.Error())
+				}
 			}
 		}()
 		<-ctx.Done()

@@ -26,7 +26,10 @@ type Config struct {
 	Chain    devicemgr.Chain
 	Executor executor.Settings
 	// Offers is nil if they are off.
-	Offers *Offers
+	Offers       *Offers
+	Reservations []api.Reservation
+	// Owners are users, and groups after an @, who may change the other reservations.
+	Owners []string
 }
 
 // Startup is the part that a running program cannot change.
@@ -89,12 +92,6 @@ func syntaxError(name string, err error) error {
 }
 
 func (c *Config) read(root value) {
-	// Ignoring it would hand out devices that someone else counts on.
-	unsupported := func(v value) {
-		if !v.empty() && v.node.Value != "false" {
-			v.failf("this release does not support it")
-		}
-	}
 	root.fields(map[string]func(value){
 		"version":       func(v value) { v.oneOf("1") },
 		"run_dir":       func(v value) { c.RunDir = v.folder() },
@@ -107,7 +104,8 @@ func (c *Config) read(root value) {
 		"plugins":       c.readPlugins,
 		"slurm":         c.readSlurm,
 		"offers":        c.readOffers,
-		"reservations":  unsupported,
+		"reservations":  c.readReservations,
+		"owners":        func(v value) { c.Owners = v.list(value.text) },
 	})
 	c.checkOffers(root)
 }

@@ -18,6 +18,7 @@ func (l *Live) Drive(registry *devicemgr.Registry, edited func(problem error)) (
 	ctx, cancel := context.WithCancel(context.Background())
 	apply := func(config Config, problem error) {
 		registry.RespectOffers(config.Offers != nil)
+		registry.SetReservations(config.Reservations)
 		registry.SetChain(ctx, config.Chain)
 		registry.SetProblem("config", problem)
 	}

@@ -27,7 +27,7 @@ func (c *Config) readOffers(section value) {
 		return
 	} else if section.node.Kind != yaml.ScalarNode {
 		section.fields(map[string]func(value){
-			"scalars":    func(v value) { v.items(func(v value) { o.Scalars = append(o.Scalars, v.offerable(v.name())) }) },
+			"scalars":    func(v value) { o.Scalars = v.list(func(v value) string { return v.offerable(v.name()) }) },
 			"roles":      func(v value) { v.each(func(class string, v value) { o.Roles[v.offerable(class)] = v.role() }) },
 			"host":       func(v value) { o.Host = v.boolean() },
 			"partitions": func(v value) { o.Partitions = v.boolean() },

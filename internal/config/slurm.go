@@ -6,18 +6,22 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/devicemgr/plugin"
 	"github.com/hotbay/hotbay/slurm"
 )
 
+// longestPrologWait keeps a hook within the 10 s of Slurm's BatchStartTimeout.
+const longestPrologWait = 5 * time.Second
+
 func (c *Config) readSlurm(section value) {
 	if section.empty() {
 		return
 	}
-	s := new(slurm.Config)
+	s := &slurm.Config{MaxWait: 2 * time.Second}
 	// These say what else a key needs.
-	var forNode, forPartitions []value
+	var forNode, forPartitions, forLend []value
 	onNode := func(read func(value)) func(value) { return func(v value) { read(v); forNode = append(forNode, v) } }
 	onHead := func(read func(value)) func(value) {
 		return func(v value) { read(v); forPartitions = append(forPartitions, v) }
@@ -35,6 +39,12 @@ func (c *Config) readSlurm(section value) {
 				"time":      func(v value) { s.Placeholder.Time = v.duration() },
 			})
 		}),
+		"lend": onNode(func(v value) { s.Lend = v.boolean() }),
+		"max_wait": func(v value) {
+			if s.MaxWait, forLend = v.wait(), append(forLend, v); s.MaxWait > longestPrologWait {
+				v.failf("at most %s, since a Prolog that takes too long drains the node", longestPrologWait)
+			}
+		},
 		"partitions": func(v value) {
 			v.items(func(v value) {
 				if name := v.slurmName(); !slices.Contains(s.Partitions, name) {
@@ -55,6 +65,8 @@ func (c *Config) readSlurm(section value) {
 		section.failf("needs node, on a compute node, or partitions, on the head node")
 	case s.Node == "" && forNode != nil:
 		forNode[0].failf("applies only with node")
+	case !s.Lend && forLend != nil:
+		forLend[0].failf("applies only with lend")
 	case s.Partitions == nil && forPartitions != nil:
 		forPartitions[0].failf("applies only with partitions")
 	}

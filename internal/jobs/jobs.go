@@ -67,6 +67,10 @@ type Attempt struct {
 	Devices  []string `json:"devices,omitempty"`
 	// SlurmJob is the id of its job in Slurm, or of its placeholder.
 	SlurmJob string `json:"slurm_job,omitzero"`
+	// Borrowed are the reservations that it started on.
+	Borrowed []string `json:"borrowed,omitempty"`
+	// Preempted is true if an owner has ended it. It then uses no retry.
+	Preempted bool `json:"preempted,omitzero"`
 	// Started is zero until its command runs.
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
@@ -98,11 +102,12 @@ type Agent struct {
 	// Unavailable, if set, is why it takes no job now.
 	Unavailable string `json:"unavailable,omitzero"`
 	// Resources is the most that jobs could have there.
-	Resources  map[string]float64 `json:"resources,omitempty"`
-	Attributes map[string]string  `json:"attributes"`
-	Devices    []api.Device       `json:"devices"`
-	Problems   []api.Problem      `json:"problems,omitempty"`
-	Slurm      *api.SlurmLoad     `json:"slurm,omitzero"`
+	Resources    map[string]float64 `json:"resources,omitempty"`
+	Attributes   map[string]string  `json:"attributes"`
+	Devices      []api.Device       `json:"devices"`
+	Problems     []api.Problem      `json:"problems,omitempty"`
+	Reservations []api.Reservation  `json:"reservations,omitempty"`
+	Slurm        *api.SlurmLoad     `json:"slurm,omitzero"`
 }
 
 // Stream is "stdout" or "stderr".

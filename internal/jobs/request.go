@@ -57,6 +57,10 @@ type Request struct {
 	// Slurm, if set, makes it a Slurm job. CPUs and Mem are then what it takes on
 	// the head node, which is next to nothing.
 	Slurm *api.SlurmJob `json:"slurm,omitzero"`
+	// BestEffort lets it borrow what is reserved, and be preempted.
+	BestEffort bool `json:"best_effort,omitzero"`
+	// Time, if set, is how long each attempt may run.
+	Time api.Duration `json:"time,omitzero"`
 	// Where must all hold for the agent.
 	Where []api.Constraint `json:"where,omitempty"`
 	// Priority orders the jobs of one user in one project, the highest first.
@@ -163,7 +167,9 @@ func (r Request) Check() error {
 func (r Request) Task(id string) framework.Task {
 	return framework.Task{
 		ID: id, Name: r.Name, Where: r.Where, Earmark: true,
-		Spec: api.Spec{Command: r.Command, Env: r.Env, User: r.User, Devices: r.Devices, Slurm: r.Slurm},
+		Spec: api.Spec{
+			Command: r.Command, Env: r.Env, User: r.User, Project: r.Project, BestEffort: r.BestEffort, TimeLimit: r.Time, Devices: r.Devices, Slurm: r.Slurm,
+		},
 		Need: framework.Need{Amounts: map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "ports": float64(r.Ports)}},
 	}
 }

@@ -18,8 +18,9 @@ type usage struct {
 	all, running []mesos.Resource
 }
 
-func usageOf(allocations []wire.Allocation) (u usage) {
+func usageOf(allocations []wire.Allocation, provider mesos.ID) (u usage) {
 	for _, a := range allocations {
+		a.Resources = slices.DeleteFunc(a.Resources, func(r mesos.Resource) bool { return r.ProviderID != provider })
 		if u.all = mesos.Add(u.all, bare(a.Resources)); a.State == mesos.TaskRunning {
 			u.running = mesos.Add(u.running, bare(a.Resources))
 		}
@@ -79,10 +80,27 @@ func (p picture) usageInDoubt() bool {
 	for _, d := range p.report.Devices {
 		held[d.ID] = offeredHolders(d) > 0
 	}
-	return slices.ContainsFunc(p.classes(), func(c class) bool { return c.unclaimed(p.usage.all) > 0 }) ||
+	return slices.ContainsFunc(p.classes(), func(c class) bool { return c.unclaimed(p.usage.all) > 0 }) || p.withholdsForUsage() ||
 		slices.ContainsFunc(p.usage.all, func(r mesos.Resource) bool {
 			return slices.ContainsFunc(itemsOf(r), func(id string) bool { return !held[id] }) || isPartitions(r)
 		})
+}
+
+func (p picture) withholdsForUsage() bool {
+	total := p.total()
+	p.usage.all = nil
+	return !same(total, p.total())
+}
+
+// keptAtFirst is kept before the agent has answered. What the last provider kept stays so.
+func (p picture) keptAtFirst() devicemgr.Kept {
+	kept := p.kept()
+	for _, d := range p.report.Devices {
+		if d.State == api.Mesos && kept.Classes[d.Class] == "" {
+			kept.Devices[d.ID] = d.Reason
+		}
+	}
+	return kept
 }
 
 func isPartitions(r mesos.Resource) bool {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
@@ -25,7 +26,7 @@ func (s *session) apply(event wire.Apply) {
 	consumed, converted := info.Conversion()
 	status := mesos.OperationStatus{
 		OperationID: info.ID, State: mesos.OperationFinished, ConvertedResources: converted,
-		UUID: mesos.UUID{Value: mesos.NewUUID()}, AgentID: s.agent.ID, ProviderID: s.store.ID,
+		UUID: mesos.UUID{Value: mesos.NewUUID()}, AgentID: s.agent.ID, ProviderID: s.id,
 	}
 	with := func(status mesos.OperationStatus) stored {
 		next := s.store.stored
@@ -39,7 +40,7 @@ func (s *session) apply(event wire.Apply) {
 	left, err := s.check(event, info.Type, consumed)
 	if err == nil {
 		next := with(status)
-		next.Reservations = next.Reservations.after(consumed, converted)
+		next.Reservations = next.Reservations.after(consumed, converted, left)
 		if err = s.store.save(next); err == nil {
 			s.sent = mesos.Add(left, converted)
 		}
@@ -49,14 +50,14 @@ func (s *session) apply(event wire.Apply) {
 		if errors.Is(err, errOutdated) {
 			status.State = mesos.OperationDropped
 		}
-		s.saveOrKeep(with(status))
 		// Mesos has not waited for the answer, and only a new state undoes what it did.
-		s.owed = true
+		if s.store.stored, s.owed = with(status), true; errors.Is(err, errOutdated) && s.version != nil {
+			// The master and the agent now differ, and a second try would crash the agent.
+			s.sendState(s.picture())
+		}
+		s.saveOrKeep(s.store.stored)
 	}
-	if errors.Is(err, errOutdated) && s.version != nil {
-		// The master and the agent now differ, and a second try would crash the agent.
-		s.sendState(s.picture())
-	}
+	s.pace.operated = time.Now()
 	s.Log.Info("an operation has ended", "type", info.Type, "state", status.State, "message", status.Message)
 	s.keep(s.picture())
 	s.sendStatus(s.store.Operations[len(s.store.Operations)-1])
@@ -108,7 +109,7 @@ func (s *session) acknowledged(event wire.Acknowledged) {
 // has no record of one either would not pass the acknowledgement on.
 func (s *session) reconcile(event wire.Reconcile) {
 	for _, id := range event.OperationUUIDs {
-		op := wire.Operation{UUID: id, Latest: mesos.OperationStatus{State: mesos.OperationDropped, Message: "it never reached the provider", ProviderID: s.store.ID}}
+		op := wire.Operation{UUID: id, Latest: mesos.OperationStatus{State: mesos.OperationDropped, Message: "it never reached the provider", ProviderID: s.id}}
 		if i := s.operation(id); i >= 0 {
 			op = s.store.Operations[i]
 		}

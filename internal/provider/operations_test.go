@@ -121,8 +121,8 @@ func TestAnOperationThatFailsIsUndone(t *testing.T) {
 func TestALaunchOvertakesAnAnswer(t *testing.T) {
 	k := newTalk(t)
 	k.send = func(wire.Call) {}
-	must(t, k.handle(wire.Event{Type: wire.EventPublish, Publish: wire.Publish{Resources: []mesos.Resource{set("zero")}}}))
-	if k.takeAnswer(answer{agent: k.agent}); text(k.usage.all) != "card:{zero}" {
+	k.handle(wire.Event{Type: wire.EventPublish, Publish: wire.Publish{Resources: []mesos.Resource{set("zero")}}})
+	if must(t, k.takeAnswer(answer{agent: k.agent})); text(k.usage.all) != "card:{zero}" {
 		t.Errorf("got %s", text(k.usage.all))
 	}
 }
@@ -142,7 +142,7 @@ func TestAStoredStateStaysReadable(t *testing.T) {
 		s, err := openStore(t.Context(), dir)
 		got := fmt.Sprint(err)
 		if err == nil {
-			got = fmt.Sprint(s.ID.Value, " ", text(s.Reservations), " ", s.Operations[0].Latest.State)
+			got = fmt.Sprint(s.IDs["s"].Value, " ", text(s.Reservations), " ", s.Operations[0].Latest.State)
 			must(t, s.save(s.stored))
 			must(t, s.lock.Close())
 		}

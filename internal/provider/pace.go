@@ -1,6 +1,9 @@
 package provider
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// settleTime merges the changes that come together, as a hub's cards do.
@@ -15,19 +18,20 @@ const (
 // as they keep coming.
 type pace struct {
 	// noticed is since when a change has been waiting, or zero.
-	noticed, sent time.Time
-	pause         time.Duration
+	noticed time.Time
+	// sent and operated are the latest change and operation.
+	sent, operated time.Time
+	pause          time.Duration
 }
 
-// due is when a change may be sent.
-func (p *pace) due(now time.Time) time.Time {
+// due is when a change may be sent. One that crosses an operation can crash Mesos,
+// so it also waits for a pause in those, though not for ever.
+func (p *pace) due(now time.Time, interval time.Duration) time.Time {
 	if p.noticed.IsZero() {
 		p.noticed = now
 	}
-	if next := p.sent.Add(p.pause); next.After(p.noticed.Add(settleTime)) {
-		return next
-	}
-	return p.noticed.Add(settleTime)
+	lull := slices.MinFunc([]time.Time{p.operated.Add(interval), p.noticed.Add(longestPause * interval)}, time.Time.Compare)
+	return slices.MaxFunc([]time.Time{p.noticed.Add(settleTime), p.sent.Add(p.pause), lull}, time.Time.Compare)
 }
 
 // undone notes that there is no change to send.
@@ -37,7 +41,7 @@ func (p *pace) send(now time.Time, interval time.Duration) {
 	if now.Sub(p.sent) >= 2*p.pause {
 		p.pause = 0
 	}
-	*p = pace{sent: now, pause: min(max(2*p.pause, interval), longestPause*interval)}
+	p.noticed, p.sent, p.pause = time.Time{}, now, min(max(2*p.pause, interval), longestPause*interval)
 }
 
 // backOff says when to try something again, with pauses that double.

@@ -3,14 +3,19 @@ package provider
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/provider/internal/relay"
+	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/provider"
 )
 
@@ -69,6 +74,10 @@ func Run(ctx context.Context, opts Options) (err error) {
 		s.Slurm.Settle(settling)
 	}
 	s.Registry.Settle(settling)
+	report, _ := s.Registry.Snapshot()
+	if err := s.Registry.Keep(ctx, picture{offers: *c.Offers, report: report, picks: s.Slurm.Picks, reserved: s.store.Reservations}.keptAtFirst()); err != nil {
+		return err
+	}
 
 	if err = s.stayConnected(ctx); errors.Is(err, wire.ErrTooOld) {
 		// No task could ever be launched with what is kept.
@@ -98,9 +107,11 @@ func (s *service) stayConnected(ctx context.Context) error {
 	// restarted at that moment. So it has to say so twice.
 	for met, refusals := false, 0; ; {
 		start := time.Now()
-		_, err := s.client.Agent(ctx)
+		order, err := s.nextOrder(ctx)
 		if met = met || err == nil; err == nil {
-			order := relay.Order{Agent: s.Agent, ID: s.store.ID, Lock: filepath.Join(s.store.dir, "stream.lock")}
+			if refusals >= 2 {
+				order.ID = mesos.ID{}
+			}
 			err = s.serve(ctx, order)
 		}
 		switch refusal, _ := errors.AsType[*wire.Refusal](err); {
@@ -112,13 +123,12 @@ func (s *service) stayConnected(ctx context.Context) error {
 			return err
 		case !met && refusal != nil && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
 			return err
-		case !errors.Is(err, relay.ErrUnknownID):
-			refusals = 0
-		case refusals == 0:
+		case refusal != nil && strings.Contains(refusal.Body, "master::Call"):
+			return fmt.Errorf("%s is a master: give the address of this host's agent", s.Agent.Agent)
+		case errors.Is(err, relay.ErrUnknownID):
 			refusals++
 		default:
-			s.Log.Warn("the agent has been wiped, so the provider takes a new id", "old", s.store.ID.Value)
-			s.store.stored, refusals, pause = stored{Reservations: s.store.Reservations}, 0, 0
+			refusals = 0
 		}
 		if time.Since(start) > lastRetry {
 			pause, last = 0, ""
@@ -132,4 +142,24 @@ func (s *service) stayConnected(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// nextOrder has the id that the provider had at this agent. If that is not stored,
+// tasks may still show it: under another, what they have would be offered again.
+func (s *service) nextOrder(ctx context.Context) (relay.Order, error) {
+	agent, err := s.client.Agent(ctx)
+	if err == nil && agent.ID.Value == "" {
+		err = errors.New("the agent has yet to register with a master")
+	}
+	order := relay.Order{Agent: s.Agent, ID: s.store.IDs[agent.ID.Value], Lock: filepath.Join(s.store.dir, "stream.lock")}
+	if err != nil || order.ID.Value != "" {
+		return order, err
+	}
+	allocations, err := s.client.Allocations(ctx)
+	for _, a := range allocations {
+		if i := slices.IndexFunc(a.Resources, func(r mesos.Resource) bool { return r.Name == api.GuardResource }); i >= 0 {
+			order.ID = a.Resources[i].ProviderID
+		}
+	}
+	return order, err
 }

@@ -28,7 +28,8 @@ type session struct {
 	send   func(wire.Call)
 	offers config.Offers
 
-	subscribed bool
+	// id is zero until SUBSCRIBED.
+	id mesos.ID
 	// sent is the agent's total, with the operations since. version is nil until there is one.
 	sent    []mesos.Resource
 	version []byte
@@ -74,7 +75,7 @@ func (sv *service) serve(ctx context.Context, order relay.Order) error {
 		_, changed := s.Registry.Snapshot()
 		if offers := s.Config.Current().Offers; offers == nil || fault != nil {
 			stream.Leave()
-		} else if s.offers = *offers; s.subscribed {
+		} else if s.offers = *offers; s.id.Value != "" {
 			if next := s.step(asking); !next.IsZero() {
 				alarm = time.After(time.Until(next))
 			}
@@ -84,9 +85,9 @@ func (sv *service) serve(ctx context.Context, order relay.Order) error {
 			if !open {
 				return cmp.Or(fault, stream.Wait())
 			}
-			fault = cmp.Or(fault, s.handle(event))
+			s.handle(event)
 		case a := <-s.answers:
-			s.takeAnswer(a)
+			fault = s.takeAnswer(a)
 		case <-changed:
 		case <-s.edited:
 		case <-alarm:
@@ -94,17 +95,11 @@ func (sv *service) serve(ctx context.Context, order relay.Order) error {
 	}
 }
 
-func (s *session) handle(event wire.Event) error {
+func (s *session) handle(event wire.Event) {
 	switch event.Type {
 	case wire.EventSubscribed:
-		if next := s.store.stored; next.ID != event.Subscribed.ProviderID {
-			next.ID = event.Subscribed.ProviderID
-			if err := s.store.save(next); err != nil {
-				return fmt.Errorf("%w: %w", errCannotStore, err)
-			}
-		}
-		s.subscribed, s.ask.at = true, time.Now()
-		s.Log.Info("subscribed", "id", s.store.ID.Value)
+		s.id = event.Subscribed.ProviderID
+		s.ask.at = time.Now()
 	case wire.EventPublish:
 		// Executors hear of it before the task can start.
 		s.usage.all, s.overtaken = bare(event.Publish.Resources), true
@@ -117,7 +112,6 @@ func (s *session) handle(event wire.Event) error {
 	case wire.EventReconcile:
 		s.reconcile(event.Reconcile)
 	}
-	return nil
 }
 
 func (s *session) picture() picture {
@@ -128,7 +122,7 @@ func (s *session) picture() picture {
 // step does what is due, and returns when the next thing is, or zero.
 func (s *session) step(ctx context.Context) (next time.Time) {
 	now, p := time.Now(), s.picture()
-	s.logProblems(p.report.Problems)
+	s.logProblems(p.problems())
 	answered := s.agent.ID.Value != ""
 	if answered && !p.usageInDoubt() {
 		s.ask.reset()
@@ -147,7 +141,7 @@ func (s *session) step(ctx context.Context) (next time.Time) {
 		s.sendState(p)
 	} else if !s.owed && same(p.total(), s.sent) {
 		s.pace.undone()
-	} else if due := s.pace.due(now); now.Before(due) {
+	} else if due := s.pace.due(now, s.offers.Interval); now.Before(due) {
 		times = append(times, due)
 	} else {
 		s.sendState(p)
@@ -174,7 +168,7 @@ func (s *session) sendState(p picture) {
 	resources := slices.Clone(s.sent)
 	var text []string
 	for i, r := range resources {
-		resources[i].ProviderID = s.store.ID
+		resources[i].ProviderID = s.id
 		text = append(text, describe(r))
 	}
 	operations := slices.Clone(s.store.Operations)
@@ -210,27 +204,34 @@ func (s *session) keep(p picture) bool {
 }
 
 func (s *session) askForUsage(ctx context.Context) {
-	answers, id, a := make(chan answer, 1), s.store.ID, answer{agent: s.agent}
+	answers, id, a := make(chan answer, 1), s.id, answer{agent: s.agent}
 	s.answers, s.overtaken = answers, false
 	go func() {
 		if a.agent.ID.Value == "" {
 			a.agent, a.err = s.client.Agent(ctx)
 		}
-		allocations, err := s.client.Allocations(ctx, id)
-		answers <- answer{a.agent, usageOf(allocations), cmp.Or(a.err, err)}
+		allocations, err := s.client.Allocations(ctx)
+		answers <- answer{a.agent, usageOf(allocations, id), cmp.Or(a.err, err)}
 	}()
 }
 
-func (s *session) takeAnswer(a answer) {
+func (s *session) takeAnswer(a answer) error {
 	if s.answers = nil; a.err != nil {
 		if !errors.Is(a.err, context.Canceled) {
 			s.Log.Warn("cannot tell what tasks have", "error", a.err)
 		}
-		return
+		return nil
 	} else if s.overtaken {
 		a.usage.all = s.usage.all
 	}
+	if s.agent.ID != a.agent.ID {
+		s.Log.Info("subscribed", "agent", a.agent.Hostname, "id", s.id.Value)
+		if err := s.store.adopt(a.agent.ID, s.id); err != nil {
+			return fmt.Errorf("%w: %w", errCannotStore, err)
+		}
+	}
 	s.agent, s.usage = a.agent, a.usage
+	return nil
 }
 
 func (s *session) logProblems(problems []api.Problem) {

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/internal/provider/internal/relay"
@@ -19,9 +21,10 @@ const storeVersion = 1
 
 // stored is what outlives the provider.
 type stored struct {
-	Version int      `json:"version"`
-	ID      mesos.ID `json:"id,omitzero"`
-	// Reservations outlive the ID too.
+	Version int `json:"version"`
+	// IDs are the provider's, by agent. A wiped agent is a new one.
+	IDs map[string]mesos.ID `json:"ids,omitempty"`
+	// Reservations outlive those too.
 	Reservations reservations `json:"reservations,omitempty"`
 	// Operations have ended, and await acknowledgement.
 	Operations []wire.Operation `json:"operations,omitempty"`
@@ -63,7 +66,7 @@ func (s *store) read() error {
 	case s.Version > storeVersion:
 		return fmt.Errorf("%s has version %d, and this release reads only %d", s.path(), s.Version, storeVersion)
 	case err != nil || s.Version != storeVersion:
-		return fmt.Errorf("%s is damaged: restore it, or remove it when no task has a device through an offer, and reserve again", s.path())
+		return fmt.Errorf("%s is damaged: restore it, or remove it and make the dynamic reservations again", s.path())
 	default:
 		return nil
 	}
@@ -89,4 +92,16 @@ func (s *store) save(next stored) error {
 	}
 	s.stored = next
 	return nil
+}
+
+// adopt notes the provider's id at an agent. Operations under another mean nothing there.
+func (s *store) adopt(agent, id mesos.ID) error {
+	next := stored{IDs: map[string]mesos.ID{}, Reservations: s.Reservations}
+	maps.Copy(next.IDs, s.IDs)
+	next.IDs[agent.Value] = id
+	next.Operations = slices.DeleteFunc(slices.Clone(s.Operations), func(op wire.Operation) bool { return op.Latest.ProviderID != id })
+	if s.IDs[agent.Value] == id && len(next.Operations) == len(s.Operations) {
+		return nil
+	}
+	return s.save(next)
 }

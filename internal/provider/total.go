@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -28,6 +29,57 @@ type picture struct {
 
 // total is what the agent should have from the provider, in use or not.
 func (p picture) total() []mesos.Resource {
+	total := p.everything()
+	// Mesos subtracts only what has the same form, and an edit or a plug may change that.
+	unmatched, _ := mesos.Subtract(p.usage.all, total)
+	for _, r := range slices.Concat(unmatched, p.strandedReservations()) {
+		total = p.withhold(total, r)
+	}
+	return total
+}
+
+// withhold takes as much out of a total as r stands for, in whichever form that has.
+func (p picture) withhold(total []mesos.Resource, r mesos.Resource) []mesos.Resource {
+	devices := slices.DeleteFunc(slices.Clone(p.report.Devices), func(d api.Device) bool {
+		return d.Class != r.Name || r.Set != nil && !slices.Contains(r.Set.Item, d.ID) || room(d)+offeredHolders(d) == 0
+	})
+	slices.SortStableFunc(devices, func(a, b api.Device) int { return cmp.Compare(offeredHolders(b), offeredHolders(a)) })
+	amount, ids := r.Amount(), &mesos.Set{}
+	if r.Set != nil {
+		amount = float64(len(devices))
+	}
+	for _, d := range devices[:min(len(devices), int(amount))] {
+		ids.Item = append(ids.Item, d.ID)
+	}
+	for _, part := range total {
+		if part.Name != r.Name {
+			continue
+		} else if part.Scalar != nil {
+			part.Scalar = &mesos.Scalar{Value: min(amount, part.Amount())}
+			amount -= part.Amount()
+		} else if part.Set != nil {
+			part.Set = ids
+		} else if part.Ranges = r.Ranges; r.Ranges == nil {
+			continue
+		}
+		total, _ = mesos.Subtract(total, []mesos.Resource{part})
+	}
+	return total
+}
+
+// strandedReservations were made while their class had another form or role.
+func (p picture) strandedReservations() (stranded []mesos.Resource) {
+	for _, c := range p.classes() {
+		for _, r := range p.reserved {
+			if r.Name == c.name && (c.counted != (r.Scalar != nil) || base(r).ReservedFor() != cmp.Or(p.offers.Roles[c.name], mesos.Unreserved)) {
+				stranded = append(stranded, r)
+			}
+		}
+	}
+	return stranded
+}
+
+func (p picture) everything() []mesos.Resource {
 	total := []mesos.Resource{mesos.ScalarResource(api.GuardResource, guards)}
 	for _, c := range p.classes() {
 		total = append(total, c.resource(p.offers.Roles[c.name]))
@@ -79,7 +131,7 @@ func (c class) resource(role string) mesos.Resource {
 
 // room is how many more tasks Mesos could give the device to.
 func room(d api.Device) int {
-	if d.State != api.Free && d.State != api.Mesos {
+	if d.State != api.Free && d.State != api.Mesos && d.State != api.Reserved {
 		return 0
 	}
 	return max(d.Shares-len(d.Holders), 1)
@@ -160,4 +212,28 @@ func bare(resources []mesos.Resource) []mesos.Resource {
 func same(a, b []mesos.Resource) bool {
 	left, within := mesos.Subtract(a, b)
 	return within && len(left) == 0
+}
+
+// problems are the report's, and what keeps a class out of the offers or its role.
+func (p picture) problems() []api.Problem {
+	problems := slices.Clone(p.report.Problems)
+	add := func(format, name string) {
+		if problem := (api.Problem{Source: "offers", Message: fmt.Sprintf(format, name)}); !slices.Contains(problems, problem) {
+			problems = append(problems, problem)
+		}
+	}
+	for _, name := range slices.Concat(p.offers.Scalars, slices.Sorted(maps.Keys(p.offers.Roles))) {
+		if !slices.ContainsFunc(p.report.Devices, func(d api.Device) bool { return d.Class == name }) {
+			add("the config names the class %s, which has no device now", name)
+		}
+	}
+	for _, d := range p.report.Devices {
+		if !api.Offerable(d.Class) {
+			add("a class cannot be offered as %s", d.Class)
+		}
+	}
+	for _, r := range p.strandedReservations() {
+		add("%s is withheld, because its class has changed its form or role since it was reserved", describe(r))
+	}
+	return problems
 }

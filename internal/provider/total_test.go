@@ -127,9 +127,9 @@ func TestReservationsChangeOnlyWhoMayHaveWhat(t *testing.T) {
 			if from.Reservations != nil {
 				to.Reservations = nil
 			}
-			book = book.after([]mesos.Resource{from}, []mesos.Resource{to})
 			left, _ := mesos.Subtract(total, []mesos.Resource{from})
-			// More seats may be reserved than are there, and those then move up.
+			book = book.after([]mesos.Resource{from}, []mesos.Resource{to}, left)
+			// Another role may have more seats reserved than are there, and those then move up.
 			if got, want := book.layOver(plain), mesos.Add(left, []mesos.Resource{to}); !same(got, want) && from.Set != nil {
 				t.Fatalf("got %s, want %s", text(got), text(want))
 			}
@@ -145,6 +145,40 @@ func TestAReservationRefinesAClassesRole(t *testing.T) {
 	p.reserved = reservations{reservedFor("lab/optics", a)}
 	if got, want := text(p.total()), "card(lab):{b};card(lab/optics):{a}"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestWhatMesosCannotSubtractIsLeftOut(t *testing.T) {
+	one, lab := mesos.ScalarResource("card", 1), map[string]string{"card": "lab"}
+	for _, c := range []struct {
+		cards               string
+		offers              config.Offers
+		allocated, reserved []mesos.Resource
+		want                string
+	}{
+		{"a:claimed+ b:free", config.Offers{Roles: lab}, []mesos.Resource{set("a")}, nil, "card(lab):{b}"},
+		{"a:claimed+ b:free", config.Offers{Scalars: []string{"card"}}, []mesos.Resource{set("a", "pulled")}, nil, "card:1"},
+		{"a:free b:claimed+", config.Offers{}, []mesos.Resource{one}, nil, "card:{a}"},
+		{"gres:claimed+", config.Offers{}, []mesos.Resource{one}, []mesos.Resource{reservedFor("lab", one)}, ""},
+		{"a:mesos gres:free", config.Offers{}, nil, []mesos.Resource{reservedFor("lab", set("a"))}, "card:1"},
+		{"a:mesos b:mesos", config.Offers{Roles: lab}, nil, []mesos.Resource{reservedFor("ops", set("a"))}, "card(lab):{b}"},
+	} {
+		p := pictureOf(c.cards)
+		p.offers, p.usage.all, p.reserved = c.offers, c.allocated, c.reserved
+		if got := text(p.total()); got != c.want || c.allocated != nil && !p.usageInDoubt() {
+			t.Errorf("%s with %s and %s: got %s, want %s", c.cards, text(c.allocated), text(c.reserved), got, c.want)
+		}
+	}
+}
+
+func TestGivingUpANumberGivesUpWhatIsUnplugged(t *testing.T) {
+	number := func(n float64) []mesos.Resource {
+		return []mesos.Resource{reservedFor("lab", mesos.ScalarResource("card", n))}
+	}
+	if got := text(reservations(number(3)).after(number(1), nil, number(1))); got != "card(lab):2" {
+		t.Errorf("with one left, got %s", got)
+	} else if got := text(reservations(number(3)).after(number(2), nil, nil)); got != "" {
+		t.Errorf("with none left, got %s", got)
 	}
 }
 
@@ -179,8 +213,8 @@ func TestChangesThatKeepComingAreSpacedOut(t *testing.T) {
 	var waits []time.Duration
 	for _, quiet := range []time.Duration{0, 0, 0, 0, 0, time.Minute, 0} {
 		now = now.Add(quiet)
-		due := p.due(now)
-		if again := p.due(now.Add(time.Millisecond)); !again.Equal(due) {
+		due := p.due(now, 2*time.Second)
+		if again := p.due(now.Add(time.Millisecond), 2*time.Second); !again.Equal(due) {
 			t.Errorf("a further change puts it off by %s", again.Sub(due))
 		}
 		waits, now = append(waits, due.Sub(now)), due
@@ -188,5 +222,14 @@ func TestChangesThatKeepComingAreSpacedOut(t *testing.T) {
 	}
 	if got, want := fmt.Sprint(waits), "[50ms 2s 4s 8s 8s 50ms 2s]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAChangeWaitsForAPauseInTheOperations(t *testing.T) {
+	now := time.Now()
+	p := pace{operated: now}
+	first := p.due(now, time.Second).Sub(now)
+	if p.operated = now.Add(time.Hour); first != time.Second || p.due(now, time.Second).Sub(now) != 4*time.Second {
+		t.Errorf("got %s, and then %s", first, p.due(now, time.Second).Sub(now))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -65,7 +66,7 @@ func Changes(report api.Report) []string {
 	if len(report.Attributes) > 0 || !report.Full && report.Attributes != nil {
 		lines = append(lines, "attributes "+cmp.Or(Pairs(report.Attributes), "none"))
 	}
-	lines = append(lines, Slurm(report.Slurm)...)
+	lines = slices.Concat(lines, Slurm(report.Slurm), Owners(report))
 	for _, p := range report.Problems {
 		lines = append(lines, "problem with "+Problem(p))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/hotbay/hotbay/mesos"
@@ -25,7 +26,9 @@ func operate[T any](ctx context.Context, c *Client, call string) (T, error) {
 
 // Agent describes the agent, whose Resources are those of its own flags.
 func (c *Client) Agent(ctx context.Context) (mesos.AgentInfo, error) {
-	if version, err := c.http.Version(ctx, c.host); err != nil {
+	if version, err := c.http.Version(ctx, c.host); errors.Is(err, io.EOF) {
+		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s: %w; see that its address has https:// if, and only if, it uses TLS", c.host, err)
+	} else if err != nil {
 		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s: %w", c.host, err)
 	} else if !httpapi.AtLeast(version, 1, 8) {
 		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s is Mesos %.40s, and %w", c.host, version, ErrTooOld)
@@ -64,9 +67,9 @@ type Allocation struct {
 	State mesos.TaskState `json:"state"`
 }
 
-// Allocations lists those of one provider. It leaves out the frameworks,
+// Allocations lists those of every provider. It leaves out the frameworks,
 // executors and tasks that the caller may not view.
-func (c *Client) Allocations(ctx context.Context, id mesos.ID) (list []Allocation, err error) {
+func (c *Client) Allocations(ctx context.Context) (list []Allocation, err error) {
 	answer, err := operate[struct {
 		State struct {
 			Tasks struct {
@@ -86,7 +89,7 @@ func (c *Client) Allocations(ctx context.Context, id mesos.ID) (list []Allocatio
 		all = append(all, e.Info)
 	}
 	for _, a := range all {
-		if a.Resources = slices.DeleteFunc(a.Resources, func(r mesos.Resource) bool { return r.ProviderID != id }); len(a.Resources) > 0 {
+		if a.Resources = slices.DeleteFunc(a.Resources, func(r mesos.Resource) bool { return r.ProviderID.Value == "" }); len(a.Resources) > 0 {
 			list = append(list, a)
 		}
 	}

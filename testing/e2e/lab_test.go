@@ -64,6 +64,12 @@ func inFakes(t *testing.T, test func(*testing.T, *lab)) {
 func fakeLab(t *testing.T, opts fakemaster.Options) *lab {
 	t.Helper()
 	t.Parallel()
+	return serialLab(t, opts)
+}
+
+// serialLab is a fake lab that has the machine to itself, as far as this suite goes.
+func serialLab(t *testing.T, opts fakemaster.Options) *lab {
+	t.Helper()
 	l := newLab(t)
 	var err error
 	l.fake, err = fakemaster.Start(opts)

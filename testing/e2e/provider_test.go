@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/testing/fakemaster"
@@ -54,17 +56,27 @@ func providerComesBack(t *testing.T, l *lab) {
 	b.isOffered("")
 }
 
-func TestTheProviderMeetsAWipedAgent(t *testing.T) {
+func TestTheProviderKeepsItsIDThroughMistakes(t *testing.T) {
 	l := offersLab(t)
-	n := l.plainNode("old")
+	n, other := l.plainNode("right"), l.plainNode("wrong")
+	l.fake.Partition(other.id, true)
 	n.configure(brisk)
-	card, p := n.plug(1), l.provide(n)
-	p.stop()
-	l.fake.Partition(n.id, true)
-	p.flags = append(p.flags, "--agent", l.addressOf(l.plainNode("new")))
-	p.start()
-	l.buy().isOffered("card:{%s}", card.ID)
-	wantIn(t, p.log(), "takes a new id")
+	used, free := n.plug(1), n.plug(2)
+	p, b := l.provide(n), l.buy()
+	b.launch(task("steady", forever), cards(used.ID), mesos.ScalarResource(api.GuardResource, 1))
+	flags := p.flags
+	for _, mistake := range []func(){
+		func() { p.flags = append(slices.Clone(flags), "--agent", l.addressOf(other)); p.start(); p.stop() },
+		func() { must(t, os.RemoveAll(n.path("state"))) },
+	} {
+		p.stop()
+		mistake()
+		p.flags = flags
+		p.start()
+		b.isOffered("card:{%s}", free.ID)
+	}
+	b.launch(task("next", "true"), cards(free.ID))
+	b.sees("next", mesos.TaskFinished)
 }
 
 func TestMesosTheProviderMeetsAWipedAgentAndANewMaster(t *testing.T) {
@@ -75,7 +87,7 @@ func TestMesosTheProviderMeetsAWipedAgentAndANewMaster(t *testing.T) {
 	n := l.plainNode("only")
 	n.configure(brisk)
 	used, free := n.plug(1), n.plug(2)
-	p := l.provide(n)
+	l.provide(n)
 	must(t, n.agent.agent.Process.Kill())
 	_ = n.agent.agent.Wait()
 	must(t, os.RemoveAll(n.path("agent")))
@@ -83,7 +95,10 @@ func TestMesosTheProviderMeetsAWipedAgentAndANewMaster(t *testing.T) {
 	s := l.schedule("lab")
 	job := s.reaches(s.submit("--device card,id="+used.ID, l.gated("job")), jobs.Running)
 	l.buy().isOffered("card:{%s}", free.ID)
-	wantIn(t, p.log(), "takes a new id")
+	spare := n.path("spare.yaml")
+	must(t, os.WriteFile(spare, fmt.Appendf(nil, "run_dir: %[1]s/run\nstate_dir: %[1]s/state\noffers: true\n%[2]s", n.path("spare"), noGPUs), 0o644))
+	_, message := output(t, n.hotbay("provider", "--config", spare, "--agent", m.master), 1)
+	wantIn(t, message, "is a master")
 
 	must(t, master.Process.Kill())
 	_ = master.Wait()

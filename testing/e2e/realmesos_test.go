@@ -128,9 +128,10 @@ func (m *realMesos) startAgent() {
 func (m *realMesos) startMaster(flags ...string) *exec.Cmd {
 	_, port, _ := net.SplitHostPort(m.master)
 	usual := []string{"--port=" + port, "--work_dir=" + m.path("master"), "--allocation_interval=20ms"}
-	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--zk=") }) {
-		usual = append(usual, "--registry=in_memory")
-	}
+	usual = slices.DeleteFunc(append(usual, "--registry=in_memory"), func(flag string) bool {
+		name, _, _ := strings.Cut(flag, "=")
+		return slices.ContainsFunc(flags, func(given string) bool { return strings.HasPrefix(given, name+"=") })
+	})
 	return m.daemon(nil, "mesos-master", append(usual, flags...)...)
 }
 

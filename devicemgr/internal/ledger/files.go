@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 )
@@ -19,12 +20,30 @@ type Claim struct {
 	Devices []Device   `json:"devices"`
 	// Stuck, if set, is why the task has ended and yet holds its devices.
 	Stuck string `json:"stuck,omitzero"`
+	// Tenancy is set for a best-effort task, which is recorded even with no device.
+	Tenancy *Tenancy `json:"tenancy,omitzero"`
+}
+
+// Tenancy is what it takes to decide whether a task borrows, and whether it has to go.
+type Tenancy struct {
+	ID       string       `json:"id"`
+	Claimant api.Claimant `json:"claimant"`
+	CPUs     float64      `json:"cpus"`
+	Mem      float64      `json:"mem"`
+	Since    time.Time    `json:"since"`
+	// Unfenced is true if it has no placeholder in Slurm.
+	Unfenced bool `json:"unfenced,omitzero"`
+	// Leaving is true once it has been told to go.
+	Leaving bool `json:"leaving,omitzero"`
 }
 
 // Device is one device of a claim.
 type Device struct {
 	ID   string `json:"id"`
 	Port string `json:"port,omitzero"`
+	// Class and Nodes, which are paths, let a reader with no sources judge a tenancy.
+	Class string   `json:"class,omitzero"`
+	Nodes []string `json:"nodes,omitempty"`
 	// Keys name what no other claim may have, such as "char 188:0".
 	Keys []string `json:"keys"`
 	// Shares is how many claims its holder allowed for. Zero means one.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
@@ -20,6 +21,9 @@ type Rules struct {
 	// HoldBack keeps free what those would need.
 	HoldBack   bool
 	MaxPending int
+	// Lend gives what is idle to borrowers, who have MaxWait to go.
+	Lend    bool
+	MaxWait time.Duration
 }
 
 // Input is all that a view is made from.
@@ -75,6 +79,10 @@ func NewView(in Input) *View {
 		v.holders, v.doubts = in.Snapshot.indexes()
 		v.rivals = in.Snapshot.rivals()
 		v.countNode()
+	}
+	if n := v.Load.Node; in.Lend {
+		idle := api.SlurmShare{CPUs: v.Free.CPUs + n.Reserved.CPUs, Mem: v.Free.Mem + n.Reserved.Mem}
+		n.Loan = &api.SlurmLoan{Idle: idle, MaxWait: api.Duration(in.MaxWait), Closed: cmp.Or(in.Failure, v.shut)}
 	}
 	return v
 }

@@ -263,7 +263,7 @@ func (r *relay) leave() (properly bool) {
 	})
 	// A task that waits for its executor to start is published only then.
 	_ = await(ctx, func() (bool, error) {
-		allocations, err := r.client.Allocations(ctx, r.id)
+		allocations, err := r.client.Allocations(ctx)
 		return !slices.ContainsFunc(allocations, func(a wire.Allocation) bool { return a.State == mesos.TaskStaging }), err
 	})
 	quiet := time.Now().Add(lastCall)

@@ -1,0 +1,163 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/api/internal/pick"
+)
+
+// Borrower is a best-effort task that uses what is someone else's.
+type Borrower struct {
+	// ID is the host's own name for this run of the task.
+	ID     string `json:"id"`
+	Holder Holder `json:"holder"`
+	// Reservations are the ids of those that it borrows from.
+	Reservations []string `json:"reservations"`
+	CPUs         float64  `json:"cpus"`
+	// Mem is in MiB.
+	Mem   float64   `json:"mem"`
+	Since time.Time `json:"since"`
+	// Leaving is true once it has to go.
+	Leaving bool `json:"leaving,omitzero"`
+}
+
+// Demand is what an owner wants back, for one task.
+type Demand struct {
+	// ID is new for each demand. One that the host has seen is ignored.
+	ID    string   `json:"id"`
+	Owner Claimant `json:"owner"`
+	// Task is the id that it will be launched with, which ends the reclaim. So does
+	// the next demand for that task, which may ask for nothing.
+	Task    string    `json:"task,omitzero"`
+	Devices []Request `json:"devices,omitempty"`
+	// CPUs and Mem are how much borrowers must give up. Those who are leaving
+	// already count, so add what the owner's earlier tasks still lack.
+	CPUs float64 `json:"cpus,omitzero"`
+	Mem  float64 `json:"mem,omitzero"`
+}
+
+// Reclaim is a host's answer to a demand.
+type Reclaim struct {
+	Demand
+	Framework string       `json:"framework,omitzero"`
+	State     ReclaimState `json:"state"`
+	// Reason is why it was refused.
+	Reason string `json:"reason,omitzero"`
+	// Reservations are not lent for as long as it lasts, which is at most Until.
+	Reservations []string  `json:"reservations,omitempty"`
+	Until        time.Time `json:"until"`
+	// Victims are the ids of the borrowers who must be gone by By. With All, every
+	// borrower of those reservations is one.
+	Victims []string  `json:"victims,omitempty"`
+	All     bool      `json:"all,omitzero"`
+	By      time.Time `json:"by,omitzero"`
+}
+
+// ReclaimState says how far a [Reclaim] is.
+type ReclaimState string
+
+// The states of a reclaim.
+const (
+	Evicting ReclaimState = "evicting"
+	Ready    ReclaimState = "ready"
+	Refused  ReclaimState = "refused"
+)
+
+// Empty reports whether it asks for nothing.
+func (d Demand) Empty() bool { return len(d.Devices) == 0 && d.CPUs == 0 && d.Mem == 0 }
+
+func (d Demand) check() error {
+	if !ValidID(d.ID) {
+		return fmt.Errorf("id: %.80q is not a name: use only A-Za-z0-9._-", d.ID)
+	} else if d.CPUs < 0 || d.Mem < 0 {
+		return errors.New("cpus and mem cannot be negative")
+	}
+	return Spec{Devices: d.Devices}.check()
+}
+
+// Victims returns the borrowers who have to go for a demand to be met: as few as
+// will do besides those who are leaving anyway, and of such sets the youngest.
+// It leaves enough devices for the tasks of the owner's other reclaims too.
+func (r Report) Victims(demand Demand) ([]Borrower, error) {
+	var owned []string
+	for _, reservation := range r.Reservations {
+		if reservation.Owns(demand.Owner) && reservation.Phase != Ahead {
+			owned = append(owned, reservation.ID)
+		}
+	}
+	if owned == nil {
+		return nil, errors.New("no reservation of that owner's is in force")
+	}
+	isOwned := func(id string) bool { return slices.Contains(owned, id) }
+	tasks := [][]Request{demand.Devices}
+	for _, other := range r.Reclaims {
+		if other.Task != "" && other.Task != demand.Task && slices.ContainsFunc(other.Reservations, isOwned) {
+			tasks = append(tasks, other.Devices)
+		}
+	}
+	candidates := slices.DeleteFunc(slices.Clone(r.Borrowers), func(b Borrower) bool { return !slices.ContainsFunc(b.Reservations, isOwned) })
+	unmet := func(gone []Borrower) error {
+		if len(demand.Devices) == 0 {
+			return nil
+		}
+		_, err := Match(DevicesFor(without(r.Devices, gone), r.Reservations, demand.Owner), tasks...)
+		return err
+	}
+	if err := unmet(candidates); err != nil {
+		return nil, fmt.Errorf("even with no borrower, %w", err)
+	}
+	victims, enough := Fewest(candidates, demand.CPUs, demand.Mem, func(gone []Borrower) bool { return unmet(gone) == nil })
+	if !enough {
+		return nil, fmt.Errorf("the borrowers do not have %g cpus and %g MiB", demand.CPUs, demand.Mem)
+	}
+	return victims, nil
+}
+
+// Fewest chooses borrowers who together have those cpus and mem, and satisfy also,
+// which may be nil. It takes all who are leaving, and then as few as it can, the
+// youngest first.
+func Fewest(borrowers []Borrower, cpus, mem float64, also func(gone []Borrower) bool) (gone []Borrower, enough bool) {
+	var leaving, others []Borrower
+	for _, b := range borrowers {
+		if b.Leaving {
+			leaving, cpus, mem = append(leaving, b), cpus-b.CPUs, mem-b.Mem
+		} else {
+			others = append(others, b)
+		}
+	}
+	slices.SortFunc(others, func(a, b Borrower) int { return cmp.Or(b.Since.Compare(a.Since), cmp.Compare(a.ID, b.ID)) })
+	sizes := make([][2]float64, len(others))
+	for i, b := range others {
+		sizes[i] = [2]float64{b.CPUs, b.Mem}
+	}
+	with := func(set []int) []Borrower {
+		gone := slices.Clone(leaving)
+		for _, i := range set {
+			gone = append(gone, others[i])
+		}
+		return gone
+	}
+	set, enough := pick.Fewest(sizes, [2]float64{cpus, mem}, func(set []int) bool { return also == nil || also(with(set)) })
+	return with(set), enough
+}
+
+// without returns the devices as they will be when those borrowers are gone.
+func without(devices []Device, gone []Borrower) []Device {
+	devices = slices.Clone(devices)
+	for i := range devices {
+		d := &devices[i]
+		left := slices.DeleteFunc(slices.Clone(d.Holders), func(h Holder) bool {
+			h.Offered = false
+			return slices.ContainsFunc(gone, func(b Borrower) bool { return b.Holder == h })
+		})
+		if d.State == Claimed && len(left) < len(d.Holders) && len(left) < d.Shares {
+			d.State, d.Reason = Free, ""
+		}
+		d.Holders = left
+	}
+	return devices
+}

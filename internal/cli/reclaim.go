@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+// lateness is how long "hotbay reclaim" waits for a borrower past its time. That
+// may be one whose device has release steps.
+const lateness = time.Minute
+
+func reclaimCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reclaim [RESERVATION]",
+		Short: "Take back what this node has lent, with no scheduler",
+		Long: `Reclaim preempts every borrower of the reservation, or of all, and returns when they
+are gone. With --device, --cpus or --mem it preempts only as many as that takes.
+Nothing is lent again until --hold has passed.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	demand := api.Demand{ID: "r-" + strings.ToLower(rand.Text()[:10])}
+	configPath, flags := configFlag(cmd), cmd.Flags()
+	devices := flags.StringArray("device", nil, "a `request` that must then be met, such as gpu:2; may be repeated")
+	flags.Float64Var(&demand.CPUs, "cpus", 0, "`number` of CPUs that borrowers must give up")
+	mem := flags.String("mem", "0", "memory that they must give up, as a `size`")
+	hold := flags.Duration("hold", 10*time.Minute, "how long to keep it from being lent again")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if demand.Mem, err = parseMemory(*mem); err != nil {
+			return fmt.Errorf("--mem: %w", err)
+		} else if demand.Devices, err = parseEach(*devices, readRequest); err != nil {
+			return fmt.Errorf("--device: %w", err)
+		} else if !(demand.CPUs >= 0 && demand.CPUs < 1e9) {
+			return errors.New("--cpus: it must be a number from 0 up")
+		} else if *hold <= 0 || *hold > 24*time.Hour {
+			return errors.New("--hold: it must be more than 0, and at most 24h; for longer, make a reservation that is not lent")
+		}
+		return asOwner(cmd, *configPath, func(h *host) error {
+			reclaim, err := h.reclaim(cmd.Context(), args, demand, *hold)
+			if err != nil {
+				return err
+			}
+			return followReclaim(cmd, h.registry, reclaim)
+		})
+	}
+	return cmd
+}
+
+func (h *host) reclaim(ctx context.Context, named []string, demand api.Demand, hold time.Duration) (api.Reclaim, error) {
+	report, _ := h.report(1)
+	var ids []string
+	for _, r := range report.Reservations {
+		if r.Phase != api.Ahead && (len(named) == 0 || named[0] == r.ID) {
+			first := func(names []string) string { return strings.Join(names[:min(len(names), 1)], "") }
+			ids, demand.Owner = append(ids, r.ID), api.Claimant{User: first(r.Users), Project: first(r.Projects), Role: first(r.Roles)}
+		}
+	}
+	switch {
+	case ids == nil:
+		return api.Reclaim{}, errors.New("no such reservation is in force: see hotbay reserve list")
+	case demand.Empty():
+		return h.registry.ReclaimAll(ctx, demand.ID, ids, hold)
+	case len(ids) > 1:
+		return api.Reclaim{}, errors.New("name one of the reservations " + strings.Join(ids, ", "))
+	}
+	reclaim, err := h.registry.Reclaim(ctx, "", demand, hold)
+	if err == nil && reclaim.State == api.Refused {
+		err = errors.New(reclaim.Reason)
+	}
+	return reclaim, err
+}
+
+func followReclaim(cmd *cobra.Command, registry *devicemgr.Registry, reclaim api.Reclaim) error {
+	inTheWay := func(b api.Borrower) bool {
+		return slices.Contains(reclaim.Victims, b.ID) || reclaim.All && slices.ContainsFunc(b.Reservations, func(id string) bool { return slices.Contains(reclaim.Reservations, id) })
+	}
+	report, _ := registry.Snapshot()
+	for _, b := range report.Borrowers {
+		if inTheWay(b) {
+			fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Task %s of %s must go by %s.", b.Holder.Task, b.Holder.User, reclaim.By.Local().Format(time.TimeOnly))))
+		}
+	}
+	ctx, cancel := context.WithDeadline(cmd.Context(), reclaim.By.Add(lateness))
+	defer cancel()
+	if late, gone := awaitBorrowers(ctx, registry, inTheWay); !gone {
+		return fmt.Errorf("task %s is still there: its executor may be dead or stuck, see hotbay devices", show.Text(late.Holder.Task))
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "It is yours, and is not lent again until %s.\n", reclaim.Until.Local().Format(time.DateTime))
+	return nil
+}
+
+// awaitBorrowers returns when none matches, or else with one that does when ctx ends.
+func awaitBorrowers(ctx context.Context, registry *devicemgr.Registry, match func(api.Borrower) bool) (late api.Borrower, gone bool) {
+	for {
+		report, changed := registry.Snapshot()
+		i := slices.IndexFunc(report.Borrowers, match)
+		if i < 0 {
+			return late, true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return report.Borrowers[i], false
+		}
+	}
+}

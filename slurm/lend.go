@@ -1,0 +1,27 @@
+package slurm
+
+import "context"
+
+// Lends reports whether best-effort tasks run here with no placeholder. s may be nil.
+func (s *Site) Lends() bool { return s != nil && s.opts.Lend }
+
+// Borrow calls claim between two polls. The first tells the registry what Slurm is
+// not using. The second tells it of any job whose Prolog came too early to see the claim.
+func (s *Site) Borrow(ctx context.Context, claim func() error) error {
+	now, err := s.refresh(ctx)
+	if err != nil {
+		return err
+	} else if why := now.Load.Node.Loan.Closed; why != "" {
+		return busy("%s", why)
+	} else if err := claim(); err != nil {
+		return err
+	}
+	_ = s.Poll(ctx) // the claim stands, and the next poll will do
+	return nil
+}
+
+// Poll returns once the registry has been told of a poll that began after the call.
+func (s *Site) Poll(ctx context.Context) error {
+	_, err := s.refresh(ctx)
+	return err
+}
