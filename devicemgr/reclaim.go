@@ -1,6 +1,7 @@
 package devicemgr
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -62,9 +63,8 @@ func (r *Registry) addReclaim(ctx context.Context, reclaim api.Reclaim, hold tim
 		return api.Reclaim{}, fmt.Errorf("%.80q cannot be the id of a reclaim", reclaim.ID)
 	} else if r.stateDir == "" {
 		return api.Reclaim{}, errNoStateDir
-	} else if hold == 0 {
-		hold = ownersTurn
 	}
+	hold = cmp.Or(hold, ownersTurn)
 	err := r.transact(ctx, func() error {
 		defer r.readDeeds()
 		if i := slices.IndexFunc(r.deeds.Reclaims, func(other api.Reclaim) bool { return other.ID == reclaim.ID }); i >= 0 {

@@ -188,7 +188,7 @@ func (f *Fleet) obstacleAs(a *agent, w want) (distance, string) {
 	case a.lack(spare, a.padded(w, spare)) != "":
 		return noRoom, cmp.Or(a.lack(spare, w.Need), a.whyPadded(w))
 	}
-	if _, err := f.fit(a, spare, w); err != nil && !(errors.Is(err, errNoGuard) && f.needsShelter(a, spare)) {
+	if _, err := f.fit(a, spare, w); err != nil && (!errors.Is(err, errNoGuard) || !f.needsShelter(a, spare)) {
 		return noRoom, err.Error()
 	}
 	return declined, "Mesos is about to offer it"

@@ -13,11 +13,13 @@ func (f *Fleet) slurmObstacle(a *agent, task Task) (why string, d distance) {
 	if load == nil {
 		load = new(api.SlurmLoad)
 	}
-	if job == nil && load.Node == nil {
+	switch {
+	case job != nil:
+	case load.Node == nil:
 		return "", 0
-	} else if job == nil && a.lendsTo(task) {
+	case a.lendsTo(task):
 		return load.Node.Loan.Closed, noDevice
-	} else if job == nil {
+	default:
 		return load.Node.Closed, noDevice
 	}
 	i := slices.IndexFunc(load.Partitions, func(p api.SlurmPartition) bool { return p.Name == job.Partition })

@@ -83,12 +83,13 @@ func (h *host) ownerFlags(report api.Report, roles, principals []string) (string
 func reserveShares(resources []mesos.Resource, roles []string) ([]mesos.Resource, error) {
 	for _, role := range roles {
 		for _, name := range []string{"cpus", "mem"} {
-			share, enough := mesos.ScalarResource(name, ownersShare[name]), false
-			if resources, enough = mesos.Subtract(resources, []mesos.Resource{share}); !enough {
+			share := mesos.ScalarResource(name, ownersShare[name])
+			left, enough := mesos.Subtract(resources, []mesos.Resource{share})
+			if !enough {
 				return nil, fmt.Errorf("the agent has too little %s for the executors of %d roles", name, len(roles))
 			}
 			share.Role = role
-			resources = append(resources, share)
+			resources = mesos.Add(left, []mesos.Resource{share})
 		}
 	}
 	return resources, nil

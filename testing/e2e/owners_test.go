@@ -227,5 +227,8 @@ func TestARealSbatchEvictsABorrower(t *testing.T) {
 	}
 	s.await("the node is in service", "idle", "sinfo", "-h", "-o", "%T")
 	a.wentThrough("lucky", mesos.TaskRunning)
-	a.kill("lucky")
+
+	must(t, s.daemons["slurmctld"].Process.Signal(syscall.SIGSTOP))
+	output(t, s.hotbay("slurm", "prolog"), 0)
+	a.isPreempted("lucky", api.SlurmReservation, "Slurm is starting a job")
 }

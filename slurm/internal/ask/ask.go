@@ -41,9 +41,10 @@ type Command struct {
 // Slurm runs commands. On failure the error has all that they printed.
 type Slurm func(context.Context, Command) (stdout, stderr string, err error)
 
-// Installed returns the real thing. path comes before the process's own.
+// Installed returns the real thing. path comes before the process's own, of which a
+// Prolog has none.
 func Installed(path []string, conf string, timeout time.Duration) Slurm {
-	path = slices.Concat(path, filepath.SplitList(os.Getenv("PATH")), []string{"/usr/sbin"})
+	path = slices.Concat(path, filepath.SplitList(os.Getenv("PATH")), []string{"/usr/bin", "/usr/sbin"})
 	env := []string{"PATH=" + strings.Join(path, ":")}
 	if conf != "" {
 		env = append(env, "SLURM_CONF="+conf)
