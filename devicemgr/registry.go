@@ -24,6 +24,8 @@ type Options struct {
 	Ref string
 	// Reap ends the tasks of a dead process, and succeeds only if none is left.
 	Reap func(ctx context.Context, ref string) error
+	// Poll, if set, is how often to read the two folders, in place of inotify.
+	Poll time.Duration
 }
 
 // Registry is one process's view of the host's devices. It is safe for
@@ -79,18 +81,20 @@ func Open(opts Options) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return start(book, opts.StateDir, opts.Reap), nil
+	return start(book, opts), nil
 }
 
 // Observe returns a registry that cannot claim, writes nothing and needs no
 // privileges.
-func Observe(runDir, stateDir string) *Registry { return start(ledger.Observe(runDir), stateDir, nil) }
+func Observe(runDir, stateDir string) *Registry {
+	return start(ledger.Observe(runDir), Options{StateDir: stateDir})
+}
 
-func start(book *ledger.Ledger, stateDir string, reap func(context.Context, string) error) *Registry {
+func start(book *ledger.Ledger, opts Options) *Registry {
 	r := &Registry{
 		ledger:   book,
-		reap:     reap,
-		stateDir: stateDir,
+		reap:     opts.Reap,
+		stateDir: opts.StateDir,
 		defaults: hostResources(),
 		classes:  map[string]int{},
 		pinned:   newNodeWatch(),
@@ -102,9 +106,17 @@ func start(book *ledger.Ledger, stateDir string, reap func(context.Context, stri
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.alarm = time.AfterFunc(math.MaxInt64, func() { r.update(func() {}) })
 	await(r.ctx, time.Second, r.checkPeers())
-	r.workers.Go(func() { r.ledger.Watch(r.ctx, r.hasBusyPeers, func() { r.checkPeers() }) })
 	r.workers.Go(func() { r.watchNodes(r.ctx, &r.pinned, func() {}) })
-	r.workers.Go(func() { watchState(r.ctx, stateDir, func() { r.update(r.readHost) }) })
+	if opts.Poll > 0 {
+		r.workers.Go(func() {
+			for sleep(r.ctx, opts.Poll) {
+				r.checkPeers()
+			}
+		})
+		return r
+	}
+	r.workers.Go(func() { r.ledger.Watch(r.ctx, r.hasBusyPeers, func() { r.checkPeers() }) })
+	r.workers.Go(func() { watchState(r.ctx, r.stateDir, func() { r.update(r.readHost) }) })
 	return r
 }
 

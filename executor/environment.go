@@ -19,7 +19,7 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // environment is what every command of the task starts with. It takes only the
 // path and locale from the executor's own, which holds the agent's token and
 // may hold the framework's secrets.
-func (t *task) environment(folder string, group *cgroup.Group, grants []devicemgr.Grant, deviceEnv map[string]string) map[string]string {
+func (t *task) environment(folder string, group group, grants []devicemgr.Grant, deviceEnv map[string]string) map[string]string {
 	var nodes []string
 	listed := map[string]bool{} // several devices may share a node
 	for _, d := range devicesOf(grants) {

@@ -37,9 +37,14 @@ func Run(ctx context.Context, opts Options) error {
 	if opts.Registry == nil || opts.Host == nil {
 		return errors.New("executor: Options.Registry and Options.Host are required")
 	}
-	e := newExecutor(opts)
-	e.reporter = capacity.NewReporter(opts.Registry.Snapshot, features(opts.Host.Enforces()))
-	opts.Registry.SetProblem("cgroups", missingLimits(opts.Host.Enforces()))
+	client := mesos.NewClient(opts.Env)
+	defer client.Close()
+	return newExecutor(opts, agentBehind(client, opts.Env)).runOn(ctx, realMachine{opts.Host, opts.Env.Sandbox})
+}
+
+func (e *executor) runOn(ctx context.Context, m machine) error {
+	e.machine, e.reporter = m, capacity.NewReporter(e.Registry.Snapshot, features(m.Enforces()))
+	e.Registry.SetProblem("cgroups", missingLimits(m.Enforces()))
 	return e.run(ctx)
 }
 
@@ -49,14 +54,17 @@ func Run(ctx context.Context, opts Options) error {
 func Refuse(ctx context.Context, env mesos.Environment, log *slog.Logger, fault error) {
 	ctx, cancel := context.WithTimeout(ctx, firstLaunch)
 	defer cancel()
-	e := newExecutor(Options{Env: env, Log: log, Settings: func() Settings { return Settings{IdleTimeout: time.Second} }})
+	client := mesos.NewClient(env)
+	defer client.Close()
+	e := newExecutor(Options{Env: env, Log: log, Settings: func() Settings { return Settings{IdleTimeout: time.Second} }}, agentBehind(client, env))
 	e.fault = fault
 	_ = e.run(ctx) // the caller has a better error
 }
 
 type executor struct {
 	Options
-	client   *mesos.Client
+	machine  machine
+	agent    link.Agent
 	link     *link.Link
 	reporter *capacity.Reporter
 	// fault, if set, is the answer to every launch.
@@ -89,17 +97,19 @@ type executor struct {
 	closing string
 }
 
-func newExecutor(opts Options) *executor {
-	opts.Log = cmp.Or(opts.Log, slog.Default())
-	client := mesos.NewClient(opts.Env)
-	agent := link.Agent{
+func agentBehind(client *mesos.Client, env mesos.Environment) link.Agent {
+	return link.Agent{
 		Subscribe: func(ctx context.Context, missed mesos.Subscribe) (link.Stream, error) {
 			return client.Subscribe(ctx, missed)
 		},
 		Send:     client.Send,
-		Patience: opts.Env.RecoveryTimeout,
+		Patience: env.RecoveryTimeout,
 	}
-	e := &executor{Options: opts, client: client, link: link.New(agent, opts.Log), ended: make(chan *task), tasks: map[string]*task{}}
+}
+
+func newExecutor(opts Options, agent link.Agent) *executor {
+	opts.Log = cmp.Or(opts.Log, slog.Default())
+	e := &executor{Options: opts, agent: agent, link: link.New(agent, opts.Log), ended: make(chan *task), tasks: map[string]*task{}}
 	e.leaving, e.leave = context.WithCancel(context.Background())
 	return e
 }
@@ -110,7 +120,6 @@ func (e *executor) run(signalled context.Context) (err error) {
 	events, lost := make(chan mesos.Event), make(chan error, 1)
 	var linking sync.WaitGroup
 	linking.Go(func() { lost <- e.link.Run(ctx, events) })
-	defer e.client.Close()
 	defer linking.Wait()
 	defer e.leftovers.Wait()
 	defer stop()

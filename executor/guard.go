@@ -17,7 +17,7 @@ import (
 type guard struct {
 	task  *task
 	claim *devicemgr.Claim
-	group *cgroup.Group
+	group group
 }
 
 func (g guard) sync(ctx context.Context) ([]devicemgr.Grant, error) {

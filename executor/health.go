@@ -13,7 +13,7 @@ import (
 
 // checkHealth carries out the task's health check, if it has one, and stops the
 // task when that has failed too often.
-func (t *task) checkHealth(ctx context.Context, group *cgroup.Group, dir string, env map[string]string) {
+func (t *task) checkHealth(ctx context.Context, group group, dir string, env map[string]string) {
 	check := t.plan.check
 	if check == nil {
 		return
@@ -60,8 +60,8 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // runProbe runs a command in the task's own confinement.
-func runProbe(ctx context.Context, group *cgroup.Group, command cgroup.Command) error {
-	process, err := group.Start(ctx, command)
+func runProbe(ctx context.Context, group group, command cgroup.Command) error {
+	process, err := group.start(ctx, command)
 	if err != nil {
 		return err
 	}

@@ -72,7 +72,7 @@ func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (plan, error) {
 	case event.Unreadable != nil:
 		return plan{}, invalid(api.CauseInvalidSpec, "the launch cannot be read: "+event.Unreadable.Error())
 	}
-	p, err := makePlan(info, e.Host.Enforces())
+	p, err := makePlan(info, e.machine.Enforces())
 	switch {
 	case err != nil:
 		return plan{}, err

@@ -38,6 +38,6 @@ func (e *executor) describe(ctx context.Context) {
 	data, _ := json.Marshal(description)
 	e.leftovers.Go(func() {
 		defer e.describing.Store(false)
-		_ = e.client.Send(ctx, mesos.Call{Type: mesos.CallMessage, Message: &mesos.Message{Data: data}})
+		_ = e.agent.Send(ctx, mesos.Call{Type: mesos.CallMessage, Message: &mesos.Message{Data: data}})
 	})
 }

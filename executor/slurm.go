@@ -76,7 +76,7 @@ func (t *task) runInSlurm() ending {
 		return t.settle(endingOf(err))
 	}
 	defer t.output.drain()
-	folder, err := makeFolder(t.executor.Env.Sandbox, t.id, t.account.User, &t.output)
+	folder, err := t.executor.machine.makeFolder(t.id, t.account.User, &t.output)
 	if err != nil {
 		return t.settle(endingOf(err))
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/mesos"
@@ -45,7 +44,7 @@ type task struct {
 	borrowed []string
 	maxWait  time.Duration
 	started  bool
-	process  *cgroup.Process
+	process  process
 	output   output
 	// exit is the value of [api.ExitLabel].
 	exit   string
@@ -69,7 +68,7 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 	defer t.heedEvictions(ctx, claim)()
 	limits := t.plan.limits
 	limits.Pids = t.executor.settings().MaxPids
-	group, err := t.executor.Host.NewGroup(t.account.User, limits)
+	group, err := t.executor.machine.newGroup(t.account.User, limits)
 	if err != nil {
 		return t.release(claim, t.settle(endingOf(err)))
 	}
@@ -109,7 +108,7 @@ func (t *task) release(claim *devicemgr.Claim, result ending) ending {
 
 // execute starts the command, and returns when it has exited or has used up its
 // grace period. The task is then stopping, unless there is an error.
-func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgroup.Group) error {
+func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group) error {
 	guard := guard{task: t, claim: claim, group: group}
 	stopGuard := background(ctx, guard.run) // an unplug must end a long prepare step
 	deviceEnv, err := claim.Prepare(t.stopping)
@@ -128,7 +127,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 	}
 	defer background(ctx, guard.run)()
 
-	folder, err := makeFolder(t.executor.Env.Sandbox, t.id, t.account.User, &t.output)
+	folder, err := t.executor.machine.makeFolder(t.id, t.account.User, &t.output)
 	if err != nil {
 		return err
 	}
@@ -138,7 +137,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 			return fmt.Errorf("hand the fetched files to the task: %w", err)
 		}
 	}
-	if !t.executor.Host.Enforces().Devices {
+	if !t.executor.machine.Enforces().Devices {
 		if err := openSandbox(t.executor.Env.Sandbox, t.account.User); err != nil {
 			return err
 		}
@@ -149,7 +148,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 	if err := t.stopping.Err(); err != nil {
 		return err
 	}
-	process, err := group.Start(t.stopping, command)
+	process, err := group.start(t.stopping, command)
 	if err != nil {
 		return err
 	}
@@ -181,7 +180,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group *cgrou
 }
 
 // terminate gives every process its grace period, not only the first.
-func (t *task) terminate(group *cgroup.Group) {
+func (t *task) terminate(group group) {
 	t.announceKill()
 	signal := syscall.SIGTERM
 	if t.interrupted.Load() {
@@ -201,7 +200,7 @@ func (t *task) announceKill() {
 
 // explainExit looks for what made a command exit by itself. A process notices
 // that its card is gone before the kernel has told anyone else.
-func (t *task) explainExit(ctx context.Context, exit ending, claim *devicemgr.Claim, group *cgroup.Group) ending {
+func (t *task) explainExit(ctx context.Context, exit ending, claim *devicemgr.Claim, group group) ending {
 	if isClosed(group.OutOfMemory()) {
 		return outOfMemory(t.plan.limits.Memory)
 	}
@@ -227,7 +226,7 @@ func (t *task) explainExit(ctx context.Context, exit ending, claim *devicemgr.Cl
 
 // quarantine keeps the claim until the group has been destroyed after all. If
 // the executor exits first, the claim stays in the ledger for another to reap.
-func (t *task) quarantine(ctx context.Context, claim *devicemgr.Claim, group *cgroup.Group, why error) {
+func (t *task) quarantine(ctx context.Context, claim *devicemgr.Claim, group group, why error) {
 	t.executor.Log.Error("could not kill a task", "task", t.id, "error", why)
 	claim.Quarantine("it has ended, but one of its processes cannot be killed")
 	t.executor.leftovers.Go(func() {

@@ -1,0 +1,54 @@
+package executor
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/hotbay/hotbay/cgroup"
+)
+
+// machine is all that the life of a task asks of the host, devices aside. The
+// simulation has one of its own.
+type machine interface {
+	Enforces() cgroup.Enforcement
+	newGroup(cgroup.User, cgroup.Limits) (group, error)
+	makeFolder(id string, user cgroup.User, out *output) (*folder, error)
+}
+
+// group is a [*cgroup.Group].
+type group interface {
+	SetDevices([]cgroup.Device) error
+	DevicePath(name string) string
+	start(context.Context, cgroup.Command) (process, error)
+	OutOfMemory() <-chan struct{}
+	Signal(syscall.Signal) error
+	Wait(context.Context) error
+	Destroy(context.Context) error
+}
+
+// process is a [*cgroup.Process].
+type process interface {
+	Done() <-chan struct{}
+	Status() syscall.WaitStatus
+	Kill()
+}
+
+type realMachine struct {
+	*cgroup.Host
+	sandbox string
+}
+
+func (m realMachine) newGroup(user cgroup.User, limits cgroup.Limits) (group, error) {
+	g, err := m.NewGroup(user, limits)
+	return realGroup{g}, err
+}
+
+func (m realMachine) makeFolder(id string, user cgroup.User, out *output) (*folder, error) {
+	return makeFolder(m.sandbox, id, user, out)
+}
+
+type realGroup struct{ *cgroup.Group }
+
+func (g realGroup) start(ctx context.Context, command cgroup.Command) (process, error) {
+	return g.Start(ctx, command)
+}
