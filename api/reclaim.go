@@ -30,14 +30,18 @@ type Demand struct {
 	// ID is new for each demand. One that the host has seen is ignored.
 	ID    string   `json:"id"`
 	Owner Claimant `json:"owner"`
+	// Reservation, if set, is the only one of the owner's whose borrowers may go.
+	Reservation string `json:"reservation,omitzero"`
 	// Task is the id that it will be launched with, which ends the reclaim. So does
 	// the next demand for that task, which may ask for nothing.
 	Task    string    `json:"task,omitzero"`
 	Devices []Request `json:"devices,omitempty"`
-	// CPUs and Mem are how much borrowers must give up. Those who are leaving
-	// already count, so add what the owner's earlier tasks still lack.
-	CPUs float64 `json:"cpus,omitzero"`
-	Mem  float64 `json:"mem,omitzero"`
+	// CPUs and Mem are what the task needs. SpareCPUs and SpareMem are what Mesos
+	// offers now, on which the tasks of other demands may be counting too.
+	CPUs      float64 `json:"cpus,omitzero"`
+	Mem       float64 `json:"mem,omitzero"`
+	SpareCPUs float64 `json:"spare_cpus,omitzero"`
+	SpareMem  float64 `json:"spare_mem,omitzero"`
 }
 
 // Reclaim is a host's answer to a demand.
@@ -47,11 +51,14 @@ type Reclaim struct {
 	State     ReclaimState `json:"state"`
 	// Reason is why it was refused.
 	Reason string `json:"reason,omitzero"`
-	// Reservations are not lent for as long as it lasts, which is at most Until.
+	// Reservations are not lent for as long as it lasts, which is from Since to Until
+	// at most. With Room it frees cpus or memory, and keeps strangers off the node.
 	Reservations []string  `json:"reservations,omitempty"`
+	Room         bool      `json:"room,omitzero"`
+	Since        time.Time `json:"since"`
 	Until        time.Time `json:"until"`
-	// Victims are the ids of the borrowers who must be gone by By. With All, every
-	// borrower of those reservations is one.
+	// Victims are the ids of the borrowers who must go, each within its max_wait and
+	// all by By. With All, every borrower of those reservations is one.
 	Victims []string  `json:"victims,omitempty"`
 	All     bool      `json:"all,omitzero"`
 	By      time.Time `json:"by,omitzero"`
@@ -73,19 +80,24 @@ func (d Demand) Empty() bool { return len(d.Devices) == 0 && d.CPUs == 0 && d.Me
 func (d Demand) check() error {
 	if !ValidID(d.ID) {
 		return fmt.Errorf("id: %.80q is not a name: use only A-Za-z0-9._-", d.ID)
-	} else if d.CPUs < 0 || d.Mem < 0 {
+	} else if min(d.CPUs, d.Mem, d.SpareCPUs, d.SpareMem) < 0 {
 		return errors.New("cpus and mem cannot be negative")
 	}
 	return Spec{Devices: d.Devices}.check()
 }
 
+// Takes reports whether the demand may send away the borrowers of a reservation.
+func (d Demand) Takes(r Reservation) bool {
+	return r.Owns(d.Owner) && r.Phase != Ahead && (d.Reservation == "" || d.Reservation == r.ID)
+}
+
 // Victims returns the borrowers who have to go for a demand to be met: as few as
 // will do besides those who are leaving anyway, and of such sets the youngest.
-// It leaves enough devices for the tasks of the owner's other reclaims too.
+// It leaves enough for the tasks of other reclaims too.
 func (r Report) Victims(demand Demand) ([]Borrower, error) {
 	var owned []string
 	for _, reservation := range r.Reservations {
-		if reservation.Owns(demand.Owner) && reservation.Phase != Ahead {
+		if demand.Takes(reservation) {
 			owned = append(owned, reservation.ID)
 		}
 	}
@@ -94,8 +106,9 @@ func (r Report) Victims(demand Demand) ([]Borrower, error) {
 	}
 	isOwned := func(id string) bool { return slices.Contains(owned, id) }
 	tasks := [][]Request{demand.Devices}
-	for _, other := range r.Reclaims {
-		if other.Task != "" && other.Task != demand.Task && slices.ContainsFunc(other.Reservations, isOwned) {
+	others := slices.DeleteFunc(slices.Clone(r.Reclaims), func(c Reclaim) bool { return c.Task == "" || c.Task == demand.Task || c.State == Refused })
+	for _, other := range others {
+		if slices.ContainsFunc(other.Reservations, isOwned) {
 			tasks = append(tasks, other.Devices)
 		}
 	}
@@ -110,11 +123,34 @@ func (r Report) Victims(demand Demand) ([]Borrower, error) {
 	if err := unmet(candidates); err != nil {
 		return nil, fmt.Errorf("even with no borrower, %w", err)
 	}
-	victims, enough := Fewest(candidates, demand.CPUs, demand.Mem, func(gone []Borrower) bool { return unmet(gone) == nil })
+	cpus := toGiveUp(demand.CPUs, demand.SpareCPUs, others, candidates, func(cpus, _ float64) float64 { return cpus })
+	mem := toGiveUp(demand.Mem, demand.SpareMem, others, candidates, func(_, mem float64) float64 { return mem })
+	victims, enough := Fewest(candidates, cpus, mem, func(gone []Borrower) bool { return unmet(gone) == nil })
 	if !enough {
-		return nil, fmt.Errorf("the borrowers do not have %g cpus and %g MiB", demand.CPUs, demand.Mem)
+		return nil, fmt.Errorf("the borrowers do not have %g cpus and %g MiB", cpus, mem)
 	}
 	return victims, nil
+}
+
+// toGiveUp is how much of one resource borrowers must give up, those who are leaving
+// included. Other reclaims count on their victims first, and then on what is spare.
+func toGiveUp(need, spare float64, others []Reclaim, borrowers []Borrower, amount func(cpus, mem float64) float64) float64 {
+	leaving := func(among func(Borrower) bool) (sum float64) {
+		for _, b := range borrowers {
+			if b.Leaving && among(b) {
+				sum += amount(b.CPUs, b.Mem)
+			}
+		}
+		return sum
+	}
+	var theirs, awaited float64
+	for _, other := range others {
+		needed := amount(other.CPUs, other.Mem)
+		theirs += needed
+		awaited += min(needed, leaving(func(b Borrower) bool { return slices.Contains(other.Victims, b.ID) }))
+	}
+	awaited = min(awaited, leaving(func(Borrower) bool { return true }))
+	return max(need+min(awaited, theirs-spare), 0)
 }
 
 // Fewest chooses borrowers who together have those cpus and mem, and satisfy also,

@@ -86,6 +86,29 @@ func TestTwoTasksDoNotCountOnOneCard(t *testing.T) {
 	}
 }
 
+func TestTwoTasksDoNotCountOnTheSameCPUs(t *testing.T) {
+	// The first task needs 2 cpus, and so does the second.
+	for _, c := range []struct {
+		borrowers string
+		spare     float64
+		want      string
+	}{
+		{"a:2 leaving:2", 0, "leaving a"},
+		{"a:2 leaving:4", 0, "leaving"},
+		{"a:1 b:1 c:1 leaving:1", 1, "leaving c b"},
+		{"a:1 leaving:3", 1, "leaving"},
+		{"a:1 b:1 c:1", 2, "c b"},
+		{"a:1 b:1 c:1", 0, "c b"},
+		{"a:1 b:1 c:1", 4, ""},
+	} {
+		r := lentNode(c.borrowers)
+		r.Reclaims = []api.Reclaim{{Demand: api.Demand{Task: "first", CPUs: 2}, Reservations: []string{"mine"}, Victims: []string{"leaving"}}}
+		if got := victimsOf(r, api.Demand{Task: "second", CPUs: 2, SpareCPUs: c.spare}); got != c.want {
+			t.Errorf("%s with %g spare: got %q, want %q", c.borrowers, c.spare, got, c.want)
+		}
+	}
+}
+
 func TestNoSmallerSetWouldDo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var borrowers []api.Borrower

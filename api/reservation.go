@@ -37,8 +37,12 @@ type Reservation struct {
 	From  time.Time `json:"from,omitzero"`
 	Until time.Time `json:"until,omitzero"`
 
-	// Phase is set in reports, by the host's clock.
+	// The rest is set in reports. Phase goes by the host's clock.
 	Phase Phase `json:"phase,omitzero"`
+	// Room is true while cpus or memory are reclaimed for it. See [Admit].
+	Room bool `json:"room,omitzero"`
+	// Aliases are other ids of the cards that it covers. They go only to its owners.
+	Aliases []string `json:"aliases,omitempty"`
 }
 
 // Phase says who besides its owners may use what a reservation covers. Take any
@@ -82,6 +86,8 @@ func (r Reservation) Check() error {
 		return errors.New("it needs an owner: users, projects or roles")
 	case slices.ContainsFunc(names, func(name string) bool { return name == "" || name == "*" || strings.ContainsAny(name, " \t\r\n,") }):
 		return errors.New("each owner is one name, and cannot be *")
+	case slices.ContainsFunc(r.Roles, func(role string) bool { return !ValidRole(role) }):
+		return errors.New("a role is a name such as lab or lab/optics")
 	case slices.ContainsFunc(r.Users, func(name string) bool { return strings.HasPrefix(name, "@") }):
 		return errors.New("it takes no Unix group: make that a project of the scheduler")
 	case r.MaxWait < 0 || time.Duration(r.MaxWait) > longestWait:
@@ -91,6 +97,14 @@ func (r Reservation) Check() error {
 	default:
 		return nil
 	}
+}
+
+// ValidRole reports whether Mesos takes that for a role, other than "*".
+func ValidRole(role string) bool {
+	return !slices.ContainsFunc(strings.Split(role, "/"), func(part string) bool {
+		return part == "" || part == "." || part == ".." || part == "*" || part[0] == '-' ||
+			strings.ContainsFunc(part, func(c rune) bool { return c <= ' ' || c == '\\' || c == 0x7f })
+	})
 }
 
 // String says whose it is, and of what.
@@ -137,12 +151,17 @@ func (r Reservation) refusal(who Claimant) string {
 }
 
 // Admit returns nil if the claimant may start a task on the host, and else an
-// error that wraps [ErrReserved]. Devices are judged by [DevicesFor].
+// error that wraps [ErrReserved]. Devices are judged by [DevicesFor]. While room is
+// being made for some reservations, it lets in only an owner of one of them.
 func Admit(reservations []Reservation, who Claimant) error {
 	for _, r := range reservations {
 		if why := r.refusal(who); r.Node && why != "" {
 			return fmt.Errorf("the node is %w: %s", ErrReserved, why)
 		}
+	}
+	i := slices.IndexFunc(reservations, func(r Reservation) bool { return r.Room })
+	if i >= 0 && !slices.ContainsFunc(reservations, func(r Reservation) bool { return r.Room && r.Owns(who) }) {
+		return fmt.Errorf("the node is %w for the moment: room is being made for %s", ErrReserved, reservations[i])
 	}
 	return nil
 }
@@ -167,6 +186,8 @@ func DevicesFor(devices []Device, reservations []Reservation, who Claimant) []De
 		for j, r := range reservations {
 			if refusals[j] != "" && r.Covers(*d) {
 				d.State, d.Reason = Reserved, refusals[j]
+			} else if slices.Contains(r.Aliases, d.ID) && !r.Owns(who) {
+				d.State, d.Reason = Reserved, "under another id, it is part of "+r.String()
 			}
 		}
 	}

@@ -68,12 +68,14 @@ func (r *Registry) surveyEstate(s *survey) {
 			s.addProblem("reservations", fmt.Sprintf("%s: %v; what both cover goes only to a task that each lets in", reservation.ID, err))
 		}
 		reservation.Phase = r.phaseOf(reservation, e.reclaims)
+		reservation.Room = slices.ContainsFunc(e.reclaims, func(c api.Reclaim) bool { return c.Room && slices.Contains(c.Reservations, reservation.ID) })
+		reservation.Aliases = aliasesOf(reservation, s.all)
 		e.reservations = append(e.reservations, reservation)
 	}
 	for _, t := range s.tenants {
 		r.addBorrower(e, t)
 	}
-	e.followReclaims()
+	e.followReclaims(s.slurm.loan())
 	e.yieldToSlurm(s.tenants, s.slurm)
 	for i, b := range e.borrowers {
 		_, evicted := e.evictions[b.ID]
@@ -86,6 +88,26 @@ func (r *Registry) surveyEstate(s *survey) {
 		s.addProblem("reservations", fmt.Sprintf("%v; no task starts until it is mended or cancelled", r.deeds.Unreadable[id]))
 		e.reservations = append(e.reservations, api.Reservation{ID: id, Node: true, Phase: api.Kept})
 	}
+}
+
+// aliasesOf finds the cards that are not covered, and are the same as one that is.
+func aliasesOf(reservation api.Reservation, cards []card) (ids []string) {
+	covers := func(c card) bool { return reservation.Covers(api.Device{ID: c.ID, Class: c.Class}) }
+	covered := map[string]bool{}
+	for _, c := range cards {
+		if covers(c) && !c.absent && !reservation.Node {
+			for _, key := range c.keys() {
+				covered[key] = true
+			}
+		}
+	}
+	for _, c := range cards {
+		if !covers(c) && slices.ContainsFunc(c.keys(), func(key string) bool { return covered[key] }) {
+			ids = append(ids, c.ID)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // lastCall is when the borrowers of an advance reservation are told to go.
@@ -115,7 +137,7 @@ func (r *Registry) addBorrower(e *estate, t tenant) {
 		b.Reservations = append(b.Reservations, reservation.ID)
 		switch {
 		case reservation.Phase == api.Ahead:
-		case t.Since.Before(reservation.From):
+		case t.Since.Before(reservation.From) && r.before(reservation.From):
 			e.evict(b, Eviction{reservation.ID, reservation.String() + " opens at " + reservation.From.Format(time.RFC3339), reservation.From.Add(-windowLead)})
 		case !reservation.Lend:
 			e.evict(b, Eviction{reservation.ID, reservation.String() + " is not lent", deadline(reservation.MaxWait)})
@@ -130,9 +152,11 @@ func (r *Registry) addBorrower(e *estate, t tenant) {
 }
 
 // deadline keeps a little of max_wait back, for the kill itself.
-func deadline(maxWait api.Duration) time.Time {
+func deadline(maxWait api.Duration) time.Time { return deadlineFrom(time.Now(), maxWait) }
+
+func deadlineFrom(since time.Time, maxWait api.Duration) time.Time {
 	wait := time.Duration(maxWait)
-	return time.Now().Add(wait - min(wait/10, time.Second)).Truncate(time.Millisecond).UTC()
+	return since.Add(wait - min(wait/10, time.Second)).Truncate(time.Millisecond).UTC()
 }
 
 // evict keeps the eviction that leaves less time.
@@ -142,27 +166,37 @@ func (e *estate) evict(b api.Borrower, eviction Eviction) {
 	}
 }
 
-func (e *estate) followReclaims() {
+func (e *estate) followReclaims(loan *api.SlurmLoan) {
 	for i := range e.reclaims {
 		reclaim := &e.reclaims[i]
-		if reclaim.State != api.Refused {
-			reclaim.State = api.Ready
+		if reclaim.State != api.Evicting {
+			continue
 		}
+		reclaim.State = api.Ready
 		for _, b := range e.borrowers {
-			j := slices.IndexFunc(b.Reservations, func(id string) bool { return slices.Contains(reclaim.Reservations, id) })
-			if j >= 0 && (reclaim.All || slices.Contains(reclaim.Victims, b.ID)) {
+			if eviction, evicted := e.wantBack(*reclaim, b, loan); evicted {
 				reclaim.State = api.Evicting
-				e.evict(b, Eviction{b.Reservations[j], e.wantedBack(b.Reservations[j]), reclaim.By})
+				e.evict(b, eviction)
 			}
 		}
 	}
 }
 
-func (e *estate) wantedBack(id string) string {
-	if i := slices.IndexFunc(e.reservations, func(r api.Reservation) bool { return r.ID == id }); i >= 0 {
-		return e.reservations[i].String() + " is wanted back"
+// wantBack gives a victim the least max_wait of the reclaim's reservations that it borrows from.
+func (e *estate) wantBack(reclaim api.Reclaim, b api.Borrower, loan *api.SlurmLoan) (first Eviction, evicted bool) {
+	for _, id := range b.Reservations {
+		if !slices.Contains(reclaim.Reservations, id) || !reclaim.All && !slices.Contains(reclaim.Victims, b.ID) {
+			continue
+		}
+		reason, maxWait := "Slurm is starting a job", cmp.Or(loan, new(api.SlurmLoan)).MaxWait
+		if i := slices.IndexFunc(e.reservations, func(r api.Reservation) bool { return r.ID == id }); i >= 0 {
+			reason, maxWait = e.reservations[i].String()+" is wanted back", e.reservations[i].MaxWait
+		}
+		if by := deadlineFrom(reclaim.Since, maxWait); !evicted || by.Before(first.By) {
+			first, evicted = Eviction{id, reason, by}, true
+		}
 	}
-	return "Slurm is starting a job"
+	return first, evicted
 }
 
 // yieldToSlurm evicts those who have a job's device, and as few more as will leave

@@ -16,12 +16,12 @@ const refusalLife = 5 * time.Second
 
 // Reclaim has borrowers evicted, under whichever executor, until the demand can be
 // met. The owner's reservations are then not lent until its task has been claimed
-// for, or for at most hold after the eviction; zero stands for 30 s. framework is
+// for, or for at most hold after they are gone; zero stands for 30 s. framework is
 // that of the task. A demand that cannot be met gives a reclaim that is refused.
 //
 // An observer can reclaim too, if it may write the state folder.
 func (r *Registry) Reclaim(ctx context.Context, framework string, demand api.Demand, hold time.Duration) (api.Reclaim, error) {
-	return r.addReclaim(ctx, api.Reclaim{Demand: demand, Framework: framework}, hold, func(report api.Report, reclaim *api.Reclaim) ([]api.Borrower, error) {
+	return r.addReclaim(ctx, api.Reclaim{Demand: demand, Framework: framework}, hold, func(report api.Report, reclaim *api.Reclaim) error {
 		// Another framework's task may have the same id.
 		for i, other := range report.Reclaims {
 			if other.Task == demand.Task && other.Framework != framework {
@@ -29,21 +29,29 @@ func (r *Registry) Reclaim(ctx context.Context, framework string, demand api.Dem
 			}
 		}
 		victims, err := report.Victims(demand)
+		reclaim.Room = demand.CPUs+demand.Mem > 0 && !isRoomSpare(report, demand)
 		for _, reservation := range report.Reservations {
-			if reservation.Owns(demand.Owner) && reservation.Phase != api.Ahead && concerns(reservation, demand, report.Devices) {
+			if demand.Takes(reservation) && (reclaim.Room || concerns(reservation, demand, report.Devices)) {
 				reclaim.Reservations = append(reclaim.Reservations, reservation.ID)
 			}
 		}
 		for _, b := range victims {
 			reclaim.Victims = append(reclaim.Victims, b.ID)
 		}
-		return victims, err
+		return err
 	})
 }
 
-// concerns is false for a reservation whose borrowers cannot be in the demand's way.
+// isRoomSpare reports whether the demand has its cpus and memory with no borrower's.
+func isRoomSpare(report api.Report, demand api.Demand) bool {
+	report.Borrowers, demand.Devices = nil, nil
+	_, err := report.Victims(demand)
+	return err == nil
+}
+
+// concerns is false for a reservation that has none of the demand's classes.
 func concerns(reservation api.Reservation, demand api.Demand, devices []api.Device) bool {
-	return demand.CPUs+demand.Mem > 0 || slices.ContainsFunc(devices, func(d api.Device) bool {
+	return slices.ContainsFunc(devices, func(d api.Device) bool {
 		return reservation.Covers(d) && slices.ContainsFunc(demand.Devices, func(r api.Request) bool { return r.Class == d.Class })
 	})
 }
@@ -52,13 +60,11 @@ func concerns(reservation api.Reservation, demand api.Demand, devices []api.Devi
 // [api.SlurmReservation]. id is that of the reclaim.
 func (r *Registry) ReclaimAll(ctx context.Context, id string, reservations []string, hold time.Duration) (api.Reclaim, error) {
 	reclaim := api.Reclaim{Demand: api.Demand{ID: id}, All: true, Reservations: reservations}
-	return r.addReclaim(ctx, reclaim, hold, func(report api.Report, _ *api.Reclaim) ([]api.Borrower, error) { return report.Borrowers, nil })
+	return r.addReclaim(ctx, reclaim, hold, func(api.Report, *api.Reclaim) error { return nil })
 }
 
 // addReclaim has plan complete the reclaim and name its victims, or refuse it.
-func (r *Registry) addReclaim(ctx context.Context, reclaim api.Reclaim, hold time.Duration,
-	plan func(api.Report, *api.Reclaim) ([]api.Borrower, error),
-) (api.Reclaim, error) {
+func (r *Registry) addReclaim(ctx context.Context, reclaim api.Reclaim, hold time.Duration, plan func(api.Report, *api.Reclaim) error) (api.Reclaim, error) {
 	if !api.ValidID(reclaim.ID) {
 		return api.Reclaim{}, fmt.Errorf("%.80q cannot be the id of a reclaim", reclaim.ID)
 	} else if r.stateDir == "" {
@@ -77,32 +83,51 @@ func (r *Registry) addReclaim(ctx context.Context, reclaim api.Reclaim, hold tim
 		if reclaim.Empty() && !reclaim.All {
 			return nil
 		}
-		report := r.survey().report()
-		if victims, err := plan(report, &reclaim); err != nil {
-			reclaim = api.Reclaim{Demand: reclaim.Demand, Framework: reclaim.Framework, State: api.Refused, Reason: err.Error(), Until: deadline(0).Add(refusalLife)}
+		s, now := r.survey(), deadline(0)
+		if err := plan(s.report(), &reclaim); err != nil {
+			reclaim = api.Reclaim{Demand: reclaim.Demand, Framework: reclaim.Framework, State: api.Refused, Reason: err.Error(), Since: now, Until: now.Add(refusalLife)}
 		} else {
-			reclaim.State, reclaim.By = api.Evicting, deadline(shortestWait(report, reclaim.Reservations, victims))
+			reclaim.State, reclaim.Since, reclaim.By = api.Evicting, now, now
+			for _, b := range s.borrowers {
+				if eviction, _ := s.wantBack(reclaim, b, s.slurm.loan()); eviction.By.After(reclaim.By) {
+					reclaim.By = eviction.By
+				}
+			}
 			reclaim.Until = reclaim.By.Add(hold)
 		}
-		return deeds.In(r.stateDir).AddReclaim(reclaim)
+		err := deeds.In(r.stateDir).AddReclaim(reclaim)
+		if err == nil && reclaim.Task == "" {
+			r.endHolds(reclaim.Reservations, s.reclaims)
+		}
+		return err
 	})
 	return reclaim, err
 }
 
-// shortestWait is the least max_wait of those of the reservations that a victim borrows from.
-func shortestWait(report api.Report, reservations []string, victims []api.Borrower) (shortest api.Duration) {
-	all := report.Reservations
-	if loan := (slurm{load: report.Slurm}).loan(); loan != nil {
-		all = append(slices.Clip(all), api.Reservation{ID: api.SlurmReservation, MaxWait: loan.MaxWait})
-	}
-	found := false
-	for _, r := range all {
-		borrowed := slices.ContainsFunc(victims, func(b api.Borrower) bool { return slices.Contains(b.Reservations, r.ID) })
-		if borrowed && slices.Contains(reservations, r.ID) && (!found || r.MaxWait < shortest) {
-			shortest, found = r.MaxWait, true
+// endHolds removes the reclaims for no task that only hold some of those reservations.
+func (r *Registry) endHolds(reservations []string, reclaims []api.Reclaim) {
+	for _, reclaim := range reclaims {
+		beyond := slices.ContainsFunc(reclaim.Reservations, func(id string) bool { return !slices.Contains(reservations, id) })
+		if reclaim.Task == "" && reclaim.State == api.Ready && !beyond {
+			deeds.In(r.stateDir).RemoveReclaim(reclaim.ID)
 		}
 	}
-	return shortest
+}
+
+// startHolds has each hold count from now, if the victims have left early. It reports
+// whether there was one. The caller holds the lock.
+func (r *Registry) startHolds(s *survey) (started bool) {
+	now := deadline(0)
+	for _, reclaim := range s.reclaims {
+		if reclaim.State == api.Ready && reclaim.By.After(now) && s.blind == "" {
+			reclaim.By, reclaim.Until = now, now.Add(reclaim.Until.Sub(reclaim.By))
+			started = deeds.In(r.stateDir).ReplaceReclaim(reclaim) == nil || started // or else another registry does
+		}
+	}
+	if started {
+		r.readDeeds()
+	}
+	return started
 }
 
 // endReclaims removes those for a task, as they were last read. The caller holds the lock.

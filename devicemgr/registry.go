@@ -189,6 +189,9 @@ func (r *Registry) update(change func()) {
 	})
 	r.pinned.follow(r.pinnedPaths())
 	s := r.survey()
+	if r.startHolds(s) {
+		s = r.survey()
+	}
 	r.evictOwn(s.estate)
 	for _, c := range r.claims {
 		if c.outdated(s) {

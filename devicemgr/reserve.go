@@ -41,6 +41,9 @@ func (r *Registry) Reserve(reservation api.Reservation) (err error) {
 	} else if r.stateDir == "" {
 		return errNoStateDir
 	}
+	if reservation.From.Before(time.Now()) {
+		reservation.From = time.Time{}
+	}
 	folder := deeds.In(r.stateDir)
 	r.update(func() {
 		defer r.readDeeds()

@@ -122,3 +122,77 @@ func TestAHoldRunsOut(t *testing.T) {
 	}
 	r.borrow("next")
 }
+
+// lend reserves one card for the user ann.
+func (m member) lend(id string, maxWait time.Duration) {
+	m.t.Helper()
+	must(m.t, m.Reserve(api.Reservation{ID: id, Devices: []string{id}, Users: []string{"ann"}, Lend: true, MaxWait: api.Duration(maxWait)}))
+}
+
+func TestEachVictimGetsItsOwnMaxWait(t *testing.T) {
+	r := newSite(t, cardAt("a", "1", 1), cardAt("b", "2", 2)).own()
+	r.lend("a", 0)
+	r.lend("b", time.Hour)
+	guests := map[time.Duration]*Claim{0: r.borrow("a", named("a")), time.Hour: r.borrow("b", named("b"))}
+	_, err := r.ReclaimAll(t.Context(), "all", []string{"a", "b"}, time.Minute)
+	must(t, err)
+	for want, guest := range guests {
+		if eviction := <-guest.Evicted(); time.Until(eviction.By).Round(10*time.Minute) != want {
+			t.Errorf("got %+v, want %s", eviction, want)
+		}
+	}
+
+	for _, guest := range guests {
+		must(t, guest.Release())
+	}
+	if report, _ := r.Snapshot(); len(report.Reclaims) != 1 || time.Until(report.Reclaims[0].Until) > time.Minute {
+		t.Errorf("the hold does not count from when they left: %+v", report.Reclaims)
+	}
+	_, err = r.ReclaimAll(t.Context(), "next", []string{"a", "b"}, time.Hour)
+	if report, _ := r.Snapshot(); err != nil || len(report.Reclaims) != 1 || report.Reclaims[0].ID != "next" {
+		t.Errorf("the next hold does not replace it: %v, %+v", err, report.Reclaims)
+	}
+}
+
+func TestCPUsThatAreReclaimedForACardGoToNoStranger(t *testing.T) {
+	r := newSite(t, cardAt("a", "1", 1), cardAt("b", "2", 2)).own()
+	r.lend("a", 0)
+	r.lend("b", 0)
+	old, young := r.borrow("old", named("a")), r.borrow("young", named("b"))
+	ann := api.Claimant{User: "ann"}
+	_, err := r.Reclaim(t.Context(), "f", api.Demand{ID: "back", Owner: ann, Reservation: "a", Task: "job", CPUs: 1}, 0)
+	if must(t, err); len(old.Evicted()) != 1 || len(young.Evicted()) != 0 {
+		t.Fatal("the borrower of the other reservation has to go")
+	}
+	must(t, old.Release())
+	if _, err := r.Claim(t.Context(), Want{}); !errors.Is(err, api.ErrReserved) {
+		t.Errorf("a stranger got %v", err)
+	}
+	for _, want := range []Want{{Holder: api.Holder{Framework: "f", Task: "job"}, Claimant: ann}, {}} {
+		_, err := r.Claim(t.Context(), want)
+		must(t, err)
+	}
+}
+
+func TestAWindowThatIsOpenAlreadyEvictsNobody(t *testing.T) {
+	r := newSite(t).own()
+	guest := r.borrow("guest")
+	open := api.Reservation{ID: "mine", Node: true, Users: []string{"ann"}, Lend: true, From: time.Now()}
+	r.SetReservations([]api.Reservation{open})
+	r.SetReservations(nil)
+	must(t, r.Reserve(open))
+	if len(guest.Evicted()) > 0 {
+		t.Errorf("got %+v", <-guest.Evicted())
+	}
+	r.borrow("next")
+}
+
+func TestAnAliasOfAReservedCardIsOnlyForItsOwners(t *testing.T) {
+	r := newSite(t, cardAt("a", "1", 1), cardAt("alias", "2", 1)).own()
+	r.lend("a", 0)
+	for who, want := range map[api.Claimant]error{{}: api.ErrReserved, {BestEffort: true}: api.ErrReserved, {User: "ann"}: nil} {
+		if _, err := r.Choose(Want{Requests: []api.Request{named("alias")}, Claimant: who}); !errors.Is(err, want) {
+			t.Errorf("%+v: got %v, want %v", who, err, want)
+		}
+	}
+}

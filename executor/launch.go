@@ -38,6 +38,9 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 	if objection == nil {
 		culprit, objection = checkOfferedAlike(batch)
 	}
+	if objection == nil && slices.ContainsFunc(batch, func(t *task) bool { return t.plan.bestEffort != batch[0].plan.bestEffort }) {
+		objection = invalid(api.CauseInvalidSpec, "the tasks of a group end together, so all must be best-effort or none")
+	}
 	e.draining = slices.ContainsFunc(event.Tasks(), isMarathonApp)
 
 	switch {
@@ -132,9 +135,13 @@ func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims
 		return err
 	}
 	if err = try(); mayPass(err) {
-		if wait := max(e.reclaimFor(ctx, batch, err), batch[0].plan.wait); wait > 0 {
+		reclaiming := e.reclaimFor(ctx, batch, err)
+		if wait := max(reclaiming, batch[0].plan.wait); wait > 0 {
 			turn.end()
 			err = batch[0].keepTrying(try, wait, err)
+		}
+		if reclaiming > 0 && err != nil {
+			e.callOff(ctx, batch[0])
 		}
 	}
 	return claims, nil, err

@@ -83,16 +83,24 @@ func (e *executor) reclaimFor(ctx context.Context, batch []*task, why error) tim
 	return time.Until(reclaim.Until)
 }
 
-// heedEvictions stops the task when it has to go. It is in force when it returns.
+// callOff ends the reclaim for a task that will not start.
+func (e *executor) callOff(ctx context.Context, t *task) {
+	_, err := e.Registry.Reclaim(ctx, e.Env.FrameworkID, api.Demand{ID: strings.ToLower(rand.Text()), Task: t.id}, 0)
+	e.Registry.SetProblem("reclaims", err)
+}
+
+// heedEvictions stops the task, and its group, when it has to go. It is in force when it returns.
 func (t *task) heedEvictions(ctx context.Context, claim *devicemgr.Claim) (stop func()) {
 	t.borrowed, t.maxWait = claim.Loan()
 	if !t.plan.bestEffort {
 		return func() {}
 	}
 	evict := func(eviction devicemgr.Eviction) {
-		t.preemptedFor.CompareAndSwap(nil, &eviction.Reservation)
-		message := fmt.Sprintf("the task was preempted, because %s", eviction.Reason)
-		t.stop(ending{mesos.TaskKilled, api.CausePreempted, mesos.ReasonPreempted, message}, time.Until(eviction.By))
+		for _, member := range t.group {
+			member.preemptedFor.CompareAndSwap(nil, &eviction.Reservation)
+			message := fmt.Sprintf("the task was preempted, because %s", eviction.Reason)
+			member.stop(ending{mesos.TaskKilled, api.CausePreempted, mesos.ReasonPreempted, message}, time.Until(eviction.By))
+		}
 	}
 	select {
 	case eviction := <-claim.Evicted():

@@ -58,6 +58,8 @@ type agent struct {
 	// These last for one round.
 	offers    []*offer
 	earmarked map[string]float64
+	// reclaimed is the part of that which is for tasks with a reclaim.
+	reclaimed room
 }
 
 func (a *agent) name() string { return cmp.Or(a.hostname, a.id.Value) }

@@ -68,6 +68,7 @@ func (f *Fleet) Flush() []scheduler.Call {
 		if a.offers = nil; len(a.earmarked) > 0 {
 			a.devices = nil
 			clear(a.earmarked)
+			a.reclaimed = room{}
 		}
 		if a.capacity == nil && time.Since(a.seen) > forgetAfter {
 			f.lose(a.id)

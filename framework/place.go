@@ -94,6 +94,7 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 	}
 	if c.agent != nil && !slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.distance == declined && !o.borrows }) {
 		t := f.launch(c.agent, c.offer, c.rest, task.info(c.taken))
+		f.overtake(c.agent, task.ID)
 		t.devices, t.submitting = c.devices, task.partition()
 		f.hold(c.agent, c.devices, f.holder(task.ID), startingReason(task.ID))
 		return f.snapshot(c.agent), nil

@@ -3,6 +3,7 @@ package framework
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -15,10 +16,10 @@ const (
 	// offerPatience is how long after a REVIVE the want of an offer means that
 	// nothing is free.
 	offerPatience = 300 * time.Millisecond
-	// nudgeEvery is the pause between revivals once the borrowers are gone. Each has
-	// the master allocate at once, and another framework may be first in line.
+	// nudgeEvery is the first pause between revivals once the borrowers are gone. Each
+	// has the master allocate at once, and another framework may be first in line.
 	nudgeEvery = 200 * time.Millisecond
-	// readyPatience is how long that goes on, before more is asked for.
+	// readyPatience is how long it waits for what may have gone to another task.
 	readyPatience = 3 * time.Second
 )
 
@@ -31,6 +32,8 @@ type reclaim struct {
 	begun, revived time.Time
 	// demand is nil until then.
 	demand *api.Demand
+	// overtaken is true once another task has been launched on the agent.
+	overtaken bool
 	// seen is when its task was last placed, and ready since when nobody is in its way.
 	seen, ready, nudged, sent time.Time
 }
@@ -48,7 +51,7 @@ func (r *reclaim) shown() (api.Reclaim, bool) {
 // that cannot help.
 func (f *Fleet) reclaim(w want, obstacles []obstacle) *Wait {
 	now, r := time.Now(), f.reclaims[w.ID]
-	if r != nil && f.isSpent(r) {
+	if r != nil && (f.isSpent(r) || r.demand == nil && r.agent.lacksMore(w.as(r.role))) {
 		r = nil
 	}
 	if r == nil {
@@ -63,13 +66,12 @@ func (f *Fleet) reclaim(w want, obstacles []obstacle) *Wait {
 	}
 	_, offered := a.spare[r.role]
 	if r.demand == nil && !r.revived.IsZero() && (offered || now.Sub(r.revived) >= offerPatience) {
-		if r.demand = new(a.demandFor(w)); r.demand.Empty() {
-			r.ready = now
-		}
+		r.demand, r.overtaken = new(a.demandFor(w, a.reclaimed)), false
 	}
 	f.view(a)
 	picks, _ := a.matchWithout(a.isBorrower, w) // the host says if there are none
 	f.setAside(a, slices.Concat(picks...), w)
+	a.reclaimed = room{a.reclaimed.cpus + w.Need.Amounts["cpus"], a.reclaimed.mem + w.Need.Amounts["mem"]}
 
 	wait := &Wait{Reason: "on " + a.name() + ", borrowers are being asked to make way", Reclaiming: true}
 	switch answer, _ := r.shown(); answer.State {
@@ -78,7 +80,7 @@ func (f *Fleet) reclaim(w want, obstacles []obstacle) *Wait {
 	case api.Refused:
 		r.ready, wait.Reason = cmp.Or(r.ready, now), "on "+a.name()+", it cannot reclaim: "+answer.Reason
 	case api.Ready:
-		if r.ready = cmp.Or(r.ready, now); now.Sub(r.nudged) >= nudgeEvery {
+		if r.ready = cmp.Or(r.ready, now); now.Sub(r.nudged) >= max(nudgeEvery, now.Sub(r.ready)/4) {
 			f.demand.revive, r.nudged = true, now
 		}
 		wait.Reason = "on " + a.name() + ", the borrowers have gone, and Mesos is about to offer it"
@@ -86,9 +88,22 @@ func (f *Fleet) reclaim(w want, obstacles []obstacle) *Wait {
 	return wait
 }
 
-// isSpent reports whether a reclaim has done all that it will.
+// isSpent reports whether a reclaim has done all that it will. While the host holds
+// what was freed, Mesos may have offered that to a framework which is slow to decline.
+// To ask for more would preempt for nothing.
 func (f *Fleet) isSpent(r *reclaim) bool {
-	return f.agents[r.agent.id] != r.agent || r.agent.executor == nil || !r.ready.IsZero() && time.Since(r.ready) >= readyPatience
+	answer, _ := r.shown()
+	held := answer.State == api.Ready && !r.overtaken
+	return f.agents[r.agent.id] != r.agent || r.agent.executor == nil || !r.ready.IsZero() && !held && time.Since(r.ready) >= readyPatience
+}
+
+// overtake notes a launch that may take what reclaims have freed for other tasks.
+func (f *Fleet) overtake(a *agent, task string) {
+	if own := f.reclaims[task]; own == nil || own.agent != a || own.demand == nil {
+		for _, r := range f.reclaims {
+			r.overtaken = r.overtaken || r.agent == a
+		}
+	}
 }
 
 // beginReclaim chooses the agent where fewest have to go.
@@ -99,12 +114,12 @@ func (f *Fleet) beginReclaim(w want, obstacles []obstacle) (best *reclaim) {
 	var fewest int
 	for _, o := range obstacles {
 		a := o.agent
-		if len(a.report.Borrowers) == 0 || o.distance > noDevice || f.suit(a, w.as(o.role)).barred {
+		if len(a.report.Borrowers) == 0 || o.distance > noDevice || f.suit(a, w.as(o.role)).barred || a.lacksMore(w.as(o.role)) {
 			continue
 		}
 		report := a.report
 		report.Devices, report.Reclaims = f.view(a), nil // the view has what earlier tasks wait for
-		if victims, _ := report.Victims(a.demandFor(w.as(o.role))); len(victims) > 0 && (best == nil || len(victims) < fewest) {
+		if victims, _ := report.Victims(a.demandFor(w.as(o.role), room{})); len(victims) > 0 && (best == nil || len(victims) < fewest) {
 			best, fewest = &reclaim{agent: a, role: o.role, begun: time.Now()}, len(victims)
 		}
 	}
@@ -112,12 +127,36 @@ func (f *Fleet) beginReclaim(w want, obstacles []obstacle) (best *reclaim) {
 	return best
 }
 
-// demandFor asks for what Mesos has not got to spare, beyond what earlier tasks wait for.
-func (a *agent) demandFor(w want) api.Demand {
-	spare := a.spare[w.who.Role]
-	need := a.padded(w, spare)
-	lack := func(name string) float64 { return max(need.Amounts[name]-mesos.Total(spare, name), 0) }
-	return api.Demand{ID: newID("r-").Value, Owner: w.who, Task: w.ID, Devices: w.Spec.Devices, CPUs: lack("cpus"), Mem: lack("mem")}
+// room is what borrowers can give up, besides devices.
+type room struct{ cpus, mem float64 }
+
+// lacksMore reports whether the task would still wait with no borrower, as for ports.
+func (a *agent) lacksMore(w want) bool {
+	spare, known := a.spare[w.who.Role]
+	name, _ := w.Need.beyond(func(name string) float64 {
+		if name == "cpus" || name == "mem" {
+			return math.Inf(1)
+		}
+		return mesos.Total(spare, name)
+	})
+	return known && name != ""
+}
+
+// demandFor counts as spare what Mesos offers, less Slurm's and what earlier tasks wait
+// for. The host knows of those that are reclaiming, and takes theirs off itself.
+func (a *agent) demandFor(w want, reclaimed room) api.Demand {
+	offered := a.spare[w.who.Role]
+	padded := a.padded(w, offered)
+	split := func(name string, reclaimed float64) (need, spare float64) {
+		if need = w.Need.Amounts[name]; need > 0 {
+			spare = mesos.Total(offered, name) - (padded.Amounts[name] - need - reclaimed)
+		}
+		return need + max(-spare, 0), max(spare, 0)
+	}
+	demand := api.Demand{ID: newID("r-").Value, Owner: w.who, Task: w.ID, Devices: w.Spec.Devices}
+	demand.CPUs, demand.SpareCPUs = split("cpus", reclaimed.cpus)
+	demand.Mem, demand.SpareMem = split("mem", reclaimed.mem)
+	return demand
 }
 
 func (a *agent) isBorrower(h api.Holder) bool {

@@ -43,7 +43,7 @@ func TestADemandIsRepeatedUntilAReportShowsIt(t *testing.T) {
 		s.offer(0.75)
 		s.waits(annsJob(), "being asked")
 		first := s.demands()
-		if first == nil || first.CPUs != 1.25 || first.Mem != 0 || first.Task != "mine" || first.Owner.User != "ann" {
+		if first == nil || first.CPUs != 2 || first.SpareCPUs != 0.75 || first.SpareMem < first.Mem || first.Task != "mine" || first.Owner.User != "ann" {
 			t.Fatalf("got %+v", first)
 		}
 		time.Sleep(time.Second)
@@ -77,6 +77,43 @@ func TestWithNoOfferAllIsDemandedUntilTheTaskIsGivenUp(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		if last := s.demands(); demand.CPUs != 2 || demand.Mem != 1 || last == nil || !last.Empty() || last.Task != "mine" {
 			t.Fatalf("got %+v, and then %+v", demand, last)
+		}
+	})
+}
+
+func TestNobodyIsPreemptedForATaskThatLacksPortsToo(t *testing.T) {
+	play(t, func(s *script) {
+		s.edit(lend, "a")
+		task := annsJob()
+		task.Need.Amounts["ports"] = 1
+		for range 3 {
+			s.offer(0.5)
+			if _, err := s.Place(task); err == nil || s.demands() != nil {
+				t.Fatal("it is placed, or reclaims")
+			}
+		}
+	})
+}
+
+func TestWhatIsFreedAndNotYetOfferedIsNotDemandedAgain(t *testing.T) {
+	play(t, func(s *script) {
+		s.edit(lend, "a")
+		next := func(patience time.Duration) (demand *api.Demand) {
+			for began := time.Now(); demand == nil && time.Since(began) < patience; time.Sleep(100 * time.Millisecond) {
+				s.offer(0.5)
+				s.waits(annsJob(), "borrowers")
+				demand = s.demands()
+			}
+			return demand
+		}
+		first := next(time.Second)
+		s.edit(func(r *api.Report) { r.Reclaims = []api.Reclaim{{Demand: *first, State: api.Ready}} }, "a")
+		if again := next(20 * time.Second); again != nil {
+			t.Fatalf("got %+v", again)
+		}
+		s.edit(func(r *api.Report) { r.Reclaims = nil }, "a")
+		if again := next(time.Second); again == nil || again.ID == first.ID {
+			t.Fatalf("after the hold, got %+v", again)
 		}
 	})
 }

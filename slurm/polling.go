@@ -199,7 +199,7 @@ func (s *Site) publish(p posting, units unitList) {
 		}
 	}
 	if registry := s.opts.Registry; registry != nil {
-		registry.SetSlurm(now.Load, now.Verdict, now.Granted)
+		registry.SetSlurm(now.Load, now.Verdict, now.Needed)
 		registry.SetProblem("slurm", problem)
 	}
 	s.mu.Lock()

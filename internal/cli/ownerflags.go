@@ -38,12 +38,15 @@ And they let only frameworks that use Hotbay's executor run tasks, since no othe
 		report, _ := h.report(1)
 		flags, err := h.ownerFlags(report, *roles, *principals)
 		if err == nil {
+			remark(cmd, principalsNote)
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), flags)
 		}
 		return err
 	}
 	return cmd
 }
+
+const principalsNote = "the ACL turns away every framework but those of its principals: name each with --principal, here and on its hotbay scheduler"
 
 var errNoRole = errors.New("no reservation is for a role, so name that of the owner's scheduler: hotbay reserve flags --role ROLE")
 
@@ -54,10 +57,12 @@ func (h *host) printOwnerFlags(cmd *cobra.Command, report api.Report, principals
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), `
 max_wait holds only if the owner's executor always has room here, and if every task is Hotbay's.
-These flags of the agent see to both. Give --principal for each framework that may borrow.
+These flags of the agent see to both:
 
   %s
-`, flags)
+
+Mind that %s.
+`, flags, principalsNote)
 	return err
 }
 

@@ -26,12 +26,12 @@ func reclaimCommand() *cobra.Command {
 		Short: "Take back what this node has lent, with no scheduler",
 		Long: `Reclaim preempts every borrower of the reservation, or of all, and returns when they
 are gone. With --device, --cpus or --mem it preempts only as many as that takes.
-Nothing is lent again until --hold has passed.`,
+Nothing is lent again until --hold has passed, which replaces any earlier one.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	demand := api.Demand{ID: "r-" + strings.ToLower(rand.Text()[:10])}
 	configPath, flags := configFlag(cmd), cmd.Flags()
-	devices := flags.StringArray("device", nil, "a `request` that must then be met, such as gpu:2; may be repeated")
+	devices := flags.StringArray("device", nil, "a `request` that must then be met, such as gpu:2, or the id of a device; may be repeated")
 	flags.Float64Var(&demand.CPUs, "cpus", 0, "`number` of CPUs that borrowers must give up")
 	mem := flags.String("mem", "0", "memory that they must give up, as a `size`")
 	hold := flags.Duration("hold", 10*time.Minute, "how long to keep it from being lent again")
@@ -42,6 +42,8 @@ Nothing is lent again until --hold has passed.`,
 			return fmt.Errorf("--device: %w", err)
 		} else if !(demand.CPUs >= 0 && demand.CPUs < 1e9) {
 			return errors.New("--cpus: it must be a number from 0 up")
+		} else if demand.Empty() && (flags.Changed("cpus") || flags.Changed("mem")) {
+			return errors.New("that asks for nothing: to preempt every borrower, give no --cpus or --mem")
 		} else if *hold <= 0 || *hold > 24*time.Hour {
 			return errors.New("--hold: it must be more than 0, and at most 24h; for longer, make a reservation that is not lent")
 		}
@@ -73,6 +75,14 @@ func (h *host) reclaim(ctx context.Context, named []string, demand api.Demand, h
 	case len(ids) > 1:
 		return api.Reclaim{}, errors.New("name one of the reservations " + strings.Join(ids, ", "))
 	}
+	demand.Reservation = ids[0]
+	for i, request := range demand.Devices {
+		if j := slices.IndexFunc(report.Devices, func(d api.Device) bool { return d.ID == request.Class }); j >= 0 && h.missing(api.Reservation{Class: request.Class}, report) != "" {
+			demand.Devices[i] = api.Request{Class: report.Devices[j].Class, IDs: []string{request.Class}}
+		} else if h.missing(api.Reservation{Class: request.Class}, report) != "" {
+			return api.Reclaim{}, fmt.Errorf("--device: this host has no class or device %.80q", request.Class)
+		}
+	}
 	reclaim, err := h.registry.Reclaim(ctx, "", demand, hold)
 	if err == nil && reclaim.State == api.Refused {
 		err = errors.New(reclaim.Reason)
@@ -87,13 +97,20 @@ func followReclaim(cmd *cobra.Command, registry *devicemgr.Registry, reclaim api
 	report, _ := registry.Snapshot()
 	for _, b := range report.Borrowers {
 		if inTheWay(b) {
-			fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Task %s of %s must go by %s.", b.Holder.Task, b.Holder.User, reclaim.By.Local().Format(time.TimeOnly))))
+			fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Task %s of %s must go.", b.Holder.Task, b.Holder.User)))
 		}
+	}
+	if reclaim.By.After(reclaim.Since) {
+		fmt.Fprintf(cmd.OutOrStdout(), "The last has until %s.\n", reclaim.By.Local().Format(time.TimeOnly))
 	}
 	ctx, cancel := context.WithDeadline(cmd.Context(), reclaim.By.Add(lateness))
 	defer cancel()
 	if late, gone := awaitBorrowers(ctx, registry, inTheWay); !gone {
 		return fmt.Errorf("task %s is still there: its executor may be dead or stuck, see hotbay devices", show.Text(late.Holder.Task))
+	}
+	report, _ = registry.Snapshot()
+	if i := slices.IndexFunc(report.Reclaims, func(r api.Reclaim) bool { return r.ID == reclaim.ID }); i >= 0 {
+		reclaim = report.Reclaims[i]
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "It is yours, and is not lent again until %s.\n", reclaim.Until.Local().Format(time.DateTime))
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/show"
 )
@@ -63,7 +64,7 @@ It is for root, and for those whom the config lists as the node's owners.`,
 				return fmt.Errorf("this host has no %s: see hotbay devices, or pass --force", name)
 			} else if err := h.registry.Reserve(r); err != nil {
 				return err
-			} else if *asJSON {
+			} else if warnOfUsers(cmd, r.Users); *asJSON {
 				return printJSON(cmd, r)
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Made %s.", r)))
@@ -117,6 +118,15 @@ func (h *host) missing(r api.Reservation, report api.Report) string {
 		}
 	}
 	return ""
+}
+
+// warnOfUsers also warns of a uid, since owners are told by name.
+func warnOfUsers(cmd *cobra.Command, names []string) {
+	for _, name := range names {
+		if user, err := account.Lookup(cmd.Context(), name); err != nil || user.Name != name {
+			remark(cmd, fmt.Sprintf("this host has no user named %.80q, so no task is that owner's yet", name))
+		}
+	}
 }
 
 func (h *host) warnOfTasks(cmd *cobra.Command, r api.Reservation) {

@@ -152,7 +152,8 @@ func readSecret(path string) (string, error) {
 // serve calls ready once the API can be reached.
 func (s service) serve(ctx context.Context, ready func()) (err error) {
 	syscall.Umask(0o022) // every user must be able to reach the socket
-	if s.mesos.Secret, err = readSecret(s.secretFile); err != nil {
+	secret, err := readSecret(s.secretFile)
+	if s.mesos.Secret = cmp.Or(secret, s.mesos.Secret); err != nil {
 		return err
 	} else if s.Policy, err = config.OpenPolicy(s.policyFile, s.Log); err != nil {
 		return err

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -65,13 +64,5 @@ func (v value) offerable(class string) string {
 
 // role has Mesos' rules. A resource that breaks them vanishes without a word.
 func (v value) role() string {
-	return parsed(v, "a role such as lab or lab/optics", func(text string) (string, bool) {
-		for part := range strings.SplitSeq(text, "/") {
-			if part == "" || part == "." || part == ".." || part == "*" || part[0] == '-' ||
-				strings.ContainsFunc(part, func(c rune) bool { return c <= ' ' || c == '\\' || c == 0x7f }) {
-				return text, false
-			}
-		}
-		return text, true
-	})
+	return parsed(v, "a role such as lab or lab/optics", func(text string) (string, bool) { return text, api.ValidRole(text) })
 }

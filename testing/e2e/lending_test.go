@@ -104,6 +104,22 @@ func TestSeveralJobsReclaimAtOnce(t *testing.T) {
 	})
 }
 
+func TestALaterJobHasVictimsOfItsOwn(t *testing.T) {
+	l := fakeLab(t, fakemaster.Options{})
+	n, owner, guests := ownersLab(l, "")
+	n.configure("reservations: [{id: mine, node: true, roles: [lab], lend: true, max_wait: 1h}]")
+	for range 2 {
+		guests.borrow("borrower", "--cpus 2")
+	}
+	first := owner.waits(owner.submit("--cpus 2 --priority -1", "true"), "making way")
+	urgent := owner.waits(owner.submit("--cpus 2", "true"), "making way")
+	list, _ := output(t, n.hotbay("reserve", "list", "--json"), 0)
+	wantEqual(t, "how many are leaving", strings.Count(list, `"leaving"`), 2)
+	l.open("borrower")
+	owner.reaches(first, jobs.Finished)
+	owner.reaches(urgent, jobs.Finished)
+}
+
 func TestACardComesBackThroughTheOffers(t *testing.T) { cardComesBack(t, offersLab(t)) }
 func TestMesosACardComesBackThroughTheOffers(t *testing.T) {
 	cardComesBack(t, realLab(t))

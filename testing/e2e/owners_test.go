@@ -143,6 +143,46 @@ func TestADemandNeedsNoLaunchAndHoldsWhatItFrees(t *testing.T) {
 	guests.seesPhase(api.Kept)
 }
 
+func TestAReclaimEndsWithTheTaskThatWaitedForIt(t *testing.T) {
+	h := inBest(t)
+	card := h.plug(1)
+	h.reserve("--id mine --class card --project optics --lend --max-wait 1h")
+	owner, guests := h.start(), h.start()
+	guests.run(guest("guest", stubborn, anyCard))
+	guests.prints("guest", "ready")
+	owner.launch(ofProject("optics", "owner", "true", anyCard))
+	guests.seesPhase(api.Kept)
+	owner.kill("owner")
+	guests.seesPhase(api.Lent)
+
+	for mention, args := range map[string][]string{"asks for nothing": {"--cpus", "0"}, "no class or device": {"--device", "crad"}} {
+		_, message := output(t, h.hotbay(append([]string{"reclaim"}, args...)...), 1)
+		wantIn(t, message, mention)
+	}
+	h.reserve("cancel mine")
+	_, message := output(t, h.hotbay("reserve", "--node", "--role", "a//b"), 1)
+	wantIn(t, message, "a role is a name")
+	_, message = output(t, h.hotbay("reserve", "--node", "--user", "0", "--lend", "--max-wait", "0"), 0)
+	wantIn(t, message, `no user named "0"`)
+	output(t, h.hotbay("reclaim", "--device", card.ID), 0)
+	guests.isPreempted("guest", "mine")
+}
+
+func TestAGroupIsPreemptedAsOne(t *testing.T) {
+	h := inBest(t)
+	h.plug(1)
+	h.reserve("--id mine --class card --project optics --lend --max-wait 0")
+	a := h.start()
+	must(t, a.LaunchGroup(guest("guest", forever, anyCard), task("ordinary", forever)))
+	a.ends("ordinary", mesos.TaskError, api.CauseInvalidSpec, "all must be best-effort or none")
+	must(t, a.LaunchGroup(guest("main", forever, anyCard), guest("side", forever)))
+	a.await("main", mesos.TaskRunning)
+	a.await("side", mesos.TaskRunning)
+	output(t, h.hotbay("reclaim"), 0)
+	a.isPreempted("main", "mine")
+	a.isPreempted("side", "mine")
+}
+
 func TestAnAdvanceWindowSurvivesARestart(t *testing.T) {
 	h := inBest(t)
 	h.plug(1)

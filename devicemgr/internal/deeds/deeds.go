@@ -19,6 +19,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotbay/hotbay/api"
 )
 
@@ -99,15 +101,22 @@ func read(path string) (doc document, err error) {
 
 // AddReservation fails with [fs.ErrExist] if the id is taken.
 func (f Folder) AddReservation(r api.Reservation) error {
-	return errors.Join(f.add(r.ID+reservationSuffix, document{Reservation: &r}, true), f.sync())
+	return errors.Join(f.add(r.ID+reservationSuffix, document{Reservation: &r}, os.Link), f.sync())
 }
 
 // AddReclaim does not wait for the disk, since none matters after a reboot.
 func (f Folder) AddReclaim(r api.Reclaim) error {
-	return f.add(r.ID+reclaimSuffix, document{Reclaim: &r}, false)
+	return f.add(r.ID+reclaimSuffix, document{Reclaim: &r}, os.Link)
 }
 
-func (f Folder) add(name string, doc document, durable bool) error {
+// ReplaceReclaim fails if it has been removed meanwhile.
+func (f Folder) ReplaceReclaim(r api.Reclaim) error {
+	return f.add(r.ID+reclaimSuffix, document{Reclaim: &r}, func(draft, path string) error {
+		return unix.Renameat2(unix.AT_FDCWD, draft, unix.AT_FDCWD, path, unix.RENAME_EXCHANGE)
+	})
+}
+
+func (f Folder) add(name string, doc document, place func(draft, path string) error) error {
 	if err := os.MkdirAll(string(f), 0o755); err != nil {
 		return err
 	}
@@ -117,13 +126,13 @@ func (f Folder) add(name string, doc document, durable bool) error {
 	}
 	defer os.Remove(draft.Name())
 	doc.Version = version
-	if err = errors.Join(json.NewEncoder(draft).Encode(doc), draft.Chmod(0o644)); durable {
+	if err = errors.Join(json.NewEncoder(draft).Encode(doc), draft.Chmod(0o644)); doc.Reservation != nil {
 		err = errors.Join(err, draft.Sync())
 	}
 	if err := errors.Join(err, draft.Close()); err != nil {
 		return err
 	}
-	return os.Link(draft.Name(), filepath.Join(string(f), name))
+	return place(draft.Name(), filepath.Join(string(f), name))
 }
 
 // RemoveReservation fails with [fs.ErrNotExist] if there is none.

@@ -105,6 +105,16 @@ func TestAGrantDoesNotFreeWhatAnotherJobHas(t *testing.T) {
 	}
 }
 
+func TestARestartOfSlurmdEvictsOnlyBesideAJobWithGRES(t *testing.T) {
+	for name, want := range map[string]api.State{"idle": api.Free, "shard": api.Unknown} {
+		v := load(t, name).view(t, Rules{}, Snapshot{})
+		v.NoUnits = "slurmd has yet to list them"
+		if state, _ := v.Needed(api.Device{Nodes: []string{"/dev/gpu3"}}); state != want {
+			t.Errorf("%s: got %s, want %s", name, state, want)
+		}
+	}
+}
+
 func TestANodeIsClosedWhileThePartitionOfItsPlaceholdersIs(t *testing.T) {
 	r, state := load(t, "idle"), ""
 	slurm := func(ctx context.Context, c ask.Command) (string, string, error) {

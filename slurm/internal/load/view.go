@@ -172,6 +172,16 @@ func (v *View) Verdict(d api.Device) (api.State, string) { return v.judge(d, v.h
 // That alone does not make it free: Slurm may also have given out shards of it.
 func (v *View) Granted(d api.Device) (api.State, string) { return v.judge(d, v.rivals) }
 
+// Needed is the verdict on a device that a borrower has. One that cannot be told from
+// Slurm's, as after a restart of slurmd, may be a job's only if some job has a GRES.
+func (v *View) Needed(d api.Device) (api.State, string) {
+	hasGRES := func(t Tenant) bool { return !IsPlaceholder(t.Job) && len(t.Has.GRES) > 0 }
+	if state, reason := v.Granted(d); state != api.Unknown || slices.ContainsFunc(v.Snapshot.Here, hasGRES) {
+		return state, reason
+	}
+	return api.Free, ""
+}
+
 func (v *View) judge(d api.Device, holders map[Slot]string) (api.State, string) {
 	if v.Node == "" {
 		return api.Free, ""
