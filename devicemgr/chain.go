@@ -99,9 +99,9 @@ func (r *Registry) run(f *feed) {
 	r.workers.Go(func() {
 		f.watch(ctx, func(err error) { r.update(func() { f.watchErr = err }) })
 	})
-	look := func(ctx context.Context) (func(), error) { return r.scanClass(ctx, f) }
+	look := func(ctx context.Context, thorough bool) (func(), error) { return r.scanClass(ctx, f, thorough) }
 	if f.source == nil {
-		look = func(ctx context.Context) (func(), error) { return r.discover(ctx, f) }
+		look = func(ctx context.Context, _ bool) (func(), error) { return r.discover(ctx, f) }
 		r.workers.Go(func() { r.watchNodes(ctx, &f.nodes, f.hint) })
 	}
 	r.workers.Go(func() {
@@ -119,8 +119,12 @@ func (r *Registry) run(f *feed) {
 	})
 }
 
-func (r *Registry) scanClass(ctx context.Context, f *feed) (commit func(), err error) {
-	findings, err := f.source.Scan(ctx)
+func (r *Registry) scanClass(ctx context.Context, f *feed, thorough bool) (commit func(), err error) {
+	scan := f.tracker.Refresh
+	if thorough {
+		scan = f.tracker.Scan
+	}
+	findings, err := scan(ctx)
 	if err == nil {
 		r.recordTwins(ctx, f, findings.Devices)
 	}

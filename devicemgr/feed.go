@@ -27,6 +27,8 @@ type feed struct {
 	class  string
 	source Source
 	step   Step
+	// tracker stands in for the source.
+	tracker Tracker
 	// watcher may be nil.
 	watcher Watcher
 	// A look that takes longer than stale has failed, even if it goes on.
@@ -41,6 +43,8 @@ type feed struct {
 	nextMu sync.Mutex
 	// next is closed when the next look to begin has been published.
 	next chan struct{}
+	// awaited is true if someone waits for that.
+	awaited bool
 
 	// These belong to the registry, under its lock.
 	tried             bool
@@ -65,10 +69,19 @@ func newFeed(name string) *feed {
 
 func classFeed(class string, source Source) *feed {
 	f := newFeed("class " + class)
-	f.class, f.source, f.watcher = class, source, source
+	f.class, f.source, f.tracker = class, source, forgetful{source}
+	if trackable, ok := source.(Trackable); ok {
+		f.tracker = trackable.Track()
+	}
+	f.watcher = f.tracker
 	close(f.asked)
 	return f
 }
+
+// forgetful is a Tracker that keeps nothing.
+type forgetful struct{ Source }
+
+func (f forgetful) Refresh(ctx context.Context) (Findings, error) { return f.Scan(ctx) }
 
 func stepFeed(step Step) *feed {
 	f := newFeed("plug-in " + step.Name)
@@ -108,16 +121,19 @@ func (f *feed) hint() { poke(f.hints) }
 func (f *feed) nextScan() <-chan struct{} {
 	f.nextMu.Lock()
 	defer f.nextMu.Unlock()
+	f.awaited = true
 	return f.next
 }
 
-// looker looks once, and returns a function that stores what it saw.
-type looker func(context.Context) (commit func(), err error)
+// looker looks once, and returns a function that stores what it saw. Unless it
+// is to be thorough, it may rely on events.
+type looker func(ctx context.Context, thorough bool) (commit func(), err error)
 
 // scan looks at each hint, the first of which says that the watch is on.
 func (f *feed) scan(ctx context.Context, look looker, publish func(commit func(), err error)) {
 	timer := time.NewTimer(staleAfter)
 	defer timer.Stop()
+	var due time.Time
 	for retry := firstRetry; ; {
 		select {
 		case <-ctx.Done():
@@ -128,33 +144,35 @@ func (f *feed) scan(ctx context.Context, look looker, publish func(commit func()
 			return
 		}
 		f.nextMu.Lock()
-		done := f.next
-		f.next = make(chan struct{})
+		done, thorough := f.next, f.awaited || f.tracker == nil || !time.Now().Before(due)
+		f.next, f.awaited = make(chan struct{}), false
 		f.nextMu.Unlock()
 
-		commit, err := f.lookOnce(ctx, look, func() { publish(nil, fmt.Errorf("it has not answered for %s", f.stale)) })
+		commit, err := f.lookOnce(ctx, look, thorough, func() { publish(nil, fmt.Errorf("it has not answered for %s", f.stale)) })
 		if ctx.Err() == nil {
 			publish(commit, err)
 		}
 		close(done)
 
 		if err == nil {
-			retry = firstRetry
-			timer.Reset(f.interval)
+			if retry = firstRetry; thorough {
+				due = time.Now().Add(f.interval)
+			}
+			timer.Reset(time.Until(due))
 		} else {
 			timer.Reset(retry)
-			retry = min(2*retry, rescanEvery)
+			due, retry = time.Time{}, min(2*retry, rescanEvery)
 		}
 	}
 }
 
 // lookOnce abandons a look only when ctx ends, since sysfs can block for ever.
-func (f *feed) lookOnce(ctx context.Context, look looker, stale func()) (func(), error) {
+func (f *feed) lookOnce(ctx context.Context, look looker, thorough bool, stale func()) (func(), error) {
 	var commit func()
 	result := make(chan error, 1)
 	go func() {
 		var err error
-		commit, err = look(ctx)
+		commit, err = look(ctx, thorough)
 		result <- err
 	}()
 	for slow := time.After(f.stale); ; {

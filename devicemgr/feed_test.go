@@ -41,7 +41,7 @@ func TestAHungScanGoesStaleAndNoSecondOneStarts(t *testing.T) {
 			func() error { return nil },
 			func() error { return nil },
 		}
-		look := func(context.Context) (func(), error) {
+		look := func(context.Context, bool) (func(), error) {
 			defer func() { results = results[1:] }()
 			return nil, results[0]()
 		}
@@ -66,5 +66,21 @@ func TestAFailedWatchIsRestarted(t *testing.T) {
 			return ctx.Err()
 		})
 		timeline(t, time.Minute, f.watch, "0s cannot watch for changes: no inotify", "250ms cannot watch for changes: no inotify", "750ms <nil>")
+	})
+}
+
+func TestALookReliesOnEventsOnlyBetweenThoroughOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := classFeed("card", nil)
+		f.hint()
+		time.AfterFunc(10*time.Second, f.hint)
+		time.AfterFunc(40*time.Second, func() { rescan(t.Context(), time.Second, []*feed{f}) })
+		time.AfterFunc(60*time.Second, f.hint)
+		timeline(t, 80*time.Second, func(ctx context.Context, note func(error)) {
+			f.scan(ctx, func(_ context.Context, thorough bool) (func(), error) {
+				note(fmt.Errorf("%t", thorough))
+				return nil, nil
+			}, func(func(), error) {})
+		}, "0s true", "10s false", "30s true", "40s true", "1m0s false", "1m10s true")
 	})
 }

@@ -20,6 +20,20 @@ type Watcher interface {
 	Watch(ctx context.Context, hint func()) error
 }
 
+// Trackable is a Source that can tell from its events what to look at again.
+type Trackable interface {
+	// Track returns what the registry uses in the source's place.
+	Track() Tracker
+}
+
+// Tracker is a Source that keeps what it has seen. Its looks never overlap.
+type Tracker interface {
+	Source
+	// Refresh is Scan, except that it may miss a change that Watch has not heard of.
+	// The registry calls Scan when that could matter, and at least every 30 s.
+	Refresh(ctx context.Context) (Findings, error)
+}
+
 // Findings are the result of a scan.
 type Findings struct {
 	Devices []Device

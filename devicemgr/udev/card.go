@@ -24,7 +24,7 @@ func isPCI(sys *sysfs, dir string) bool { return sys.property(dir, "PCI_SLOT_NAM
 
 // cardOf finds the thing that is plugged in, of which dir is a part.
 func (c Class) cardOf(sys *sysfs, dir string) string {
-	parents := lineage(dir)
+	parents := slices.Collect(lineage(dir))
 	if i := slices.IndexFunc(parents, func(dir string) bool { return isUSB(sys, dir) }); i >= 0 {
 		return parents[i]
 	}
@@ -61,7 +61,7 @@ func (c Class) describe(sys *sysfs, card string, members []string) devicemgr.Dev
 			d.Attributes[name] = value
 		}
 	}
-	for _, dir := range lineage(card) {
+	for dir := range lineage(card) {
 		text, _ := sys.attr(dir, "numa_node")
 		if numa, err := strconv.Atoi(text); err == nil && numa >= 0 {
 			d.NUMANode = &numa

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -64,43 +63,13 @@ func (c Class) Check() error {
 }
 
 // Scan implements [devicemgr.Source].
-func (c Class) Scan(context.Context) (devicemgr.Findings, error) {
-	if err := c.Check(); err != nil {
-		return devicemgr.Findings{}, err
-	}
-	return c.scan(os.DirFS("/sys"))
-}
-
-func (c Class) scan(root fs.FS) (devicemgr.Findings, error) {
-	if _, err := fs.Stat(root, "devices"); err != nil {
-		return devicemgr.Findings{}, fmt.Errorf("sysfs is not mounted: %w", err)
-	}
-	sys := newSysfs(root)
-	members := map[string][]string{}
-	for _, dir := range sys.subsystemDevices(c.Subsystem) {
-		if c.matches(sys, dir) {
-			card := c.cardOf(sys, dir)
-			members[card] = append(members[card], dir)
-		}
-	}
-	var findings devicemgr.Findings
-	for _, card := range slices.Sorted(maps.Keys(members)) {
-		// A card has no node until its driver is bound, nor while it is pulled.
-		if d := c.describe(sys, card, members[card]); len(d.Nodes) > 0 {
-			findings.Devices = append(findings.Devices, d)
-		}
-	}
-	if sys.err != nil {
-		return devicemgr.Findings{}, fmt.Errorf("read sysfs: %w", sys.err)
-	}
-	return findings, nil
-}
+func (c Class) Scan(ctx context.Context) (devicemgr.Findings, error) { return c.Track().Scan(ctx) }
 
 func (c Class) matches(sys *sysfs, dir string) bool {
 	if ok, _ := uevent.Match(c.Kernel, path.Base(dir)); !ok && c.Kernel != "" {
 		return false
 	}
-	return slices.ContainsFunc(lineage(dir), func(dir string) bool {
+	return slices.ContainsFunc(slices.Collect(lineage(dir)), func(dir string) bool {
 		for name, pattern := range c.Attrs {
 			value, err := sys.attr(dir, name)
 			sys.needed(err)

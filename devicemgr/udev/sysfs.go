@@ -3,7 +3,9 @@ package udev
 import (
 	"errors"
 	"io/fs"
+	"iter"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -82,17 +84,34 @@ func (s *sysfs) entries(dir string) []fs.DirEntry {
 	return entries
 }
 
+// listsOf are the folders that may have a link to each device of a subsystem.
+func listsOf(subsystem string) []string {
+	return []string{"class/" + subsystem, "bus/" + subsystem + "/devices"}
+}
+
+// listed returns the device of that name in a list, or "".
+func (s *sysfs) listed(list, name string) string {
+	target, err := fs.ReadLink(s.root, list+"/"+name)
+	if s.note(err); err != nil {
+		return ""
+	}
+	return path.Join(list, target)
+}
+
 func (s *sysfs) subsystemDevices(subsystem string) []string {
 	var devices []string
-	for _, list := range []string{"class/" + subsystem, "bus/" + subsystem + "/devices"} {
+	for _, list := range listsOf(subsystem) {
 		for _, entry := range s.entries(list) {
-			target, err := fs.ReadLink(s.root, list+"/"+entry.Name())
-			if s.note(err); err == nil {
-				devices = append(devices, path.Join(list, target))
+			if dir := s.listed(list, entry.Name()); dir != "" {
+				devices = append(devices, dir)
 			}
 		}
 	}
 	return devices
+}
+
+func (s *sysfs) isIn(subsystem, dir string) bool {
+	return dir != "" && slices.ContainsFunc(listsOf(subsystem), func(list string) bool { return s.listed(list, path.Base(dir)) == dir })
 }
 
 // children are the devices directly below dir. The kernel files some of them
@@ -141,10 +160,10 @@ func (s *sysfs) instance(dir string) string {
 }
 
 // lineage is dir and the folders above it, nearest first.
-func lineage(dir string) []string {
-	var dirs []string
-	for ; strings.HasPrefix(dir, "devices/"); dir = path.Dir(dir) {
-		dirs = append(dirs, dir)
+func lineage(dir string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for strings.HasPrefix(dir, "devices/") && yield(dir) {
+			dir = dir[:strings.LastIndexByte(dir, '/')]
+		}
 	}
-	return dirs
 }

@@ -14,8 +14,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/scheduler"
@@ -41,6 +43,8 @@ type realMesos struct {
 	// operations wait for an offer.
 	operations chan wire.Operation
 	events     chan fakeagent.Event
+	// accepted is when the latest operation was sent.
+	accepted atomic.Pointer[time.Time]
 }
 
 func freePort(t *testing.T) string {
@@ -196,6 +200,7 @@ func (m *realMesos) listen() {
 			select {
 			case op := <-m.operations:
 				reply.Operations = []wire.Operation{op}
+				m.accepted.Store(new(time.Now()))
 			case m.agentID <- offer.AgentID:
 			default:
 			}

@@ -1,0 +1,142 @@
+package udev
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
+)
+
+// mostChanges is how many devices may have events before all are read again.
+const mostChanges = 1000
+
+// tracker keeps what it has read of a class, and reads again where events point.
+type tracker struct {
+	class Class
+	root  fs.FS
+	// cardOf has every device of the subsystem, with "" for one that does not match.
+	// It is nil when all must be read again.
+	cardOf map[string]string
+	cards  map[string]devicemgr.Device
+
+	mu sync.Mutex
+	// changed are the devices that have had events. It is nil if some are not known.
+	changed map[string]bool
+}
+
+// Track implements [devicemgr.Trackable].
+func (c Class) Track() devicemgr.Tracker { return &tracker{class: c, root: os.DirFS("/sys")} }
+
+func (t *tracker) Watch(ctx context.Context, hint func()) error {
+	defer t.lose()
+	return uevent.Watch(ctx, func(event uevent.Event) bool {
+		if t.note(event); t.class.concerns(event) {
+			hint()
+		}
+		return false // so that the other hint stands for lost events
+	}, func() {
+		t.lose()
+		hint()
+	})
+}
+
+func (t *tracker) note(event uevent.Event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A move takes along the devices below, which get no event.
+	if event.Get("ACTION") == "move" || len(t.changed) >= mostChanges {
+		t.changed = nil
+	} else if t.changed != nil {
+		t.changed[strings.TrimPrefix(event.Get("DEVPATH"), "/")] = true
+	}
+}
+
+func (t *tracker) lose() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.changed = nil
+}
+
+func (t *tracker) Scan(ctx context.Context) (devicemgr.Findings, error) {
+	t.cardOf = nil
+	return t.Refresh(ctx)
+}
+
+func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err error) {
+	t.mu.Lock()
+	changed := t.changed
+	t.changed = map[string]bool{}
+	t.mu.Unlock()
+
+	sys := newSysfs(t.root)
+	if changed != nil && t.cardOf != nil {
+		t.read(sys, t.forget(sys, changed))
+	} else if err := t.class.Check(); err != nil {
+		return findings, err
+	} else if _, err := fs.Stat(t.root, "devices"); err != nil {
+		t.cardOf = nil
+		return findings, fmt.Errorf("sysfs is not mounted: %w", err)
+	} else {
+		t.cardOf, t.cards = map[string]string{}, map[string]devicemgr.Device{}
+		t.read(sys, sys.subsystemDevices(t.class.Subsystem))
+	}
+	if sys.err != nil {
+		t.cardOf = nil
+		return findings, fmt.Errorf("read sysfs: %w", sys.err)
+	}
+	findings.Devices = make([]devicemgr.Device, 0, len(t.cards))
+	for _, card := range slices.Sorted(maps.Keys(t.cards)) {
+		// A card has no node until its driver is bound, nor while it is pulled.
+		if d := t.cards[card]; len(d.Nodes) > 0 {
+			findings.Devices = append(findings.Devices, d)
+		}
+	}
+	return findings, nil
+}
+
+// forget drops the devices at or below a change, and the cards that have a change
+// anywhere on them. It returns the devices of the subsystem that are there now.
+func (t *tracker) forget(sys *sysfs, changed map[string]bool) []string {
+	suspects, stale := maps.Clone(changed), map[string]bool{}
+	for dir := range changed {
+		for above := range lineage(dir) {
+			stale[above] = true
+		}
+	}
+	for dir, card := range t.cardOf {
+		for above := range lineage(dir) {
+			if changed[above] || stale[card] {
+				suspects[dir] = true
+				delete(t.cardOf, dir)
+				delete(t.cards, card)
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(suspects)), func(dir string) bool { return !sys.isIn(t.class.Subsystem, dir) })
+}
+
+// read adds devices, and describes each card that lacks a description or has gained one of them.
+func (t *tracker) read(sys *sysfs, dirs []string) {
+	for _, dir := range dirs {
+		if t.cardOf[dir] = ""; t.class.matches(sys, dir) {
+			t.cardOf[dir] = t.class.cardOf(sys, dir)
+			delete(t.cards, t.cardOf[dir])
+		}
+	}
+	members := map[string][]string{}
+	for dir, card := range t.cardOf {
+		if _, described := t.cards[card]; card != "" && !described {
+			members[card] = append(members[card], dir)
+		}
+	}
+	for card, dirs := range members {
+		t.cards[card] = t.class.describe(sys, card, dirs)
+	}
+}
