@@ -87,7 +87,7 @@ func (f *feed) edit(c *card) {
 
 // addedCards are those that the class found, or that the step added.
 func (f *feed) addedCards() []card {
-	var cards []card
+	cards := make([]card, 0, len(f.findings.Devices)+len(f.answer.added))
 	for _, d := range f.findings.Devices {
 		cards = append(cards, cardOf(d, f))
 	}

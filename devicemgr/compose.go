@@ -43,7 +43,7 @@ func hostResources() map[string]api.Amount {
 // compose runs through the chain with each step's latest answer, and asks again
 // those whose question has changed. trace may be nil. The caller holds the lock.
 func (r *Registry) compose(trace func(step string, err error, sofar *composition)) composition {
-	c := composition{resources: r.defaults}
+	c := composition{resources: r.defaults, cards: make([]card, 0, len(r.report.Devices)+1)}
 	if trace != nil {
 		trace("host", nil, &c)
 	}

@@ -1,12 +1,14 @@
 package devicemgr
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 )
@@ -123,4 +125,23 @@ func TestEveryRegistryCallsTwinsByTheSameNames(t *testing.T) {
 	holder.look()
 	holder.shows("x-2=free")
 	syncs(t, claim, "[]away")
+}
+
+// BenchmarkUpdate is what each change costs on a host with 1,000 cards.
+func BenchmarkUpdate(b *testing.B) {
+	cards := new(bus)
+	for i := range uint32(1000) {
+		d := cardAt(fmt.Sprint("card-", i), fmt.Sprint(i), i)
+		d.Attributes = map[string]string{"port": d.Port, "serial": d.ID}
+		cards.devices = append(cards.devices, d)
+	}
+	r, err := Open(Options{RunDir: b.TempDir(), Reap: func(context.Context, string) error { return nil }})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer r.Close()
+	r.SetChain(b.Context(), Chain{Classes: map[string]Class{"card": {Source: cards}}})
+	for b.Loop() {
+		rescan(b.Context(), time.Minute, r.chain)
+	}
 }

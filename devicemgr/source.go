@@ -2,7 +2,7 @@ package devicemgr
 
 import (
 	"context"
-	"fmt"
+	"strconv"
 )
 
 // Source finds the devices of one class. Sub-packages udev and glob have one each.
@@ -34,7 +34,7 @@ type Tracker interface {
 	Refresh(ctx context.Context) (Findings, error)
 }
 
-// Findings are the result of a scan.
+// Findings are the result of a scan. Reports share their maps, so change none afterwards.
 type Findings struct {
 	Devices []Device
 	// Problems are for the operator, and withhold nothing.
@@ -75,7 +75,7 @@ type Node struct {
 
 // exclusiveKeys names what only one holder may have. The ledger stores them.
 func exclusiveKeys(instance string, nodes []Node) []string {
-	var keys []string
+	keys := make([]string, 0, 1+len(nodes))
 	if instance != "" {
 		keys = append(keys, "instance "+instance)
 	}
@@ -85,7 +85,7 @@ func exclusiveKeys(instance string, nodes []Node) []string {
 			kind = "block"
 		}
 		if !n.Shared {
-			keys = append(keys, fmt.Sprintf("%s %d:%d", kind, n.Major, n.Minor))
+			keys = append(keys, kind+" "+strconv.FormatUint(uint64(n.Major), 10)+":"+strconv.FormatUint(uint64(n.Minor), 10))
 		}
 	}
 	return keys

@@ -65,7 +65,7 @@ func (s slurm) loan() *api.SlurmLoan {
 func newSurvey(found composition, cordons cordons, embargo embargo) *survey {
 	s := &survey{
 		found: found, all: found.cards, cordons: cordons, embargo: embargo, problems: found.problems,
-		cards: map[string][]card{}, byID: map[string][]hold{}, byKey: map[string][]hold{},
+		cards: make(map[string][]card, len(found.cards)), byID: map[string][]hold{}, byKey: map[string][]hold{},
 	}
 	if cordons.err != nil {
 		s.addProblem("cordons", cordons.err.Error())
@@ -97,9 +97,13 @@ func (s *survey) addClaim(claim ledger.Claim, own *Claim, doubt string) {
 // listCards must follow every addClaim. A card that a step has dropped, or has
 // yet to see, is listed only if it is held and no other has its id.
 func (s *survey) listCards() {
-	for _, c := range s.all {
-		if !c.dropped && !c.quiet {
-			s.cards[c.ID] = append(s.cards[c.ID], c)
+	for i := range s.all {
+		switch c := &s.all[i]; {
+		case c.dropped || c.quiet:
+		case s.cards[c.ID] == nil:
+			s.cards[c.ID] = s.all[i : i+1 : i+1]
+		default:
+			s.cards[c.ID] = append(s.cards[c.ID], *c)
 		}
 	}
 	for _, c := range s.all {
@@ -138,7 +142,7 @@ func (s *survey) rival(keys []string, id string, self *Claim) (hold, bool) {
 func (s *survey) report() api.Report {
 	host := api.Inventory{Resources: s.found.resources, Attributes: s.found.attributes}.Clone()
 	report := api.Report{
-		Version: api.Version, Full: true, Removed: []string{}, Devices: []api.Device{},
+		Version: api.Version, Full: true, Removed: []string{}, Devices: make([]api.Device, 0, len(s.cards)),
 		Resources: host.Resources, Attributes: host.Attributes, Problems: append([]api.Problem{}, s.problems...), Slurm: s.slurm.load,
 		Reservations: s.reservations, Borrowers: s.borrowers, Reclaims: s.reclaims,
 	}
@@ -157,8 +161,10 @@ func (s *survey) report() api.Report {
 
 func (s *survey) describe(id string) api.Device {
 	c := slices.MinFunc(s.cards[id], func(a, b card) int { return strings.Compare(a.String(), b.String()) })
-	d := api.Device{ID: id, Class: c.Class, Nodes: c.Nodes, Attributes: map[string]string{}, Topology: c.Topology, Shares: c.Shares, Holders: s.holders(id)}
-	maps.Copy(d.Attributes, c.Attributes)
+	d := api.Device{ID: id, Class: c.Class, Nodes: c.Nodes, Attributes: c.Attributes, Topology: c.Topology, Shares: c.Shares, Holders: s.holders(id)}
+	if d.Attributes == nil {
+		d.Attributes = map[string]string{}
+	}
 	// A task that was promised less company keeps that promise.
 	for _, h := range s.byID[id] {
 		d.Shares = min(d.Shares, max(h.Shares, 1))
@@ -240,6 +246,9 @@ func (h hold) state(held string) (api.State, string) {
 }
 
 func (s *survey) cordonedAlias(c card) (string, bool) {
+	if len(s.cordons.reasons) == 0 {
+		return "", false
+	}
 	for _, id := range slices.Sorted(maps.Keys(s.cordons.reasons)) {
 		for _, other := range s.cards[id] {
 			if slices.ContainsFunc(other.keys(), func(key string) bool { return slices.Contains(c.keys(), key) }) {

@@ -22,7 +22,7 @@ func idOf(base, port string, twins ledger.Twins) string {
 // incumbents says at which port an id was in use before: that card keeps it.
 func newTwins(devices []Device, known ledger.Twins, incumbents map[string]string) ledger.Twins {
 	found := ledger.Twins{}
-	ports := map[string]string{}
+	ports := make(map[string]string, len(devices))
 	for _, d := range devices {
 		if _, recorded := known[d.ID]; recorded || d.Port == "" {
 			continue
