@@ -11,13 +11,19 @@ export HOTBAY_GPU_CAPTURES ?= $(abspath ../shared/captures/gpu)
 # cache cannot see.
 GO_TEST = $(GO) test -json -count=1 -parallel=6 -timeout=12m $(if $(RACE),-race)
 
-.PHONY: build demo test test-mesos lint clean
+.PHONY: build demo dist image test test-mesos simulate soak bench lint clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
 
 demo: build
 	@bin/hotbay demo
+
+dist:
+	packaging/dist.sh
+
+image:
+	packaging/image.sh
 
 test:
 	$(GO_TEST) ./... | $(GO) run ./testing/internal/summary -may-skip='$(MAY_SKIP)'
@@ -26,8 +32,18 @@ test-mesos:
 	@test -x "$(MESOS_BIN_DIR)/mesos-agent" || { echo "Set MESOS_BIN_DIR to the folder that has mesos-master and mesos-agent." >&2; exit 1; }
 	MESOS_BIN_DIR="$(abspath $(MESOS_BIN_DIR))" $(GO_TEST) -timeout=45m -run '^TestMesos' ./testing/e2e | $(GO) run ./testing/internal/summary -may-skip='^$$'
 
+STEPS ?= 1000000
+simulate:
+	$(GO) test -count=1 -timeout=0 -v -run '^TestSimulation$$' ./executor -sim.steps=$(STEPS)
+
+soak:
+	$(GO) test -tags soak -count=1 -timeout=60m -v -run '^TestSoak' ./testing/e2e
+
+bench:
+	$(GO) test -tags bench -count=1 -timeout=30m -v -run '^TestBench$$' ./testing/e2e
+
 lint:
-	$(GO) vet ./...
+	$(GO) vet -tags bench,soak ./...
 	golangci-lint run
 
 clean:

@@ -249,7 +249,8 @@ func (t *simTask) deserves(cause api.Cause) bool {
 
 func (h *simHost) deliver() {
 	if e, ok := oneOf(h.world, h.executors); ok {
-		for e.deliver() && h.IntN(4) > 0 {
+		for more := true; more; {
+			more = e.deliver() && h.IntN(4) > 0
 		}
 	}
 }

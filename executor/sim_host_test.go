@@ -166,7 +166,8 @@ func (h *simHost) mend() func() {
 		h.plugIn(100 + h.counts["plug"])
 	}
 	for _, e := range h.executors {
-		for e.deliver() {
+		for e.stream != nil && len(e.queue) > 0 {
+			e.deliver()
 		}
 	}
 	if len(h.slurms) == 0 {
@@ -241,7 +242,7 @@ func (w wiper) work(ctx context.Context, part string, done func()) error {
 	}
 	e.Lock()
 	defer e.Unlock()
-	if e.fault == part || e.dead {
+	if e.fault == part || e.dead || part == "prepare" && e.oneIn(20) {
 		return errors.New("the wiper is broken")
 	}
 	done()

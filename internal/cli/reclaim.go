@@ -40,11 +40,13 @@ Nothing is lent again until --hold has passed, which replaces any earlier one.`,
 			return fmt.Errorf("--mem: %w", err)
 		} else if demand.Devices, err = parseEach(*devices, readRequest); err != nil {
 			return fmt.Errorf("--device: %w", err)
-		} else if !(demand.CPUs >= 0 && demand.CPUs < 1e9) {
+		}
+		switch {
+		case !(demand.CPUs >= 0 && demand.CPUs < 1e9):
 			return errors.New("--cpus: it must be a number from 0 up")
-		} else if demand.Empty() && (flags.Changed("cpus") || flags.Changed("mem")) {
+		case demand.Empty() && (flags.Changed("cpus") || flags.Changed("mem")):
 			return errors.New("that asks for nothing: to preempt every borrower, give no --cpus or --mem")
-		} else if *hold <= 0 || *hold > 24*time.Hour {
+		case *hold <= 0 || *hold > 24*time.Hour:
 			return errors.New("--hold: it must be more than 0, and at most 24h; for longer, make a reservation that is not lent")
 		}
 		return asOwner(cmd, *configPath, func(h *host) error {

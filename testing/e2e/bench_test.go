@@ -56,18 +56,21 @@ type row struct {
 
 type results []string
 
+// short has three significant digits, and no exponent.
+func short(v float64) string {
+	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", v), 64) // it is a number
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
 func (table *results) add(r row) {
-	figure := func(v float64) string {
-		rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", v), 64) // it is a number
-		return strings.TrimSpace(strconv.FormatFloat(rounded, 'f', -1, 64) + " " + r.unit)
-	}
+	figure := func(v float64) string { return strings.TrimSpace(short(v) + " " + r.unit) }
 	median := r.ours.median()
 	var p99, theirs, ratio, target, verdict string
 	if len(r.ours) > 1 {
 		p99 = figure(r.ours.quantile(0.99))
 	}
 	if len(r.theirs) > 0 {
-		theirs, ratio = figure(r.theirs.median()), fmt.Sprintf("%.2g×", median/r.theirs.median())
+		theirs, ratio = figure(r.theirs.median()), short(median/r.theirs.median())+"×"
 	}
 	judge := func(text string, met bool) { target, verdict = text, map[bool]string{true: "yes", false: "**no**"}[met] }
 	switch {
