@@ -238,7 +238,9 @@ func (t *simTask) deserves(cause api.Cause) bool {
 		return t.job == nil
 	case api.CausePreempted:
 		return t.job.spec.BestEffort && t.job.role != "lab" && t.executor.name == "lent" && t.job.cards > 0
-	case api.CauseDeviceUnavailable, api.CauseReserved, api.CausePrepareFailed:
+	case api.CauseReserved: // during a reclaim, the whole node is
+		return g == nil && t.job.role != "lab" && t.executor.name == "lent"
+	case api.CauseDeviceUnavailable, api.CausePrepareFailed:
 		return g == nil && t.job.cards > 0
 	case api.CauseDeviceRemoved:
 		return g == nil || slices.ContainsFunc(g.numbers, func(n uint32) bool { return t.executor.pulled[n] >= t.scanned })

@@ -60,6 +60,12 @@ type agent struct {
 	earmarked map[string]float64
 	// reclaimed is the part of that which is for tasks with a reclaim.
 	reclaimed room
+	// changedAt is for [rankings].
+	changedAt int
+}
+
+func byName(a, b *agent) int {
+	return cmp.Or(cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.id.Value, b.id.Value))
 }
 
 func (a *agent) name() string { return cmp.Or(a.hostname, a.id.Value) }

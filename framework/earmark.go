@@ -124,6 +124,7 @@ func (f *Fleet) setAside(a *agent, devices []string, w want) {
 	for name, amount := range w.Need.Amounts {
 		a.earmarked[name] += amount
 	}
+	f.change(a)
 }
 
 // shortfall is the part of the scarcest resource that is not free yet.

@@ -54,7 +54,8 @@ type Fleet struct {
 	// tasksOn indexes them by agent.
 	tasksOn map[mesos.ID]map[*launch]bool
 	// sorted is the wanted agents, or nil when that has changed.
-	sorted []*agent
+	sorted   []*agent
+	rankings rankings
 	// reclaims are by the task that waits.
 	reclaims map[string]*reclaim
 	// earmarks counts those of this round.
@@ -101,6 +102,7 @@ func (f *Fleet) Info() mesos.FrameworkInfo {
 // has failed. Subscribe again: it then finds out what it has missed.
 func (f *Fleet) Disconnected(why error) {
 	f.down, f.answers = cmp.Or(why, errors.New("disconnected")), nil
+	f.forgetRankings()
 	clear(f.registered)
 	for _, a := range f.agents {
 		a.offers = nil
@@ -120,9 +122,7 @@ func (f *Fleet) Agents() []Agent {
 func (f *Fleet) wanted() []*agent {
 	if f.sorted == nil {
 		f.sorted = slices.DeleteFunc(slices.Collect(maps.Values(f.agents)), func(a *agent) bool { return a.unwanted })
-		slices.SortFunc(f.sorted, func(a, b *agent) int {
-			return cmp.Or(cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.id.Value, b.id.Value))
-		})
+		slices.SortFunc(f.sorted, byName)
 	}
 	return f.sorted
 }

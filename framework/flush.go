@@ -58,6 +58,7 @@ func (f *Fleet) Flush() []scheduler.Call {
 	if f.down != nil {
 		return nil
 	}
+	f.forgetRankings()
 	calls := f.answers
 	f.answers, f.earmarks = nil, 0
 	for _, a := range f.agents {

@@ -85,6 +85,7 @@ func (t *launch) hear(status mesos.TaskStatus) {
 // Resume tells a new fleet of a task that was placed before a restart, and may
 // or may not have been launched. An update will say what has become of it.
 func (f *Fleet) Resume(task Task, agent mesos.ID) {
+	f.forgetRankings()
 	t := f.track(task.ID, agent)
 	t.resources = nil
 	for name, amount := range task.Need.Amounts {

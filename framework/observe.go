@@ -19,6 +19,7 @@ const restTime = time.Second
 // update may come more than once. TASK_UNKNOWN comes as TASK_GONE where that is
 // certain, and else as TASK_UNREACHABLE.
 func (f *Fleet) Observe(event scheduler.Event) (status mesos.TaskStatus, yours bool) {
+	f.forgetRankings()
 	switch event.Type {
 	case scheduler.EventSubscribed:
 		f.subscribed(event.Subscribed.FrameworkID)

@@ -85,18 +85,18 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 		return Agent{}, &Wait{Reason: fmt.Sprintf("there is no connection to Mesos: %v", f.down)}
 	}
 	w := f.want(task)
-	c := f.choose(w)
+	ranking := f.ranking(w)
+	c := f.choose(ranking, w)
 	var obstacles []obstacle
-	for _, a := range f.wanted() {
-		if c.agent == nil || c.borrows {
-			obstacles = append(obstacles, f.obstacle(a, w))
-		}
+	if c.agent == nil || c.borrows {
+		obstacles = f.obstacles(ranking, w)
 	}
 	if c.agent != nil && !slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.distance == declined && !o.borrows }) {
 		t := f.launch(c.agent, c.offer, c.rest, task.info(c.taken))
 		f.overtake(c.agent, task.ID)
 		t.devices, t.submitting = c.devices, task.partition()
 		f.hold(c.agent, c.devices, f.holder(task.ID), startingReason(task.ID))
+		f.change(c.agent)
 		return f.snapshot(c.agent), nil
 	}
 
@@ -115,30 +115,6 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 		wait.Reason = "no agent could run it even when idle: " + wait.Reason
 	}
 	return Agent{}, wait
-}
-
-// choose has no agent if no offer in hand will do.
-func (f *Fleet) choose(w want) (best choice) {
-	for _, a := range f.wanted() {
-		if len(a.offers) == 0 || f.problem(a) != "" {
-			continue
-		}
-		for _, o := range a.offers {
-			w := w.as(o.role)
-			s := f.suit(a, w)
-			if !w.takes(o.role) || s.why != "" {
-				continue
-			}
-			merit := append(slices.Clip(s.merit), -mesos.Total(o.resources, "cpus"))
-			if slices.Compare(merit, best.merit) <= 0 || a.lack(o.resources, a.padded(w, o.resources)) != "" {
-				continue
-			}
-			if c, err := f.fit(a, o.resources, w); err == nil {
-				best = choice{a, o, c.taken, c.rest, c.devices, merit, s.borrows}
-			}
-		}
-	}
-	return best
 }
 
 func nearer(a, b obstacle) int { return cmp.Compare(a.distance, b.distance) }

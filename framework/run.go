@@ -19,8 +19,9 @@ const (
 	roundEvery = 250 * time.Millisecond
 	// The pause before subscribing again doubles, until a subscription lasts.
 	firstRetry, lastRetry = 100 * time.Millisecond, 5 * time.Second
-	// batch is the most events that one round takes.
-	batch = 256
+	// batch is the most events that one round takes. A round looks at every agent, so
+	// a large cluster needs large batches to catch up.
+	batch = 4096
 )
 
 // ErrRemoved means that Mesos has removed the framework and killed its tasks:

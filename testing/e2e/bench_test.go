@@ -72,7 +72,9 @@ func (table *results) add(r row) {
 	if len(r.theirs) > 0 {
 		theirs, ratio = figure(r.theirs.median()), short(median/r.theirs.median())+"×"
 	}
-	judge := func(text string, met bool) { target, verdict = text, map[bool]string{true: "yes", false: "**no**"}[met] }
+	judge := func(text string, met bool) {
+		target, verdict = text, map[bool]string{true: "yes", false: "**no**"}[met]
+	}
 	switch {
 	case r.most > 0 || r.none:
 		judge("≤ "+figure(r.most), median <= r.most)
