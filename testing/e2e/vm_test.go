@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -44,7 +45,13 @@ echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control`,
 }
 
 // guestModules are in the order in which they must be loaded.
-var guestModules = []string{"veth", "macvlan", "tap", "macvtap", "loop", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4"}
+var guestModules = []string{
+	"veth", "macvlan", "tap", "macvtap", "loop", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4",
+	"usb-common", "usbcore", "xhci-hcd", "xhci-pci", "usbserial", "ftdi_sio",
+}
+
+// guestVariable is set inside the virtual machine.
+const guestVariable = "HOTBAY_E2E_GUEST"
 
 // guestInit puts /tmp on a disk, so that files go through the page cache.
 const guestInit = `#!/bin/busybox sh
@@ -56,12 +63,32 @@ mkdir /dev/pts; mount -t devpts none /dev/pts
 for module in /modules/*; do insmod $module; done
 truncate -s 64M /disk; mke2fs -F -q /disk; mount -t ext4 -o loop /disk /tmp; chmod 1777 /tmp
 %s
-%s=/hotbay /e2e.test -test.v -test.parallel=2 -test.run='%s'
+%s=1 %s=/hotbay /e2e.test -test.v -test.parallel=2 -test.run='%s'
 echo "exit status $?"
 poweroff -f
 `
 
 func TestInVirtualMachine(t *testing.T) {
+	g := findVM(t)
+	for _, m := range []mode{v1, v2} {
+		t.Run(string(m), func(t *testing.T) {
+			t.Parallel()
+			var names []string
+			for _, name := range guestTests[m] {
+				names = append(names, name+"/"+string(m))
+			}
+			g.passes(t, m, fmt.Sprintf("^(%s)$/^%s$", strings.Join(guestTests[m], "|"), m), names)
+		})
+	}
+}
+
+// vm has the paths of what a virtual machine is made from.
+type vm struct {
+	qemu, busybox, kernel, modules string
+}
+
+func findVM(t *testing.T) vm {
+	t.Helper()
 	root := cmp.Or(os.Getenv("HOTBAY_TEST_KERNEL_ROOT"), "/")
 	kernels, _ := filepath.Glob(filepath.Join(root, "boot/vmlinuz-*"))
 	qemu, noQEMU := exec.LookPath("qemu-system-x86_64")
@@ -70,50 +97,65 @@ func TestInVirtualMachine(t *testing.T) {
 		t.Skip("needs root, qemu-system-x86_64, a static busybox, and a kernel under / or $HOTBAY_TEST_KERNEL_ROOT")
 	}
 	kernel := kernels[len(kernels)-1]
-	image := t.TempDir()
-	furnishGuest(t, image, busybox, filepath.Join(root, "lib/modules", strings.TrimPrefix(filepath.Base(kernel), "vmlinuz-")))
+	return vm{qemu, busybox, kernel, filepath.Join(root, "lib/modules", strings.TrimPrefix(filepath.Base(kernel), "vmlinuz-"))}
+}
 
-	for _, m := range []mode{v1, v2} {
-		pattern := fmt.Sprintf("^(%s)$/^%s$", strings.Join(guestTests[m], "|"), m)
-		must(t, os.WriteFile(image+"/init", fmt.Appendf(nil, guestInit, guestCgroups[m], binVariable, pattern), 0o755))
-		initramfs := filepath.Join(t.TempDir(), "initramfs")
-		pack := exec.Command(busybox, "sh", "-c", `"$0" find . | "$0" cpio -o -H newc >"$1"`, busybox, initramfs)
-		pack.Dir = image
-		output(t, pack, 0)
-
-		t.Run(string(m), func(t *testing.T) {
-			t.Parallel()
-			ctx, cancel := context.WithTimeout(context.Background(), 6*time.Minute)
-			defer cancel()
-			console, _ := output(t, exec.CommandContext(ctx, qemu, "-accel", "tcg", "-m", "1024", "-smp", "2", "-nic", "none",
-				"-nographic", "-no-reboot", "-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1"), 0)
-			missing := slices.DeleteFunc(slices.Clone(guestTests[m]), func(name string) bool {
-				return strings.Contains(console, fmt.Sprintf("--- PASS: %s/%s ", name, m))
-			})
-			if len(missing) > 0 || !strings.Contains(console, "exit status 0") {
-				t.Errorf("%q did not pass:\n%s", missing, console)
-			}
-		})
+// passes boots a machine that runs the tests which match the pattern. Those that
+// are named must pass, so that none can be skipped or left out unnoticed.
+func (g vm) passes(t *testing.T, m mode, pattern string, names []string, qemuArgs ...string) {
+	t.Helper()
+	initramfs := g.pack(t, fmt.Sprintf(guestInit, guestCgroups[m], guestVariable, binVariable, pattern))
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
+	defer cancel()
+	console, _ := output(t, exec.CommandContext(ctx, g.qemu, append([]string{
+		"-accel", "tcg", "-m", "1024", "-smp", "2", "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
+		"-no-reboot", "-kernel", g.kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1",
+	}, qemuArgs...)...), 0)
+	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(console, "--- PASS: "+name+" ") })
+	if len(missing) > 0 || !strings.Contains(console, "exit status 0") {
+		t.Fatalf("%q did not pass:\n%s", missing, console)
+	}
+	for line := range strings.Lines(console) {
+		if _, result, is := strings.Cut(line, "--- PASS: "); is {
+			t.Log("passed in the guest:", strings.TrimSpace(result))
+		}
 	}
 }
 
-func furnishGuest(t *testing.T, image, busybox, modules string) {
+// guestPrograms builds, once and statically, the part of the image that is ours.
+var guestPrograms = sync.OnceValues(func() (string, error) {
+	dir := filepath.Join(binDir, "guest")
+	if err := goTool(false, "build", "-ldflags=-s -w", "-o", dir+"/hotbay/", "../../cmd/..."); err != nil {
+		return "", err
+	}
+	return dir, goTool(false, "test", "-ldflags=-s -w", "-c", "-o", dir+"/e2e.test", ".")
+})
+
+// pack returns the path of an initramfs.
+func (g vm) pack(t *testing.T, init string) string {
 	t.Helper()
+	programs, err := guestPrograms()
+	must(t, err)
+	image, initramfs := t.TempDir(), filepath.Join(t.TempDir(), "initramfs")
 	put := func(path, content string) {
 		must(t, os.MkdirAll(filepath.Dir(image+path), 0o755))
 		must(t, os.WriteFile(image+path, []byte(content), 0o755))
 	}
 	must(t, os.Chmod(image, 0o755))
-	put("/bin/busybox", readFile(busybox))
+	must(t, os.CopyFS(image, os.DirFS(programs)))
+	put("/init", init)
+	put("/bin/busybox", readFile(g.busybox))
 	put("/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n")
 	put("/etc/group", "root:x:0:\nnogroup:x:65534:\n")
-	must(t, filepath.WalkDir(modules, func(path string, _ fs.DirEntry, err error) error {
+	must(t, filepath.WalkDir(g.modules, func(path string, _ fs.DirEntry, err error) error {
 		name, _, isModule := strings.Cut(filepath.Base(path), ".ko")
 		if i := slices.Index(guestModules, name); isModule && i >= 0 {
 			put(fmt.Sprintf("/modules/%02d-%s", i, filepath.Base(path)), readFile(path))
 		}
 		return err
 	}))
-	must(t, goTool(false, "build", "-o", image+"/hotbay/", "../../cmd/..."))
-	must(t, goTool(false, "test", "-c", "-o", image+"/e2e.test", "."))
+	cpio := exec.Command(g.busybox, "sh", "-c", `"$0" find . | "$0" cpio -o -H newc >"$1"`, g.busybox, initramfs)
+	cpio.Dir = image
+	output(t, cpio, 0)
+	return initramfs
 }
