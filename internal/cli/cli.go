@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/internal/version"
 )
 
 // Main runs the command line, and returns the exit status.
@@ -25,9 +27,12 @@ func Main() int {
 	root := &cobra.Command{
 		Use:           "hotbay",
 		Short:         "Hotbay gives Mesos tasks their own cards, on hosts whose hardware comes and goes",
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetVersionTemplate("hotbay {{.Version}}\n")
+	root.Flags().Bool("version", false, "print the release")
 	addGroup := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
@@ -37,6 +42,7 @@ func Main() int {
 	}
 	addGroup("Jobs", runCommand(), jobsCommand(), logsCommand(), killCommand(), schedulerCommand())
 	addGroup("Devices", devicesCommand(), discoverCommand(), explainCommand(), cordonCommand(), uncordonCommand(), pluginCommand(), slurmCommand(), providerCommand())
+	addGroup("Setting up", metricsCommand())
 	addGroup("Owners", reserveCommand(), reclaimCommand())
 	addGroup("Without Mesos", demoCommand(), devCommand(), fakeAgentCommand())
 

@@ -22,7 +22,9 @@ func devicesCommand() *cobra.Command {
 executor that is under. It works with no executor running, and changes nothing.
 
 With --cluster or --socket it asks the scheduler for those of every agent. That is
-also the default while $HOTBAY_SOCKET is set, unless --config is given.`,
+also the default while $HOTBAY_SOCKET is set, unless --config is given.
+
+With --history it shows when one device of this host came and went, and who had it.`,
 		Args: cobra.NoArgs,
 	}
 	configPath := configFlag(cmd)
@@ -31,7 +33,14 @@ also the default while $HOTBAY_SOCKET is set, unless --config is given.`,
 	connect := clientFlag(cmd)
 	cluster := cmd.Flags().Bool("cluster", false, "ask the scheduler; --cluster=false looks at this host")
 	cmd.MarkFlagsMutuallyExclusive("config", "socket")
+	historyOf := cmd.Flags().String("history", "", "show the past of the device with this `id`")
+	for _, other := range []string{"watch", "socket", "cluster"} {
+		cmd.MarkFlagsMutuallyExclusive("history", other)
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("history") {
+			return showHistory(cmd, *configPath, *historyOf, *asJSON)
+		}
 		if !cmd.Flags().Changed("cluster") {
 			*cluster = cmd.Flags().Changed("socket") || os.Getenv(socketVariable) != "" && *configPath == ""
 		}

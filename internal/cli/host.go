@@ -20,7 +20,7 @@ import (
 	"github.com/hotbay/hotbay/slurm"
 )
 
-// host is a look at this host's devices that changes nothing.
+// host is a look at this host's devices that claims nothing.
 type host struct {
 	config   *config.Live
 	registry *devicemgr.Registry
@@ -32,13 +32,23 @@ type host struct {
 
 // observeHost returns once every plug-in, and Slurm, has answered or failed.
 func observeHost(ctx context.Context, configPath string) (*host, error) {
+	return openHost(ctx, configPath, nil)
+}
+
+// openHost is observeHost, except that with a log it also keeps the history.
+func openHost(ctx context.Context, configPath string, log *slog.Logger) (*host, error) {
 	live, err := config.Open(configPath)
 	if err != nil {
 		return nil, err
 	}
 	registry := devicemgr.Observe(live.Current().RunDir, live.Current().StateDir)
-	h := &host{config: live, registry: registry, stop: live.Drive(registry, nil), epoch: strings.ToLower(rand.Text())}
-	if h.slurm, err = live.Current().OpenSlurm(slurm.Options{Registry: registry, Log: slog.New(slog.DiscardHandler)}); h.slurm != nil {
+	h := &host{config: live, registry: registry, epoch: strings.ToLower(rand.Text())}
+	if log == nil {
+		h.stop, log = live.Observe(registry), slog.New(slog.DiscardHandler)
+	} else {
+		h.stop = live.DriveWithLog(registry, log, nil)
+	}
+	if h.slurm, err = live.Current().OpenSlurm(slurm.Options{Registry: registry, Log: log}); h.slurm != nil {
 		h.slurm.Settle(ctx)
 	}
 	if registry.Settle(ctx); cmp.Or(err, ctx.Err()) != nil {

@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,6 +26,7 @@ import (
 	"github.com/hotbay/hotbay/internal/batch"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/metrics"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
@@ -36,6 +38,7 @@ type service struct {
 	socket, listen         string
 	socketMode             fs.FileMode
 	certFile, keyFile      string
+	metrics                string
 }
 
 // notRole finds the usual slips. The master has the last word.
@@ -66,6 +69,7 @@ the next scheduler with that folder takes them over.`,
 	flags.StringVar(&s.listen, "listen", "", "also serve the API on this TCP `address`, to those who have a token")
 	flags.StringVar(&s.certFile, "tls-cert", "", "PEM `file` with the certificate for --listen")
 	flags.StringVar(&s.keyFile, "tls-key", "", "PEM `file` with its key")
+	flags.StringVar(&s.metrics, "metrics", "", "serve /metrics on this TCP `address`, to anyone who can reach it")
 	where := flags.StringArray("where", nil, "use only the agents that meet this `constraint`, such as rack=r1; may be repeated")
 	buildExecutor := executorFlags(cmd)
 	_ = cmd.MarkFlagRequired("master") // it exists
@@ -167,6 +171,13 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 	}
 	defer func() { err = errors.Join(err, queue.Close()) }()
 
+	if s.metrics != "" {
+		stop, err := s.serveMetrics(ctx, queue)
+		if err != nil {
+			return fmt.Errorf("--metrics: %w", err)
+		}
+		defer stop()
+	}
 	socket, err := batch.ListenOnSocket(s.socket, cmp.Or(s.socketMode, 0o666))
 	if err != nil {
 		return err
@@ -182,6 +193,25 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 	}
 	ready()
 	return queue.Serve(ctx, listeners...)
+}
+
+// serveMetrics lets the jobs go on if it fails later.
+func (s service) serveMetrics(ctx context.Context, queue *batch.Scheduler) (stop func(), err error) {
+	listener, err := listenForMetrics(s.metrics)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := metrics.ServeQueue(ctx, listener, queue, s.Log); err != nil {
+			s.Log.Error("metrics are no longer served", "error", err)
+		}
+	})
+	return func() {
+		cancel()
+		serving.Wait()
+	}, nil
 }
 
 func (s service) listenOnTCP() (net.Listener, error) {

@@ -1,0 +1,125 @@
+package history
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hotbay/hotbay/devicemgr"
+)
+
+// longestLatency is how long a stopwatch keeps a time that nobody asks for.
+const longestLatency = time.Minute
+
+// Stopwatch knows when the event came that led to each device being found or
+// missed. The zero value is ready, and it is safe for concurrent use.
+type Stopwatch struct {
+	mu     sync.Mutex
+	hinted map[string]time.Time
+}
+
+// Time returns the chain with the stopwatch on each of its classes.
+func (s *Stopwatch) Time(chain devicemgr.Chain) devicemgr.Chain {
+	chain.Classes = maps.Clone(chain.Classes)
+	for name, class := range chain.Classes {
+		if class.Source != nil {
+			class.Source = timedSource{class.Source, s}
+			chain.Classes[name] = class
+		}
+	}
+	return chain
+}
+
+// since answers once for each event, and is zero if there was none. s may be nil.
+func (s *Stopwatch) since(id string) time.Duration {
+	if s == nil {
+		return 0
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	hinted, ok := s.hinted[id]
+	if delete(s.hinted, id); !ok || time.Since(hinted) > longestLatency {
+		return 0
+	}
+	return time.Since(hinted)
+}
+
+// note takes nil for a change that was found with no event.
+func (s *Stopwatch) note(id string, hinted *time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.hinted, func(other string, at time.Time) bool { return other == id || time.Since(at) > longestLatency })
+	if s.hinted == nil {
+		s.hinted = map[string]time.Time{}
+	}
+	if hinted != nil {
+		s.hinted[id] = *hinted
+	}
+}
+
+// timedSource has no state, so the registry finds it equal across edits of the config.
+type timedSource struct {
+	devicemgr.Source
+	stopwatch *Stopwatch
+}
+
+func (s timedSource) Track() devicemgr.Tracker {
+	t := &timedTracker{source: s.Source, refresh: s.Scan, stopwatch: s.stopwatch}
+	if trackable, ok := s.Source.(devicemgr.Trackable); ok {
+		tracker := trackable.Track()
+		t.source, t.refresh = tracker, tracker.Refresh
+	}
+	return t
+}
+
+type look func(context.Context) (devicemgr.Findings, error)
+
+type timedTracker struct {
+	source    devicemgr.Source
+	refresh   look
+	stopwatch *Stopwatch
+	// hinted is the time of the first event since the latest look began, or nil.
+	hinted atomic.Pointer[time.Time]
+	// present is nil before the first look.
+	present map[string]bool
+}
+
+func (t *timedTracker) Watch(ctx context.Context, hint func()) error {
+	return t.source.Watch(ctx, func() {
+		t.hinted.CompareAndSwap(nil, new(time.Now()))
+		hint()
+	})
+}
+
+func (t *timedTracker) Scan(ctx context.Context) (devicemgr.Findings, error) {
+	return t.time(ctx, t.source.Scan)
+}
+
+func (t *timedTracker) Refresh(ctx context.Context) (devicemgr.Findings, error) {
+	return t.time(ctx, t.refresh)
+}
+
+func (t *timedTracker) time(ctx context.Context, look look) (devicemgr.Findings, error) {
+	hinted := t.hinted.Swap(nil)
+	findings, err := look(ctx)
+	if err != nil {
+		return findings, err
+	} else if hinted == nil {
+		hinted = t.hinted.Load() // a look may see what an event is about to tell
+	}
+	present := make(map[string]bool, len(findings.Devices))
+	for _, d := range findings.Devices {
+		if present[d.ID] = true; t.present != nil && !t.present[d.ID] {
+			t.stopwatch.note(d.ID, hinted)
+		}
+	}
+	for id := range t.present {
+		if !present[id] {
+			t.stopwatch.note(id, hinted)
+		}
+	}
+	t.present = present
+	return findings, nil
+}

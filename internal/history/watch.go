@@ -1,0 +1,167 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+)
+
+const (
+	watchLock = "watch.lock"
+	// retryEvery is how often a watcher tries for the lock, or to write again.
+	retryEvery = time.Second
+	// warmUp is how long a process that has just started is not believed when it
+	// calls a device unknown: it has yet to hear from Slurm.
+	warmUp = 5 * time.Second
+)
+
+// Host is where a watcher learns of devices. A [*devicemgr.Registry] is one.
+type Host interface {
+	Settle(ctx context.Context)
+	Snapshot() (api.Report, <-chan struct{})
+}
+
+// Watch says what to record the devices of.
+type Watch struct {
+	StateDir string
+	Host     Host
+	// Slurm is true if reports are incomplete until they have its load.
+	Slurm bool
+	// Stopwatch may be nil.
+	Stopwatch *Stopwatch
+	Log       *slog.Logger
+}
+
+// Start records what happens to the host's devices, whenever no other process does.
+func (w Watch) Start() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		(&watcher{Watch: w, writer: writer{folder: folderIn(w.StateDir), log: w.Log}}).run(ctx)
+	}()
+	return func() {
+		cancel()
+		await(done)
+	}
+}
+
+type watcher struct {
+	Watch
+	writer
+	began time.Time
+	// lock is nil while it is another's turn.
+	lock *os.File
+	// known has the history's latest event for each device that is there.
+	known map[string]Event
+	// behind is true if known may be from before a time when nobody watched.
+	behind bool
+}
+
+func (w *watcher) run(ctx context.Context) {
+	defer w.resign()
+	w.Host.Settle(ctx)
+	w.began = time.Now()
+	retry := time.NewTicker(retryEvery)
+	defer retry.Stop()
+	for ctx.Err() == nil {
+		var changed <-chan struct{}
+		if w.takeTurn() {
+			changed = w.record()
+		}
+		select {
+		case <-changed:
+		case <-retry.C:
+		case <-ctx.Done():
+			if w.lock != nil && w.takeTurn() {
+				w.record()
+			}
+		}
+	}
+}
+
+func (w *watcher) takeTurn() bool {
+	if w.lock != nil && isAt(w.lock, w.folder.path(watchLock)) {
+		return true
+	}
+	w.resign()
+	var err error
+	if w.lock, err = w.folder.tryLock(watchLock); w.lock != nil {
+		w.known, w.behind = map[string]Event{}, true
+		_, err = w.folder.read(`"device":`, w.learn)
+	}
+	if err != nil {
+		w.note(err)
+		w.resign()
+	}
+	return w.lock != nil
+}
+
+func (w *watcher) resign() {
+	_ = w.lock.Close() // it is empty, and may be nil
+	w.lock = nil
+}
+
+func (w *watcher) learn(event Event) {
+	switch event.Kind {
+	case Arrived, Changed:
+		w.known[event.Device] = event
+	case Left:
+		delete(w.known, event.Device)
+	default:
+	}
+}
+
+// record returns a channel that is closed when there is more to record.
+func (w *watcher) record() <-chan struct{} {
+	report, changed := w.Host.Snapshot()
+	if w.Slurm && report.Slurm == nil {
+		return changed
+	}
+	events := differences(w.known, report.Devices, time.Since(w.began) < warmUp)
+	for i := range events {
+		e := &events[i]
+		if e.Time, e.Late = time.Now(), w.behind; !e.Late && e.Kind != Changed {
+			e.Latency = api.Duration(w.Stopwatch.since(e.Device))
+		}
+	}
+	if w.behind = !w.write(events); w.behind {
+		return nil
+	}
+	for _, event := range events {
+		w.learn(event)
+	}
+	return changed
+}
+
+// differences leaves claims out, since each executor knows its own exactly.
+func differences(known map[string]Event, devices []api.Device, warmingUp bool) (events []Event) {
+	stayed := 0
+	for _, d := range devices {
+		now := Event{Kind: Arrived, Device: d.ID, Class: d.Class}
+		if !slices.Contains([]api.State{api.Free, api.Claimed, api.Mesos, api.Reserved}, d.State) {
+			now.State, now.Reason = d.State, fmt.Sprintf("%.300s", d.Reason)
+		}
+		if before, ok := known[d.ID]; ok {
+			now.Kind = Changed
+			if stayed++; before.State == now.State && before.Reason == now.Reason || warmingUp && now.State == api.Unknown {
+				continue
+			}
+		}
+		events = append(events, now)
+	}
+	if stayed < len(known) {
+		for _, id := range slices.Sorted(maps.Keys(known)) {
+			if !slices.ContainsFunc(devices, func(d api.Device) bool { return d.ID == id }) {
+				events = append(events, Event{Kind: Left, Device: id, Class: known[id].Class})
+			}
+		}
+	}
+	return events
+}
