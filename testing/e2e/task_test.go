@@ -154,14 +154,19 @@ func TestManyTasksRunAtOnceAndAreServedInOrder(t *testing.T) {
 	})
 }
 
-func TestExitKillAndUnplugRaceToOneTerminalStatus(t *testing.T) {
+func TestExitKillUnplugAndEvictionRaceToOneTerminalStatus(t *testing.T) {
 	inEach(t, allModes, func(t *testing.T, h *host) {
 		const rounds = 30
+		h.configure("reservations: [{id: lent, class: card, projects: [optics], lend: true, max_wait: 0s}]")
 		a := h.start()
 		for i := range rounds {
 			id, card := fmt.Sprint("job", i), h.plug(1)
-			a.launch(task(id, fmt.Sprintf("sleep 0.0%d", i%3), the(card)))
+			a.launch(guest(id, fmt.Sprintf("sleep 0.0%d", i%3), the(card)))
 			var killer sync.WaitGroup
+			killer.Go(func() {
+				time.Sleep(time.Duration(i*11%rounds) * time.Millisecond)
+				_ = a.Launch(ofProject("optics", "owner-of-"+id, "true", the(card))) // a.over fails without it
+			})
 			killer.Go(func() {
 				time.Sleep(time.Duration(i) * time.Millisecond)
 				_ = a.Kill(id, nil) // it may have ended
@@ -170,6 +175,8 @@ func TestExitKillAndUnplugRaceToOneTerminalStatus(t *testing.T) {
 			h.pull(card)
 			killer.Wait()
 			a.over(id)
+			_ = a.Kill("owner-of-"+id, nil) // it may be waiting for the card
+			a.over("owner-of-" + id)
 		}
 		a.Drain()
 		a.exitsCleanly()
