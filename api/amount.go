@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -24,18 +23,23 @@ type Range struct {
 }
 
 var (
-	numberSyntax = regexp.MustCompile(`^\d*\.?\d+(?:[eE][+-]?\d+)?$`)
-	rangeSyntax  = regexp.MustCompile(`^(\d{1,18}) *- *(\d{1,18})$`)
+	numberSyntax = syntax(`^\d*\.?\d+(?:[eE][+-]?\d+)?$`)
+	rangeSyntax  = syntax(`^(\d{1,18}) *- *(\d{1,18})$`)
 )
 
 func parseAmount(text string) (Amount, error) {
 	bad := fmt.Errorf("%.40q is neither a number from 0 up nor ranges such as [31000-32000]", text)
-	if numberSyntax.MatchString(text) {
+	if numberSyntax().MatchString(text) {
 		value, err := strconv.ParseFloat(text, 64)
-		if err != nil {
-			return Amount{}, bad
+		if err != nil || value > maxAmount {
+			return Amount{}, fmt.Errorf("%.40q is too large: the limit is %g", text, maxAmount)
 		}
 		return Amount{Value: value}, nil
+	}
+	if size, _ := parseQuantity(text); size.sized {
+		return Amount{}, fmt.Errorf("%.40q has a unit: give a bare number, which for mem and disk is MiB", text)
+	} else if strings.Count(text, ",") >= maxRanges {
+		return Amount{}, fmt.Errorf("too many ranges: the limit is %d", maxRanges)
 	}
 	items, ok := listIn(text, "[", "]")
 	if !ok {
@@ -43,7 +47,7 @@ func parseAmount(text string) (Amount, error) {
 	}
 	a := Amount{Ranges: []Range{}}
 	for _, item := range items {
-		ends := rangeSyntax.FindStringSubmatch(item)
+		ends := rangeSyntax().FindStringSubmatch(item)
 		if ends == nil {
 			return Amount{}, bad
 		}

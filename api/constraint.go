@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,14 +26,15 @@ type Constraint struct {
 }
 
 var (
-	attributeName    = regexp.MustCompile(`^[\w./-]+$`)
-	constraintSyntax = regexp.MustCompile(`^([\w./-]+)(?:\s*(==?|!=|<=?|>=?|!?~)\s*([^=<>~\s].*)|\s+in\s*\((.+)\))$`)
-	quantitySyntax   = regexp.MustCompile(`^(-?\d+(?:\.\d+)?) ?([kKMGTP]i?B|B)?$`)
+	constraintSyntax = syntax(`^([\w./-]+)(?:\s*(==?|!=|<=?|>=?|!?~)\s*([^=<>~\s].*)|\s+in\s*\((.+)\))$`)
+	quantitySyntax   = syntax(`^(-?\d+(?:\.\d+)?) ?([kKMGTP]i?B|B)?$`)
 )
+
+var errOneUnit = errors.New("only one of them has a unit")
 
 // ParseConstraint reads a constraint.
 func ParseConstraint(text string) (Constraint, error) {
-	parts := constraintSyntax.FindStringSubmatch(strings.TrimSpace(text))
+	parts := constraintSyntax().FindStringSubmatch(strings.TrimSpace(text))
 	if parts == nil {
 		return Constraint{}, fmt.Errorf("%.80q is not a constraint such as vendor=nvidia, memory>=40GiB, model~*A100* or arch in (a, b)", text)
 	}
@@ -90,10 +90,18 @@ func (c Constraint) holds(actual string) (bool, error) {
 	have, isNumber := parseQuantity(actual)
 	switch c.op {
 	case "=", "!=", "in":
-		return (c.op != "!=") == slices.ContainsFunc(c.values, func(value string) bool {
+		equal := slices.ContainsFunc(c.values, func(value string) bool {
 			want, _ := parseQuantity(value)
 			return value == actual || have.sized && have == want
-		}), nil
+		})
+		// 40960 may well mean 40GiB, so it is not known to differ from it.
+		if !equal && isNumber && slices.ContainsFunc(c.values, func(value string) bool {
+			want, ok := parseQuantity(value)
+			return ok && have.sized != want.sized
+		}) {
+			return false, errOneUnit
+		}
+		return (c.op != "!=") == equal, nil
 	case "~", "!~":
 		// To path.Match, a slash is special.
 		ok, _ := path.Match(strings.ReplaceAll(c.values[0], "/", "\x00"), strings.ReplaceAll(actual, "/", "\x00"))
@@ -103,7 +111,7 @@ func (c Constraint) holds(actual string) (bool, error) {
 	if !isNumber {
 		return false, errors.New("it is not a number")
 	} else if have.sized != want.sized {
-		return false, errors.New("only one of them has a unit")
+		return false, errOneUnit
 	}
 	// The operator's characters are the outcomes that it accepts.
 	return strings.Contains(c.op, string("<=>"[1+cmp.Compare(have.value, want.value)])), nil
@@ -116,7 +124,7 @@ type quantity struct {
 }
 
 func parseQuantity(text string) (quantity, bool) {
-	parts := quantitySyntax.FindStringSubmatch(text)
+	parts := quantitySyntax().FindStringSubmatch(text)
 	if parts == nil {
 		return quantity{}, false
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hotbay/hotbay/api/internal/strictjson"
 )
@@ -89,8 +90,10 @@ func (inv Inventory) Clone() Inventory {
 // ParseInventory reads what a plug-in printed when it was given before: JSON,
 // in which a missing section stays as it was, or Mesos' text for resources.
 func ParseInventory(output []byte, before Inventory) (inv Inventory, err error) {
-	text := bytes.TrimSpace(bytes.TrimPrefix(output, []byte("\ufeff")))
-	if len(text) == 0 {
+	text, err := strictjson.Text(output)
+	if err != nil {
+		return Inventory{}, fmt.Errorf("invalid inventory: %w", err)
+	} else if text = bytes.TrimSpace(text); len(text) == 0 {
 		return Inventory{}, errors.New(`it printed nothing: for no change print {"version":1}, and for no devices CLASS:{}`)
 	}
 	if before = before.Clone(); text[0] != '{' && text[0] != '[' {
@@ -105,7 +108,7 @@ func ParseInventory(output []byte, before Inventory) (inv Inventory, err error) 
 		err = inv.Check()
 	}
 	if err != nil {
-		return Inventory{}, fmt.Errorf("invalid inventory: %w", err)
+		return Inventory{}, fmt.Errorf("invalid inventory: %.1000s", err.Error())
 	}
 	return inv, nil
 }
@@ -119,14 +122,15 @@ func orTable[T any](table, fallback map[string]T) map[string]T {
 
 // ParsePreparation reads what a prepare step printed, which may be nothing.
 func ParsePreparation(output []byte) (p Preparation, err error) {
-	if len(bytes.TrimSpace(output)) > 0 {
-		err = readFromPlugin(output, &p)
+	text, err := strictjson.Text(output)
+	if len(bytes.TrimSpace(text)) > 0 {
+		err = readFromPlugin(text, &p)
 	}
 	if err == nil {
 		err = errors.Join(checkEnv(p.Env), checkPaths("nodes", p.Nodes))
 	}
 	if err != nil {
-		return Preparation{}, fmt.Errorf("invalid preparation: %w", err)
+		return Preparation{}, fmt.Errorf("invalid preparation: %.1000s", err.Error())
 	}
 	return p, nil
 }
@@ -146,14 +150,21 @@ func readFromPlugin[T any](output []byte, v *T) error {
 
 // Check says what is wrong with the inventory, if anything.
 func (inv Inventory) Check() error {
+	if len(inv.Devices) > MaxDevices {
+		return fmt.Errorf("too many devices: %d, and the limit is %d", len(inv.Devices), MaxDevices)
+	} else if max(len(inv.Resources), len(inv.Attributes), len(inv.Env), len(inv.Problems)) > maxNames {
+		return fmt.Errorf("too many resources, attributes, variables or problems: the limit is %d of each", maxNames)
+	}
 	for i, d := range inv.Devices {
 		if err := d.check(); err != nil {
 			return fmt.Errorf("devices[%d].%w", i, err)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.Resources)) {
-		if !attributeName.MatchString(name) {
+		if !validAttribute(name) {
 			return fmt.Errorf("resources: %.80q cannot name a resource", name)
+		} else if lower := strings.ToLower(name); lower != name && slices.Contains(standardResources, lower) {
+			return fmt.Errorf("resources.%s: did you mean %s?", name, lower)
 		} else if _, err := parseAmount(inv.Resources[name].String()); err != nil {
 			return fmt.Errorf("resources.%s: %w", name, err)
 		}
@@ -189,7 +200,7 @@ func checkPaths(field string, paths []string) error {
 
 func checkAttributes(attributes map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
-		if !attributeName.MatchString(name) {
+		if !validAttribute(name) {
 			return fmt.Errorf("attributes: %.80q cannot name an attribute: use only A-Za-z0-9._/-", name)
 		}
 	}

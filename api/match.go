@@ -171,7 +171,7 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, meri
 	if len(pool) < r.Size() {
 		return nil, nil
 	}
-	worth, links := make([]int64, len(pool)), make([][]int64, len(pool))
+	worth := make([]int64, len(pool))
 	for i, d := range pool {
 		var preferred int64
 		for _, preference := range r.Prefer {
@@ -180,9 +180,18 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, meri
 			}
 		}
 		worth[i] = preferred*valueScale + int64(max(mostLoad-len(m.devices[d].Holders)-len(takers[d]), 0))
+	}
+	// Links take the square of the pool, and matter only where there is a choice of sets.
+	linked, keep := 1 < r.Size() && r.Size() < maxCompared, r.Size()
+	if linked {
+		keep = maxCompared
+	}
+	pool, worth = shortlist(pool, worth, keep)
+	links := slices.Repeat([][]int64{make([]int64, len(pool))}, len(pool))
+	for i := 0; linked && i < len(pool); i++ {
 		links[i] = make([]int64, len(pool))
-		for j := 0; j < i && r.Size() > 1; j++ {
-			links[i][j] = linkScale * int64(closeness(&m.devices[d], &m.devices[pool[j]]))
+		for j := range i {
+			links[i][j] = linkScale * int64(closeness(&m.devices[pool[i]], &m.devices[pool[j]]))
 			links[j][i] = links[i][j]
 		}
 	}
@@ -197,6 +206,22 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, meri
 		}
 	}
 	return set, append(merit, total%valueScale)
+}
+
+// shortlist keeps the n of a pool that are worth most, in their order.
+func shortlist(pool []int, worth []int64, n int) (kept []int, theirWorth []int64) {
+	if len(pool) <= n {
+		return pool, worth
+	}
+	order := make([]int, len(pool))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(worth[b], worth[a]), cmp.Compare(a, b)) })
+	for _, i := range slices.Sorted(slices.Values(order[:n])) {
+		kept, theirWorth = append(kept, pool[i]), append(theirWorth, worth[i])
+	}
+	return kept, theirWorth
 }
 
 const maxLink = 1000

@@ -39,6 +39,9 @@ type Message struct {
 
 // ParseMessage reads a message, and refuses a type that it does not know.
 func ParseMessage(data []byte) (Message, error) {
+	if len(data) > maxMessageSize {
+		return Message{}, fmt.Errorf("the message is too large: %d bytes, and the limit is %d", len(data), maxMessageSize)
+	}
 	var m Message
 	switch err := strictjson.Unmarshal(data, Version, &m); {
 	case err != nil:

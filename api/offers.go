@@ -18,7 +18,7 @@ const partitionPrefix = "slurm."
 // Offerable reports whether a class, or a plug-in's resource, can go into offers
 // under its name. Mesos or Hotbay has another use for the other names.
 func Offerable(name string) bool {
-	return !slices.Contains([]string{"cpus", "mem", "disk", "ports", "gpus", GuardResource}, name) && !strings.HasPrefix(name, partitionPrefix)
+	return !slices.Contains(standardResources, name) && name != GuardResource && !strings.HasPrefix(name, partitionPrefix)
 }
 
 // Resources returns the share as "hotbay provider" offers a partition's: by names

@@ -27,8 +27,6 @@ type Request struct {
 	ReplugWait Duration `json:"replug_wait,omitzero"`
 }
 
-const maxPreferences = 8
-
 // Size is the number of devices that r asks for.
 func (r Request) Size() int {
 	if r.Count != nil {
@@ -105,26 +103,30 @@ func (r Request) check(named map[string]bool) error {
 	case r.Class == "":
 		return errors.New("class: missing")
 	case !ValidID(r.Class):
-		return fmt.Errorf("class: %q is not a name: use only A-Za-z0-9._-", r.Class)
+		return fmt.Errorf("class: %.80q is not a name: use only A-Za-z0-9._-", r.Class)
 	case r.Size() < 1:
 		return fmt.Errorf("count: %d is less than 1", r.Size())
+	case r.Size() > MaxDevices:
+		return fmt.Errorf("count: %d asked for, and the limit is %d", r.Size(), MaxDevices)
+	case len(r.Where) > maxConstraints:
+		return fmt.Errorf("where: %d given, and the limit is %d", len(r.Where), maxConstraints)
 	case r.IDs != nil && len(r.IDs) == 0:
 		return errors.New("ids: the list is empty; leave it out to take any")
 	case r.IDs != nil && len(r.IDs) != r.Size():
 		return fmt.Errorf("ids: %d named, but the request is for %d", len(r.IDs), r.Size())
 	case len(r.Prefer) > maxPreferences:
 		return fmt.Errorf("prefer: %d given, and the limit is %d", len(r.Prefer), maxPreferences)
-	case r.Same != "" && !attributeName.MatchString(r.Same):
-		return fmt.Errorf("same: %q cannot name an attribute", r.Same)
+	case r.Same != "" && !validAttribute(r.Same):
+		return fmt.Errorf("same: %.80q cannot name an attribute", r.Same)
 	case r.ReplugWait < 0:
 		return fmt.Errorf("replug_wait: %s is negative", time.Duration(r.ReplugWait))
 	}
 	for _, id := range r.IDs {
 		if !ValidID(id) {
-			return fmt.Errorf("ids: %q is not a device id: use only A-Za-z0-9._-", id)
+			return fmt.Errorf("ids: %.80q is not a device id: use only A-Za-z0-9._-", id)
 		}
 		if named[id] {
-			return fmt.Errorf("ids: %q is named twice", id)
+			return fmt.Errorf("ids: %.80q is named twice", id)
 		}
 		named[id] = true
 	}

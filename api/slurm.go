@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 )
@@ -24,18 +23,18 @@ type SlurmJob struct {
 }
 
 var (
-	slurmName     = regexp.MustCompile(`^\w[\w.+-]{0,199}$`)
-	gresSyntax    = regexp.MustCompile(`^\w[\w.+-]*(:[\w.+-]+){0,2}$`)
-	shellVariable = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	slurmName     = syntax(`^\w[\w.+-]{0,199}$`)
+	gresSyntax    = syntax(`^\w[\w.+-]*(:[\w.+-]+){0,2}$`)
+	shellVariable = syntax(`^[A-Za-z_]\w*$`)
 )
 
 func (j SlurmJob) check(env map[string]string) error {
 	switch {
 	case j.Partition == "":
 		return errors.New("partition: missing")
-	case !slurmName.MatchString(j.Partition):
+	case !slurmName().MatchString(j.Partition):
 		return fmt.Errorf("partition: %.80q is not the name of one partition", j.Partition)
-	case j.Account != "" && !slurmName.MatchString(j.Account):
+	case j.Account != "" && !slurmName().MatchString(j.Account):
 		return fmt.Errorf("account: %.80q is not the name of an account", j.Account)
 	case j.Time != 0 && time.Duration(j.Time) < time.Second:
 		return fmt.Errorf("time: %s is too short", time.Duration(j.Time))
@@ -46,12 +45,12 @@ func (j SlurmJob) check(env map[string]string) error {
 		}
 	}
 	for _, gres := range j.GRES {
-		if !gresSyntax.MatchString(gres) {
+		if !gresSyntax().MatchString(gres) {
 			return fmt.Errorf("gres: %.80q is not one GRES such as gpu:2 or gpu:a100:1", gres)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if !shellVariable.MatchString(name) {
+		if !shellVariable().MatchString(name) {
 			return fmt.Errorf("the job's script cannot set the variable %.80q", name)
 		}
 	}

@@ -38,7 +38,7 @@ func TestParseSpecNamesTheFault(t *testing.T) {
 	const v1 = `{"version":1,`
 	for text, want := range map[string]string{
 		" \n":                           "it is empty",
-		"\xff\xfe{\x00":                 "not UTF-8",
+		"{\x00}\x00":                    "not UTF-8",
 		`[1]`:                           "expected a JSON object",
 		`null`:                          "version: missing",
 		v1:                              "not JSON",

@@ -1,4 +1,4 @@
-// Package strictjson decodes a versioned JSON document, and refuses what
+// Package strictjson decodes a JSON document, and refuses what
 // encoding/json would let pass: unknown, repeated or differently cased keys,
 // a null in place of a list item or map value, and text after the document.
 // Each error starts with the path of the value at fault.
@@ -6,6 +6,7 @@ package strictjson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"errors"
@@ -14,8 +15,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
+	"sync"
 )
+
+// maxEntries is for each list and object. Two bytes of JSON can make a struct of
+// hundreds, so the size of a document does not bound its memory well.
+const maxEntries = 100_000
 
 // VersionError is a document of another version.
 type VersionError struct {
@@ -29,26 +34,57 @@ func (e *VersionError) Error() string {
 
 // Unmarshal decodes data into the struct at v, which has a "version" field.
 func Unmarshal[T any](data []byte, version int, v *T) error {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if len(bytes.TrimSpace(data)) == 0 {
-		return errors.New("it is empty")
-	}
-	if !utf8.Valid(data) {
-		return errors.New("it is not UTF-8 text")
+	data, err := object(data)
+	if err != nil {
+		return err
 	}
 	// The version goes first: a later one explains any unknown field.
 	var head struct{ Version json.RawMessage }
-	var syntax *json.SyntaxError
 	switch err := json.Unmarshal(data, &head); {
-	case errors.As(err, &syntax):
-		return fmt.Errorf("not JSON, at byte %d: %w", syntax.Offset, err)
 	case err != nil:
-		return errors.New("expected a JSON object")
+		return err
 	case head.Version == nil:
 		return fmt.Errorf(`version: missing; add "version":%d`, version)
 	case string(head.Version) != fmt.Sprint(version):
 		return &VersionError{string(head.Version), version}
 	}
+	return decode(data, v)
+}
+
+// Decode is Unmarshal for a document that has no version.
+func Decode[T any](data []byte, v *T) error {
+	data, err := object(data)
+	if err != nil {
+		return err
+	}
+	return decode(data, v)
+}
+
+// object returns data as UTF-8, if it is one JSON object.
+func object(data []byte) ([]byte, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, err
+	} else if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	err = json.Unmarshal(text, new(struct{}))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, syntaxError(text, syntax)
+	} else if err != nil {
+		return nil, errors.New("expected a JSON object")
+	}
+	return text, nil
+}
+
+// syntaxError shows the place, since encoding/json names only one byte of it.
+func syntaxError(text []byte, err *json.SyntaxError) error {
+	at := max(int(err.Offset)-1, 0)
+	rest, _, _ := bytes.Cut(text[at:], []byte("\n"))
+	return fmt.Errorf("not JSON, at byte %d (line %d, at %.20q): %w", err.Offset, 1+bytes.Count(text[:at], []byte("\n")), rest, err)
+}
+
+func decode[T any](data []byte, v *T) error {
 	if err := check(data, reflect.TypeFor[T](), ""); err != nil {
 		return err
 	}
@@ -65,17 +101,8 @@ func check(data json.RawMessage, t reflect.Type, path string) error {
 		return check(data, t.Elem(), path)
 	case kind == reflect.Struct && !custom, kind == reflect.Map:
 		return checkObject(data, t, path)
-	case kind == reflect.Slice:
-		var items []json.RawMessage
-		if json.Unmarshal(data, &items) != nil {
-			return mismatch(data, t, path)
-		}
-		for i, item := range items {
-			if err := check(item, t.Elem(), fmt.Sprintf("%s[%d]", path, i)); err != nil {
-				return err
-			}
-		}
-		return nil
+	case kind == reflect.Slice && !custom:
+		return checkList(data, t, path)
 	default:
 		var wrongType *json.UnmarshalTypeError
 		err := json.Unmarshal(data, reflect.New(t).Interface())
@@ -86,6 +113,28 @@ func check(data json.RawMessage, t reflect.Type, path string) error {
 		}
 		return nil
 	}
+}
+
+func checkList(data json.RawMessage, t reflect.Type, path string) error {
+	dec := json.NewDecoder(bytes.NewReader(data))
+	if open, err := dec.Token(); err != nil || open != json.Delim('[') {
+		return mismatch(data, t, path)
+	}
+	for i := 0; dec.More(); i++ {
+		var item json.RawMessage
+		if i == maxEntries {
+			return tooMany(path)
+		} else if err := dec.Decode(&item); err != nil {
+			return err
+		} else if err := check(item, t.Elem(), fmt.Sprintf("%s[%d]", path, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func tooMany(path string) error {
+	return fmt.Errorf("%s: too many entries: the limit is %d", path, maxEntries)
 }
 
 func checkObject(data json.RawMessage, t reflect.Type, path string) error {
@@ -107,13 +156,16 @@ func checkObject(data json.RawMessage, t reflect.Type, path string) error {
 		at := strings.TrimPrefix(fmt.Sprintf("%s.%.80s", path, key), ".")
 		if seen[key] {
 			return fmt.Errorf("%s: given twice", at)
+		} else if len(seen) == maxEntries {
+			return tooMany(path)
 		}
 		seen[key] = true
 
 		if t.Kind() == reflect.Map {
 			err = check(value, t.Elem(), at)
 		} else if known := fields(t); known[key] == nil {
-			err = fmt.Errorf("%s: unknown field; the fields here are %s", at, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			names := slices.Sorted(maps.Keys(known))
+			err = fmt.Errorf("%s: unknown field; %sthe fields here are %s", at, Suggest(key, names), strings.Join(names, ", "))
 		} else if string(value) != "null" {
 			err = check(value, known[key], at)
 		}
@@ -124,17 +176,25 @@ func checkObject(data json.RawMessage, t reflect.Type, path string) error {
 	return nil
 }
 
+// fieldsOf has the result of fields for each type.
+var fieldsOf sync.Map
+
 func fields(t reflect.Type) map[string]reflect.Type {
+	stored, _ := fieldsOf.Load(t)
+	if byName, ok := stored.(map[string]reflect.Type); ok {
+		return byName
+	}
 	byName := map[string]reflect.Type{}
 	for f := range t.Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		byName[name] = f.Type
 	}
+	fieldsOf.Store(t, byName)
 	return byName
 }
 
 func isText(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	return t == reflect.TypeFor[[]byte]() || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
 func mismatch(data json.RawMessage, t reflect.Type, path string) error {
@@ -144,10 +204,12 @@ func mismatch(data json.RawMessage, t reflect.Type, path string) error {
 		want = "a string"
 	case kind == reflect.Bool:
 		want = "true or false"
+	case kind == reflect.Float64:
+		want = "a number"
 	case kind == reflect.Slice:
 		want = "a list"
 	case kind == reflect.Struct, kind == reflect.Map:
 		want = "an object"
 	}
-	return fmt.Errorf("%s: expected %s, got %.40s", path, want, data)
+	return fmt.Errorf("%s: expected %s, got %.40s", cmp.Or(path, "top level"), want, data)
 }
