@@ -31,7 +31,8 @@ type Class struct {
 	// Kernel, if set, is a pattern for the device's name, such as "ttyUSB*".
 	Kernel string
 	// Attrs are patterns for attributes. As in udev, all must match on one
-	// device: this one or a parent.
+	// device: this one or a parent. USB's and PCI's hexadecimal ids match in
+	// either letter case, with or without 0x.
 	Attrs map[string]string
 	// Serial is the attribute that identifies a card. The default is "serial".
 	Serial string
@@ -58,6 +59,9 @@ func (c Class) Check() error {
 		if _, err := uevent.Match(c.Attrs[name], ""); err != nil {
 			return fmt.Errorf("attrs.%s %q: %w", name, c.Attrs[name], err)
 		}
+		if err := checkNumber(name, c.Attrs[name]); err != nil {
+			return fmt.Errorf("attrs.%s: %w", name, err)
+		}
 	}
 	return nil
 }
@@ -73,7 +77,7 @@ func (c Class) matches(sys *sysfs, dir string) bool {
 		for name, pattern := range c.Attrs {
 			value, err := sys.attr(dir, name)
 			sys.needed(err)
-			if ok, _ := uevent.Match(pattern, value); err != nil || !ok {
+			if err != nil || !attrMatches(name, pattern, value) {
 				return false
 			}
 		}

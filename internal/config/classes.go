@@ -7,8 +7,13 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/udev"
 )
 
+const maxClasses = 1000
+
 func (c *Config) readClass(name string, class value) {
-	if !api.ValidID(name) {
+	if len(c.Chain.Classes) == maxClasses {
+		class.failf("too many classes: the limit is %d", maxClasses)
+		return
+	} else if !api.ValidID(name) {
 		class.failf("a class name may use only A-Za-z0-9._-")
 	}
 	var sources []devicemgr.Source

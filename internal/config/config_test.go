@@ -117,7 +117,7 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 	const class = "classes:\n  card:\n"
 	for text, want := range map[string]string{
 		"version: 2":                             `c.yaml:1: version: expected 1, got "2"`,
-		"\nrun-dir: /x":                          "c.yaml:2: run-dir: unknown key; the keys here are classes, ",
+		"\nrun-dir: /x":                          "c.yaml:2: run-dir: unknown key; did you mean run_dir? the keys here are classes, ",
 		"run_dir: run":                           "c.yaml:1: run_dir: expected the absolute path",
 		"run_dir:":                               "c.yaml:1: run_dir: needs a value",
 		"isolation: off":                         `c.yaml:1: isolation: expected cgroups or none, got "off"`,

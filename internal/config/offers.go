@@ -45,11 +45,14 @@ func (c *Config) checkOffers(root value) {
 		section.failf("partitions applies only with slurm.partitions")
 	}
 	if classes, ok := root.field("classes"); ok {
-		for class := range c.Chain.Classes {
-			if entry, ok := classes.field(class); ok {
+		errs := classes.errs
+		classes.errs = new(mistakes) // they have been reported
+		classes.each(func(class string, entry value) {
+			if _, read := c.Chain.Classes[class]; read {
+				entry.errs = errs
 				entry.offerable(class)
 			}
-		}
+		})
 	}
 }
 

@@ -12,10 +12,15 @@ import (
 	"github.com/hotbay/hotbay/executor/account"
 )
 
+const maxReservations = 2000
+
 // DefaultMaxWait is that of a reservation which names none.
 const DefaultMaxWait = 30 * time.Second
 
 func (c *Config) readReservations(list value) {
+	if !list.atMost(maxReservations) {
+		return
+	}
 	var entries []value
 	list.items(func(entry value) {
 		r := api.Reservation{ID: fmt.Sprint("config-", len(entries)+1), MaxWait: api.Duration(DefaultMaxWait)}
@@ -48,7 +53,8 @@ func (v value) list(read func(value) string) (names []string) {
 
 // wait is a duration that may be zero.
 func (v value) wait() time.Duration {
-	if d, err := time.ParseDuration(v.node.Value); err == nil && d == 0 {
+	var d api.Duration
+	if err := d.UnmarshalText([]byte(v.node.Value)); err == nil && d == 0 {
 		return 0
 	}
 	return v.duration()

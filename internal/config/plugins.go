@@ -17,9 +17,14 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/plugin"
 )
 
+const maxPlugins = 100
+
 // readPlugins puts NVIDIA's first unless the list has it. It does nothing on a
 // host without the driver.
 func (c *Config) readPlugins(list value) {
+	if !list.atMost(maxPlugins) {
+		return
+	}
 	var steps []devicemgr.Step
 	names := map[string]bool{}
 	list.items(func(entry value) {
@@ -105,6 +110,9 @@ func execKeys(step *devicemgr.Step) map[string]func(value) {
 				patterns := map[string]string{}
 				filter.each(func(field string, v value) {
 					patterns[strings.ToUpper(field)] = parsed(v, "a pattern", func(text string) (string, bool) {
+						if strings.EqualFold(field, "action") {
+							text = strings.ToLower(text) // as are all of the kernel's
+						}
 						return text, !slices.ContainsFunc(strings.Split(text, "|"), func(alternative string) bool {
 							_, err := path.Match(alternative, "")
 							return err != nil

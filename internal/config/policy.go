@@ -6,8 +6,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -78,7 +78,7 @@ func (p *Policy) readProject(name string, v value) {
 }
 
 func (p *Policy) readUser(name string, v value) {
-	if !member.MatchString(name) || name[0] == '@' {
+	if !isMember(name) || name[0] == '@' {
 		v.failf("expected the name of one user")
 	}
 	v.fields(map[string]func(value){
@@ -106,11 +106,11 @@ func (v value) weight() float64 {
 	})
 }
 
-var member = regexp.MustCompile(`^[^\s,:]+$`)
+func isMember(name string) bool { return name != "" && !strings.ContainsAny(name, " \t\n\f\r,:") }
 
 func (v value) members() (list []string) {
 	v.items(func(v value) {
-		list = append(list, parsed(v, "one user or @group", func(text string) (string, bool) { return text, member.MatchString(text) }))
+		list = append(list, parsed(v, "one user or @group", func(text string) (string, bool) { return text, isMember(text) }))
 	})
 	return list
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/devicemgr/plugin"
@@ -83,10 +84,10 @@ func nodeName(v value) string {
 	return name
 }
 
-var slurmName = regexp.MustCompile(`^\w[\w.+-]*$`)
+var slurmName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.+-]*$`) })
 
 func (v value) slurmName() string {
-	return parsed(v, "one name", func(text string) (string, bool) { return text, slurmName.MatchString(text) })
+	return parsed(v, "one name", func(text string) (string, bool) { return text, slurmName().MatchString(text) })
 }
 
 // trusted is a path that decides what root runs. It may be on a file system that

@@ -13,7 +13,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/mesos"
 )
 
 // value is a YAML node that knows where it is. Its readers record an error and
@@ -22,14 +21,17 @@ type value struct {
 	node      *yaml.Node
 	file, key string
 	line      int
-	errs      *[]error
+	errs      *mistakes
 }
 
 func (v value) failf(format string, args ...any) { v.check(fmt.Errorf(format, args...)) }
 
 func (v value) check(err error) {
-	if err != nil {
-		*v.errs = append(*v.errs, fmt.Errorf("%s:%d: %s: %w", v.file, v.line, cmp.Or(v.key, "top level"), err))
+	if err == nil {
+		return
+	}
+	if v.errs.count++; v.errs.count <= maxErrors {
+		v.errs.first = append(v.errs.first, fmt.Errorf("%s:%d: %s: %.500s", v.file, v.line, cmp.Or(v.key, "top level"), err.Error()))
 	}
 }
 
@@ -47,16 +49,44 @@ func (v value) each(visit func(key string, v value)) {
 	}
 	firstLine := map[string]int{}
 	for pair := range slices.Chunk(v.node.Content, 2) {
-		key, entry := pair[0], v
-		entry.node, entry.line = cmp.Or(pair[1].Alias, pair[1]), key.Line
-		entry.key = strings.TrimPrefix(v.key+"."+key.Value, ".")
+		key, entry := cmp.Or(pair[0].Alias, pair[0]), v
+		entry.node, entry.line = cmp.Or(pair[1].Alias, pair[1]), pair[0].Line
+		entry.key = strings.TrimPrefix(fmt.Sprintf("%s.%.200s", v.key, key.Value), ".")
+		if key.Tag == "!!merge" {
+			entry.failf("merging is not supported; write the keys out, or use the alias for the whole value")
+			continue
+		} else if !entry.typed(key) {
+			continue
+		}
 		if line, repeated := firstLine[key.Value]; repeated {
 			entry.failf("already set on line %d", line)
 			continue
 		}
-		firstLine[key.Value] = key.Line
+		firstLine[key.Value] = entry.line
 		visit(key.Value, entry)
 	}
+}
+
+// typed refuses what a word processor or a web page puts in place of quotes and
+// spaces. To YAML those are letters, so a pattern would silently match nothing.
+func (v value) typed(node *yaml.Node) bool {
+	if i := strings.IndexAny(node.Value, "“”‘’„\u00a0\u202f\u200b\ufeff"); i >= 0 && node.Style == 0 {
+		v.failf("it has a typographic quote or an invisible character, %+.1q; retype it, or put it in plain quotes", node.Value[i:])
+		return false
+	}
+	return true
+}
+
+// atMost checks the number of entries in a list or a mapping.
+func (v value) atMost(limit int) bool {
+	n := len(v.node.Content)
+	if v.node.Kind == yaml.MappingNode {
+		n /= 2
+	}
+	if n > limit {
+		v.failf("it has %d entries, and the limit is %d", n, limit)
+	}
+	return n <= limit
 }
 
 // items visits the entries of a list.
@@ -75,7 +105,7 @@ func (v value) items(visit func(value)) {
 // field looks one key up, and leaves any complaints to a later reading.
 func (v value) field(name string) (found value, ok bool) {
 	errs := v.errs
-	v.errs = new([]error)
+	v.errs = new(mistakes)
 	v.each(func(key string, entry value) {
 		if key == name {
 			found, ok = entry, true
@@ -87,15 +117,16 @@ func (v value) field(name string) (found value, ok bool) {
 
 // fields reads a mapping whose keys are fixed, and reports whether all was well.
 func (v value) fields(readers map[string]func(value)) bool {
-	before := len(*v.errs)
+	before := v.errs.count
 	v.each(func(key string, entry value) {
 		if read := readers[key]; read != nil {
 			read(entry)
 		} else {
-			entry.failf("unknown key; the keys here are %s", strings.Join(slices.Sorted(maps.Keys(readers)), ", "))
+			keys := slices.Sorted(maps.Keys(readers))
+			entry.failf("unknown key; %sthe keys here are %s", api.Suggest(key, keys...), strings.Join(keys, ", "))
 		}
 	})
-	return len(*v.errs) == before
+	return v.errs.count == before
 }
 
 // text is the value as it was written, so 0403 is not taken for a number.
@@ -105,7 +136,7 @@ func (v value) text() string {
 		v.failf("expected one value, not several; if it starts with [ or {, put it in quotes")
 	case v.node.Tag == "!!null" || v.node.Value == "":
 		v.failf("needs a value")
-	default:
+	case v.typed(v.node):
 		return v.node.Value
 	}
 	return ""
@@ -122,8 +153,10 @@ func parsed[T any](v value, expected string, parse func(text string) (T, bool)) 
 	return result
 }
 
+// oneOf takes the choices, which are in lower case, in any.
 func (v value) oneOf(choices ...string) string {
 	return parsed(v, strings.Join(choices, " or "), func(text string) (string, bool) {
+		text = strings.ToLower(text)
 		return text, slices.Contains(choices, text)
 	})
 }
@@ -147,11 +180,9 @@ func (v value) name() string {
 
 func (v value) duration() time.Duration {
 	return parsed(v, "a duration such as 30s or 5m", func(text string) (time.Duration, bool) {
-		d, err := time.ParseDuration(text)
-		if err != nil {
-			d, err = mesos.ParseDuration(text)
-		}
-		return d, err == nil && d > 0
+		var d api.Duration
+		err := d.UnmarshalText([]byte(text))
+		return time.Duration(d), err == nil && d > 0
 	})
 }
 
@@ -164,8 +195,8 @@ func (v value) count(most int64) int64 {
 
 func (v value) size() int {
 	return parsed(v, "a size such as 512KiB or 4MiB", func(text string) (int, bool) {
-		digits := strings.TrimRight(text, "KMGiB ")
-		unit := map[string]int{"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}[strings.TrimSpace(text[len(digits):])]
+		digits := strings.TrimRight(text, "KMGIBkmgib ")
+		unit := map[string]int{"b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}[strings.ToLower(strings.TrimSpace(text[len(digits):]))]
 		n, err := strconv.ParseUint(digits, 10, 31)
 		return int(n) * unit, err == nil && n > 0 && unit > 0
 	})
