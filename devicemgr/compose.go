@@ -67,10 +67,36 @@ func (r *Registry) compose(trace func(step string, err error, sofar *composition
 			c.cards = append(c.cards, retired)
 		}
 	}
+	c.trim(r.report.Devices)
 	for i := range c.cards {
 		c.cards[i].Shares = cmp.Or(c.cards[i].Shares, r.classes[c.cards[i].Class], 1)
 	}
 	return c
+}
+
+// trim leaves out the cards beyond the host's limit. Those that are listed stay,
+// since their going would be an unplug, and so do all that share an id or none.
+func (c *composition) trim(listed []api.Device) {
+	found := len(c.cards)
+	if found <= api.MaxDevices {
+		return
+	}
+	wasListed, kept := make(map[string]bool, len(listed)), make(map[string]bool, api.MaxDevices)
+	for _, d := range listed {
+		wasListed[d.ID] = true
+	}
+	for _, card := range c.cards {
+		if wasListed[card.ID] {
+			kept[card.ID] = true
+		}
+	}
+	for i := 0; i < found && len(kept) < api.MaxDevices; i++ {
+		kept[c.cards[i].ID] = true
+	}
+	if c.cards = slices.DeleteFunc(c.cards, func(card card) bool { return !kept[card.ID] }); len(c.cards) < found {
+		message := fmt.Sprintf("%d devices were found, and the limit is %d; the rest are left out", found, api.MaxDevices)
+		c.problems = append(c.problems, api.Problem{Source: "host", Message: message})
+	}
 }
 
 // before reports whether a time is still to come, and if so sees to it that the

@@ -23,7 +23,11 @@ type cordonFile struct {
 	Reason  string `json:"reason"`
 }
 
-const cordonSuffix = ".json"
+const (
+	cordonSuffix = ".json"
+	// maxReason is in bytes. A reason is part of every report that has the device.
+	maxReason = 1000
+)
 
 func cordonDir(stateDir string) string { return filepath.Join(stateDir, "cordons") }
 
@@ -41,6 +45,8 @@ func Cordon(stateDir, id, reason string) error {
 	path, err := cordonPath(stateDir, id)
 	if err != nil {
 		return err
+	} else if len(reason) > maxReason {
+		return fmt.Errorf("the reason has %d bytes, and the limit is %d", len(reason), maxReason)
 	}
 	if err := os.MkdirAll(cordonDir(stateDir), 0o755); err != nil {
 		return err
@@ -102,7 +108,7 @@ func readCordons(stateDir string) cordons {
 			var file cordonFile
 			data, _ := os.ReadFile(filepath.Join(cordonDir(stateDir), entry.Name()))
 			_ = json.Unmarshal(data, &file)
-			c.reasons[id] = cmp.Or(file.Reason, "taken out of service")
+			c.reasons[id] = cmp.Or(fmt.Sprintf("%.*s", maxReason, file.Reason), "taken out of service")
 		}
 	}
 	return c

@@ -133,14 +133,15 @@ func (s *Scheduler) answer(c call, status int, id jobs.ID, patience time.Duratio
 func (s *Scheduler) getJob(c call) error {
 	id, badID := c.id()
 	after, badAfter := c.number("after", 0)
-	wait, err := time.ParseDuration(cmp.Or(c.URL.Query().Get("wait"), longestWait.String()))
+	var wait api.Duration
+	err := wait.UnmarshalText([]byte(cmp.Or(c.URL.Query().Get("wait"), longestWait.String())))
 	if err != nil {
 		err = invalid(errors.New("wait: expected a duration such as 5s"))
 	}
 	if err := cmp.Or(badID, badAfter, err); err != nil {
 		return err
 	}
-	return s.answer(c, http.StatusOK, id, min(wait, longestWait), func(r *record) bool { return r.Revision != after })
+	return s.answer(c, http.StatusOK, id, min(time.Duration(wait), longestWait), func(r *record) bool { return r.Revision != after })
 }
 
 func (s *Scheduler) getJobs(c call) error {

@@ -4,16 +4,20 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/testing/fakeagent"
@@ -31,6 +35,11 @@ const scriptHelp = `Commands, one on each line:
   crash, restart       take the agent away, and bring it back
   drain                kill every task, as DRAIN_AGENT does
   shutdown             send SHUTDOWN`
+
+var scriptVerbs = []string{"launch", "task", "group", "kill", "message", "wait", "output", "sleep", "crash", "restart", "drain", "shutdown"}
+
+// maxScriptLine has room for a launch that is too large for the executor.
+const maxScriptLine = 2 * mesos.MaxFrameSize
 
 // script is the language of hotbay fake-agent.
 type script struct {
@@ -50,8 +59,8 @@ func (s script) run(ctx context.Context, in io.Reader) error {
 	if interactive {
 		fmt.Fprintln(s.errOut, scriptHelp)
 	}
-	lines := bufio.NewScanner(in)
-	lines.Buffer(nil, 2*mesos.MaxFrameSize)
+	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, maxScriptLine)
 	for number := 1; ; number++ {
 		more := make(chan bool, 1)
 		go func() { more <- lines.Scan() }() // a terminal cannot be interrupted
@@ -59,7 +68,9 @@ func (s script) run(ctx context.Context, in io.Reader) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case ok := <-more:
-			if !ok {
+			if !ok && errors.Is(lines.Err(), bufio.ErrTooLong) {
+				return fmt.Errorf("line %d is too long: the limit is %d MiB", number, maxScriptLine>>20)
+			} else if !ok {
 				return lines.Err()
 			}
 		}
@@ -73,9 +84,12 @@ func (s script) run(ctx context.Context, in io.Reader) error {
 
 func (s script) do(ctx context.Context, line string) error {
 	verb, rest := cutWord(line)
+	verb = strings.ToLower(verb)
 	id, argument := cutWord(rest)
 	plain := map[string]func(){"crash": s.agent.Crash, "restart": s.agent.Restart, "drain": s.agent.Drain, "shutdown": s.agent.Shutdown}
 	switch {
+	case strings.ContainsAny(strings.TrimSpace(line), "\r\x00"):
+		return errors.New("it has a NUL or a lone CR; save the script as UTF-8, with LF or CRLF at the ends of lines")
 	case verb == "" || strings.HasPrefix(verb, "#"):
 		return nil
 	case plain[verb] != nil && rest == "":
@@ -112,6 +126,8 @@ func (s script) do(ctx context.Context, line string) error {
 		return cmp.Or(s.copy(s.out, id, "stdout"), s.copy(s.errOut, id, "stderr"))
 	case verb == "sleep":
 		return sleep(ctx, rest)
+	case !slices.Contains(scriptVerbs, verb):
+		return fmt.Errorf("cannot understand %.60q; %ssee hotbay fake-agent --help", strings.TrimSpace(line), api.Suggest(verb, scriptVerbs...))
 	default:
 		return fmt.Errorf("cannot understand %.60q; see hotbay fake-agent --help", strings.TrimSpace(line))
 	}
@@ -137,9 +153,7 @@ func (s script) settle(ctx context.Context) {
 }
 
 func decode[T mesos.TaskInfo | mesos.TaskGroupInfo](text string, v *T) error {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(v); err != nil {
+	if err := api.Decode([]byte(text), v); err != nil {
 		return fmt.Errorf("%w (write it as in Mesos' API, with data in base64)", err)
 	}
 	return nil
@@ -149,11 +163,11 @@ func (s script) kill(id, grace string) error {
 	if grace == "" {
 		return s.agent.Kill(id, nil)
 	}
-	d, err := time.ParseDuration(grace)
-	if err != nil {
+	var d api.Duration
+	if err := d.UnmarshalText([]byte(grace)); err != nil {
 		return err
 	}
-	return s.agent.Kill(id, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: d}})
+	return s.agent.Kill(id, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: time.Duration(d)}})
 }
 
 // copy stays inside the task's folder, where the task may have put links.
@@ -168,12 +182,12 @@ func (s script) copy(w io.Writer, task, name string) error {
 }
 
 func sleep(ctx context.Context, duration string) error {
-	d, err := time.ParseDuration(duration)
-	if err != nil {
+	var d api.Duration
+	if err := d.UnmarshalText([]byte(duration)); err != nil {
 		return err
 	}
 	select {
-	case <-time.After(d):
+	case <-time.After(time.Duration(d)):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

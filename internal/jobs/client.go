@@ -21,6 +21,9 @@ import (
 // DefaultSocket is where a scheduler listens unless it is told otherwise.
 const DefaultSocket = "/run/hotbay/scheduler.sock"
 
+// maxAnswer has room for a full history, and for the devices of any cluster.
+const maxAnswer = 256 << 20
+
 // ErrNoScheduler means that a request was not even sent.
 var ErrNoScheduler = errors.New("cannot reach the scheduler")
 
@@ -28,11 +31,12 @@ var ErrNoScheduler = errors.New("cannot reach the scheduler")
 type Client struct {
 	address, origin, token string
 	transport              *http.Transport
+	maxAnswer              int64
 }
 
 // NewClient takes the path of a socket, or a URL, which needs the token.
 func NewClient(address, token string) *Client {
-	c := &Client{address: address, origin: strings.TrimSuffix(address, "/"), token: strings.TrimSpace(token)}
+	c := &Client{address: address, origin: strings.TrimSuffix(address, "/"), token: strings.TrimSpace(token), maxAnswer: maxAnswer}
 	onTCP := strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")
 	if !onTCP {
 		c.origin, c.token = "http://hotbay", ""
@@ -121,8 +125,10 @@ func (c *Client) do(ctx context.Context, path string, body []byte) ([]byte, erro
 		return nil, fmt.Errorf("no answer from the scheduler at %s: %s", c.address, err.Error())
 	}
 	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
-	if resp.StatusCode < http.StatusMultipleChoices {
+	data, err := io.ReadAll(io.LimitReader(resp.Body, c.maxAnswer+1))
+	if int64(len(data)) > c.maxAnswer {
+		return nil, fmt.Errorf("the answer from %s is too large: the limit is %d MiB", c.address, c.maxAnswer>>20)
+	} else if resp.StatusCode < http.StatusMultipleChoices {
 		return data, err
 	}
 	refusal := &Refusal{Status: resp.StatusCode}

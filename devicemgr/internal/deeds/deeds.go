@@ -32,6 +32,8 @@ const (
 	reservationSuffix, reclaimSuffix = ".reservation", ".reclaim"
 )
 
+var errTooLarge = fmt.Errorf("it is too large: the limit is %d MiB", maxSize>>20)
+
 // Folder is the path of one.
 type Folder string
 
@@ -83,6 +85,8 @@ func (f Folder) Read() (view View) {
 func read(path string) (doc document, err error) {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return doc, errors.New("it is not a plain file")
+	} else if err == nil && info.Size() > maxSize {
+		return doc, errTooLarge
 	}
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -117,7 +121,13 @@ func (f Folder) ReplaceReclaim(r api.Reclaim) error {
 }
 
 func (f Folder) add(name string, doc document, place func(draft, path string) error) error {
-	if err := os.MkdirAll(string(f), 0o755); err != nil {
+	doc.Version = version
+	data, err := json.Marshal(doc)
+	if data = append(data, '\n'); err != nil {
+		return err
+	} else if len(data) > maxSize { // nobody could read it, and so it might cover anything
+		return errTooLarge
+	} else if err := os.MkdirAll(string(f), 0o755); err != nil {
 		return err
 	}
 	draft, err := os.CreateTemp(string(f), "draft-")
@@ -125,8 +135,8 @@ func (f Folder) add(name string, doc document, place func(draft, path string) er
 		return err
 	}
 	defer os.Remove(draft.Name())
-	doc.Version = version
-	if err = errors.Join(json.NewEncoder(draft).Encode(doc), draft.Chmod(0o644)); doc.Reservation != nil {
+	_, err = draft.Write(data)
+	if err = errors.Join(err, draft.Chmod(0o644)); doc.Reservation != nil {
 		err = errors.Join(err, draft.Sync())
 	}
 	if err := errors.Join(err, draft.Close()); err != nil {

@@ -122,7 +122,7 @@ func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*exec.Cmd
 		}
 		switch _, missing := os.Stat(c.Path); {
 		case errors.Is(err, syscall.ENOEXEC):
-			err = fmt.Errorf("%w: a script must start with a #! line", err)
+			err = fmt.Errorf("%w: a script must start with a #! line, in UTF-8 with no byte-order mark", err)
 		case missing == nil && errors.Is(err, syscall.ENOENT):
 			err = fmt.Errorf("%s: the program on its #! line does not exist; are its line ends CRLF?", c.Path)
 		case missing == nil && errors.Is(err, syscall.EACCES):

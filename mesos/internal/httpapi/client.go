@@ -142,8 +142,10 @@ func Fetch[T any](ctx context.Context, c *Client, r Request) (answer T, err erro
 		return answer, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, MaxMessageSize))
-	if err == nil {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, MaxMessageSize+1))
+	if len(body) > MaxMessageSize {
+		return answer, fmt.Errorf("the answer is too large: the limit is %d MiB", MaxMessageSize>>20)
+	} else if err == nil {
 		err = json.Unmarshal(MendJSON(body), &answer)
 	}
 	return answer, err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // ParseAddress reads HOST or HOST:PORT, with or without a scheme.
@@ -46,14 +47,14 @@ func AtLeast(version string, major, minor int) bool {
 }
 
 // nonFinite matches strings too, so as not to look inside them.
-var nonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
+var nonFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`) })
 
 // MendJSON quotes the bare Infinity that Mesos writes for a limit that is none.
 func MendJSON(text []byte) []byte {
 	if json.Valid(text) {
 		return text
 	}
-	return nonFinite.ReplaceAllFunc(text, func(token []byte) []byte {
+	return nonFinite().ReplaceAllFunc(text, func(token []byte) []byte {
 		if token[0] == '"' {
 			return token
 		}
