@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -61,6 +62,7 @@ func (s script) run(ctx context.Context, in io.Reader) error {
 	}
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxScriptLine)
+	lines.Split(longLines())
 	for number := 1; ; number++ {
 		more := make(chan bool, 1)
 		go func() { more <- lines.Scan() }() // a terminal cannot be interrupted
@@ -79,6 +81,20 @@ func (s script) run(ctx context.Context, in io.Reader) error {
 		} else if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
+	}
+}
+
+// longLines is [bufio.ScanLines], less its search from the start of the line
+// after each of the decoder's small reads.
+func longLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
 	}
 }
 
