@@ -34,7 +34,7 @@ test-mesos:
 
 STEPS ?= 1000000
 simulate:
-	$(GO) test -count=1 -timeout=0 -v -run '^TestSimulation$$' ./executor -sim.steps=$(STEPS)
+	$(GO) test -tags soak -count=1 -timeout=0 -v -run '^TestSimulation' ./executor -sim.steps=$(STEPS)
 
 soak:
 	$(GO) test -tags soak -count=1 -timeout=60m -v -run '^TestSoak' ./testing/e2e

@@ -212,6 +212,10 @@ func (e *simExecutor) take(status mesos.TaskStatus) {
 	t.seen[string(status.UUID)] = true
 	e.counts["updates"]++
 	e.counts[string(cause)]++
+	unkillable := strings.Contains(status.Message, "cannot be killed")
+	if unkillable {
+		e.counts["unkillable"]++
+	}
 	if status.Data == nil {
 		e.note("%s is %s: %s", t.id(), status.State, status.Message)
 	}
@@ -219,7 +223,7 @@ func (e *simExecutor) take(status mesos.TaskStatus) {
 	case t.state.Terminal():
 		e.broken("rule 3: %s is %s after it was %s", t.id(), status.State, t.state)
 	case !status.State.Terminal():
-	case g != nil && slices.Contains(e.groups, g) && !strings.Contains(status.Message, "cannot be killed"):
+	case g != nil && slices.Contains(e.groups, g) && !unkillable:
 		e.broken("rule 3: %s is %s, and its cgroup is still there", t.id(), status.State)
 	case !t.deserves(cause):
 		e.broken("rule 4: nothing has happened to %s that would end it as %s", t.id(), cause)

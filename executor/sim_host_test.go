@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -296,8 +297,11 @@ type simGroup struct {
 	alive   bool
 	// stubborn ignores SIGTERM.
 	stubborn bool
-	done     chan struct{}
-	status   syscall.WaitStatus
+	// stuck is how long it outlasts the first SIGKILL, which came at killed.
+	stuck  time.Duration
+	killed time.Time
+	done   chan struct{}
+	status syscall.WaitStatus
 }
 
 func (g *simGroup) String() string {
@@ -319,6 +323,9 @@ func (e *simExecutor) newGroup(cgroup.User, cgroup.Limits) (group, error) {
 	e.Lock()
 	defer e.Unlock()
 	g := &simGroup{e: e, done: make(chan struct{}), stubborn: e.oneIn(2)}
+	if e.oneIn(5) {
+		g.stuck = killPatience + 3*time.Second
+	}
 	if !e.dead {
 		e.groups = append(e.groups, g)
 	}
@@ -379,10 +386,10 @@ func (g *simGroup) end(status syscall.WaitStatus) {
 	}
 }
 
-func (g *simGroup) mayExit() bool { return g.alive }
+func (g *simGroup) mayExit() bool { return g.alive && (g.stuck == 0 || g.killed.IsZero()) }
 
 func (h *simHost) exit() {
-	if g, ok := oneOf(h.world, h.groups); ok && g.alive {
+	if g, ok := oneOf(h.world, h.groups); ok && g.mayExit() {
 		h.note("%s exits", g)
 		g.task.exited = true
 		g.end(0)
@@ -391,7 +398,7 @@ func (h *simHost) exit() {
 
 func (g *simGroup) destroy() (gone bool) {
 	h := g.e.simHost
-	if g.alive && h.fault == "kill" {
+	if g.killed = cmp.Or(g.killed, time.Now()); g.alive && (h.fault == "kill" || time.Since(g.killed) < g.stuck) {
 		return false
 	}
 	g.end(syscall.WaitStatus(syscall.SIGKILL))
@@ -413,7 +420,7 @@ func (g *simGroup) Destroy(ctx context.Context) error {
 func (g *simGroup) Signal(signal syscall.Signal) error {
 	g.e.Lock()
 	defer g.e.Unlock()
-	if !g.stubborn && !g.e.dead {
+	if !g.stubborn && g.stuck == 0 && !g.e.dead {
 		g.end(syscall.WaitStatus(signal))
 	}
 	return nil

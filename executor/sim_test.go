@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -21,30 +22,31 @@ import (
 // maps, so a failure may take a few runs of its seed to come back.
 
 var (
-	simSteps = flag.Int("sim.steps", 10_000, "steps of the simulation, in all")
+	simSteps = flag.Int("sim.steps", 20_000, "the least number of steps, in all")
 	simSeed  = flag.Uint64("sim.seed", 1, "its first seed")
 )
 
 const stepsPerSeed = 2000
 
-// seedsThatFailed have each shown a fault.
-var seedsThatFailed = []uint64{}
+// simEvents must each happen in a run, or it would show nothing about them.
+var simEvents = []string{
+	"started", "exited", "killed", "device-removed", "preempted", "prepare-failed", "unkillable",
+	"executor crash", "agent crash", "scheduler crash", "Slurm job",
+}
 
 func TestSimulation(t *testing.T) {
-	seeds := seedsThatFailed
-	for i := range uint64(*simSteps / stepsPerSeed) {
-		seeds = append(seeds, *simSeed+i)
-	}
+	const extraSteps = 100 * stepsPerSeed
 	counts := map[string]int{}
-	for _, seed := range seeds {
+	for seed := *simSeed; ; seed++ {
 		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { simulate(t, seed, counts) }) {
 			return
 		}
-	}
-	t.Log(counts)
-	for _, what := range []string{"started", "exited", "killed", "device-removed", "preempted", "prepare-failed", "executor crash", "agent crash", "scheduler crash", "Slurm job"} {
-		if counts[what] == 0 {
-			t.Errorf("the simulation never came to %q", what)
+		missing := slices.IndexFunc(simEvents, func(what string) bool { return counts[what] == 0 })
+		if counts["steps"] >= *simSteps && missing < 0 {
+			t.Log(counts)
+			return
+		} else if counts["steps"] >= *simSteps+extraSteps {
+			t.Fatalf("the simulation never came to %q", simEvents[missing])
 		}
 	}
 }
@@ -107,7 +109,7 @@ func (w *world) steps() []simStep {
 	return []simStep{
 		{150, pause},
 		onScheduler(200, (*simScheduler).round), onScheduler(150, w.hear), onScheduler(60, w.allocate), onHost(200, (*simHost).deliver),
-		onScheduler(40, (*simScheduler).submit), onScheduler(6, (*simScheduler).kill), onHost(25, (*simHost).exit),
+		onScheduler(40, (*simScheduler).submit), onScheduler(12, (*simScheduler).kill), onHost(25, (*simHost).exit),
 		onHost(20, (*simHost).plug), onHost(8, (*simHost).pull), onHost(5, (*simHost).replug), onHost(40, (*simHost).hint),
 		onHost(8, (*simHost).spoilOrMend), onHost(2, (*simHost).crashExecutor), onHost(10, (*simHost).crashOrRestart), onScheduler(2, (*simScheduler).crash),
 		{8, func(h *simHost, _ *simScheduler) func() { return h.slurmJob() }},
