@@ -68,12 +68,10 @@ func (g *Group) SetDevices(devices []Device) error {
 			return err
 		}
 	}
-	for _, d := range g.devices {
-		if !slices.ContainsFunc(devices, func(kept Device) bool { return kept.Name == d.Name }) {
-			if err := removeIfThere(g.nodePath(d.Name)); err != nil {
-				return err
-			}
-		}
+	// Revoking must work on a read-only disk. The rules refuse a node that is left
+	// there, and it goes with the next grant, which may be of its number.
+	if err := g.removeNodesBut(devices); err != nil && len(staged) > 0 {
+		return err
 	}
 	for name, path := range staged {
 		target := g.nodePath(name)
@@ -86,6 +84,19 @@ func (g *Group) SetDevices(devices []Device) error {
 	}
 	g.devices = slices.Clone(devices)
 	return nil
+}
+
+func (g *Group) removeNodesBut(kept []Device) error {
+	return filepath.WalkDir(g.nodePath(""), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil || entry.IsDir() || slices.ContainsFunc(kept, func(d Device) bool { return g.nodePath(d.Name) == path }):
+			return err
+		default:
+			return removeIfThere(path)
+		}
+	})
 }
 
 // copied is false where a link must do: a pty works only inside devpts.

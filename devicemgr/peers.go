@@ -29,11 +29,9 @@ func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
 		before := r.host
 		r.readHost()
 		removed = errors.Is(r.host.Err, ledger.ErrRemoved)
-		if !maps.Equal(before.Twins, r.host.Twins) {
-			for _, f := range r.chain {
-				if f.source != nil {
-					f.hint() // to record its twins again, if they were lost
-				}
+		for _, f := range r.chain {
+			if r.hasUnrecordedTwins(f) || f.source != nil && !maps.Equal(before.Twins, r.host.Twins) {
+				f.hint()
 			}
 		}
 		if r.unsaved != nil {
@@ -103,9 +101,8 @@ func (r *Registry) succeed(name string) error {
 func (r *Registry) hasBusyPeers() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.unsaved != nil || r.host.Err != nil || slices.ContainsFunc(r.host.Peers, func(p ledger.Peer) bool {
-		return len(p.Claims) > 0 || p.Err != nil || p.Dead
-	})
+	return r.unsaved != nil || r.host.Err != nil || slices.ContainsFunc(r.chain, r.hasUnrecordedTwins) ||
+		slices.ContainsFunc(r.host.Peers, func(p ledger.Peer) bool { return len(p.Claims) > 0 || p.Err != nil || p.Dead })
 }
 
 func (r *Registry) surveyPeers(s *survey) {

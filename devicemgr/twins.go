@@ -53,6 +53,12 @@ func (r *Registry) recordTwins(ctx context.Context, f *feed, devices []Device) {
 	})
 }
 
+// hasUnrecordedTwins reports whether recordTwins has failed for the latest scan.
+// The caller holds the lock.
+func (r *Registry) hasUnrecordedTwins(f *feed) bool {
+	return f.source != nil && len(newTwins(f.findings.Devices, r.host.Twins, nil)) > 0
+}
+
 // incumbents prefers the card that a task holds to the one seen last.
 func (r *Registry) incumbents(f *feed) map[string]string {
 	ports := map[string]string{}

@@ -83,7 +83,7 @@ type document struct {
 
 // Write replaces this process's claims. To add to them, hold the lock.
 func (l *Ledger) Write(claims []Claim) error {
-	return write(l.path(l.name+claimsSuffix), document{Claims: claims})
+	return l.write(l.path(l.name+claimsSuffix), document{Claims: claims})
 }
 
 // WriteTwins replaces the twins, and sets an unreadable file aside. The caller
@@ -99,7 +99,7 @@ func (l *Ledger) WriteTwins(twins Twins) error {
 			return err
 		}
 	}
-	return write(path, document{Twins: twins})
+	return l.write(path, document{Twins: twins})
 }
 
 // WriteKept replaces what Mesos keeps. The caller holds the lock.
@@ -107,11 +107,11 @@ func (l *Ledger) WriteKept(kept Kept) error {
 	if l.name == "" {
 		return errors.New("an observer cannot write the ledger")
 	}
-	return write(l.path(keptFile), document{Kept: kept})
+	return l.write(l.path(keptFile), document{Kept: kept})
 }
 
 // write does not sync: no claim outlives a reboot.
-func write(path string, doc document) error {
+func (l *Ledger) write(path string, doc document) error {
 	doc.Version = version
 	data, err := json.Marshal(doc)
 	if err == nil {
@@ -120,10 +120,15 @@ func write(path string, doc document) error {
 	if err == nil {
 		err = os.Rename(path+draftSuffix, path)
 	}
-	if err != nil {
-		return fmt.Errorf("write the ledger: %w", err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	discard(path + draftSuffix)
+	select {
+	case l.failed <- struct{}{}:
+	default:
+	}
+	return fmt.Errorf("write the ledger: %w", err)
 }
 
 // read takes a missing file for an empty one.

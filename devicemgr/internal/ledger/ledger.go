@@ -52,6 +52,8 @@ type Ledger struct {
 	dir string
 	// turn queues this process's own goroutines for the lock.
 	turn chan struct{}
+	// failed tells Watch of a write that has failed, and so has caused no event.
+	failed chan struct{}
 
 	// An observer has no name and no alive file, and keeps twins in memory.
 	name, ref string
@@ -61,7 +63,7 @@ type Ledger struct {
 
 // Observe returns a ledger that touches no file.
 func Observe(runDir string) *Ledger {
-	return &Ledger{dir: filepath.Join(runDir, "ledger"), turn: make(chan struct{}, 1)}
+	return &Ledger{dir: filepath.Join(runDir, "ledger"), turn: make(chan struct{}, 1), failed: make(chan struct{}, 1)}
 }
 
 // Join enters this process in the ledger, with ref for whoever reaps it.
@@ -86,12 +88,16 @@ func (l *Ledger) Enrol() error {
 	// The file gets its name only once it is whole and locked. Otherwise a
 	// peer could take this process for dead.
 	draft := l.path(aliveSuffix + draftSuffix)
-	alive, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	defer discard(draft)
+	if err := os.WriteFile(draft, []byte(l.ref), 0o600); err != nil {
+		return err
+	}
+	// A file that is open for writing would keep its disk from being made read-only.
+	alive, err := os.Open(draft)
 	if err != nil {
 		return err
 	}
-	_, err = alive.WriteString(l.ref)
-	if err = errors.Join(err, alive.Sync(), flock(alive, unix.LOCK_EX)); err == nil {
+	if err = errors.Join(alive.Sync(), flock(alive, unix.LOCK_EX)); err == nil {
 		err = os.Rename(draft, l.path(l.name+aliveSuffix))
 	}
 	if err != nil {
@@ -198,6 +204,9 @@ func (l *Ledger) Remove(peer Peer) error {
 }
 
 func (l *Ledger) path(file string) string { return filepath.Join(l.dir, file) }
+
+// discard removes a draft, if it is still there.
+func discard(draft string) { _ = unix.Unlink(draft) }
 
 func flock(file *os.File, how int) error {
 	return os.NewSyscallError("flock", unix.Flock(int(file.Fd()), how|unix.LOCK_NB))

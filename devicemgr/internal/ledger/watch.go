@@ -15,8 +15,8 @@ const (
 )
 
 // Watch calls check whenever the ledger may have changed, until ctx ends. It
-// also polls: often while busy returns true, and while the folder cannot be
-// watched, as before the first executor has made it.
+// also polls: often while busy returns true, after a write has failed, and while
+// the folder cannot be watched, as before the first executor has made it.
 func (l *Ledger) Watch(ctx context.Context, busy func() bool, check func()) {
 	var events <-chan fsnotify.Event
 	var overflows <-chan error
@@ -30,10 +30,12 @@ func (l *Ledger) Watch(ctx context.Context, busy func() bool, check func()) {
 	for {
 		watching := watcher != nil && watcher.Add(l.dir) == nil
 		check()
+		failed := l.failed
 		if watching && !busy() {
 			poll.Reset(slowPoll)
 		} else {
 			poll.Reset(fastPoll)
+			failed = nil // or a stream of failures would put the poll off
 		}
 		for waiting := true; waiting; {
 			select {
@@ -41,6 +43,9 @@ func (l *Ledger) Watch(ctx context.Context, busy func() bool, check func()) {
 				return
 			case event := <-events:
 				waiting = l.isOwnOrDraft(event.Name)
+			case <-failed:
+				poll.Reset(fastPoll)
+				failed = nil
 			case <-overflows:
 				waiting = false
 			case <-poll.C:
