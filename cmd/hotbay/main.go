@@ -5,7 +5,11 @@ package main
 import (
 	"os"
 
+	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/internal/cli"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() {
+	cgroup.RunShim() // for the doctor's trial task
+	os.Exit(cli.Main())
+}

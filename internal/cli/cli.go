@@ -42,7 +42,7 @@ func Main() int {
 	}
 	addGroup("Jobs", runCommand(), jobsCommand(), logsCommand(), killCommand(), schedulerCommand())
 	addGroup("Devices", devicesCommand(), discoverCommand(), explainCommand(), cordonCommand(), uncordonCommand(), pluginCommand(), slurmCommand(), providerCommand())
-	addGroup("Setting up", metricsCommand())
+	addGroup("Setting up", initCommand(), doctorCommand(), metricsCommand())
 	addGroup("Owners", reserveCommand(), reclaimCommand())
 	addGroup("Without Mesos", demoCommand(), devCommand(), fakeAgentCommand())
 

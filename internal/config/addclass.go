@@ -1,0 +1,130 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/hotbay/hotbay/devicemgr/plugin"
+	"github.com/hotbay/hotbay/devicemgr/udev"
+)
+
+// OpenOrEmpty is [Open] for a file that is about to be written, and so need not exist.
+func OpenOrEmpty(flag string) (*Live, error) {
+	live, err := Open(flag)
+	if !errors.Is(err, fs.ErrNotExist) || exists(flag) {
+		return live, err
+	}
+	config, err := Parse(flag, nil)
+	live = &Live{path: flag}
+	live.current.Store(&config)
+	return live, err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// Rule is the line of a config that says what the class does.
+func Rule(class udev.Class) string {
+	keys := []string{fmt.Sprintf("subsystem: %q", class.Subsystem)}
+	if class.Kernel != "" {
+		keys = append(keys, fmt.Sprintf("kernel: %q", class.Kernel))
+	}
+	var attrs []string
+	for _, name := range slices.Sorted(maps.Keys(class.Attrs)) {
+		attrs = append(attrs, fmt.Sprintf("%s: %q", name, class.Attrs[name]))
+	}
+	if attrs != nil {
+		keys = append(keys, "attrs: {"+strings.Join(attrs, ", ")+"}")
+	}
+	return "udev: {" + strings.Join(keys, ", ") + "}"
+}
+
+// AddClass edits the file as it is now, or makes it. All that it has stays, comments included.
+func (l *Live) AddClass(class udev.Class) error {
+	now := read(l.path)
+	if now.err != nil && !errors.Is(now.err, fs.ErrNotExist) {
+		return now.err
+	}
+	text, err := withClass(l.path, string(now.data), class)
+	if err != nil {
+		return err
+	}
+	return replaceFile(l.path, text)
+}
+
+func withClass(path, text string, class udev.Class) (string, error) {
+	before, err := Parse(path, []byte(text))
+	if err != nil {
+		return "", err
+	}
+	newline := "\n"
+	if strings.Contains(text, "\r\n") {
+		newline = "\r\n"
+	}
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += newline
+	}
+	lines, indent := slices.Collect(strings.Lines(text)), "  "
+	at := len(lines) + 1
+	var document yaml.Node
+	if yaml.Unmarshal([]byte(text), &document) == nil && len(document.Content) > 0 {
+		if classes, found := (value{node: document.Content[0]}).field("classes"); found {
+			if at = classes.line; len(classes.node.Content) > 0 {
+				indent = strings.Repeat(" ", classes.node.Content[0].Column-1)
+			}
+		}
+	}
+	if at > len(lines) {
+		lines = append(lines, "classes:"+newline)
+	}
+	name := class.Name
+	if strings.EqualFold(name, "null") || strings.HasPrefix(name, "-") {
+		name = `"` + name + `"`
+	}
+	text = strings.Join(slices.Insert(lines, at, indent+name+":"+newline, indent+indent+Rule(class)+newline), "")
+
+	after, err := Parse(path, []byte(text))
+	if added, _ := after.Chain.Classes[class.Name].Source.(udev.Class); err != nil || Rule(added) != Rule(class) || len(after.Chain.Classes) != len(before.Chain.Classes)+1 {
+		return "", errors.New("its layout is not one that can be added to safely")
+	}
+	return text, nil
+}
+
+// replaceFile takes one step, since executors are reading the file. It keeps a link
+// to the file, and the file's owner and mode.
+func replaceFile(path, text string) error {
+	target, _ := filepath.EvalSymlinks(path) // there may be none yet
+	path = cmp.Or(target, path)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	} else if err := plugin.Trusted(filepath.Dir(path)); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".hotbay-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	mode := fs.FileMode(0o644)
+	if info, missing := os.Stat(path); missing == nil {
+		stat, _ := info.Sys().(*syscall.Stat_t)
+		mode, err = info.Mode().Perm(), draft.Chown(int(stat.Uid), int(stat.Gid))
+	}
+	_, unwritten := draft.WriteString(text)
+	if err := errors.Join(err, unwritten, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}

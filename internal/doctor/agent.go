@@ -1,0 +1,101 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/mesos/provider"
+)
+
+// Agent asks an agent for its release and flags. client is nil if none was named.
+func Agent(ctx context.Context, client *provider.Client, c config.Config, report api.Report) []Finding {
+	if client == nil {
+		return []Finding{skip("give --agent HOST:PORT to check its version and flags")}
+	}
+	version, err := client.Version(ctx)
+	if err != nil {
+		return []Finding{unanswered(err)}
+	}
+	findings := []Finding{judgeVersion(version, c.Offers != nil)}
+	flags, err := client.Flags(ctx)
+	if err != nil {
+		return append(findings, unanswered(err))
+	}
+	return append(findings, judgeFlags(flags, c, report, unifiedRoot() != "")...)
+}
+
+func unanswered(err error) Finding {
+	if refusal, is := errors.AsType[*provider.Refusal](err); is && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
+		return warn(err.Error(), "Give --principal and --secret-file, for a principal that may view its flags.")
+	}
+	return fail(err.Error(), "See that the agent runs there, and that its address has https:// if, and only if, it uses TLS.")
+}
+
+func judgeVersion(version string, offers bool) Finding {
+	release := make([]int, 2)
+	switch _, err := fmt.Sscanf(version, "%d.%d", &release[0], &release[1]); {
+	case err != nil:
+		return fail(fmt.Sprintf("%.40q is no release of Mesos", version), "Give the address of a Mesos agent, whose port is usually 5051.")
+	case slices.Compare(release, []int{1, 3}) < 0:
+		return fail(fmt.Sprintf("Mesos %.40s is too old", version), "Upgrade to 1.3 or later.")
+	case offers && slices.Compare(release, []int{1, 8}) < 0:
+		return fail(fmt.Sprintf("Mesos %.40s is too old for offers", version), "Upgrade to 1.8 or later, or take offers out of the config.")
+	default:
+		return ok("Mesos %.40s", version)
+	}
+}
+
+func judgeFlags(flags map[string]string, c config.Config, report api.Report, unified bool) (findings []Finding) {
+	if _, isAgent := flags["containerizers"]; !isAgent {
+		return []Finding{fail("its flags are not those of an agent", "Give the address of this host's agent, and not of the master.")}
+	}
+	lists := func(flag, item string) bool { return slices.Contains(strings.Split(flags[flag], ","), item) }
+	isolates := func(controller string) bool {
+		return lists("isolation", "cgroups/"+controller) || lists("isolation", "cgroups/all")
+	}
+	if !lists("containerizers", "mesos") {
+		return []Finding{warn("without Mesos' own containerizer, it can run the executor only from an image",
+			"Add mesos to its --containerizers, or give the scheduler --executor-image.")}
+	}
+	if flags["launcher"] != "linux" {
+		findings = append(findings, warn("the tasks of an executor that dies may run on", "Start it as root, with --launcher=linux."))
+	}
+	if c.Isolation && unified && (!isolates("cpu") || !isolates("mem") || !isolates("pids")) {
+		findings = append(findings, warn("on cgroup v2 it will not delegate the controllers for all of a task's limits",
+			"Add cgroups/cpu, cgroups/mem and cgroups/pids to its --isolation."))
+	}
+	if isolates("devices") && flags["allowed_devices"] == "" {
+		findings = append(findings, fail("it denies every card to the executor, and so to its tasks",
+			"Take cgroups/devices and cgroups/all out of its --isolation, and name the other controllers."))
+	} else if isolates("devices") {
+		findings = append(findings, warn("tasks can have only the nodes that --allowed_devices named when it started",
+			"For cards that come and go, take cgroups/devices and cgroups/all out of its --isolation."))
+	}
+	if lists("isolation", "gpu/nvidia") {
+		findings = append(findings, warn("it hands out NVIDIA GPUs itself, so Hotbay withholds them", "Take gpu/nvidia out of its --isolation."))
+	}
+	var listed []string
+	for _, d := range report.Devices {
+		if !slices.Contains(listed, d.Class) && listsResource(flags["resources"], d.Class) {
+			listed = append(listed, d.Class)
+			findings = append(findings, warn(fmt.Sprintf("its --resources has %s, which will not follow the hardware", d.Class),
+				"Take that out. hotbay discover --agent-flags prints the flags for this host."))
+		}
+	}
+	if findings == nil {
+		return []Finding{ok("its flags suit Hotbay")}
+	}
+	return findings
+}
+
+// listsResource reads both forms of --resources: name(role):value;... and JSON.
+func listsResource(text, name string) bool {
+	text = strings.Join(strings.Fields(text), "")
+	return strings.Contains(text, fmt.Sprintf(`"name":%q`, name)) || strings.Contains(";"+text, ";"+name+":") || strings.Contains(";"+text, ";"+name+"(")
+}

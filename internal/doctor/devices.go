@@ -1,0 +1,92 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/devicemgr/plugin"
+)
+
+// Devices judges a report of the host, less what [Plugins] and [Slurm] do.
+func Devices(chain devicemgr.Chain, report api.Report) (findings []Finding) {
+	byClass := map[string][]api.Device{}
+	for name := range chain.Classes {
+		byClass[name] = nil
+	}
+	for _, d := range report.Devices {
+		byClass[d.Class] = append(byClass[d.Class], d)
+	}
+	if len(byClass) == 0 {
+		findings = append(findings, warn("no device was found, and no class is configured", "Run hotbay init, and plug a card in."))
+	}
+	for _, class := range slices.Sorted(maps.Keys(byClass)) {
+		findings = append(findings, judgeClass(class, byClass[class])...)
+	}
+	for _, p := range report.Problems {
+		switch text := p.Source + ": " + p.Message; {
+		case p.Source == "config", p.Source == "slurm", strings.HasPrefix(p.Source, "plug-in "):
+		case strings.HasPrefix(p.Source, "class "), p.Source == "ids":
+			findings = append(findings, fail(text, "Correct the class in the config. hotbay discover --trace shows what each finds."))
+		default:
+			findings = append(findings, fail(text, "Mend what it names. An executor that starts clears up after dead ones by itself."))
+		}
+	}
+	return findings
+}
+
+func judgeClass(class string, devices []api.Device) []Finding {
+	if len(devices) == 0 {
+		return []Finding{warn("class "+class+" has no device now", "Plug one in. If one is in, hotbay init shows the rule that finds it.")}
+	}
+	counts, unusable := map[api.State]int{}, map[string][]string{}
+	for _, d := range devices {
+		if counts[d.State]++; d.State == api.Unhealthy || d.State == api.Unknown {
+			why := fmt.Sprintf("%s: %s", d.State, d.Reason)
+			unusable[why] = append(unusable[why], d.ID)
+		}
+	}
+	var summary []string
+	for _, state := range slices.Sorted(maps.Keys(counts)) {
+		summary = append(summary, fmt.Sprint(counts[state], " ", state))
+	}
+	findings := []Finding{ok("class %s has %s", class, strings.Join(summary, ", "))}
+	for _, why := range slices.Sorted(maps.Keys(unusable)) {
+		findings = append(findings, warn(fmt.Sprintf("%.200s: %s", strings.Join(unusable[why], ", "), why),
+			"No task gets it until that is mended. hotbay devices --history ID shows when it began."))
+	}
+	return findings
+}
+
+// Plugins judges the run of each that a report comes from.
+func Plugins(chain devicemgr.Chain, report api.Report) (findings []Finding) {
+	for _, step := range chain.Steps {
+		remedy := "Run the driver's own tools by hand, or set enabled: false on the plug-in."
+		if program, isExec := step.Plugin.(*plugin.Exec); isExec {
+			remedy = "Try it by itself, with: hotbay plugin check " + program.Path
+		}
+		messages := problemsOf("plug-in "+step.Name, report)
+		for _, message := range messages {
+			findings = append(findings, fail(step.Name+": "+message, remedy))
+		}
+		if messages == nil {
+			findings = append(findings, ok("%s answers", step.Name))
+		}
+	}
+	if findings == nil {
+		return []Finding{skip("none is enabled")}
+	}
+	return findings
+}
+
+func problemsOf(source string, report api.Report) (messages []string) {
+	for _, p := range report.Problems {
+		if p.Source == source {
+			messages = append(messages, p.Message)
+		}
+	}
+	return messages
+}
