@@ -46,7 +46,11 @@ func openBook(stateDir, ref string) (b *book, err error) {
 		board: board.Board{Dir: filepath.Join(stateDir, "slurm")}, id: strings.ToLower(rand.Text()[:10]),
 		page: page{Ref: ref, Intents: map[string]string{}, Jobs: map[string]entry{}},
 	}
-	b.unlock, err = b.board.TryLock(b.id)
+	if b.unlock, err = b.board.TryLock(b.id); err == nil {
+		// Only by its page is a dead site found, and its lock removed. If the disk
+		// is full, the first job will say so.
+		_ = board.Write(b.board, b.id, b.page, true)
+	}
 	return b, err
 }
 
@@ -99,7 +103,7 @@ func (b *book) read() page {
 	return p
 }
 
-// close leaves a page that has been written, since a job may yet turn up.
+// close leaves the page if a job has been asked for, since that may yet turn up.
 func (b *book) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -132,7 +133,8 @@ func (s *Site) succeed(ctx context.Context, now state, site string) (left []stri
 	p, unreadable := board.Read[page](s.book.board, site)
 	jobs, ended := s.leftovers(ctx, now, site, page{Jobs: p.Jobs})
 	if len(jobs)+len(ended) == 0 {
-		if unreadable == nil && len(p.Jobs) == 0 && time.Since(p.Changed) > keepPage {
+		// If another site has just removed the page, this one has made its lock anew.
+		if errors.Is(unreadable, fs.ErrNotExist) || unreadable == nil && len(p.Jobs) == 0 && time.Since(p.Changed) > keepPage {
 			s.book.board.Remove(site)
 		}
 		return nil, nil

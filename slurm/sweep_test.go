@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -36,7 +36,7 @@ func TestADeadSitesPlaceholderOutlastsTheReleaseOfItsDevices(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newController(t)
 		c.jobs = []ask.Job{{ID: 1, Name: "renamed", Submitted: 77, State: ask.Running}, {ID: 2, Name: "hotbay-hold-dead-2", Submitted: 77, State: ask.Running}}
-		c.open(nil)
+		onlooker, _ := c.open(nil)
 		must(t, os.WriteFile(filepath.Join(c.dir, "slurm", "dead.json"), []byte(version1), 0o644))
 		c.has(ask.Running, ask.Running)
 
@@ -49,8 +49,23 @@ func TestADeadSitesPlaceholderOutlastsTheReleaseOfItsDevices(t *testing.T) {
 		registry.done.Store(true)
 		c.has(ask.Cancelled, ask.Cancelled, ask.Pending)
 		time.Sleep(2 * keepPage)
-		if pages := strings.Join(heir.book.board.Names(""), " "); pages != heir.book.id {
+		living := slices.Sorted(slices.Values([]string{onlooker.book.id, heir.book.id}))
+		if pages := heir.book.board.Names(""); !slices.Equal(pages, living) {
 			t.Errorf("got the pages %s", pages)
+		}
+	})
+}
+
+func TestASiteThatDiesBeforeItsFirstJobLeavesNoFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newController(t)
+		dead, err := openBook(c.dir, "")
+		must(t, err)
+		dead.unlock()
+		c.open(nil)
+		c.has()
+		if left, _ := filepath.Glob(filepath.Join(c.dir, "slurm", dead.id+"*")); len(left) > 0 {
+			t.Errorf("left behind: %q", left)
 		}
 	})
 }
