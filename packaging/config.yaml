@@ -1,0 +1,36 @@
+# Hotbay's settings for this host. Every key is optional, and executors pick up
+# an edit in about a second. Check the file with: hotbay doctor
+#
+# To turn a setting on, remove the # that has no space after it.
+version: 1
+
+# The kinds of device that jobs ask for by name. "hotbay init" writes one for the
+# card that you plug in.
+#classes:
+#  card:
+#    udev: {subsystem: tty, attrs: {idVendor: "0403"}}
+#  dongle:
+#    glob: /dev/dongles/*
+
+# Plug-ins run in order, after the classes. NVIDIA's is on unless it is listed
+# with "enabled: false".
+#plugins:
+#  - builtin: amd
+#  - exec: /etc/hotbay/fpga.sh
+
+# On a compute node of Slurm, so that a job and a task never get the same device.
+#slurm: {node: auto}
+
+# Put the devices into Mesos' own offers. This needs hotbay-provider.service.
+#offers: true
+
+# Keep devices for their owners, and lend them out meanwhile.
+#reservations:
+#  - {class: card, roles: [lab], lend: true, max_wait: 30s}
+
+# These are the defaults.
+#run_dir: /run/hotbay
+#state_dir: /var/lib/hotbay
+#isolation: cgroups
+#idle_timeout: 1m
+#max_pids: 4096
