@@ -41,6 +41,7 @@ const (
 	CauseUnsupported    Cause = "unsupported"
 	CauseUnknownClass   Cause = "unknown-class"
 	CauseUnknownUser    Cause = "unknown-user"
+	CauseUnknownImage   Cause = "unknown-image"
 	CauseInvalidCommand Cause = "invalid-command"
 	CauseSlurmRefused   Cause = "slurm-refused"
 )

@@ -50,6 +50,7 @@ const (
 	FeatureCPULimit     Feature = "cpu-limit"
 	FeatureMemoryLimit  Feature = "memory-limit"
 	FeaturePidsLimit    Feature = "pids-limit"
+	FeatureImages       Feature = "images"
 )
 
 // Problem is something on the host that its operator should mend.

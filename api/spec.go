@@ -36,9 +36,13 @@ type Spec struct {
 	// Capacity marks the capacity task, which may set nothing else.
 	Capacity bool `json:"capacity,omitzero"`
 	// Command is the program and its arguments. It may be empty only in a task
-	// group, where TaskInfo.command can stand in for it.
+	// group, where TaskInfo.command can stand in for it, or with an image that
+	// has a command of its own.
 	Command []string          `json:"command,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
+	// Image, if set, names the container image whose files the task sees in
+	// place of the host's. It needs [FeatureImages].
+	Image string `json:"image,omitzero"`
 	// User defaults to the framework's user.
 	User string `json:"user,omitzero"`
 	// Project is one that the scheduler has found the user to be in.
@@ -68,7 +72,7 @@ func ParseSpec(data []byte) (Spec, error) {
 }
 
 func (s Spec) check() error {
-	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User+s.Project != "" || s.TimeLimit != 0 || s.BestEffort || s.Slurm != nil) {
+	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User+s.Project+s.Image != "" || s.TimeLimit != 0 || s.BestEffort || s.Slurm != nil) {
 		return errors.New(`the capacity task runs no process, so it takes only "version" and "capacity"`)
 	}
 	if len(s.Command) > 0 && s.Command[0] == "" {
@@ -79,6 +83,13 @@ func (s Spec) check() error {
 	}
 	if err := checkEnv(s.Env); err != nil {
 		return err
+	}
+	if s.Image != "" && s.Slurm != nil {
+		return errors.New("image: a Slurm job cannot have one")
+	} else if s.Image != "" {
+		if err := CheckImage(s.Image); err != nil {
+			return fmt.Errorf("image: %w", err)
+		}
 	}
 	if s.TimeLimit < 0 {
 		return errors.New("time_limit: it is negative")

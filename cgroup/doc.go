@@ -12,6 +12,9 @@
 //   - sees nothing else of the run folder, and cannot write to any cgroup;
 //   - has no capabilities, and cannot gain any.
 //
+// With [Group.UseImage] the processes see the files of a container image in place
+// of the host's. Podman or Docker only supplies those, so all of the above holds.
+//
 // Processes start through a shim, which is the calling program run again. So
 // its main function must begin with [RunShim].
 //

@@ -31,6 +31,9 @@ type Group struct {
 	outOfMemory     chan struct{}
 	stopMemoryWatch func()
 
+	// image is nil for a group that runs on the host's file system.
+	image *groupImage
+
 	mu      sync.Mutex
 	devices []Device
 	// leader is the first process.
@@ -116,13 +119,14 @@ func (g *Group) Wait(ctx context.Context) error {
 	return retry(ctx, func() error { return checkEmpty(members) })
 }
 
-// Destroy kills every process and removes the group. If ctx ends first, it
-// returns what is in the way, and may be called again.
+// Destroy kills every process, and removes the group and its container.
+// If ctx ends first, it returns what is in the way, and may be called again.
 func (g *Group) Destroy(ctx context.Context) error {
 	g.stopMemoryWatch()
 	if err := destroy(ctx, g.members()); err != nil {
 		return err
 	}
+	g.dropImage(ctx)
 	return retry(ctx, func() error { return os.RemoveAll(g.dir()) })
 }
 

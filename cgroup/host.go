@@ -38,6 +38,8 @@ type Host struct {
 	// memlock is the limit that processes should inherit. Loading a v2 device
 	// filter lifts this process's own.
 	memlock unix.Rlimit
+	// images is nil until UseContainers has succeeded.
+	images *imageSource
 }
 
 // Open returns a host that confines its groups, or says why it cannot. Groups
@@ -51,6 +53,9 @@ func Open(runDir string) (*Host, error) {
 	}
 	if userns.RunningInUserNS() {
 		return nil, errors.New("device rules cannot be set inside a user namespace")
+	}
+	if admin, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SYS_ADMIN, 0, 0, 0); admin != 1 {
+		return nil, errors.New("confinement needs CAP_SYS_ADMIN, which this process has been denied")
 	}
 	h, err := OpenUnconfined(runDir)
 	if err != nil {
@@ -86,6 +91,8 @@ func OpenUnconfined(runDir string) (*Host, error) {
 // Enforcement says what a host's groups are held to.
 type Enforcement struct {
 	Devices, CPU, Memory, Pids bool
+	// Images is true if a group can be held to an image's files.
+	Images bool
 }
 
 // Enforces says what this host can enforce. A limit whose controller was not
@@ -94,7 +101,7 @@ func (h *Host) Enforces() Enforcement {
 	if h.tree == nil {
 		return Enforcement{}
 	}
-	return Enforcement{Devices: true, CPU: h.tree.has(cpu), Memory: h.tree.has(memory), Pids: h.tree.has(pids)}
+	return Enforcement{Devices: true, CPU: h.tree.has(cpu), Memory: h.tree.has(memory), Pids: h.tree.has(pids), Images: h.images != nil}
 }
 
 func groupsDir(runDir string) string { return filepath.Join(runDir, "groups") }

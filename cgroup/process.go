@@ -24,13 +24,15 @@ type Command struct {
 	// Env is the whole environment. It applies only after privileges are dropped.
 	Env []string
 	// Dir is the working folder: an absolute path without links. In a confined
-	// group the path works even if the user may not enter its parents.
+	// group the path works even if the user may not enter its parents. With
+	// an image it is any path in that, and so is Path.
 	Dir string
 	// Stdout and Stderr may be nil.
 	Stdout, Stderr *os.File
 }
 
-// ErrCommand means that confinement worked, but the program could not be run.
+// ErrCommand means that confinement worked, but the program could not be run,
+// or that the group's image cannot run any.
 var ErrCommand = errors.New("cannot run the command")
 
 // Process is a command that has started.
@@ -58,7 +60,7 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 		cmd.SysProcAttr.Cloneflags = unix.CLONE_NEWNS
 	}
 	var failure *shim.Failure
-	switch err := shim.Start(ctx, cmd, g.plan(c)); {
+	switch err := g.startShim(ctx, cmd, g.plan(c)); {
 	case errors.As(err, &failure) && failure.InCommand:
 		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
 	case err != nil:

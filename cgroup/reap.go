@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/cgroup/internal/engine"
 )
 
 const refVersion = 1
@@ -35,6 +37,8 @@ type ref struct {
 	// take a missing group for an ended one.
 	Anchor   string `json:"anchor"`
 	AnchorID string `json:"anchor_id"`
+	// Engine is nil for a host that makes no containers.
+	Engine *engine.Engine `json:"engine,omitzero"`
 }
 
 // Ref returns text with which [Reap] finds every group that this host makes,
@@ -46,13 +50,17 @@ func (h *Host) Ref() string {
 		r.Anchor = h.tree.places[devices].mount
 		r.Parents = append([]string{main}, slices.DeleteFunc(h.tree.dirs(), func(dir string) bool { return dir == main })...)
 	}
+	if h.images != nil {
+		r.Engine = &h.images.engine
+	}
 	r.AnchorID = fileID(r.Anchor)
 	text, _ := json.Marshal(r) // strings always encode
 	return string(text)
 }
 
 // Reap destroys the groups of a host whose process has died. It succeeds only
-// when it is certain that none of their processes is left.
+// when it is certain that none of their processes is left. It then removes their
+// containers. One that will not go has no process, and is left for a later try.
 func Reap(ctx context.Context, hostRef string) error {
 	if hostRef == NoGroups {
 		return nil
@@ -66,6 +74,11 @@ func Reap(ctx context.Context, hostRef string) error {
 		if err := r.destroyGroups(ctx); err != nil {
 			return err
 		}
+	}
+	if r.Engine != nil && len(r.Engine.Command) > 0 {
+		sweeping, cancel := context.WithTimeout(ctx, sweepPatience)
+		defer cancel()
+		_ = r.Engine.Sweep(sweeping) // the next group with an image tries again, and logs it
 	}
 	names, err := r.groupsIn(groupsDir(r.RunDir))
 	for _, name := range names {

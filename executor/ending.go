@@ -14,6 +14,7 @@ import (
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor/account"
+	"github.com/hotbay/hotbay/executor/internal/cdiedits"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/slurm"
 )
@@ -119,6 +120,10 @@ func endingOf(err error) ending {
 		return invalid(api.CauseUnknownClass, message)
 	case errors.Is(err, account.ErrUnknown):
 		return invalid(api.CauseUnknownUser, message)
+	case errors.Is(err, cgroup.ErrNoImage):
+		return invalid(api.CauseUnknownImage, message)
+	case errors.Is(err, cdiedits.ErrUnsupported):
+		return invalid(api.CauseUnsupported, message)
 	case errors.Is(err, cgroup.ErrCommand):
 		return invalid(api.CauseInvalidCommand, message)
 	case errors.Is(err, devicemgr.ErrPrepare):

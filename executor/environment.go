@@ -16,10 +16,29 @@ const cudaDevices = "CUDA_VISIBLE_DEVICES"
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// environment is what every command of the task starts with. It takes only the
-// path and locale from the executor's own, which holds the agent's token and
-// may hold the framework's secrets.
-func (t *task) environment(folder string, group group, grants []devicemgr.Grant, deviceEnv map[string]string) map[string]string {
+// site is what depends on the file system that a task runs on.
+type site struct {
+	command program
+	// sandbox is the task's folder as it sees that, and dir is where it starts.
+	sandbox, dir string
+	env          map[string]string
+}
+
+// onHost takes only the path and locale from the executor's environment, which
+// holds the agent's token and may hold the framework's secrets.
+func (t *task) onHost(folder string) site {
+	env := map[string]string{"PATH": defaultPath, "HOME": t.account.Home}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == "PATH" || name == "LANG" || name == "TZ" || strings.HasPrefix(name, "LC_") {
+			env[name] = value
+		}
+	}
+	return site{command: t.plan.command, sandbox: folder, dir: folder, env: env}
+}
+
+// environment is what every command of the task starts with.
+func (t *task) environment(site site, group group, grants []devicemgr.Grant, deviceEnv map[string]string) map[string]string {
 	var nodes []string
 	listed := map[string]bool{} // several devices may share a node
 	for _, d := range devicesOf(grants) {
@@ -27,22 +46,10 @@ func (t *task) environment(folder string, group group, grants []devicemgr.Grant,
 			nodes, listed[d.HostPath] = append(nodes, group.DevicePath(d.Name)), true
 		}
 	}
-	env := map[string]string{
-		"PATH":             defaultPath,
-		"HOME":             t.account.Home,
-		"USER":             t.account.Name,
-		"LOGNAME":          t.account.Name,
-		"MESOS_SANDBOX":    folder,
-		"MESOS_TASK_ID":    t.id,
-		api.EnvDevices:     strings.Join(t.devices, ","),
-		api.EnvDeviceNodes: strings.Join(nodes, ","),
-	}
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		if name == "PATH" || name == "LANG" || name == "TZ" || strings.HasPrefix(name, "LC_") {
-			env[name] = value
-		}
-	}
+	env := maps.Clone(site.env)
+	env["USER"], env["LOGNAME"] = t.account.Name, t.account.Name
+	env["MESOS_SANDBOX"], env["MESOS_TASK_ID"] = site.sandbox, t.id
+	env[api.EnvDevices], env[api.EnvDeviceNodes] = strings.Join(t.devices, ","), strings.Join(nodes, ",")
 	if maps.Copy(env, deviceEnv); t.borrowed != nil {
 		env[api.EnvBorrowed], env[api.EnvMaxWait] = strings.Join(t.borrowed, ","), strconv.FormatFloat(t.maxWait.Seconds(), 'f', -1, 64)
 	}

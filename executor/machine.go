@@ -26,6 +26,11 @@ type group interface {
 	Destroy(context.Context) error
 }
 
+// imageGroup is a group of a machine that enforces images.
+type imageGroup interface {
+	UseImage(context.Context, cgroup.Image) (cgroup.ImageConfig, error)
+}
+
 // process is a [*cgroup.Process].
 type process interface {
 	Done() <-chan struct{}

@@ -17,8 +17,9 @@ import (
 
 // The labels of a Marathon app, besides [api.DevicesLabel].
 const (
-	waitLabel = "hotbay.wait"
-	userLabel = "hotbay.user"
+	waitLabel  = "hotbay.wait"
+	userLabel  = "hotbay.user"
+	imageLabel = "hotbay.image"
 )
 
 // marathonCommand is how Marathon starts an app's executor. The app's cmd is
@@ -66,10 +67,12 @@ func (p *plan) readMarathonLabel(label mesos.Label) error {
 			}
 			p.requests = append(p.requests, request)
 		}
-	case label.Key == userLabel && value == "":
+	case (label.Key == userLabel || label.Key == imageLabel) && value == "":
 		return errors.New("it is empty")
 	case label.Key == userLabel:
 		p.user = value
+	case label.Key == imageLabel:
+		return p.setImage(value)
 	case label.Key == waitLabel && value == "true":
 		p.wait = math.MaxInt64
 	case label.Key == waitLabel && value != "false":
@@ -78,7 +81,7 @@ func (p *plan) readMarathonLabel(label mesos.Label) error {
 			return fmt.Errorf("expected true, false or a duration such as 90s or 4m, got %.60q", value)
 		}
 	case label.Key != waitLabel && strings.HasPrefix(strings.ToLower(label.Key), "hotbay."):
-		return fmt.Errorf("unknown; Hotbay's labels are %s, %s and %s", api.DevicesLabel, waitLabel, userLabel)
+		return fmt.Errorf("unknown; Hotbay's labels are %s, %s, %s and %s", api.DevicesLabel, waitLabel, userLabel, imageLabel)
 	}
 	return nil
 }

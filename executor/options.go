@@ -39,6 +39,12 @@ type Settings struct {
 	ReportBudget int
 	// Offers says that a resource provider puts the devices into offers.
 	Offers bool
+	// Containers is nil if tasks cannot have images. It is for
+	// [cgroup.Host.UseContainers], which the caller calls, so it cannot change.
+	Containers *cgroup.Containers
+	// CDIDirs have the specs that give a task in an image the files of its
+	// devices' drivers. The default is /etc/cdi and /var/run/cdi.
+	CDIDirs []string
 }
 
 func (o Options) settings() Settings {
@@ -46,7 +52,8 @@ func (o Options) settings() Settings {
 	if o.Settings != nil {
 		s = o.Settings()
 	}
-	return Settings{cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20), s.Offers}
+	s.IdleTimeout, s.MaxPids, s.ReportBudget = cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20)
+	return s
 }
 
 func features(enforced cgroup.Enforcement) []api.Feature {
@@ -60,6 +67,7 @@ func features(enforced cgroup.Enforcement) []api.Feature {
 	add(api.FeatureCPULimit, enforced.CPU)
 	add(api.FeatureMemoryLimit, enforced.Memory)
 	add(api.FeaturePidsLimit, enforced.Pids)
+	add(api.FeatureImages, enforced.Images)
 	return list
 }
 

@@ -30,6 +30,8 @@ type plan struct {
 	// sole marks the one task of its executor, which gets what the agent fetched.
 	sole bool
 
+	// image is empty for a task on the host's file system.
+	image   string
 	command program
 	// user is empty for the framework's.
 	user string
@@ -54,7 +56,8 @@ type plan struct {
 	timeLimit *mesos.DurationInfo
 }
 
-// program is a command with the variables that it asked for.
+// program is a command with the variables that it asked for. With no path, it is
+// an image's entrypoint, and args follow that.
 type program struct {
 	path string
 	args []string
@@ -73,18 +76,29 @@ func makePlan(info mesos.TaskInfo, enforced cgroup.Enforcement) (plan, error) {
 	if err := checkSupported(info, enforced); err != nil {
 		return plan{}, invalid(api.CauseUnsupported, err.Error())
 	}
-	p, err := readTask(info)
+	image, err := readContainer(info.Container)
+	if err != nil {
+		return plan{}, invalid(api.CauseUnsupported, err.Error())
+	}
+	p, err := readTask(info, image)
 	if err != nil {
 		return plan{}, invalid(api.CauseInvalidSpec, err.Error())
+	}
+	if p.image != "" && !enforced.Images {
+		return plan{}, invalid(api.CauseUnsupported, "this executor cannot run an image, from the spec or TaskInfo.container: "+
+			"that needs containers.runtime in its config, that program, and isolation")
 	}
 	return p, nil
 }
 
-func readTask(info mesos.TaskInfo) (p plan, err error) {
+func readTask(info mesos.TaskInfo, image string) (p plan, err error) {
 	if id := info.TaskID.Value; id == "" || id == "." || id == ".." || strings.ContainsAny(id, "/\x00") {
 		return plan{}, fmt.Errorf("the task id %q cannot name a folder", id)
 	}
 	p = plan{limits: readLimits(info), grace: gracePeriod(info.KillPolicy, defaultGrace), timeLimit: info.MaxCompletionTime}
+	if err := p.setImage(image); err != nil {
+		return plan{}, fmt.Errorf("TaskInfo.container: %w", err)
+	}
 	p.cpus, p.mem = mesos.Total(info.Resources, "cpus"), mesos.Total(info.Resources, "mem")
 	if p.role = allocationRole(info.Resources); isMarathonApp(info) {
 		err = p.readMarathonApp(info)
@@ -104,21 +118,24 @@ func readTask(info mesos.TaskInfo) (p plan, err error) {
 
 func (p *plan) readSpec(info mesos.TaskInfo) (err error) {
 	var spec api.Spec
-	if len(info.Data) > 0 || info.Command == nil {
+	if len(info.Data) > 0 || info.Command == nil && p.image == "" {
 		if spec, err = api.ParseSpec(info.Data); err != nil {
 			return err
 		}
 	}
 	if spec.Capacity {
-		if info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil {
-			return errors.New("the capacity task runs no process, so it takes no command, health_check or max_completion_time")
+		if info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil || p.image != "" {
+			return errors.New("the capacity task runs no process, so it takes no command, container, health_check or max_completion_time")
 		}
 		*p = plan{capacity: true}
 		return nil
 	}
 
-	if spec.Slurm != nil && (info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil) {
-		return errors.New("a Slurm job runs elsewhere, so it takes no TaskInfo.command, health_check or max_completion_time")
+	if spec.Slurm != nil && (info.Command != nil || info.HealthCheck != nil || info.MaxCompletionTime != nil || p.image != "") {
+		return errors.New("a Slurm job runs elsewhere, so it takes no TaskInfo.command, container, health_check or max_completion_time")
+	}
+	if err := p.setImage(spec.Image); err != nil {
+		return fmt.Errorf("invalid spec: image: %w", err)
 	}
 
 	p.user, p.project, p.bestEffort, p.requests, p.slurm = spec.User, spec.Project, spec.BestEffort, spec.Devices, spec.Slurm
@@ -126,8 +143,10 @@ func (p *plan) readSpec(info mesos.TaskInfo) (err error) {
 		p.timeLimit = &mesos.DurationInfo{Nanoseconds: limit}
 	}
 	switch given := info.Command; {
-	case given == nil && len(spec.Command) == 0:
+	case given == nil && len(spec.Command) == 0 && p.image == "":
 		return errors.New("invalid spec: command: missing")
+	case given == nil && len(spec.Command) == 0:
+		p.command = program{env: spec.Env}
 	case given == nil:
 		p.command = program{spec.Command[0], spec.Command, spec.Env}
 	case len(spec.Command) > 0:
@@ -135,7 +154,13 @@ func (p *plan) readSpec(info mesos.TaskInfo) (err error) {
 	case given.User != "" && spec.User != "" && given.User != spec.User:
 		return errors.New("TaskInfo.command and TaskInfo.data name different users")
 	default:
-		if p.command, err = readCommand(given); err != nil {
+		if p.image != "" && given.Value == "" && given.Shell != nil && !*given.Shell {
+			p.command.args = given.Arguments
+			p.command.env, err = readVariables(given.Environment)
+		} else {
+			p.command, err = readCommand(given)
+		}
+		if err != nil {
 			return fmt.Errorf("TaskInfo.command.%w", err)
 		}
 		maps.Copy(p.command.env, spec.Env)
@@ -148,20 +173,29 @@ func readCommand(c *mesos.CommandInfo) (program, error) {
 	if c == nil || c.Value == "" {
 		return program{}, errors.New("value: missing")
 	}
-	p := program{"/bin/sh", []string{"sh", "-c", c.Value}, map[string]string{}}
+	env, err := readVariables(c.Environment)
+	if err != nil {
+		return program{}, err
+	}
+	p := program{"/bin/sh", []string{"sh", "-c", c.Value}, env}
 	if c.Shell != nil && !*c.Shell {
 		p.path, p.args = c.Value, c.Arguments
 		if len(p.args) == 0 {
 			p.args = []string{c.Value}
 		}
 	}
-	for _, v := range c.Environment.Variables {
-		if v.Name == "" || strings.Contains(v.Name, "=") || v.Name == api.EnvDevices || v.Name == api.EnvDeviceNodes {
-			return program{}, fmt.Errorf("environment: %.80q cannot be set", v.Name)
-		}
-		p.env[v.Name] = v.Value
-	}
 	return p, nil
+}
+
+func readVariables(given mesos.Variables) (map[string]string, error) {
+	env := map[string]string{}
+	for _, v := range given.Variables {
+		if v.Name == "" || strings.Contains(v.Name, "=") || v.Name == api.EnvDevices || v.Name == api.EnvDeviceNodes {
+			return nil, fmt.Errorf("environment: %.80q cannot be set", v.Name)
+		}
+		env[v.Name] = v.Value
+	}
+	return env, nil
 }
 
 func readHealthCheck(given mesos.HealthCheck) (*healthCheck, error) {
@@ -218,10 +252,6 @@ func gracePeriod(policy *mesos.KillPolicy, fallback time.Duration) time.Duration
 
 // checkSupported refuses whatever a TaskInfo asks for and would not get.
 func checkSupported(info mesos.TaskInfo, enforced cgroup.Enforcement) error {
-	// A bare {"type":"MESOS"} asks for nothing.
-	if c := info.Container; len(c) > 1 || len(c) == 1 && string(c["type"]) != `"MESOS"` {
-		return errors.New("TaskInfo.container is not supported: tasks run on the host's file system")
-	}
 	if info.Check != nil {
 		return errors.New("TaskInfo.check is not supported: use health_check")
 	}

@@ -12,7 +12,10 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
-const trueSpec = `{"version":1,"command":["true"]}`
+const (
+	trueSpec  = `{"version":1,"command":["true"]}`
+	imageSpec = `{"version":1,"image":"a"}`
+)
 
 // planOf reads fields of a TaskInfo as an agent sends them, on a host that
 // cannot limit memory.
@@ -33,6 +36,18 @@ func TestWhatCannotBeDoneIsRefused(t *testing.T) {
 		mention      string
 	}{
 		{trueSpec, `"container":{"type":"MESOS","volumes":[{}]}`, unsupported, "container"},
+		{imageSpec, ``, unsupported, "containers.runtime"},
+		{trueSpec, `"container":{"type":"DOCKER","docker":{"image":"a","privileged":true}}`, unsupported, "container.docker.privileged"},
+		{trueSpec, `"container":{"type":"DOCKER","docker":{"image":"a","network":"BRIDGE"}}`, unsupported, "container.docker.network"},
+		{trueSpec, `"container":{"type":"DOCKER","docker":{"image":"a","network":{}}}`, unsupported, "container.docker.network"},
+		{trueSpec, `"container":{"type":"DOCKER","docker":{"image":"a","parameters":[{}]}}`, unsupported, "container.docker.parameters"},
+		{trueSpec, `"container":{"type":"MESOS","docker":{"image":"a"}}`, unsupported, "container.docker.image"},
+		{trueSpec, `"container":{"type":"MESOS","mesos":{"image":{"type":"APPC"}}}`, unsupported, "container.mesos.image.type"},
+		{trueSpec, `"container":{"type":"DOCKER"}`, unsupported, "container.docker.image is missing"},
+		{trueSpec, `"container":{"type":[]}`, unsupported, "container.type"},
+		{trueSpec, `"container":{"type":"DOCKER","docker":{"image":"--privileged"}}`, bad, "is not a name"},
+		{imageSpec, `"container":{"type":"DOCKER","docker":{"image":"b"}}`, bad, "also names the image b"},
+		{api.CapacitySpec, `"container":{"type":"DOCKER","docker":{"image":"a"}}`, bad, "the capacity task runs no process"},
 		{trueSpec, `"check":{"type":"TCP"}`, unsupported, "check"},
 		{trueSpec, `"resources":[{"name":"gpus","scalar":{"value":1}}]`, unsupported, "gpus"},
 		{trueSpec, `"resources":[{"name":"disk","disk":{"persistence":{"id":"v"}}}]`, unsupported, "volumes"},
@@ -88,6 +103,23 @@ func TestLimitsComeFromAllOfATasksResources(t *testing.T) {
 	} {
 		if p, err := planOf(t, trueSpec, resources+`,"limits":`+limits); err != nil || p.limits != want {
 			t.Errorf("%s: got %+v and %v, want %+v", limits, p.limits, err, want)
+		}
+	}
+}
+
+func TestEachWayToNameAnImage(t *testing.T) {
+	for fields, spec := range map[string]string{
+		``: imageSpec,
+		`"container":{"type":"DOCKER","volumes":[],"docker":{"image":"a","network":"HOST","privileged":false,"parameters":[]}}`:        trueSpec,
+		`"container":{"type":"MESOS","mesos":{"image":{"type":"DOCKER","cached":true,"docker":{"name":"a"}}}}`:                         "",
+		`"executor":{"command":{"value":"chmod ug+rx 'e' && exec 'e' true"}},"labels":{"labels":[{"key":"hotbay.image","value":"a"}]}`: "",
+	} {
+		info := mesos.TaskInfo{TaskID: mesos.ID{Value: "job"}, Data: []byte(spec)}
+		if err := json.Unmarshal([]byte("{"+fields+"}"), &info); err != nil {
+			t.Fatal(err)
+		}
+		if p, err := makePlan(info, cgroup.Enforcement{Images: true}); err != nil || p.image != "a" {
+			t.Errorf("%s: got %q and %v", fields, p.image, err)
 		}
 	}
 }

@@ -142,8 +142,14 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group)
 			return err
 		}
 	}
-	env := t.environment(folder.path, group, grants, deviceEnv)
-	command := t.plan.command.in(folder.path, env)
+	site := t.onHost(folder.path)
+	if t.plan.image != "" {
+		if site, err = t.inImage(group, folder.path); err != nil {
+			return err
+		}
+	}
+	env := t.environment(site, group, grants, deviceEnv)
+	command := site.command.in(site.dir, env)
 	command.Stdout, command.Stderr = folder.stdout, folder.stderr
 	if err := t.stopping.Err(); err != nil {
 		return err
@@ -156,7 +162,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group)
 	t.executor.Log.Info("task started", "task", t.id, "user", t.account.Name, "devices", t.devices)
 	t.send(mesos.TaskStatus{State: mesos.TaskRunning})
 
-	stopChecks := background(ctx, func(ctx context.Context) { t.checkHealth(ctx, group, folder.path, env) })
+	stopChecks := background(ctx, func(ctx context.Context) { t.checkHealth(ctx, group, site.dir, env) })
 	var timeUp <-chan time.Time
 	if t.plan.timeLimit != nil {
 		timeUp = time.After(t.plan.timeLimit.Nanoseconds)

@@ -32,7 +32,7 @@ func (w want) as(role string) want {
 
 func (t Task) shape() string {
 	devices, _ := json.Marshal(t.Spec.Devices) // plain data always encodes
-	return fmt.Sprintf("%s %q %s %t", devices, t.Where, t.partition(), t.Spec.BestEffort)
+	return fmt.Sprintf("%s %q %s %t %t", devices, t.Where, t.partition(), t.Spec.BestEffort, t.Spec.Image != "")
 }
 
 func (t Task) partition() string { return cmp.Or(t.Spec.Slurm, new(api.SlurmJob)).Partition }
@@ -79,6 +79,8 @@ func (f *Fleet) suit(a *agent, w want) *suitability {
 	a.suits[key] = s
 	if err := a.meets(w.Where, a.allAttributes()); err != nil {
 		s.why, s.distance = err.Error(), excluded
+	} else if w.Spec.Image != "" && !slices.Contains(a.report.Features, api.FeatureImages) {
+		s.why, s.distance = "the executor is not set up to run images", lacking
 	} else if picks, err := s.match(devices, a.report.Reservations, w); err == nil {
 		s.devices, s.borrows = slices.Concat(picks...), s.borrows || a.lendsTo(w.Task)
 		s.merit = append([]float64{map[bool]float64{true: -1}[s.borrows]}, merit(devices, w.Spec.Devices, picks)...)

@@ -19,6 +19,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/incontainer"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/slurm"
 )
@@ -52,7 +53,7 @@ func run(configPath string) error {
 	var live *config.Live
 	app := fx.New(
 		fx.NopLogger,
-		fx.Supply(opts.Log),
+		fx.Supply(opts.Log, env),
 		fx.Provide(func() (*config.Live, error) { return config.Open(configPath) }, openHost, openRegistry, openSlurm),
 		fx.Populate(&live, &opts.Host, &opts.Registry, &opts.Slurm),
 	)
@@ -66,7 +67,7 @@ func run(configPath string) error {
 	return errors.Join(err, app.Stop(context.Background()))
 }
 
-func openHost(live *config.Live, log *slog.Logger) (*cgroup.Host, error) {
+func openHost(live *config.Live, env mesos.Environment, log *slog.Logger) (*cgroup.Host, error) {
 	c := live.Current()
 	if !c.Isolation {
 		log.Warn("isolation is off: a task can open any device that its user can, and has no limits")
@@ -74,18 +75,35 @@ func openHost(live *config.Live, log *slog.Logger) (*cgroup.Host, error) {
 	}
 	host, err := cgroup.Open(c.RunDir)
 	if err != nil {
-		return nil, fmt.Errorf("cannot isolate tasks: %w (run the executor as root, or set isolation: none in %s)", err, live.Path())
+		err = fmt.Errorf("cannot isolate tasks: %w (run the executor as root, or set isolation: none in %s)", err, live.Path())
+		return nil, errors.Join(err, missingFlags(c, env))
 	}
 	return host, nil
 }
 
-func openRegistry(life fx.Lifecycle, live *config.Live, host *cgroup.Host, log *slog.Logger) (*devicemgr.Registry, error) {
+// missingFlags says what is wrong with the container that this runs in, if any.
+func missingFlags(c config.Config, env mesos.Environment) error {
+	needs := incontainer.Needs{RunDir: c.RunDir, StateDir: c.StateDir, Isolation: c.Isolation}
+	// Otherwise Mesos has mounted the sandbox, where it saw fit.
+	if env.Sandbox == env.Directory {
+		needs.WorkDir = incontainer.WorkDirOf(env.Sandbox)
+	}
+	return errors.Join(incontainer.Check(needs)...)
+}
+
+func openRegistry(life fx.Lifecycle, live *config.Live, env mesos.Environment, host *cgroup.Host, log *slog.Logger) (*devicemgr.Registry, error) {
 	c := live.Current()
+	noImages := useContainers(c, host, log) // the host's ref names the runtime
 	registry, err := devicemgr.Open(devicemgr.Options{RunDir: c.RunDir, StateDir: c.StateDir, Ref: host.Ref(), Reap: cgroup.Reap})
 	if err != nil {
 		return nil, err
 	}
 	life.Append(fx.StopHook(registry.Close))
+	registry.SetProblem("containers", noImages)
+	if err := missingFlags(c, env); err != nil {
+		log.Warn("the executor's container lacks flags", "problem", err)
+		registry.SetProblem("own container", err)
+	}
 	admitOwners := func() { registry.SetProblem("owners", live.Current().AdmitOwners(context.Background())) }
 	admitOwners()
 	life.Append(fx.StopHook(live.Drive(registry, func(problem error) {
@@ -96,6 +114,15 @@ func openRegistry(life fx.Lifecycle, live *config.Live, host *cgroup.Host, log *
 		}
 	})))
 	return registry, nil
+}
+
+func useContainers(c config.Config, host *cgroup.Host, log *slog.Logger) error {
+	if c.Executor.Containers == nil {
+		return nil
+	}
+	containers := *c.Executor.Containers
+	containers.Log = log
+	return host.UseContainers(containers)
 }
 
 func openSlurm(life fx.Lifecycle, live *config.Live, host *cgroup.Host, registry *devicemgr.Registry, log *slog.Logger) (*slurm.Site, error) {

@@ -2,8 +2,9 @@
 //
 // The device vendor.com/fpga=a has the class vendor.com_fpga and the id
 // vendor.com_fpga-a. Its nodes and variables are applied, with those of its
-// whole spec. Tasks run on the host's file system, so the rest is not: that is
-// named in the attribute "cdi.unapplied" and in a problem.
+// whole spec. The rest is not, for a task on the host's file system: that is
+// named in the attribute "cdi.unapplied" and in a problem. For a task in an
+// image, the executor finds the rest by the attribute "cdi.name".
 package cdi
 
 import (
@@ -112,7 +113,7 @@ func read(file string) (items []api.Item, problem string, err error) {
 		return nil, "", fmt.Errorf("%s: %w", file, err)
 	}
 	if len(unapplied) > 0 {
-		problem = fmt.Sprintf("%s: tasks get its nodes and variables, but not its %s", file, list(unapplied))
+		problem = fmt.Sprintf("%s: tasks get its nodes and variables, but not its %s, on the host's file system", file, list(unapplied))
 	}
 	return items, problem, nil
 }

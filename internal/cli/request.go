@@ -29,6 +29,7 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 	mem := flags.String("mem", fmt.Sprintf("%dMiB", jobs.DefaultMem), "memory, as a `size`; a bare number is MiB")
 	flags.Float64Var(&r.CPUs, "cpus", jobs.DefaultCPUs, "`number` of CPUs, which may be a fraction")
 	flags.UintVar(&r.Ports, "ports", 0, "`number` of ports, which the job finds in $HOTBAY_PORTS")
+	flags.StringVar(&r.Image, "image", "", "run it in the container image of this `name`")
 	flags.StringVar(&r.Project, "project", "", "the `project` whose share and reservations it uses")
 	flags.StringVar(&r.Name, "name", "", "a `name` to show in lists")
 	flags.BoolVar(&r.BestEffort, "best-effort", false, "let it borrow what is reserved for others; it is then preempted and placed again when they need that")
@@ -54,6 +55,8 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 	return func(command []string) (_ jobs.Request, err error) {
 		if r.Command = command; slices.ContainsFunc(command, isNotText) {
 			return r, errNotText
+		} else if flags.Changed("image") && r.Image == "" {
+			return r, errors.New("--image: the name is empty")
 		} else if r.Mem, err = parseMemory(*mem); err != nil {
 			return r, fmt.Errorf("--mem: %w", err)
 		} else if r.Devices, err = parseEach(*devices, readRequest); err != nil {

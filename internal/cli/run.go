@@ -35,6 +35,7 @@ The status is 125 if Hotbay could not run it to its end, and 127 if the agent
 has no such command.`,
 		Example: `  hotbay run --device card -- sh -c 'stty -F $HOTBAY_DEVICE_NODES'
   hotbay run --device 'gpu:2,memory>=40GiB' --cpus 8 --mem 64GiB --where rack=r1 -- /opt/lab/train
+  hotbay run --device gpu --image lab/train:v3 -- python3 /app/train.py
   hotbay run --partition main --gres gpu:2 --time 90m -- /opt/lab/train`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {

@@ -54,9 +54,11 @@ func (c *Config) read(root value) {
 		"classes":       func(v value) { v.each(c.readClass) },
 		"plugins":       c.readPlugins,
 		"slurm":         c.readSlurm,
+		"containers":    c.readContainers,
 		"offers":        c.readOffers,
 		"reservations":  c.readReservations,
 		"owners":        func(v value) { c.Owners = v.list(value.text) },
 	})
 	c.checkOffers(root)
+	c.checkContainers(root)
 }

@@ -49,6 +49,7 @@ type Request struct {
 	Project string            `json:"project,omitzero"`
 	Command []string          `json:"command,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
+	Image   string            `json:"image,omitzero"`
 	Devices []api.Request     `json:"devices,omitempty"`
 	CPUs    float64           `json:"cpus"`
 	// Mem is in MiB.
@@ -168,7 +169,8 @@ func (r Request) Task(id string) framework.Task {
 	return framework.Task{
 		ID: id, Name: r.Name, Where: r.Where, Earmark: true,
 		Spec: api.Spec{
-			Command: r.Command, Env: r.Env, User: r.User, Project: r.Project, BestEffort: r.BestEffort, TimeLimit: r.Time, Devices: r.Devices, Slurm: r.Slurm,
+			Command: r.Command, Env: r.Env, Image: r.Image, User: r.User, Project: r.Project,
+			BestEffort: r.BestEffort, TimeLimit: r.Time, Devices: r.Devices, Slurm: r.Slurm,
 		},
 		Need: framework.Need{Amounts: map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "ports": float64(r.Ports)}},
 	}

@@ -28,7 +28,8 @@ func Main() {
 	if confined {
 		err = plan.exec()
 	}
-	_ = json.NewEncoder(parent).Encode(Failure{Message: err.Error(), InCommand: confined})
+	_, unfit := errors.AsType[unfitError](err)
+	_ = json.NewEncoder(parent).Encode(Failure{Message: err.Error(), InCommand: confined || unfit})
 	os.Exit(127)
 }
 
@@ -47,7 +48,11 @@ func (p Plan) confine() error {
 	} else if p.UID != os.Geteuid() {
 		return fmt.Errorf("only root can become uid %d", p.UID)
 	}
-	if p.View != nil {
+	if p.Root != nil {
+		if err := p.buildRoot(); err != nil {
+			return fmt.Errorf("set up the image: %w", err)
+		}
+	} else if p.View != nil {
 		if err := p.mountView(); err != nil {
 			return err
 		}
@@ -57,6 +62,9 @@ func (p Plan) confine() error {
 			return fmt.Errorf("join the cgroup: %w", err)
 		}
 	}
+	if err := p.changeRoot(); err != nil {
+		return err
+	}
 	if p.View != nil {
 		if err := lockCgroups(); err != nil {
 			return err
@@ -65,8 +73,10 @@ func (p Plan) confine() error {
 	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &p.Memlock); err != nil {
 		return fmt.Errorf("restore RLIMIT_MEMLOCK: %w", err)
 	}
-	if err := os.Chdir(p.Dir); err != nil {
-		return err
+	if !p.inImage() {
+		if err := os.Chdir(p.Dir); err != nil {
+			return err
+		}
 	}
 	if err := p.dropPrivileges(root); err != nil {
 		return err
@@ -83,6 +93,13 @@ func (p Plan) confine() error {
 }
 
 func (p Plan) exec() error {
+	// An image's links are followed only as the user, since one can lead
+	// through /proc to anywhere on the host.
+	if p.inImage() {
+		if err := os.Chdir(p.Dir); err != nil {
+			return err
+		}
+	}
 	for _, variable := range p.Env {
 		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
 			_ = os.Setenv("PATH", path) // without it, the look-up says so

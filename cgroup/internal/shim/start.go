@@ -7,12 +7,14 @@
 package shim
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,12 +22,20 @@ import (
 // Name is the shim's argv[0].
 const Name = "hotbay-shim"
 
+// FirstExtra is the descriptor that the first of a command's ExtraFiles becomes.
+const FirstExtra = 4
+
 // Plan is what the shim does.
 type Plan struct {
 	// Join lists the files to which it writes to enter its cgroups.
 	Join []string
 	// View is nil when it has no mount namespace of its own.
 	View *View
+	// Root, if set, takes the place of the host's file system. It needs View.
+	Root *Root
+	// Enter is the descriptor of the mount namespace in which an earlier shim
+	// has built a root, or 0. It goes with neither View nor Root.
+	Enter int
 
 	UID, GID int
 	Groups   []int
@@ -58,34 +68,41 @@ type Failure struct {
 func (f *Failure) Error() string { return f.Message }
 
 // Start starts cmd as a shim, and returns once it has run the plan's command.
-// After a success the caller must wait for cmd.
-func Start(ctx context.Context, cmd *exec.Cmd, plan Plan) error {
+// After a success the caller must wait for cmd. If the plan has a root, the caller
+// also gets the mount namespace with it, and must close that.
+func Start(ctx context.Context, cmd *exec.Cmd, plan Plan) (namespace *os.File, err error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return os.NewSyscallError("socketpair", err)
+		return nil, os.NewSyscallError("socketpair", err)
 	}
 	ours, theirs := os.NewFile(uintptr(pair[0]), "shim"), os.NewFile(uintptr(pair[1]), "parent")
 	defer ours.Close()
 
 	// The environment is empty because the shim runs as root, and
 	// /proc/self/exe still works after an upgrade has replaced the file.
-	cmd.Path, cmd.Args, cmd.Env, cmd.ExtraFiles = "/proc/self/exe", []string{Name}, []string{}, []*os.File{theirs}
+	cmd.Path, cmd.Args, cmd.Env = "/proc/self/exe", []string{Name}, []string{}
+	cmd.ExtraFiles = append([]*os.File{theirs}, cmd.ExtraFiles...)
 	err = cmd.Start()
 	_ = theirs.Close()
 	if err != nil {
-		return err
+		return nil, err
 	}
 
 	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
-	plan.Parent = os.Getpid()
-	if err = instruct(ours, plan); err != nil {
+	if plan.Parent = os.Getpid(); plan.Root != nil {
+		// Once it has its plan, it may be gone at any moment.
+		namespace, err = os.Open("/proc/" + strconv.Itoa(cmd.Process.Pid) + "/ns/mnt")
+	}
+	if err == nil {
+		err = instruct(ours, plan)
+	}
+	if err != nil {
+		_ = namespace.Close() // it may be nil
 		_ = cmd.Process.Kill()
 		go func() { _ = cmd.Wait() }() // it may be stuck in the kernel
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
+		return nil, cmp.Or(ctx.Err(), err)
 	}
-	return err
+	return namespace, nil
 }
 
 func instruct(conn io.ReadWriter, plan Plan) error {

@@ -1,0 +1,209 @@
+package cgroup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hotbay/hotbay/cgroup/internal/engine"
+	"github.com/hotbay/hotbay/cgroup/internal/shim"
+)
+
+const (
+	// sweepPatience bounds how long others' leftovers hold up a launch or a reaper.
+	sweepPatience = 10 * time.Second
+	// removePatience is for a container with a large writable layer.
+	removePatience = 5 * time.Minute
+)
+
+// Containers says where a host gets its images.
+type Containers struct {
+	// Runtime is "podman" or "docker".
+	Runtime string
+	// Command is its program, with any flags that come before a verb. The
+	// default is the runtime's name.
+	Command []string
+	// Pull lets it fetch an image that it lacks.
+	Pull bool
+	// Dir keeps a record of each container. It must outlive a reboot, as they do.
+	Dir string
+	// Log is told of containers that could not be removed. It may be nil.
+	Log *slog.Logger
+}
+
+type imageSource struct {
+	engine engine.Engine
+	pull   bool
+	log    *slog.Logger
+}
+
+// UseContainers lets the host's groups have images. Call it before any other method.
+func (h *Host) UseContainers(c Containers) error {
+	if h.tree == nil {
+		return errors.New("images need isolation")
+	} else if c.Runtime != "podman" && c.Runtime != "docker" {
+		return fmt.Errorf("the runtime %q is neither podman nor docker", c.Runtime)
+	}
+	command := slices.Clone(c.Command)
+	if len(command) == 0 {
+		command = []string{c.Runtime}
+	}
+	var err error
+	if command[0], err = exec.LookPath(command[0]); err != nil {
+		return fmt.Errorf("no task can have an image until %s is installed: %w", c.Runtime, err)
+	}
+	h.images = &imageSource{
+		engine: engine.Engine{Command: command, Docker: c.Runtime == "docker", Dir: filepath.Join(c.Dir, c.Runtime)},
+		pull:   c.Pull, log: cmp.Or(c.Log, slog.Default()),
+	}
+	return nil
+}
+
+// Image is a container image, and what is added to it.
+type Image struct {
+	// Name goes to the runtime as it is. Check one from a user, since Podman
+	// takes the likes of oci-archive:PATH for a file on the host.
+	Name   string
+	Mounts []Mount
+	Hooks  []Hook
+	// NodePaths has, by a device's HostPath, another path at which it is found.
+	NodePaths map[string]string
+	// Passwd is a line for the image's /etc/passwd, if that lacks the group's user.
+	Passwd string
+}
+
+// Mount shows a file or folder of the host in an image, without what is mounted below it.
+type Mount struct {
+	Source, Target string
+	Writable       bool
+}
+
+// Hook is a program of the host that adapts an image once all is mounted, like a
+// createContainer hook of an OCI runtime. It runs as root, in the group.
+type Hook struct {
+	Path string
+	// Args start with argv[0].
+	Args, Env []string
+	// Timeout is a minute by default.
+	Timeout time.Duration
+}
+
+// ImageConfig is how an image expects to be run.
+type ImageConfig struct {
+	Entrypoint, Cmd, Env []string
+	WorkingDir           string
+}
+
+// ErrNoImage means that the runtime lacks an image, and has not pulled it.
+var ErrNoImage = engine.ErrNoImage
+
+type groupImage struct {
+	root      shim.Root
+	nodePaths map[string]string
+	// remove starts to remove the container, once. Its result is closed after that.
+	remove func() <-chan struct{}
+
+	// mu is held while a process starts.
+	mu sync.Mutex
+	// namespace has the root, once the first process has built it.
+	namespace *os.File
+}
+
+// UseImage gives the group's processes the files of an image in place of the
+// host's, with one writable layer among them. They keep the host's /proc, /sys,
+// /etc/hosts and /etc/resolv.conf, and share its other namespaces.
+//
+// Call it at most once, and not during or after Start. If it fails, the group
+// is good only to be destroyed.
+func (g *Group) UseImage(ctx context.Context, image Image) (ImageConfig, error) {
+	source := g.host.images
+	if source == nil {
+		return ImageConfig{}, errors.New("this host has no container runtime")
+	}
+	source.sweep(ctx)
+	found, err := source.engine.Find(ctx, image.Name, source.pull)
+	if err != nil {
+		return ImageConfig{}, err
+	}
+	container, err := source.engine.Record(g.name)
+	if err != nil {
+		return ImageConfig{}, fmt.Errorf("record the container: %w", err)
+	}
+	root := shim.Root{Bundle: g.dir(), Passwd: image.Passwd}
+	for _, m := range image.Mounts {
+		root.Mounts = append(root.Mounts, shim.Mount(m))
+	}
+	for _, h := range image.Hooks {
+		root.Hooks = append(root.Hooks, shim.Hook(h))
+	}
+	root.Files, err = container.Create(ctx, found)
+	g.image = &groupImage{root: root, nodePaths: image.NodePaths, remove: sync.OnceValue(func() <-chan struct{} { return source.remove(container) })}
+	return ImageConfig(found.Config), err
+}
+
+func (s *imageSource) sweep(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, sweepPatience)
+	defer cancel()
+	if err := s.engine.Sweep(ctx); err != nil {
+		s.log.Warn("could not remove the containers of earlier tasks", "error", err)
+	}
+}
+
+func (s *imageSource) remove(container *engine.Container) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		ctx, cancel := context.WithTimeout(context.Background(), removePatience)
+		defer cancel()
+		if err := container.Remove(ctx); err != nil {
+			s.log.Warn("left a container for a later try", "error", err)
+		}
+	}()
+	return done
+}
+
+// startShim has the first process build the root, and the others join it there.
+func (g *Group) startShim(ctx context.Context, cmd *exec.Cmd, plan shim.Plan) (err error) {
+	image := g.image
+	if image == nil {
+		_, err = shim.Start(ctx, cmd, plan)
+		return err
+	}
+	image.mu.Lock()
+	defer image.mu.Unlock()
+	if image.namespace != nil {
+		cmd.SysProcAttr.Cloneflags, cmd.ExtraFiles = 0, []*os.File{image.namespace}
+		plan.View, plan.Enter = nil, shim.FirstExtra
+		_, err = shim.Start(ctx, cmd, plan)
+		return err
+	}
+	plan.Root = &image.root
+	for _, node := range plan.View.Nodes {
+		if path, has := image.nodePaths[node.Host]; has {
+			plan.View.Nodes = append(plan.View.Nodes, shim.Node{Own: node.Own, Host: path})
+		}
+	}
+	image.namespace, err = shim.Start(ctx, cmd, plan)
+	return err
+}
+
+// dropImage comes after the last process has gone. What is left of a container
+// then is files, so a runtime that fails or hangs keeps no device from anyone.
+func (g *Group) dropImage(ctx context.Context) {
+	if g.image == nil {
+		return
+	}
+	_ = g.image.namespace.Close() // it may be nil, or closed
+	select {
+	case <-g.image.remove():
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,118 @@
+// Package engine gets the files of an image from Podman or Docker.
+//
+// It has the engine create a container, which keeps the image from being removed
+// and adds a writable layer, and never has it start that. So no process is the
+// engine's to confine or to kill, and nothing of a task but its image's name
+// reaches it.
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// ErrNoImage means that the engine works, and lacks the image.
+var ErrNoImage = errors.New("no such image on this host")
+
+// Engine is stored, and read by other releases.
+type Engine struct {
+	// Command is the program and the flags that come before a verb.
+	Command []string `json:"command"`
+	Docker  bool     `json:"docker,omitzero"`
+	// Dir has a folder for each container that may exist.
+	Dir string `json:"dir"`
+}
+
+// Image is what an engine knows of one.
+type Image struct {
+	ID     string
+	Config Config
+}
+
+// Config is how an image expects to be run.
+type Config struct {
+	Entrypoint, Cmd, Env []string
+	WorkingDir           string
+}
+
+// Find looks an image up by name. If pull is set, it fetches one that is missing.
+func (e Engine) Find(ctx context.Context, name string, pull bool) (Image, error) {
+	image, err := inspect[Image](ctx, e, "image", name)
+	switch {
+	case !saysMissing(err):
+		return image, err
+	case !pull:
+		return Image{}, fmt.Errorf("%w: %s", ErrNoImage, name)
+	}
+	if _, err := e.ask(ctx, "pull", "--quiet", "--", name); err != nil {
+		return Image{}, fmt.Errorf("%w: %s: %w", ErrNoImage, name, err)
+	}
+	return inspect[Image](ctx, e, "image", name)
+}
+
+func inspect[T any](ctx context.Context, e Engine, kind, name string) (none T, _ error) {
+	out, err := e.ask(ctx, kind, "inspect", "--", name)
+	if err != nil {
+		return none, err
+	}
+	var found []T
+	if json.Unmarshal([]byte(out), &found) != nil || len(found) != 1 {
+		return none, fmt.Errorf("%s inspect printed %.200q", kind, out)
+	}
+	return found[0], nil
+}
+
+// saysMissing goes by the words, since the exit status is the same for any failure.
+func saysMissing(err error) bool {
+	text := strings.ToLower(fmt.Sprint(err))
+	return strings.Contains(text, "no such image") || strings.Contains(text, "image not known") || strings.Contains(text, "no such container")
+}
+
+func (e Engine) ask(ctx context.Context, args ...string) (string, error) {
+	var out bytes.Buffer
+	err := e.run(ctx, &out, args...)
+	return strings.TrimSpace(out.String()), err
+}
+
+func (e Engine) run(ctx context.Context, out io.Writer, args ...string) error {
+	name := "podman"
+	if e.Docker {
+		name = "docker"
+	}
+	if err := run(ctx, slices.Concat(e.Command, args), nil, out); err != nil {
+		return fmt.Errorf("%s %s: %w", name, args[0], err)
+	}
+	return nil
+}
+
+// run passes none of our environment on, which has the agent's token and may
+// have a task's variables.
+func run(ctx context.Context, argv []string, in io.Reader, out io.Writer) error {
+	const timeToUndo = 2 * time.Second
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Env = []string{"HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", in, out, &complaint
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, timeToUndo
+	err := cmd.Run()
+	switch text := strings.TrimSpace(complaint.String()); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case text != "":
+		return errors.New(strings.ToValidUTF8(text[max(0, len(text)-600):], ""))
+	default:
+		return err
+	}
+}
