@@ -101,6 +101,7 @@ func TestAmbiguousPluginOutputIsNotGuessedAt(t *testing.T) {
 
 		`{"version":1,"resources":{"mem":"40GiB"}}`: `resources.mem: "40GiB" has a unit`,
 		`{"version":1,"resources":{"Mem":40960}}`:   "did you mean mem?",
+		`{"version":1,"resources":{"mem":null}}`:    "resources.mem: expected a value, got null",
 		`{"version":1,"device":[]}`:                 "did you mean devices?",
 	} {
 		if _, err := parseInventory([]byte(output)); err == nil || !strings.Contains(err.Error(), want) {

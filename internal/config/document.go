@@ -38,7 +38,7 @@ func readDocument(name string, data []byte, read func(root value)) error {
 	}
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
-		return syntaxError(name, err)
+		return syntaxError(name, data, err)
 	case err == nil && second.Content[0].Tag != "!!null":
 		return fmt.Errorf("%s:%d: a second YAML document starts here; use only one", name, second.Line)
 	case roomAfter(&document, maxExpanded, 0) < 0:
@@ -89,12 +89,16 @@ func roomAfter(node *yaml.Node, room, depth int) int {
 }
 
 // syntaxError supplies the line that the YAML library omits when it is the first.
-func syntaxError(name string, err error) error {
+func syntaxError(name string, text []byte, err error) error {
 	line, problem := "1", strings.TrimPrefix(err.Error(), "yaml: ")
 	if rest, numbered := strings.CutPrefix(problem, "line "); numbered {
 		line, problem, _ = strings.Cut(rest, ": ")
 	}
-	if strings.Contains(problem, "cannot start any token") {
+	if before, _, found := bytes.Cut(text, []byte("\u00a0")); found {
+		problem += fmt.Sprintf("; line %d has a no-break space, which YAML takes for a letter", 1+bytes.Count(before, []byte("\n")))
+	} else if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		problem += "; remove the lines of backquotes around it"
+	} else if strings.Contains(problem, "cannot start any token") {
 		problem += "; indent with spaces, and put quotes around text that starts with @ or %"
 	}
 	return fmt.Errorf("%s:%s: not valid YAML: %.300s", name, line, problem)

@@ -71,6 +71,8 @@ func TestSlipsAreExplained(t *testing.T) {
 		"idleTimeout: 1m":               "did you mean idle_timeout?",
 		"colour: red":                   "unknown key; the keys here are ",
 		card + "{subsytem: tty}":        "f:3: classes.card.udev.subsytem: unknown key; did you mean subsystem?",
+		"version:\u00a01\nmax_pids: 9":  "line 1 has a no-break space",
+		"```yaml\nversion: 1\n```":      "remove the lines of backquotes",
 		"idle_timeout: 1M":              "expected a duration",
 		"report_budget: 40960":          "expected a size",
 		"version: 1\n# caf\xe9\n":       "f:2: this is not UTF-8 text",

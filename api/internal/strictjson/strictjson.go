@@ -202,6 +202,8 @@ func mismatch(data json.RawMessage, t reflect.Type, path string) error {
 	switch kind := t.Kind(); {
 	case kind == reflect.String, isText(t):
 		want = "a string"
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		want = "a value"
 	case kind == reflect.Bool:
 		want = "true or false"
 	case kind == reflect.Float64:
