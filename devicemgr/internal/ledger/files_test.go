@@ -13,7 +13,7 @@ func TestVersion1IsReadAndWrittenWhole(t *testing.T) {
 		golden, copied := filepath.Join("testdata/v1", name), filepath.Join(t.TempDir(), name)
 		doc, err := read(golden)
 		if err == nil {
-			err = write(copied, doc)
+			err = new(Ledger).write(copied, doc)
 		}
 		want, _ := os.ReadFile(golden)
 		if got, _ := os.ReadFile(copied); err != nil || string(got) != strings.TrimSpace(string(want)) {
