@@ -15,7 +15,8 @@ cd "$root"
 
 if [ -z "${VERSION:-}" ]; then
 	VERSION=$(git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null) ||
-		VERSION=v0.0.0-$(git describe --always --dirty --exclude '*' 2>/dev/null || echo unknown)
+		VERSION=v0.0.0-$(git rev-list --count HEAD 2>/dev/null)-g$(git describe --always --dirty --exclude '*' 2>/dev/null) ||
+		VERSION=v0.0.0
 fi
 release=${VERSION#v}
 if ! [[ $release =~ ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$ ]]; then
