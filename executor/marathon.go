@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -26,16 +27,18 @@ const (
 // taken from here and not from our arguments, where the agent's shell has
 // already replaced $HOTBAY_DEVICE_NODES with nothing. Only old releases of
 // Marathon also put the app in TaskInfo.data.
-var marathonCommand = regexp.MustCompile(`(?s)^chmod ug\+rx '[^']+' && exec '[^']+'(.*)`)
+var marathonCommand = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?s)^chmod ug\+rx '[^']+' && exec '[^']+'(.*)`)
+})
 
 func isMarathonApp(info mesos.TaskInfo) bool {
 	return info.Command == nil && info.Executor != nil && info.Executor.Command != nil &&
-		marathonCommand.MatchString(info.Executor.Command.Value)
+		marathonCommand().MatchString(info.Executor.Command.Value)
 }
 
 // readMarathonApp fills in what a spec would have said.
 func (p *plan) readMarathonApp(info mesos.TaskInfo) (err error) {
-	app := mesos.CommandInfo{Value: strings.TrimSpace(marathonCommand.FindStringSubmatch(info.Executor.Command.Value)[1])}
+	app := mesos.CommandInfo{Value: strings.TrimSpace(marathonCommand().FindStringSubmatch(info.Executor.Command.Value)[1])}
 	if app.Value == "" {
 		return errors.New("the Marathon app has no cmd")
 	}
