@@ -72,18 +72,20 @@ func (v view) check(needs Needs) (missing []error) {
 	lacks := func(flag, result string) {
 		missing = append(missing, fmt.Errorf("%s is missing from this container, so %s", flag, result))
 	}
+	// An agent may have mounted a folder of the container on itself.
+	isOwn := func(m *mountinfo.Info) bool { return m == root || m.FSType == "overlay" && m.Minor == root.Minor }
 	volume := func(dir string) string { return "-v " + dir + ":" + dir }
 
 	if v.mountOf("/dev").FSType != "devtmpfs" {
 		lacks(volume("/dev"), "a card that is plugged in later has no node under /dev, where glob classes, plug-ins and most programs look")
 	}
-	if v.mountOf(needs.RunDir) == root {
+	if isOwn(v.mountOf(needs.RunDir)) {
 		lacks(volume(needs.RunDir), "it has a ledger of its own, and may give out a device that another container or the host has given out")
 	}
-	if v.mountOf(needs.StateDir) == root {
+	if isOwn(v.mountOf(needs.StateDir)) {
 		lacks(volume(needs.StateDir), "it does not have the host's reservations and cordons, and loses its own when it is replaced")
 	}
-	if work := v.mountOf(needs.WorkDir); needs.WorkDir != "" && (work == root || isMoved(work)) {
+	if work := v.mountOf(needs.WorkDir); needs.WorkDir != "" && (isOwn(work) || isMoved(work)) {
 		lacks(volume(needs.WorkDir), "the paths of sandboxes that the agent gives to a container runtime, and to people, do not exist on the host")
 	}
 	if !needs.Isolation {

@@ -33,6 +33,7 @@ func TestEachMissingFlagIsNamed(t *testing.T) {
 		"work on a subvolume":     {view{mounts: right("/var/lib/mesos btrfs /@/var/lib/mesos subvol=/@"), privileged: true}, ""},
 		"work on its own disk":    {view{mounts: right("/var/lib/mesos xfs /"), privileged: true}, ""},
 		"work under another path": {view{mounts: right("/var/lib/mesos ext4 /srv/card1"), privileged: true}, "-v /var/lib/mesos:/var/lib/mesos;"},
+		"work mounted on itself":  {view{mounts: right("/var/lib/mesos overlay /var/lib/mesos"), privileged: true}, "-v /var/lib/mesos:/var/lib/mesos;"},
 		"a namespace, no ability": {view{mounts: right(), ownCgroups: true}, "--privileged;--cgroupns=host;"},
 		"only its own v1 cgroups": {view{mounts: right("/sys/fs/cgroup/devices cgroup /docker/1"), privileged: true}, "-v /sys/fs/cgroup:/sys/fs/cgroup;"},
 		"a folder of a like name": {view{mounts: right("/dev2 tmpfs /"), privileged: true}, ""},

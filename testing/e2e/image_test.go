@@ -242,6 +242,7 @@ containerEdits:
         - |
           bundle=$(sed 's/.*"bundle":"//; s/".*//')
           cd "$(sed 's/.*"root":{"path":"//; s/".*//' "$bundle/config.json")/usr/lib"
+          grep -q hotbay- /proc/self/cgroup
           test -s libcuda.so.1 && test -z "$KEY" && ln -s libcuda.so.1 libcuda.so
 `
 

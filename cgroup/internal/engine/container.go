@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,8 @@ type Container struct {
 
 // Record comes before Create, so that no container is ever without one.
 func (e Engine) Record(name string) (*Container, error) {
-	if err := os.MkdirAll(e.Dir, 0o700); err != nil {
+	// Only root may enter, since a record may hold a copy of an image.
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(e.Dir), 0o755), os.MkdirAll(e.Dir, 0o700)); err != nil {
 		return nil, err
 	}
 	// A sweep must not find the new record before it is locked.

@@ -184,7 +184,12 @@ func (s *stage) mountHostFiles(mounts []Mount) error {
 	all = append(all, mounts...)
 	slices.SortStableFunc(all, func(a, b Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	for _, m := range all {
-		flags := uintptr(unix.MS_BIND | unix.MS_REMOUNT | unix.MS_NOSUID | unix.MS_NODEV)
+		// A remount clears the restrictions that it does not repeat.
+		var host unix.Statfs_t
+		if err := unix.Statfs(m.Source, &host); err != nil {
+			return &fs.PathError{Op: "mount", Path: m.Source, Err: err}
+		}
+		flags := uintptr(unix.MS_BIND | unix.MS_REMOUNT | unix.MS_NOSUID | unix.MS_NODEV | host.Flags&(unix.MS_RDONLY|unix.MS_NOEXEC))
 		if !m.Writable {
 			flags |= unix.MS_RDONLY
 		}
