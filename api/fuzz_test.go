@@ -12,6 +12,7 @@ import (
 // fuzzDocument checks that what a parser accepts means the same once Hotbay has
 // written it, as it does on the way to an executor or to the next plug-in.
 func fuzzDocument[T any](f *testing.F, parse func([]byte) (T, error), seeds ...string) {
+	f.Helper()
 	for _, seed := range seeds {
 		if _, err := parse([]byte(seed)); err != nil {
 			f.Fatal(err)

@@ -131,6 +131,7 @@ func TestAConfigPastALimitIsRefusedBriefly(t *testing.T) {
 
 // fuzzFile checks that an error names the file, and that a byte-order mark changes nothing.
 func fuzzFile[T Config | Policy](f *testing.F, parse func(string, []byte) (T, error), seeds ...string) {
+	f.Helper()
 	for _, seed := range seeds {
 		f.Add(seed)
 	}
