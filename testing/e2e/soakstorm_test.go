@@ -57,6 +57,8 @@ type storm struct {
 	// ids are those of the cards that come and go, and plugged has those that are in, by bay.
 	ids     []string
 	plugged map[int]testbed.Card
+	// steady are never pulled.
+	steady []testbed.Card
 	// foreign is the node of a card that is in no class.
 	foreign string
 
@@ -73,6 +75,9 @@ func newStorm(h *host, slurm *slurmLab) *storm {
 	for serial := byte(firstSerial); serial < firstSerial+stormCards; serial++ {
 		s.plugged[int(serial)] = h.plug(serial)
 		s.ids = append(s.ids, s.plugged[int(serial)].ID)
+	}
+	if s.steady = []testbed.Card{h.plug(10), h.plug(11)}; slurm != nil {
+		s.steady = slices.Concat(s.steady, slurm.cards, []testbed.Card{slurm.private})
 	}
 	s.foreign = newHost(h.t, h.mode).plug(1).Node
 	for i := range stormExecutors {
@@ -142,11 +147,7 @@ func (s *storm) rage(span time.Duration) {
 
 // cards are all that are plugged in. The storm must not be on.
 func (s *storm) cards() []testbed.Card {
-	cards := slices.Collect(maps.Values(s.plugged))
-	if s.slurm != nil {
-		cards = slices.Concat(cards, s.slurm.cards, []testbed.Card{s.slurm.private})
-	}
-	return cards
+	return slices.AppendSeq(slices.Clone(s.steady), maps.Values(s.plugged))
 }
 
 // plugOrPull keeps most cards in. One comes back in any bay, and under any number.
@@ -237,7 +238,11 @@ func (s *storm) runTask(a *agent, id string) error {
 		if exit := status.Labels.Get(api.ExitLabel); exit != "0" && exit != "137" {
 			return fmt.Errorf("the script of %s is at fault: %s", id, status.Message)
 		}
-	case api.CauseKilled, api.CauseDeviceRemoved, api.CauseDeviceUnavailable, api.CauseSlurmBusy:
+	case api.CauseDeviceRemoved:
+		if !slices.ContainsFunc(s.ids, func(card string) bool { return strings.Contains(status.Message, card) }) {
+			return fmt.Errorf("%s was disturbed, though its cards are never pulled: %s", id, status.Message)
+		}
+	case api.CauseKilled, api.CauseDeviceUnavailable, api.CauseSlurmBusy:
 	default:
 		if why = string(status.Reason); status.Source != mesos.SourceAgent {
 			return fmt.Errorf("%s has ended in %s: %s", id, status.State, status.Message)
