@@ -8,6 +8,7 @@ const (
 	// maxNames is for each of the host's resources, attributes and variables.
 	maxNames       = 1000
 	maxRanges      = 10_000
+	maxRequests    = 256
 	maxConstraints = 64
 	maxPreferences = 8
 	// maxCompared is how many devices have their links weighed for one request.

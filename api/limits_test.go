@@ -61,6 +61,7 @@ func TestInputPastALimitIsRefusedInBoundedMemory(t *testing.T) {
 		{spec, `{"version":1,"devices":[{"class":"c","count":10001}]}`, "count: 10001 asked for, and the limit is 10000"},
 		{spec, `{"version":1,"devices":[{"class":"c","where":[` + numbered(65, `"a=#"`, ",") + `]}]}`, "where: 65 given, and the limit is 64"},
 		{spec, `{"version":1,"devices":[{"class":"c","prefer":[` + numbered(9, `"a=#"`, ",") + `]}]}`, "prefer: 9 given, and the limit is 8"},
+		{spec, `{"version":1,"devices":[` + numbered(257, `{"class":"c"}`, ",") + `]}`, "257 requests, and the limit is 256"},
 		{message, api.ResyncMessage + strings.Repeat(" ", flood), "the limit is 262144"},
 	} {
 		var err error

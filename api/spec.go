@@ -103,6 +103,9 @@ func (s Spec) check() error {
 			return fmt.Errorf("slurm: %w", err)
 		}
 	}
+	if len(s.Devices) > maxRequests {
+		return fmt.Errorf("devices: %d requests, and the limit is %d; use count", len(s.Devices), maxRequests)
+	}
 	named := map[string]bool{}
 	for i, r := range s.Devices {
 		if err := r.check(named); err != nil {

@@ -79,8 +79,7 @@ func (p *plan) readMarathonLabel(label mesos.Label) error {
 	case label.Key == waitLabel && value == "true":
 		p.wait = math.MaxInt64
 	case label.Key == waitLabel && value != "false":
-		var err error
-		if p.wait, err = time.ParseDuration(value); err != nil || p.wait < 0 {
+		if err := (*api.Duration)(&p.wait).UnmarshalText([]byte(value)); err != nil || p.wait < 0 {
 			return fmt.Errorf("expected true, false or a duration such as 90s or 4m, got %.60q", value)
 		}
 	case label.Key != waitLabel && strings.HasPrefix(strings.ToLower(label.Key), "hotbay."):

@@ -175,7 +175,7 @@ func (s *Scheduler) postKill(c call) error {
 	}
 	var how jobs.KillRequest
 	if len(data) > 0 {
-		if err := jobs.Decode(data, &how); err != nil {
+		if err := api.Decode(data, &how); err != nil {
 			return invalid(err)
 		}
 	}

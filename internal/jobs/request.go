@@ -1,18 +1,10 @@
 package jobs
 
 import (
-	"bytes"
 	"cmp"
-	"encoding"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"reflect"
 	"regexp"
-	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
@@ -76,60 +68,18 @@ type Request struct {
 // ParseRequest reads and checks a request, and fills in its defaults.
 func ParseRequest(data []byte) (Request, error) {
 	r := Request{CPUs: DefaultCPUs, Mem: DefaultMem, Retries: DefaultRetries}
-	err := Decode(data, &r)
-	var nullable struct {
-		Command   []*string
-		CPUs, Mem *float64
+	err := api.Decode(data, &r)
+	if err == nil && r.Slurm != nil {
+		r = Request{CPUs: HeadCPUs, Mem: HeadMem, Retries: DefaultRetries}
+		err = api.Decode(data, &r)
 	}
-	if _ = json.Unmarshal(data, &nullable); r.Slurm != nil {
-		r.CPUs, r.Mem = *cmp.Or(nullable.CPUs, new(HeadCPUs)), *cmp.Or(nullable.Mem, new(HeadMem))
-	}
-	if err == nil && slices.Contains(nullable.Command, nil) {
-		err = errors.New("command: null is not an argument")
-	} else if err == nil {
+	if err == nil {
 		err = r.Check()
 	}
 	if err != nil {
 		return Request{}, fmt.Errorf("invalid job: %w", err)
 	}
 	return r, nil
-}
-
-// Decode reads one JSON object, and refuses a field that it does not know.
-func Decode[T Request | KillRequest](data []byte, into *T) error {
-	if !utf8.Valid(data) {
-		return errors.New("it is not UTF-8 text")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: expected %s, got %.40s", cmp.Or(mismatch.Field, "the request"), formOf(mismatch.Type), mismatch.Value)
-	} else if errors.Is(err, io.EOF) {
-		return errors.New("it is empty")
-	} else if err != nil {
-		return fmt.Errorf("%.200s", strings.TrimPrefix(err.Error(), "json: "))
-	} else if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("there is more after the JSON object")
-	}
-	return nil
-}
-
-func formOf(t reflect.Type) string {
-	switch kind := t.Kind(); {
-	case kind == reflect.String, reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
-		return "text"
-	case kind == reflect.Slice:
-		return "a list"
-	case kind == reflect.Map, kind == reflect.Struct:
-		return "an object"
-	case kind == reflect.Bool:
-		return "true or false"
-	case kind == reflect.Float64:
-		return "a number"
-	default:
-		return "a whole number"
-	}
 }
 
 var secondConstraint = regexp.MustCompile(`,\s*[\w./-]+\s*[=<>~!]`)
