@@ -25,10 +25,7 @@ type Constraint struct {
 	values        []string
 }
 
-var (
-	constraintSyntax = syntax(`^([\w./-]+)(?:\s*(==?|!=|<=?|>=?|!?~)\s*([^=<>~\s].*)|\s+in\s*\((.+)\))$`)
-	quantitySyntax   = syntax(`^(-?\d+(?:\.\d+)?) ?([kKMGTP]i?B|B)?$`)
-)
+var constraintSyntax = syntax(`^([\w./-]+)(?:\s*(==?|!=|<=?|>=?|!?~)\s*([^=<>~\s].*)|\s+in\s*\((.+)\))$`)
 
 var errOneUnit = errors.New("only one of them has a unit")
 
@@ -123,20 +120,29 @@ type quantity struct {
 	sized bool
 }
 
+// parseQuantity reads such as -1.5, 40GiB and 512 kB. Every match runs through it.
 func parseQuantity(text string) (quantity, bool) {
-	parts := quantitySyntax().FindStringSubmatch(text)
-	if parts == nil {
+	number := strings.TrimRight(text, "kKMGTPiB")
+	unit, base := text[len(number):], 1000.0
+	number = strings.TrimSuffix(number, " ")
+	prefix, sized := strings.CutSuffix(unit, "B")
+	if len(prefix) == 2 && prefix[1] == 'i' {
+		prefix, base = prefix[:1], 1024
+	}
+	power := slices.Index([]string{"", "K", "M", "G", "T", "P"}, strings.Replace(prefix, "k", "K", 1))
+	whole, fraction, dotted := strings.Cut(strings.TrimPrefix(number, "-"), ".")
+	if power < 0 || unit != "" && !sized || !isDigits(whole) || dotted && !isDigits(fraction) {
 		return quantity{}, false
 	}
-	value, err := strconv.ParseFloat(parts[1], 64)
-	unit, base := strings.ToUpper(parts[2]), 1000.0
-	if strings.Contains(unit, "I") {
-		base = 1024
-	}
-	for range strings.IndexAny("BKMGTP", strings.TrimRight(unit, "IB")) {
+	value, err := strconv.ParseFloat(number, 64)
+	for range power {
 		value *= base
 	}
-	return quantity{value, unit != ""}, err == nil
+	return quantity{value, sized}, err == nil
+}
+
+func isDigits(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
 }
 
 // attribute returns "" for one that the device lacks.

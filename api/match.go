@@ -36,6 +36,14 @@ func (r Request) Check(d Device) error {
 	}
 }
 
+// mayBeGiven is false for most devices that fail Check, and spares the wording of why.
+func (r Request) mayBeGiven(d Device) bool {
+	return d.State == Free && !slices.ContainsFunc(r.Where, func(c Constraint) bool {
+		ok, _ := c.holds(d.attribute(c.attribute))
+		return !ok
+	})
+}
+
 // Match picks free devices for all the requests of all the tasks, or for none.
 // It returns the ids for each request, in order. Every error wraps
 // [ErrUnavailable].
@@ -45,9 +53,12 @@ func (r Request) Check(d Device) error {
 // Requests with less choice go first. If that leaves one empty-handed, Match
 // settles for any way to serve them all.
 func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
-	m := matcher{devices: slices.SortedFunc(slices.Values(devices), func(a, b Device) int { return cmp.Compare(a.ID, b.ID) })}
-	for _, d := range m.devices {
-		m.room = append(m.room, max(d.Shares-len(d.Holders), 1))
+	if byID := func(a, b Device) int { return cmp.Compare(a.ID, b.ID) }; !slices.IsSortedFunc(devices, byID) {
+		devices = slices.SortedFunc(slices.Values(devices), byID)
+	}
+	m := matcher{devices: devices, room: make([]int, len(devices))}
+	for i, d := range devices {
+		m.room[i] = max(d.Shares-len(d.Holders), 1)
 	}
 	for task, requests := range tasks {
 		for _, r := range requests {
@@ -102,11 +113,13 @@ func (m *matcher) poolsFor(r Request) ([][]int, error) {
 	var example string
 	poolOf := map[string]int{}
 	for i, d := range m.devices {
-		if d.Class != r.Class {
+		if d.Class != r.Class || example != "" && !r.mayBeGiven(d) {
 			continue
 		}
 		if err := r.Check(d); err != nil {
-			example = cmp.Or(example, fmt.Sprintf("; %s: %v", d.ID, err))
+			if example == "" {
+				example = fmt.Sprintf("; %s: %v", d.ID, err)
+			}
 			continue
 		}
 		common := d.attribute(r.Same)

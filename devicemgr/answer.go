@@ -85,9 +85,9 @@ func (f *feed) edit(c *card) {
 	f.addSteps(c, after)
 }
 
-// addedCards are those that the class found, or that the step added.
-func (f *feed) addedCards() []card {
-	cards := make([]card, 0, len(f.findings.Devices)+len(f.answer.added))
+// appendCards adds those that the class found, or that the step added.
+func (f *feed) appendCards(cards []card) []card {
+	cards = slices.Grow(cards, len(f.findings.Devices)+len(f.answer.added))
 	for _, d := range f.findings.Devices {
 		cards = append(cards, cardOf(d, f))
 	}

@@ -62,7 +62,7 @@ func (r *Registry) compose(trace func(step string, err error, sofar *composition
 		}
 	}
 	for _, f := range r.retired {
-		for _, retired := range r.cardsOf(f) {
+		for _, retired := range r.appendCards(nil, f) {
 			retired.dropped = true
 			c.cards = append(c.cards, retired)
 		}
@@ -110,10 +110,11 @@ func (r *Registry) before(t time.Time) bool {
 	return now.Before(t)
 }
 
-func (r *Registry) cardsOf(f *feed) []card {
-	cards := f.addedCards()
-	for i := range cards {
-		cards[i].ID, cards[i].doubt = idOf(cards[i].base, cards[i].port, r.host.Twins), f.doubt()
+func (r *Registry) appendCards(cards []card, f *feed) []card {
+	first, doubt := len(cards), f.doubt()
+	cards = f.appendCards(cards)
+	for i := first; i < len(cards); i++ {
+		cards[i].ID, cards[i].doubt = idOf(cards[i].base, cards[i].port, r.host.Twins), doubt
 	}
 	return cards
 }
@@ -126,13 +127,16 @@ func (r *Registry) addFindings(c *composition, f *feed) {
 	for _, message := range slices.Concat(f.findings.Problems, f.answer.result.Problems) {
 		problem(message)
 	}
-	for _, found := range r.cardsOf(f) {
-		if api.ValidID(found.ID) {
-			c.cards = append(c.cards, found)
-		} else {
+	first := len(c.cards)
+	c.cards = r.appendCards(c.cards, f)
+	valid := slices.DeleteFunc(c.cards[first:], func(found card) bool {
+		invalid := !api.ValidID(found.ID)
+		if invalid {
 			problem(fmt.Sprintf("%.80q cannot be a device id", found.ID))
 		}
-	}
+		return invalid
+	})
+	c.cards = c.cards[:first+len(valid)]
 	before, after := f.answer.inventory, f.answer.result
 	c.resources = rebaseTable(c.resources, before.Resources, after.Resources)
 	c.attributes = rebaseTable(c.attributes, before.Attributes, after.Attributes)

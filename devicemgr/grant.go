@@ -91,10 +91,12 @@ type held struct {
 // that now has its id. It has the nodes that h should have.
 func (h held) present(s *survey, pinned *nodeWatch) (card, bool) {
 	var successors []card
-	for _, c := range s.all {
-		if c.feed != h.card.feed {
+	for i := range s.all {
+		// Every update comes here for each claim, so most cards are passed over uncopied.
+		if c := &s.all[i]; c.feed != h.card.feed || c.base != h.card.base && c.ID != h.card.ID && c.instance != h.card.instance {
 			continue
 		}
+		c := s.all[i]
 		// What a later step says now does not change which card the task has.
 		anchorHolds := h.card.anchored && len(h.card.pins) > 0 && pinned.holds(h.card.pins[0])
 		if c.base == h.card.base && (anchorHolds || c.anchored && h.card.instance == "") {

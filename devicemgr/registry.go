@@ -198,9 +198,9 @@ func (r *Registry) update(change func()) {
 			poke(c.changed)
 		}
 	}
-	for _, c := range s.all {
-		if _, known := r.classes[c.Class]; !known && !c.dropped {
-			r.classes[c.Class] = 0
+	for i := range s.all {
+		if _, known := r.classes[s.all[i].Class]; !known && !s.all[i].dropped {
+			r.classes[s.all[i].Class] = 0
 		}
 	}
 	report := s.report()

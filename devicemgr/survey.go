@@ -19,6 +19,8 @@ type survey struct {
 	all []card
 	// cards are those that are listed. An id has several only if they collide.
 	cards map[string][]card
+	// ids are its keys, sorted.
+	ids []string
 	// byID and byKey index the same holds, by device id and by exclusive key.
 	byID, byKey map[string][]hold
 	cordons     cordons
@@ -65,7 +67,8 @@ func (s slurm) loan() *api.SlurmLoan {
 func newSurvey(found composition, cordons cordons, embargo embargo) *survey {
 	s := &survey{
 		found: found, all: found.cards, cordons: cordons, embargo: embargo, problems: found.problems,
-		cards: make(map[string][]card, len(found.cards)), byID: map[string][]hold{}, byKey: map[string][]hold{},
+		cards: make(map[string][]card, len(found.cards)), ids: make([]string, 0, len(found.cards)),
+		byID: map[string][]hold{}, byKey: map[string][]hold{},
 	}
 	if cordons.err != nil {
 		s.addProblem("cordons", cordons.err.Error())
@@ -101,24 +104,25 @@ func (s *survey) listCards() {
 		switch c := &s.all[i]; {
 		case c.dropped || c.quiet:
 		case s.cards[c.ID] == nil:
-			s.cards[c.ID] = s.all[i : i+1 : i+1]
+			s.cards[c.ID], s.ids = s.all[i:i+1:i+1], append(s.ids, c.ID)
 		default:
 			s.cards[c.ID] = append(s.cards[c.ID], *c)
 		}
 	}
-	for _, c := range s.all {
-		if len(s.byID[c.ID]) > 0 && len(s.cards[c.ID]) == 0 {
-			s.cards[c.ID] = []card{c}
+	for i := range s.all {
+		if id := s.all[i].ID; len(s.byID[id]) > 0 && len(s.cards[id]) == 0 {
+			s.cards[id], s.ids = s.all[i:i+1:i+1], append(s.ids, id)
 		}
 	}
+	slices.Sort(s.ids) // which is quick for what a source has sorted
 }
 
 // find returns the one card of that id that is plugged in, listed or not.
 func (s *survey) find(id string) (card, bool) {
 	var found []card
-	for _, c := range s.all {
-		if c.ID == id && !c.absent && !slices.ContainsFunc(found, func(other card) bool { return other.instance == c.instance }) {
-			found = append(found, c)
+	for i := range s.all {
+		if c := &s.all[i]; c.ID == id && !c.absent && !slices.ContainsFunc(found, func(other card) bool { return other.instance == c.instance }) {
+			found = append(found, *c)
 		}
 	}
 	if len(found) != 1 {
@@ -139,6 +143,14 @@ func (s *survey) rival(keys []string, id string, self *Claim) (hold, bool) {
 	return hold{}, false
 }
 
+// rivalOf makes no keys on an idle host.
+func (s *survey) rivalOf(c *card) (hold, bool) {
+	if len(s.byKey) == 0 {
+		return hold{}, false
+	}
+	return s.rival(c.keys(), c.ID, nil)
+}
+
 func (s *survey) report() api.Report {
 	host := api.Inventory{Resources: s.found.resources, Attributes: s.found.attributes}.Clone()
 	report := api.Report{
@@ -146,7 +158,7 @@ func (s *survey) report() api.Report {
 		Resources: host.Resources, Attributes: host.Attributes, Problems: append([]api.Problem{}, s.problems...), Slurm: s.slurm.load,
 		Reservations: s.reservations, Borrowers: s.borrowers, Reclaims: s.reclaims,
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.cards)) {
+	for _, id := range s.ids {
 		report.Devices = append(report.Devices, s.describe(id))
 		if len(s.cards[id]) > 1 {
 			report.Problems = append(report.Problems, api.Problem{Source: "ids", Message: s.collision(id)})
@@ -160,7 +172,11 @@ func (s *survey) report() api.Report {
 }
 
 func (s *survey) describe(id string) api.Device {
-	c := slices.MinFunc(s.cards[id], func(a, b card) int { return strings.Compare(a.String(), b.String()) })
+	all := s.cards[id]
+	c := &all[0]
+	if len(all) > 1 {
+		c = new(slices.MinFunc(all, func(a, b card) int { return strings.Compare(a.String(), b.String()) }))
+	}
 	d := api.Device{ID: id, Class: c.Class, Nodes: c.Nodes, Attributes: c.Attributes, Topology: c.Topology, Shares: c.Shares, Holders: s.holders(id)}
 	if d.Attributes == nil {
 		d.Attributes = map[string]string{}
@@ -186,7 +202,7 @@ func (s *survey) holders(id string) []api.Holder {
 }
 
 // state gives the first reason, in this order, why a device is not free.
-func (s *survey) state(d api.Device, c card) (api.State, string) {
+func (s *survey) state(d api.Device, c *card) (api.State, string) {
 	note, cordoned := s.cordons.reasons[d.ID]
 	for _, h := range s.byID[d.ID] {
 		if state, reason := h.state("held by task " + h.holder.Task); state != api.Claimed || h.Releasing && !cordoned {
@@ -203,7 +219,7 @@ func (s *survey) state(d api.Device, c card) (api.State, string) {
 		}
 		return api.Claimed, "held by task " + strings.Join(tasks, " and task ")
 	}
-	if h, taken := s.rival(c.keys(), d.ID, nil); taken {
+	if h, taken := s.rivalOf(c); taken {
 		return h.state(fmt.Sprintf("its card or device number is held by task %s, as %s", h.holder.Task, h.ID))
 	}
 	if id, cordoned := s.cordonedAlias(c); cordoned {
@@ -245,7 +261,7 @@ func (h hold) state(held string) (api.State, string) {
 	}
 }
 
-func (s *survey) cordonedAlias(c card) (string, bool) {
+func (s *survey) cordonedAlias(c *card) (string, bool) {
 	if len(s.cordons.reasons) == 0 {
 		return "", false
 	}

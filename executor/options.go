@@ -39,9 +39,6 @@ type Settings struct {
 	ReportBudget int
 	// Offers says that a resource provider puts the devices into offers.
 	Offers bool
-	// Containers is nil if tasks cannot have images. It is for
-	// [cgroup.Host.UseContainers], which the caller calls, so it cannot change.
-	Containers *cgroup.Containers
 	// CDIDirs have the specs that give a task in an image the files of its
 	// devices' drivers. The default is /etc/cdi and /var/run/cdi.
 	CDIDirs []string

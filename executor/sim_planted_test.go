@@ -17,7 +17,7 @@ func TestSimulationFindsPlantedBugs(t *testing.T) {
 	for _, bug := range []struct{ name, file, right, wrong, finding string }{
 		{
 			"a pulled card's number is granted before it is revoked", "../devicemgr/survey.go",
-			"s.rival(c.keys(), d.ID, nil); taken", "s.rival(c.keys(), d.ID, nil); taken && false", "rule 1: .* may both open",
+			"s.rivalOf(c); taken", "s.rivalOf(c); taken && false", "rule 1: .* may both open",
 		},
 		{
 			"a card is released under a process that cannot be killed", "task.go",

@@ -72,11 +72,11 @@ func (e Executor) container() json.RawMessage {
 		return nil
 	}
 	var volumes []string
-	for _, dir := range []string{"/dev", "/sys", "/etc/hotbay", "/run/hotbay", "/var/lib/hotbay"} {
+	for _, dir := range []string{"/dev", "/sys", "/sys/fs/cgroup", "/etc/hotbay", "/run/hotbay", "/var/lib/hotbay"} {
 		volumes = append(volumes, fmt.Sprintf(`{"host_path":%[1]q,"container_path":%[1]q,"mode":"RW"}`, dir))
 	}
 	image, _ := json.Marshal(e.Image) // a string always encodes
-	return fmt.Appendf(nil, `{"type":"DOCKER","docker":{"image":%s,"network":"HOST","privileged":true},"volumes":[%s]}`,
+	return fmt.Appendf(nil, `{"type":"DOCKER","docker":{"image":%s,"network":"HOST","privileged":true,"parameters":[{"key":"cgroupns","value":"host"}]},"volumes":[%s]}`,
 		image, strings.Join(volumes, ","))
 }
 

@@ -19,7 +19,7 @@ const EnvPorts = "HOTBAY_PORTS"
 
 const maxPorts = 1024
 
-// Task is something to run. ID, Spec.Command and Need are required.
+// Task is something to run. ID and Need are required, and Spec.Command or Spec.Image.
 type Task struct {
 	// ID has only A-Za-z0-9._- and is never used again, not even for a retry.
 	ID string
@@ -45,7 +45,7 @@ func (t Task) Check() error {
 	switch {
 	case !api.ValidID(t.ID) || isCapacity(t.ID):
 		return fmt.Errorf("%.80q cannot be a task's id", t.ID)
-	case len(t.Spec.Command) == 0:
+	case len(t.Spec.Command) == 0 && t.Spec.Image == "":
 		return errors.New("invalid spec: command: missing")
 	case t.Need.Amounts["ports"] > maxPorts:
 		return fmt.Errorf("%g ports wanted, and the limit is %d", t.Need.Amounts["ports"], maxPorts)

@@ -117,10 +117,10 @@ func openRegistry(life fx.Lifecycle, live *config.Live, env mesos.Environment, h
 }
 
 func useContainers(c config.Config, host *cgroup.Host, log *slog.Logger) error {
-	if c.Executor.Containers == nil {
+	if c.Containers == nil {
 		return nil
 	}
-	containers := *c.Executor.Containers
+	containers := *c.Containers
 	containers.Log = log
 	return host.UseContainers(containers)
 }

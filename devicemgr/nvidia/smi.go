@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -148,8 +147,8 @@ func (g *gpu) read(t *tree) {
 }
 
 var (
-	listedGPU      = regexp.MustCompile(`^GPU (\d+): .*\(UUID: (\S+)\)`)
-	listedInstance = regexp.MustCompile(`^\s+MIG (\S+)\s+Device\s+\d+: \(UUID: (MIG-[[:xdigit:]-]+)\)`)
+	listedGPU      = pattern(`^GPU (\d+): .*\(UUID: (\S+)\)`)
+	listedInstance = pattern(`^\s+MIG (\S+)\s+Device\s+\d+: \(UUID: (MIG-[[:xdigit:]-]+)\)`)
 )
 
 // readList takes the instances' UUIDs from nvidia-smi -L, which alone has them,
@@ -158,12 +157,12 @@ func readList(output []byte, gpus []*gpu) map[string]*gpu {
 	byIndex, listed := map[string]*gpu{}, map[*gpu][][]string{}
 	var current *gpu
 	for line := range strings.Lines(string(output)) {
-		if parts := listedGPU.FindStringSubmatch(line); parts != nil {
+		if parts := listedGPU().FindStringSubmatch(line); parts != nil {
 			current = nil
 			if i := slices.IndexFunc(gpus, func(g *gpu) bool { return g.uuid == parts[2] }); i >= 0 {
 				current, byIndex["GPU"+parts[1]] = gpus[i], gpus[i]
 			}
-		} else if parts := listedInstance.FindStringSubmatch(line); parts != nil {
+		} else if parts := listedInstance().FindStringSubmatch(line); parts != nil {
 			listed[current] = append(listed[current], parts)
 		}
 	}

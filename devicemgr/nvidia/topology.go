@@ -1,7 +1,6 @@
 package nvidia
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -13,7 +12,7 @@ var pcieRatings = map[string]int{"PIX": 40, "PXB": 30, "PHB": 20, "NODE": 10, "S
 // nvlinkRating is that of the first NVLink. Each further one adds a little.
 const nvlinkRating = 100
 
-var terminalCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
+var terminalCodes = pattern("\x1b\\[[0-9;]*m")
 
 // readTopology reads the matrix of nvidia-smi topo -m, and reports whether it
 // had a row for any of the GPUs. GPUs that NVLink connects, directly or through
@@ -21,7 +20,7 @@ var terminalCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
 func readTopology(output string, byIndex map[string]*gpu) (found bool) {
 	var columns []string
 	nvlinks := map[*gpu][]*gpu{}
-	for line := range strings.Lines(terminalCodes.ReplaceAllString(output, "")) {
+	for line := range strings.Lines(terminalCodes().ReplaceAllString(output, "")) {
 		cells := strings.Fields(line)
 		if len(cells) == 0 || !strings.HasPrefix(cells[0], "GPU") {
 			continue

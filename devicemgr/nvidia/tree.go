@@ -3,7 +3,6 @@ package nvidia
 import (
 	"bytes"
 	"encoding/xml"
-	"regexp"
 	"strings"
 )
 
@@ -21,7 +20,7 @@ func parseXML(output []byte) (*tree, error) {
 	return root, xml.Unmarshal(output[max(bytes.Index(output, []byte("<?xml")), 0):], root)
 }
 
-var gpuHeading = regexp.MustCompile(`^GPU [[:xdigit:]]+:[[:xdigit:]]+:`)
+var gpuHeading = pattern(`^GPU [[:xdigit:]]+:[[:xdigit:]]+:`)
 
 func parseText(output []byte) *tree {
 	type level struct {
@@ -35,7 +34,7 @@ func parseText(output []byte) *tree {
 		}
 		indent := len(line) - len(strings.TrimLeft(line, " "))
 		name, value, _ := strings.Cut(line, ":")
-		if gpuHeading.MatchString(line) {
+		if gpuHeading().MatchString(line) {
 			name = "gpu"
 		}
 		node := &tree{XMLName: xml.Name{Local: strings.ToLower(strings.Join(strings.Fields(name), "_"))}, Value: value}
@@ -65,19 +64,19 @@ func (t *tree) all(paths ...string) []*tree {
 }
 
 // noValue matches the ways in which the driver says that it has none.
-var noValue = regexp.MustCompile(`^(N/A|\[.*\]|Unknown( Error)?|Not Supported|.*deprecated)?$`)
+var noValue = pattern(`^(N/A|\[.*\]|Unknown( Error)?|Not Supported|.*deprecated)?$`)
 
 // get returns the first real value at any of the paths, or "".
 func (t *tree) get(paths ...string) string {
 	for _, node := range t.all(paths...) {
-		if value := strings.TrimSpace(node.Value); !noValue.MatchString(value) {
+		if value := strings.TrimSpace(node.Value); !noValue().MatchString(value) {
 			return value
 		}
 	}
 	return ""
 }
 
-var uuidSyntax = regexp.MustCompile(`^GPU-[[:xdigit:]-]+$`)
+var uuidSyntax = pattern(`^GPU-[[:xdigit:]-]+$`)
 
 // uuid is get for a UUID, which may be all question marks.
-func (t *tree) uuid(paths ...string) string { return uuidSyntax.FindString(t.get(paths...)) }
+func (t *tree) uuid(paths ...string) string { return uuidSyntax().FindString(t.get(paths...)) }

@@ -1,6 +1,7 @@
 package udev
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -25,10 +26,18 @@ type tracker struct {
 	// It is nil when all must be read again.
 	cardOf map[string]string
 	cards  map[string]devicemgr.Device
+	// order has the cards by id.
+	order []place
 
 	mu sync.Mutex
 	// changed are the devices that have had events. It is nil if some are not known.
 	changed map[string]bool
+}
+
+type place struct{ id, card string }
+
+func byID(a, b place) int {
+	return cmp.Or(strings.Compare(a.id, b.id), strings.Compare(a.card, b.card))
 }
 
 // Track implements [devicemgr.Trackable].
@@ -84,7 +93,7 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		t.cardOf = nil
 		return findings, fmt.Errorf("sysfs is not mounted: %w", err)
 	} else {
-		t.cardOf, t.cards = map[string]string{}, map[string]devicemgr.Device{}
+		t.cardOf, t.cards, t.order = map[string]string{}, map[string]devicemgr.Device{}, nil
 		t.read(sys, sys.subsystemDevices(t.class.Subsystem))
 	}
 	if sys.err != nil {
@@ -92,9 +101,9 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		return findings, fmt.Errorf("read sysfs: %w", sys.err)
 	}
 	findings.Devices = make([]devicemgr.Device, 0, len(t.cards))
-	for _, card := range slices.Sorted(maps.Keys(t.cards)) {
+	for _, p := range t.order {
 		// A card has no node until its driver is bound, nor while it is pulled.
-		if d := t.cards[card]; len(d.Nodes) > 0 {
+		if d := t.cards[p.card]; len(d.Nodes) > 0 {
 			findings.Devices = append(findings.Devices, d)
 		}
 	}
@@ -110,13 +119,12 @@ func (t *tracker) forget(sys *sysfs, changed map[string]bool) []string {
 			stale[above] = true
 		}
 	}
+	roots := slices.Collect(maps.Keys(changed))
 	for dir, card := range t.cardOf {
-		for above := range lineage(dir) {
-			if changed[above] || stale[card] {
-				suspects[dir] = true
-				delete(t.cardOf, dir)
-				delete(t.cards, card)
-			}
+		if stale[card] || slices.ContainsFunc(roots, func(root string) bool { return isWithin(dir, root) }) {
+			suspects[dir] = true
+			delete(t.cardOf, dir)
+			t.drop(card)
 		}
 	}
 	return slices.DeleteFunc(slices.Collect(maps.Keys(suspects)), func(dir string) bool { return !sys.isIn(t.class.Subsystem, dir) })
@@ -127,7 +135,7 @@ func (t *tracker) read(sys *sysfs, dirs []string) {
 	for _, dir := range dirs {
 		if t.cardOf[dir] = ""; t.class.matches(sys, dir) {
 			t.cardOf[dir] = t.class.cardOf(sys, dir)
-			delete(t.cards, t.cardOf[dir])
+			t.drop(t.cardOf[dir])
 		}
 	}
 	members := map[string][]string{}
@@ -138,5 +146,20 @@ func (t *tracker) read(sys *sysfs, dirs []string) {
 	}
 	for card, dirs := range members {
 		t.cards[card] = t.class.describe(sys, card, dirs)
+		p := place{t.cards[card].ID, card}
+		i, _ := slices.BinarySearchFunc(t.order, p, byID)
+		t.order = slices.Insert(t.order, i, p)
 	}
+}
+
+func (t *tracker) drop(card string) {
+	if i, found := slices.BinarySearchFunc(t.order, place{t.cards[card].ID, card}, byID); found {
+		t.order = slices.Delete(t.order, i, i+1)
+	}
+	delete(t.cards, card)
+}
+
+func isWithin(dir, root string) bool {
+	rest, ok := strings.CutPrefix(dir, root)
+	return ok && (rest == "" || rest[0] == '/')
 }

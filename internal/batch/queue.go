@@ -12,7 +12,7 @@ import (
 
 // One user's jobs that have not ended are limited by whichever comes first.
 const (
-	maxQueued     = 10_000
+	maxQueued     = 50_000
 	maxQueuedSize = 32 << 20
 )
 

@@ -4,6 +4,7 @@ package config
 
 import (
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor"
 	"github.com/hotbay/hotbay/slurm"
@@ -27,6 +28,8 @@ type Startup struct {
 	Isolation        bool
 	// Slurm is nil on a host that has nothing to do with it.
 	Slurm *slurm.Config
+	// Containers is nil if tasks cannot have images.
+	Containers *cgroup.Containers
 }
 
 // Parse reads a config. Each error starts with the file's name, the line and

@@ -92,7 +92,7 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "# nothing\n", "---\n", "classes:\n"} {
 		got, err := Parse("c.yaml", []byte(text))
-		if err != nil || got.Startup != (Startup{"/run/hotbay", "/var/lib/hotbay", true, nil}) || len(got.Chain.Classes) != 0 {
+		if err != nil || got.Startup != (Startup{"/run/hotbay", "/var/lib/hotbay", true, nil, nil}) || len(got.Chain.Classes) != 0 {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
 	}

@@ -20,7 +20,7 @@ func (c *Config) readContainers(section value) {
 	if good && containers.Runtime == "" {
 		section.failf("needs runtime: podman or docker")
 	}
-	c.Executor.Containers = containers
+	c.Containers = containers
 }
 
 // runtimeCommand leaves a missing program to the executor, which runs other tasks all the same.
@@ -40,10 +40,10 @@ func (v value) runtimeCommand() []string {
 
 // checkContainers comes after all keys have been read.
 func (c *Config) checkContainers(root value) {
-	if c.Executor.Containers == nil {
+	if c.Containers == nil {
 		return
 	}
-	c.Executor.Containers.Dir = filepath.Join(c.StateDir, "containers")
+	c.Containers.Dir = filepath.Join(c.StateDir, "containers")
 	if section, _ := root.field("containers"); !c.Isolation {
 		section.failf("images need isolation, which is set to none")
 	}

@@ -11,8 +11,8 @@ import (
 func TestContainersSection(t *testing.T) {
 	c, err := Parse("c.yaml", []byte("containers: {runtime: docker, command: [docker, -H, 'unix:///x'], pull: true, cdi_dirs: [/cdi]}\nstate_dir: /s"))
 	want := &cgroup.Containers{Runtime: "docker", Command: []string{"docker", "-H", "unix:///x"}, Pull: true, Dir: "/s/containers"}
-	if err != nil || !reflect.DeepEqual(c.Executor.Containers, want) || !reflect.DeepEqual(c.Executor.CDIDirs, []string{"/cdi"}) {
-		t.Errorf("got %+v, %+v and %v", c.Executor.Containers, c.Executor, err)
+	if err != nil || !reflect.DeepEqual(c.Containers, want) || !reflect.DeepEqual(c.Executor.CDIDirs, []string{"/cdi"}) {
+		t.Errorf("got %+v, %+v and %v", c.Containers, c.Executor, err)
 	}
 	for text, mention := range map[string]string{
 		"containers:":                "c.yaml:1: containers: needs runtime",

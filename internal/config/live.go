@@ -96,7 +96,7 @@ func (l *Live) reload() error {
 	}
 	if running := l.Current().Startup; !reflect.DeepEqual(config.Startup, running) {
 		config.Startup = running
-		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation or slurm applies only to executors that start later", l.path)
+		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation, slurm or containers applies only to executors that start later", l.path)
 	}
 	l.current.Store(&config)
 	return err

@@ -6,7 +6,7 @@ import "slices"
 
 // budget bounds the exact search, which is exponential at worst. It is enough
 // for any choice among 16 items.
-const budget = 1 << 16
+const budget = 1 << 15
 
 // Best returns the k of the items with the highest total: that of each one's
 // own worth, and of the link between each pair. Nothing may be negative. Among
@@ -19,7 +19,14 @@ func Best(k int, worth []int64, link [][]int64) (set []int, total int64) {
 	for i := range worth {
 		s.topWorth, s.topLink = max(s.topWorth, worth[i]), max(s.topLink, slices.Max(link[i]))
 	}
-	if s.extend(nil, 0); s.steps < 0 {
+	// A good set to beat lets a large search skip most of the others. One that is
+	// only as good may still replace it, to be the first among equals.
+	const few = 16
+	if len(worth) > few {
+		s.grow(0)
+		s.total--
+	}
+	if s.extend(make([]int, 0, k), 0); s.steps < 0 {
 		for seed := range worth {
 			s.grow(seed)
 		}

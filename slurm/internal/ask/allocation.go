@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -21,10 +20,10 @@ type Allocation struct {
 var (
 	// block is the line of a job's minimums, which every record has, and those
 	// before it that say what the job has on its nodes.
-	block      = regexp.MustCompile(`(?m)^(?: +JOB_GRES=.*\n)?(?: +Nodes=.*\n)* +MinCPUsNode=.*`)
-	nodeLine   = regexp.MustCompile(`(?m)^ +Nodes=(\S+) CPU_IDs=(\S*) Mem=(\d+) GRES(?:_IDX)?=(\S*)`)
-	totalGRES  = regexp.MustCompile(`(?m)^ +JOB_GRES=(\S*)`)
-	wantMemory = regexp.MustCompile(` MinMemory(Node|CPU)=(\S+)`)
+	block      = pattern(`(?m)^(?: +JOB_GRES=.*\n)?(?: +Nodes=.*\n)* +MinCPUsNode=.*`)
+	nodeLine   = pattern(`(?m)^ +Nodes=(\S+) CPU_IDs=(\S*) Mem=(\d+) GRES(?:_IDX)?=(\S*)`)
+	totalGRES  = pattern(`(?m)^ +JOB_GRES=(\S*)`)
+	wantMemory = pattern(` MinMemory(Node|CPU)=(\S+)`)
 )
 
 // Allocation asks for what a job from the queue has on a node. It is zero for
@@ -46,11 +45,11 @@ func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocati
 	}
 	ending := job.State == Completing || strings.Contains(out, " JobState="+string(Completing))
 	var believed string
-	if blocks := block.FindAllString(out, 2); len(blocks) == 1 {
+	if blocks := block().FindAllString(out, 2); len(blocks) == 1 {
 		believed = blocks[0]
 	}
 	var found bool
-	for _, parts := range nodeLine.FindAllStringSubmatch(believed, -1) {
+	for _, parts := range nodeLine().FindAllStringSubmatch(believed, -1) {
 		cpus, badCPUs := parseIndexes(parts[2])
 		gres, badGRES := parseGRES(parts[4])
 		if badCPUs == nil && badGRES == nil && slices.Contains(Members(parts[1]), node) {
@@ -61,7 +60,7 @@ func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocati
 	if !found {
 		a.CPUs, a.Mem = job.CPUs/max(job.Nodes, 1), job.Mem/max(job.Nodes, 1)
 	}
-	if parts := wantMemory.FindStringSubmatch(believed); a.Mem == 0 && parts != nil {
+	if parts := wantMemory().FindStringSubmatch(believed); a.Mem == 0 && parts != nil {
 		if a.Mem, _ = parseSize(parts[2], mebibytes); parts[1] == "CPU" {
 			a.Mem *= a.CPUs
 		}
@@ -74,7 +73,7 @@ func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocati
 	a.suspect(job.NodeGRES)
 	if job.Nodes <= 1 || job.State != Running || ending || !found {
 		a.suspect(job.OtherGRES)
-		for _, parts := range totalGRES.FindAllStringSubmatch(cmp.Or(believed, out), -1) {
+		for _, parts := range totalGRES().FindAllStringSubmatch(cmp.Or(believed, out), -1) {
 			total, _ := parseGRES(parts[1])
 			a.suspect(total)
 		}

@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -89,11 +88,11 @@ func Failure(name, text string, cause error) error {
 	return fmt.Errorf("%s failed: %.500s", name, text)
 }
 
-var partitionShut = regexp.MustCompile(`(?i)partition in \w+ state|partition not available`)
+var partitionShut = pattern(`(?i)partition in \w+ state|partition not available`)
 
 // IsPartitionShut reports whether a job was refused because its partition is
 // down, drained or inactive.
-func IsPartitionShut(err error) bool { return err != nil && partitionShut.MatchString(err.Error()) }
+func IsPartitionShut(err error) bool { return err != nil && partitionShut().MatchString(err.Error()) }
 
 type capped struct{ text bytes.Buffer }
 

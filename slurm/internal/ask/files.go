@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +21,7 @@ type Unit struct {
 // IsFraction reports whether a GRES of that name is part of a GPU.
 func IsFraction(name string) bool { return name == "shard" || name == "mps" }
 
-var unitLine = regexp.MustCompile(`(?m)\bGres Name=.*`)
+var unitLine = pattern(`(?m)\bGres Name=.*`)
 
 // Units asks slurmd, since it alone knows the order: gres.conf's is overridden
 // by slurm.conf's, and by AutoDetect.
@@ -35,7 +34,7 @@ func (s Slurm) Units(ctx context.Context, node string) (units []Unit, err error)
 		return nil, err
 	}
 	next := map[string]int{}
-	for _, line := range unitLine.FindAllString(stdout+stderr, -1) {
+	for _, line := range unitLine().FindAllString(stdout+stderr, -1) {
 		r := record{command: "slurmd -G", lines: []string{line}}
 		unit, count := Unit{Name: r.optional("Name"), Type: strings.TrimPrefix(r.optional("Type"), "(null)")}, r.number("Count")
 		files, err := expand(r.optional("File"))

@@ -3,7 +3,6 @@ package ask
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -27,19 +26,19 @@ type Node struct {
 	Started string `json:"started,omitzero"`
 }
 
-var outOfService = regexp.MustCompile(`down|drain|fail|maint|respond|reboot_issued|powering|inval|blocked|[*~$%#]`)
+var outOfService = pattern(`down|drain|fail|maint|respond|reboot_issued|powering|inval|blocked|[*~$%#]`)
 
 // InService takes a later release's flags for harmless, but not its states.
 func (n Node) InService() bool {
 	state, _, _ := strings.Cut(n.State, "+")
-	return slices.Contains([]string{"idle", "mixed", "allocated", "completing", "planned", "reserved"}, state) && !outOfService.MatchString(n.State)
+	return slices.Contains([]string{"idle", "mixed", "allocated", "completing", "planned", "reserved"}, state) && !outOfService().MatchString(n.State)
 }
 
 // Completing reports whether a job is still ending there, which keeps new ones off.
 func (n Node) Completing() bool { return strings.Contains(n.State, "completing") }
 
 // freeText starts the lines that end a node's record, and that people write.
-var freeText = regexp.MustCompile(`(?m)^\s+(Reason|Comment|Extra)=(.*)`)
+var freeText = pattern(`(?m)^\s+(Reason|Comment|Extra)=(.*)`)
 
 // Node asks about one node.
 func (s Slurm) Node(ctx context.Context, name string) (Node, error) {
@@ -48,7 +47,7 @@ func (s Slurm) Node(ctx context.Context, name string) (Node, error) {
 		return Node{}, err
 	}
 	var n Node
-	if at := freeText.FindStringSubmatchIndex(out); at != nil {
+	if at := freeText().FindStringSubmatchIndex(out); at != nil {
 		if out[at[2]:at[3]] == "Reason" {
 			n.Reason = strings.TrimSpace(out[at[4]:at[5]])
 		}

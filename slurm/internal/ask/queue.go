@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,7 +121,7 @@ func (s Slurm) squeue(ctx context.Context, args ...string) (jobs []Job, err erro
 	return jobs, nil
 }
 
-var partSyntax = regexp.MustCompile(`^\d+[_+]\d+$`)
+var partSyntax = pattern(`^\d+[_+]\d+$`)
 
 func parseJob(f []string) (Job, error) {
 	r, line := record{command: "squeue"}, strings.Join(f, "|")
@@ -132,7 +131,7 @@ func parseJob(f []string) (Job, error) {
 		ID: r.parseNumber(line, "JobID", least(f[0])), Restarts: r.parseNumber(line, "RestartCnt", f[1]), State: JobState(f[2]), Reason: f[3],
 		UID: r.parseNumber(line, "UserID", f[4]), User: f[5], Partitions: split(f[6]), NodeList: f[7],
 		Mem: tres(f[10], "mem", mebibytes), Exit: parseExit(f[15]), Name: f[16],
-		Part: partSyntax.FindString(f[17]), Submitted: r.parseNumber(line, "SubmitTime", f[18]),
+		Part: partSyntax().FindString(f[17]), Submitted: r.parseNumber(line, "SubmitTime", f[18]),
 	}
 	job.Ends, _ = strconv.ParseInt(f[19], 10, 64) // else it is a word, such as NONE
 	var nodesOK, cpusOK bool

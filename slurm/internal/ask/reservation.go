@@ -2,7 +2,6 @@ package ask
 
 import (
 	"context"
-	"regexp"
 	"strings"
 )
 
@@ -14,7 +13,7 @@ type Reservation struct {
 	CPUs  int64  `json:"cpus"`
 }
 
-var nodeCores = regexp.MustCompile(`\sNodeName=(\S+)\s+CoreIDs=(\S+)`)
+var nodeCores = pattern(`\sNodeName=(\S+)\s+CoreIDs=(\S+)`)
 
 // Reservations asks for those that have nodes. One that lists its cores on each
 // node has an entry for each. For any other only the total is known, be it of
@@ -34,7 +33,7 @@ func (s Slurm) Reservations(ctx context.Context) (active []Reservation, err erro
 			cpus := max(tres(r.optional("TRES"), "cpu", 0), r.number("CoreCnt"))
 			cores := max(r.number("CoreCnt"), 1)
 			threads := (cpus + cores - 1) / cores
-			listed := nodeCores.FindAllStringSubmatch(line, -1)
+			listed := nodeCores().FindAllStringSubmatch(line, -1)
 			for _, parts := range listed {
 				entry := Reservation{name, parts[1], cpus}
 				if ids, err := parseIndexes(parts[2]); err == nil && len(ids) > 0 {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,12 +83,12 @@ func parseIndexes(text string) (indexes []int, err error) {
 	return indexes, err
 }
 
-var sizeSyntax = regexp.MustCompile(`^(\d{1,15}(?:\.\d+)?)([KMGTP]?)$`)
+var sizeSyntax = pattern(`^(\d{1,15}(?:\.\d+)?)([KMGTP]?)$`)
 
 // parseSize reads a number that may end in K, M, G, T or P. bare is the power
 // of 1024 that one without stands for, and the result is in that unit.
 func parseSize(text string, bare int) (int64, bool) {
-	parts := sizeSyntax.FindStringSubmatch(strings.ToUpper(text))
+	parts := sizeSyntax().FindStringSubmatch(strings.ToUpper(text))
 	if parts == nil {
 		return 0, false
 	}
@@ -112,14 +111,14 @@ type GRES struct {
 }
 
 var (
-	gresSyntax  = regexp.MustCompile(`^([\w.+-]+(?:[:=][\w.+-]+)*)((?:\([^()]*\))*)$`)
-	shareSyntax = regexp.MustCompile(`^\d+/\d+(,\d+/\d+)*$`)
+	gresSyntax  = pattern(`^([\w.+-]+(?:[:=][\w.+-]+)*)((?:\([^()]*\))*)$`)
+	shareSyntax = pattern(`^\d+/\d+(,\d+/\d+)*$`)
 )
 
 // parseGRES reads such as gpu:a100:3(IDX:0,2-3),card:1 and gres/gpu:2.
 func parseGRES(text string) (list []GRES, err error) {
 	for _, item := range split(strings.NewReplacer(":(null)", "", ":no_consume", "").Replace(text)) {
-		parts := gresSyntax.FindStringSubmatch(strings.TrimPrefix(strings.TrimPrefix(item, "gres:"), "gres/"))
+		parts := gresSyntax().FindStringSubmatch(strings.TrimPrefix(strings.TrimPrefix(item, "gres:"), "gres/"))
 		if parts == nil {
 			return list, fmt.Errorf("%.80q is not a GRES", item)
 		}
@@ -149,7 +148,7 @@ func (g *GRES) readNote(note string) (err error) {
 		g.Indexes, err = parseIndexes(list)
 	} else if count, found := strings.CutPrefix(note, "CNT:"); found {
 		g.Count, _ = parseSize(count, 0)
-	} else if shareSyntax.MatchString(note) {
+	} else if shareSyntax().MatchString(note) {
 		for i, share := range strings.Split(note, ",") {
 			if !strings.HasPrefix(share, "0/") {
 				g.Indexes = append(g.Indexes, i)
