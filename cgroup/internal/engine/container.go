@@ -10,10 +10,19 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/cgroup/internal/shim"
+)
+
+const (
+	// askedFile is in a record from before Docker is asked for the container, until
+	// it has answered. Its daemon goes on with a request whose client is killed.
+	askedFile = "asked"
+	// latestArrival is how long after that the container is still looked for.
+	latestArrival = 10 * time.Minute
 )
 
 // Container is one that may exist. Its record is a folder, which is locked for
@@ -61,6 +70,8 @@ func lock(dir string, how int) (*os.File, error) {
 	return file, nil
 }
 
+func (c *Container) path(name string) string { return filepath.Join(c.record.Name(), name) }
+
 // Create makes the container, and says where its files are.
 func (c *Container) Create(ctx context.Context, image Image) (shim.Files, error) {
 	e := c.engine
@@ -68,8 +79,14 @@ func (c *Container) Create(ctx context.Context, image Image) (shim.Files, error)
 	args := []string{"create", "--name=" + c.name, "--pull=never", "--network=none", "--entrypoint=/never-started"}
 	if !e.Docker {
 		args = append(args, "--image-volume=ignore")
+	} else if err := os.WriteFile(c.path(askedFile), nil, 0o600); err != nil {
+		return shim.Files{}, err
 	}
-	if _, err := e.ask(ctx, append(args, "--", image.ID)...); err != nil {
+	_, err := e.ask(ctx, append(args, "--", image.ID)...)
+	if err == nil || ctx.Err() == nil && !errors.Is(err, errNoAnswer) {
+		_ = os.Remove(c.path(askedFile)) // if it stays, the record only lasts longer
+	}
+	if err != nil {
 		return shim.Files{}, err
 	}
 	if e.Docker {
@@ -99,7 +116,7 @@ func (c *Container) dockerFiles(ctx context.Context) (shim.Files, error) {
 	if strings.HasPrefix(info.GraphDriver.Name, "overlay") && !slices.ContainsFunc(append(layers.Lower, layers.Upper, layers.Work), isMissing) {
 		return layers, nil
 	}
-	dir := filepath.Join(c.record.Name(), "files")
+	dir := c.path("files")
 	return shim.Files{Dir: dir}, c.export(ctx, dir)
 }
 
@@ -126,14 +143,21 @@ func (c *Container) export(ctx context.Context, dir string) error {
 	return errors.Join(<-exported, err)
 }
 
-// Remove removes the container, if there is one. If that fails, its record is
-// left for a sweep.
+// Remove removes the container, if there is one. If that fails, or if it may yet
+// appear, its record is left for a sweep.
 func (c *Container) Remove(ctx context.Context) error {
 	defer c.record.Close()
-	if _, err := c.engine.ask(ctx, "rm", "--force", "--volumes", "--", c.name); err != nil && !saysMissing(err) {
+	removed, err := c.engine.ask(ctx, "rm", "--force", "--volumes", "--", c.name)
+	if err != nil && !saysMissing(err) {
 		return fmt.Errorf("remove container %s: %w", c.name, err)
 	}
-	return os.RemoveAll(c.record.Name())
+	if asked, err := os.Stat(c.path(askedFile)); removed == "" && err == nil && time.Since(asked.ModTime()) < latestArrival {
+		return nil
+	}
+	if err := removeTree(ctx, int(c.record.Fd()), unix.AT_FDCWD, c.record.Name(), 0); err != nil {
+		return &fs.PathError{Op: "remove", Path: c.record.Name(), Err: err}
+	}
+	return nil
 }
 
 // Sweep removes the containers whose owner has died, or has failed to.

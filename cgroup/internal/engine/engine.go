@@ -23,6 +23,12 @@ import (
 // ErrNoImage means that the engine works, and lacks the image.
 var ErrNoImage = errors.New("no such image on this host")
 
+var errNoAnswer = errors.New("no answer")
+
+// answerPatience bounds each command that moves no whole image, since a task
+// holds its devices meanwhile. Some storage drivers copy one to create a container.
+var answerPatience = 5 * time.Minute
+
 // Engine is stored, and read by other releases.
 type Engine struct {
 	// Command is the program and the flags that come before a verb.
@@ -79,14 +85,21 @@ func saysMissing(err error) bool {
 
 func (e Engine) ask(ctx context.Context, args ...string) (string, error) {
 	var out bytes.Buffer
-	err := e.run(ctx, &out, args...)
-	return strings.TrimSpace(out.String()), err
+	if err := e.run(ctx, &out, args...); err != nil {
+		return "", err
+	}
+	return strings.TrimSpace(out.String()), nil
 }
 
 func (e Engine) run(ctx context.Context, out io.Writer, args ...string) error {
 	name := "podman"
 	if e.Docker {
 		name = "docker"
+	}
+	if args[0] != "pull" && args[0] != "export" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, answerPatience, fmt.Errorf("%w within %v", errNoAnswer, answerPatience))
+		defer cancel()
 	}
 	if err := run(ctx, slices.Concat(e.Command, args), nil, out); err != nil {
 		return fmt.Errorf("%s %s: %w", name, args[0], err)
@@ -95,7 +108,7 @@ func (e Engine) run(ctx context.Context, out io.Writer, args ...string) error {
 }
 
 // run passes none of our environment on, which has the agent's token and may
-// have a task's variables.
+// have a task's variables. Once ctx has ended, out may be written to after it returns.
 func run(ctx context.Context, argv []string, in io.Reader, out io.Writer) error {
 	const timeToUndo = 2 * time.Second
 	var complaint bytes.Buffer
@@ -104,12 +117,23 @@ func run(ctx context.Context, argv []string, in io.Reader, out io.Writer) error 
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", in, out, &complaint
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, timeToUndo
-	err := cmd.Run()
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Run() }()
+	var err error
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		select {
+		case err = <-ended:
+		case <-time.After(timeToUndo + time.Second): // it has been killed, and is stuck in the kernel
+			return context.Cause(ctx)
+		}
+	}
 	switch text := strings.TrimSpace(complaint.String()); {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return context.Cause(ctx)
 	case text != "":
 		return errors.New(strings.ToValidUTF8(text[max(0, len(text)-600):], ""))
 	default:
