@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// sweepPatience bounds how long others' leftovers hold up a launch or a reaper.
+	// sweepPatience bounds how long leftovers hold up a launch, a release or a reaper.
 	sweepPatience = 10 * time.Second
 	// removePatience is for a container with a large writable layer.
 	removePatience = 5 * time.Minute
@@ -191,8 +191,21 @@ func (g *Group) startShim(ctx context.Context, cmd *exec.Cmd, plan shim.Plan) (e
 			plan.View.Nodes = append(plan.View.Nodes, shim.Node{Own: node.Own, Host: path})
 		}
 	}
+	plan.View.Nodes = append(plan.View.Nodes, g.linkedTerminals()...)
 	image.namespace, err = shim.Start(ctx, cmd, plan)
 	return err
+}
+
+// linkedTerminals are the ptys that the host knows by a link, which an image lacks.
+func (g *Group) linkedTerminals() (nodes []shim.Node) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, d := range g.devices {
+		if pty := fmt.Sprint("/dev/pts/", d.Minor); !g.copied(d) && d.HostPath != pty {
+			nodes = append(nodes, shim.Node{Own: pty, Host: d.HostPath})
+		}
+	}
+	return nodes
 }
 
 // dropImage comes after the last process has gone. What is left of a container
@@ -204,6 +217,7 @@ func (g *Group) dropImage(ctx context.Context) {
 	_ = g.image.namespace.Close() // it may be nil, or closed
 	select {
 	case <-g.image.remove():
+	case <-time.After(sweepPatience):
 	case <-ctx.Done():
 	}
 }

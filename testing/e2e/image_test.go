@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -164,6 +166,12 @@ func TestARuntimeThatFailsKeepsNoCard(t *testing.T) {
 	eventually(t, "the pull has begun", func() bool { return strings.Contains(p.calls(), "pull --quiet -- localhost/large") })
 	a.kill("slow")
 
+	p.before(`test $1 != mount || { touch ` + p.dir + `/mounting; ` + forever + `; }`)
+	a.launch(imageTask("half-made", "true", the(card)))
+	eventually(t, "the container has been created", func() bool { return exists(p.dir + "/mounting") })
+	a.kill("half-made")
+	wantEqual(t, "the containers", p.containers(), "")
+
 	p.before(`test $1 != rm || exit 125`)
 	a.finish(imageTask("stuck", "true", the(card)))
 	wantIn(t, p.containers(), "hotbay-")
@@ -293,4 +301,94 @@ func TestAJobWithAnImageGoesWhereThatCanRun(t *testing.T) {
 	s.start()
 	out, _ := output(t, s.hotbay(runArgs("--image "+labImage, "cat /mark; exit 3")...), 3)
 	wantEqual(t, "the output", out, "from the image\n")
+}
+
+func TestOddFilesInAnImageHoldNothingUp(t *testing.T) {
+	h := bestConfined(t)
+	p := h.images("podman", "overlay", "")
+	a := h.start()
+	for id, script := range map[string]string{
+		"fifos": "mkdir etc; mkfifo etc/passwd etc/hosts",
+		"huge":  "mkdir etc; truncate -s 2M etc/passwd",
+	} {
+		p.build(labImage, script)
+		a.finish(imageTask(id, "true"))
+	}
+	for id, c := range map[string][2]string{
+		"loop":   {"ln -s etc etc", "/etc/passwd in the image is behind too many links"},
+		"file":   {"touch mnt", "/mnt/mesos/sandbox in the image cannot be reached"},
+		"folder": {"mkdir -p etc/hosts", "/etc/hosts in the image cannot be mounted on"},
+		"dev":    {"ln -s tmp dev", "/dev in the image is not a folder"},
+	} {
+		p.build(labImage, c[0])
+		a.launch(imageTask(id, "true"))
+		a.ends(id, mesos.TaskError, api.CauseInvalidCommand, c[1])
+	}
+	wantEqual(t, "the containers", p.containers(), "")
+}
+
+func TestAWorkdirThatTheImageLacksIsMade(t *testing.T) {
+	h := bestConfined(t)
+	p := h.images("podman", "overlay", "")
+	p.run("create", "--name=base", "--network=none", labImage, "sh")
+	p.run("commit", "--change=WORKDIR=/no/such", "base", "localhost/bare")
+	job := specTask("job", api.Spec{Image: "bare", User: "nobody", Command: []string{"sh", "-c", "pwd"}})
+	wantEqual(t, "the output", h.start().finish(job), "/no/such\n")
+}
+
+func TestAPseudoTerminalBehindALinkWorksInAnImage(t *testing.T) {
+	h := bestConfined(t)
+	p := h.images("podman", "overlay", "")
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	must(t, err)
+	defer master.Close()
+	must(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
+	must(t, err)
+	must(t, os.Mkdir(h.path("lines"), 0o755))
+	must(t, os.Symlink(fmt.Sprint("/dev/pts/", number), h.path("lines/a")))
+	h.configure(fmt.Sprintf("  line: {glob: %q}\n%s", h.path("lines/*"), p.section("podman", "")))
+
+	a := h.start()
+	a.sees("a", api.Free)
+	a.run(specTask("job", api.Spec{Image: labImage, User: "root", Command: []string{"sh", "-c", obedient}, Devices: []api.Request{request(t, "line")}}))
+	wantEqual(t, "its terminals", a.ask("job", "for f in $HOTBAY_DEVICE_NODES "+h.path("lines/a")+"; do test -t 0 <$f && echo yes; done"), "yes\nyes")
+}
+
+func TestAnotherUserCannotReadAContainersFiles(t *testing.T) {
+	for _, c := range [][2]string{{"podman", "overlay"}, {"podman", "vfs"}, {"docker", "vfs"}} {
+		t.Run(c[0]+" on "+c[1], func(t *testing.T) {
+			h := bestConfined(t)
+			p := h.images(c[0], c[1], "")
+			// Only the runtime's own modes and Hotbay's are to be in the way.
+			must(t, errors.Join(os.Chmod(p.dir, 0o755), os.Chmod(h.dir, 0o755), os.Chmod(filepath.Dir(h.dir), 0o755)))
+			a := h.start()
+			a.run(imageTask("job", obedient))
+			pid := a.ask("job", "echo a >/tmp/private; echo $$")
+
+			script := fmt.Sprintf("find %s %s /proc/%s/root/tmp -name private 2>/dev/null; true", p.dir, h.dir, pid)
+			found, _ := output(t, exec.Command("sh", "-c", script), 0)
+			wantEqual(t, "root finds it on the host", strings.Contains(found, p.dir) || strings.Contains(found, h.dir), true)
+			wantEqual(t, "what another finds", a.finish(specTask("other", api.Spec{User: "daemon", Command: []string{"sh", "-c", script}})), "")
+		})
+	}
+}
+
+func TestAnExecutorThatDiesWhileTheRuntimeHangsKeepsNoCard(t *testing.T) {
+	h := bestConfined(t)
+	p, card := h.images("podman", "overlay", ""), h.plug(1)
+	heir := h.start()
+	for _, verb := range []string{"create", "mount", "rm"} {
+		victim, mark := h.start(), p.dir+"/in-"+verb
+		p.before(fmt.Sprintf("test $1 != %s || { touch %s; %s; }", verb, mark, forever))
+		victim.launch(imageTask("job", "true", the(card)))
+		eventually(t, "the runtime is in "+verb, func() bool { return exists(mark) })
+		heir.sees(card.ID, api.Claimed)
+		must(t, victim.Process().Kill())
+		heir.sees(card.ID, api.Free)
+	}
+	p.before("")
+	heir.finish(imageTask("next", "true", the(card)))
+	wantEqual(t, "the containers", p.containers(), "")
+	wantEqual(t, "their records exist", exists(h.path("state/containers/*/*")), false)
 }

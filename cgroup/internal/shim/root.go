@@ -49,14 +49,37 @@ func (p Plan) changeRoot() error {
 		}
 		return pivot(p.Root.dir())
 	case p.Enter != 0:
-		// A thread can enter only if it shares its folders with no other.
-		if err := unix.Unshare(unix.CLONE_FS); err != nil {
-			return os.NewSyscallError("unshare", err)
-		}
-		return os.NewSyscallError("enter the image", errors.Join(unix.Setns(p.Enter, unix.CLONE_NEWNS), unix.Close(p.Enter)))
+		return os.NewSyscallError("enter the image", enter(p.Enter))
 	default:
 		return nil
 	}
+}
+
+// enter moves the calling thread, which must be locked, into a mount namespace.
+func enter(namespace int) error {
+	// A thread can enter only if it shares its folders with no other.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	if err := errors.Join(unix.Setns(namespace, unix.CLONE_NEWNS), unix.Close(namespace)); err != nil {
+		return err
+	}
+	// The runtime's other threads still have the host's root, where run_dir is
+	// not hidden, and a link of the task's can lead there through /proc. They
+	// share their folders, so any one can move them all.
+	root, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	moved := make(chan error)
+	go func() {
+		err := unix.Fchdir(root)
+		if err == nil {
+			err = unix.Chroot(".")
+		}
+		moved <- err
+	}()
+	return errors.Join(<-moved, unix.Close(root))
 }
 
 // buildRoot comes before the cgroup is joined, which allows no mknod.
@@ -67,6 +90,7 @@ func (p Plan) buildRoot() error {
 		func() error { return mount("", "/", unix.MS_REC|unix.MS_SLAVE) },
 		func() error { return s.mountFiles(p.Root.Files) },
 		func() error { return s.addUser(p.UID, p.Root.Passwd) },
+		func() error { s.addFolder(p.Dir); return nil },
 		s.mountKernel,
 		s.mountDev,
 		func() error { return s.mountHostFiles(p.Root.Mounts) },
@@ -128,6 +152,14 @@ func (s *stage) addUser(uid int, entry string) error {
 	}
 	// It goes first, since the image may have the name with another uid.
 	return os.WriteFile(path, append([]byte(entry+"\n"), text...), 0o644)
+}
+
+// addFolder makes a WORKDIR that the image only names, as runtimes do. Like
+// addUser, it comes before any mount. If it fails, so does the move there.
+func (s *stage) addFolder(dir string) {
+	if path, err := s.resolve(dir); err == nil {
+		_ = os.MkdirAll(path, 0o755)
+	}
 }
 
 // mountKernel shows what a task on the host's file system sees.
@@ -200,6 +232,9 @@ func (s *stage) mountHostFiles(mounts []Mount) error {
 		if err != nil {
 			return err
 		}
+		if m.Writable {
+			s.changing = append(s.changing, placed{filepath.Clean(m.Target), point})
+		}
 	}
 	return nil
 }
@@ -213,8 +248,12 @@ func (s *stage) mountDevices(view *View) error {
 		return err
 	}
 	for _, node := range view.Nodes {
+		source := node.Own
+		if name, inView := strings.CutPrefix(source, view.Target+"/"); inView {
+			source = point + "/" + name
+		}
 		// A card that has just been pulled has no node.
-		if _, err := s.bind(point+strings.TrimPrefix(node.Own, view.Target), node.Host, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if _, err := s.bind(source, node.Host, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -18,7 +18,12 @@ type stage struct {
 	dir string
 	// borrowed are the mount points of the host's files, in which nothing is made.
 	borrowed []string
+	// changing are those that others may write to meanwhile, such as the task's folder.
+	changing []placed
 }
+
+// placed is a mount's target, and the path on the host to which that has led.
+type placed struct{ target, point string }
 
 // unfitError is a fault of the image, and not of the host.
 type unfitError struct{ path, fault string }
@@ -33,6 +38,9 @@ func (s *stage) resolve(path string) (string, error) {
 	for links := 0; len(rest) > 0; {
 		next := filepath.Join(done, rest[0])
 		rest = rest[1:]
+		if slices.ContainsFunc(s.changing, func(p placed) bool { return isBelow(s.dir+next, p.point) && !isBelow(path, p.target) }) {
+			return "", unfitError{path, "leads into a folder of the host"}
+		}
 		target, err := os.Readlink(s.dir + next)
 		if errors.Is(err, unix.EINVAL) || errors.Is(err, fs.ErrNotExist) {
 			done = next
@@ -51,6 +59,8 @@ func (s *stage) resolve(path string) (string, error) {
 	}
 	return s.dir + done, nil
 }
+
+func isBelow(path, dir string) bool { return strings.HasPrefix(path, dir+"/") }
 
 // requireFolder is for one at the top that must be what it seems.
 func (s *stage) requireFolder(path string) error {
@@ -77,7 +87,7 @@ func (s *stage) bind(source, target string, flags uintptr) (string, error) {
 	if there, missing := os.Lstat(point); missing == nil && there.IsDir() != info.IsDir() {
 		return "", unfitError{target, "cannot be mounted on: it is a file in place of a folder, or the reverse"}
 	} else if missing != nil {
-		if slices.ContainsFunc(s.borrowed, func(dir string) bool { return strings.HasPrefix(point, dir+"/") }) {
+		if slices.ContainsFunc(s.borrowed, func(dir string) bool { return isBelow(point, dir) }) {
 			return "", unfitError{target, "leads into a folder of the host"}
 		} else if info.IsDir() {
 			err = os.MkdirAll(point, 0o755)
