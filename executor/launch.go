@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
@@ -32,7 +33,7 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 			e.Log.Error("ignored a second launch of a task", "task", info.TaskID.Value)
 			continue
 		}
-		t := &task{executor: e, stopper: newStopper(), id: info.TaskID.Value, framework: e.subscribed.FrameworkInfo}
+		t := &task{executor: e, stopper: newStopper(), id: info.TaskID.Value, framework: e.subscribed.FrameworkInfo, launched: time.Now()}
 		var err error
 		if t.plan, err = e.admit(event, info); err != nil && objection == nil {
 			culprit, objection = t, err
@@ -154,8 +155,7 @@ func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims
 		if err := t.lookUpUser(); err != nil {
 			return nil, t, err
 		}
-		holder := api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID, Task: t.id, User: t.account.Name}
-		wants[i] = devicemgr.Want{Holder: holder, Requests: t.plan.requests, Offered: t.plan.offered, Claimant: t.claimant(), CPUs: t.plan.cpus, Mem: t.plan.mem}
+		wants[i] = devicemgr.Want{Holder: t.holder(), Requests: t.plan.requests, Offered: t.plan.offered, Claimant: t.claimant(), CPUs: t.plan.cpus, Mem: t.plan.mem}
 	}
 	if slices.ContainsFunc(wants, func(w devicemgr.Want) bool { return len(w.Requests) > 0 }) {
 		if err := turn.wait(batch[0].stopping); err != nil {

@@ -24,6 +24,9 @@ type Options struct {
 	Slurm *slurm.Site
 	// Settings is called whenever one is needed, so they may change. It may be nil.
 	Settings func() Settings
+	// Observe, if set, is told of each update but those of a capacity task, and of
+	// how long ago the task was launched. It is called concurrently, and must not block.
+	Observe func(status mesos.TaskStatus, holder api.Holder, age time.Duration)
 	// Log may be nil.
 	Log *slog.Logger
 }

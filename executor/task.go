@@ -28,6 +28,7 @@ type task struct {
 	id        string
 	framework mesos.FrameworkInfo
 	plan      plan
+	launched  time.Time
 	// group is all the tasks of its launch, itself included.
 	group []*task
 	// interrupted is true if SIGINT is to take the place of SIGTERM.
@@ -275,7 +276,14 @@ func (t *task) send(status mesos.TaskStatus) <-chan struct{} {
 	if t.started {
 		label(api.OutputLabel, filepath.Join(t.executor.Env.Directory, outputFolder, t.id))
 	}
+	if observe := t.executor.Observe; observe != nil && !t.plan.capacity {
+		observe(status, t.holder(), time.Since(t.launched))
+	}
 	return t.executor.link.Send(status)
+}
+
+func (t *task) holder() api.Holder {
+	return api.Holder{Framework: t.executor.Env.FrameworkID, Executor: t.executor.Env.ExecutorID, Task: t.id, User: t.account.Name}
 }
 
 // background runs f, and returns a function that cancels it and waits for it.

@@ -69,8 +69,8 @@ func wantWorking(t *testing.T, bin, version string) {
 			t.Errorf("%s is not static", name)
 		}
 		must(t, program.Close())
+		wantIn(t, run(t, "/", filepath.Join(bin, name), "--version"), name+" "+version+"\n")
 	}
-	wantIn(t, run(t, "/", bin+"/hotbay", "--version"), "hotbay "+version+"\n")
 	wantIn(t, run(t, "/", "-i", "PATH=/usr/bin:/bin", "TMPDIR="+os.TempDir(), bin+"/hotbay", "demo"), "All as expected")
 }
 

@@ -19,7 +19,9 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/history"
 	"github.com/hotbay/hotbay/internal/incontainer"
+	"github.com/hotbay/hotbay/internal/version"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/slurm"
 )
@@ -30,8 +32,10 @@ func main() {
 	syscall.Umask(0o022) // anyone may read the ledger, and only we may write it
 
 	configPath := flag.String("config", "", "config `file` (default $HOTBAY_CONFIG, else /etc/hotbay/config.yaml)")
-	flag.Parse()
-	if err := run(*configPath); err != nil {
+	printVersion := flag.Bool("version", false, "print the release")
+	if flag.Parse(); *printVersion {
+		fmt.Println("hotbay-executor", version.String())
+	} else if err := run(*configPath); err != nil {
 		fmt.Fprintln(os.Stderr, "hotbay-executor:", err)
 		os.Exit(1)
 	}
@@ -62,6 +66,9 @@ func run(configPath string) error {
 		executor.Refuse(ctx, env, opts.Log, err)
 		return err
 	}
+	journal := history.OpenJournal(live.Current().StateDir, opts.Log)
+	defer journal.Close()
+	opts.Observe = journal.Observe
 	opts.Settings = func() executor.Settings { return live.Current().Executor }
 	err = executor.Run(ctx, opts)
 	return errors.Join(err, app.Stop(context.Background()))
@@ -106,7 +113,7 @@ func openRegistry(life fx.Lifecycle, live *config.Live, env mesos.Environment, h
 	}
 	admitOwners := func() { registry.SetProblem("owners", live.Current().AdmitOwners(context.Background())) }
 	admitOwners()
-	life.Append(fx.StopHook(live.Drive(registry, func(problem error) {
+	life.Append(fx.StopHook(live.Drive(registry, log, func(problem error) {
 		if admitOwners(); problem != nil {
 			log.Error("the config was edited", "problem", problem)
 		} else {

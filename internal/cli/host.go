@@ -46,7 +46,7 @@ func openHost(ctx context.Context, configPath string, log *slog.Logger) (*host, 
 	if log == nil {
 		h.stop, log = live.Observe(registry), slog.New(slog.DiscardHandler)
 	} else {
-		h.stop = live.DriveWithLog(registry, log, nil)
+		h.stop = live.Drive(registry, log, nil)
 	}
 	if h.slurm, err = live.Current().OpenSlurm(slurm.Options{Registry: registry, Log: log}); h.slurm != nil {
 		h.slurm.Settle(ctx)

@@ -15,12 +15,7 @@ import (
 // Drive gives a registry the config's chain and problems: once before it
 // returns, and again after each edit until stop is called. edited, which may be
 // nil, is told of each edit. It also keeps the history of the registry's devices.
-func (l *Live) Drive(registry *devicemgr.Registry, edited func(problem error)) (stop func()) {
-	return l.DriveWithLog(registry, slog.New(slog.DiscardHandler), edited)
-}
-
-// DriveWithLog is Drive for a program that says so when the history cannot be written.
-func (l *Live) DriveWithLog(registry *devicemgr.Registry, log *slog.Logger, edited func(problem error)) (stop func()) {
+func (l *Live) Drive(registry *devicemgr.Registry, log *slog.Logger, edited func(problem error)) (stop func()) {
 	c, stopwatch := l.Current(), new(history.Stopwatch)
 	stopFollowing := l.follow(registry, stopwatch.Time, edited)
 	stopRecording := history.Watch{StateDir: c.StateDir, Host: registry, Slurm: c.Slurm != nil, Stopwatch: stopwatch, Log: log}.Start()
@@ -75,7 +70,7 @@ func (l *Live) OpenReaper(log *slog.Logger, edited func(problem error)) (*Reaper
 	if err != nil {
 		return nil, err
 	}
-	r := &Reaper{Registry: registry, stop: l.DriveWithLog(registry, log, edited)}
+	r := &Reaper{Registry: registry, stop: l.Drive(registry, log, edited)}
 	if r.Slurm, err = c.OpenSlurm(slurm.Options{Registry: registry, Ref: cgroup.NoGroups, Reap: cgroup.Reap, Log: log}); err != nil {
 		r.Close()
 		return nil, err

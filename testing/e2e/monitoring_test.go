@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"debug/buildinfo"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
+	"os/user"
 	"regexp"
 	"strings"
 	"syscall"
@@ -13,6 +15,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/testing/fakeagent"
 	"github.com/hotbay/hotbay/testing/fakemaster"
 )
 
@@ -121,6 +124,34 @@ func TestAnExecutorKeepsTheHistoryByItself(t *testing.T) {
 	wantIn(t, h.hasHistory(first.ID, "arrived"), "then or earlier")
 	h.pull(first)
 	h.hasHistory(first.ID, "arrived left")
+}
+
+func TestTheHistorySaysWhoHadACardUnderAnyExecutor(t *testing.T) {
+	h := inBest(t)
+	card := h.plug(1)
+	h.configure("reservations: [{id: mine, class: card, projects: [optics], lend: true}]")
+	metrics, a := h.serveMetrics(), h.start()
+	h.hasHistory(card.ID, "arrived")
+	a.run(guest("guest", forever, anyCard))
+	a.finish(ofProject("optics", "owner", "true", anyCard))
+	b := h.start(func(o *fakeagent.Options) { o.WorkDir = h.path("second") })
+	b.run(ofProject("optics", "last", forever, anyCard))
+	h.pull(card)
+	b.ends("last", mesos.TaskFailed, api.CauseDeviceRemoved)
+
+	metrics.shows("tasks_started_total 3", "devices_granted_total 3", "launch_latency_seconds_count 3", "evictions_total 1",
+		`tasks_ended_total{cause="device-removed",state="TASK_FAILED"} 1`, `device_events_total{class="card",kind="left"} 1`)
+	table, _ := output(t, h.hotbay("devices", "--history", card.ID), 0)
+	me, err := user.Current()
+	must(t, err)
+	wantIn(t, strings.Join(strings.Fields(table), " "), "started guest "+me.Username, "TASK_KILLED: preempted", "ended owner", " left ", "ended last")
+}
+
+func TestTheExecutorDoesNotLinkPrometheus(t *testing.T) {
+	info, err := buildinfo.ReadFile(program("hotbay-executor"))
+	if must(t, err); strings.Contains(info.String(), "prometheus") {
+		t.Errorf("each task's shim would start it:\n%s", info)
+	}
 }
 
 func TestTasksRunWhenTheHistoryCannotBeWritten(t *testing.T) {
