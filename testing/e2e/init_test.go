@@ -59,3 +59,20 @@ func TestInitWritesNothingWithoutAnAnswer(t *testing.T) {
 		wantEqual(t, "the exit status, and whether there is a file", fmt.Sprint(cmd.ProcessState.ExitCode(), exists(h.path("new.yaml"))), fmt.Sprint(status, false))
 	}
 }
+
+// usbInitAndDoctor is among the scenarios of TestUSB.
+func usbInitAndDoctor(t *testing.T, h *usbHost) {
+	h.writeConfig("")
+	cmd := h.hotbay("init")
+	cmd.Stdin = strings.NewReader("y\n")
+	skipTo := follow(t, cmd)
+	skipTo("Plug your card in")
+	card := h.plug(1)
+	wantIn(t, skipTo("udev: "), `{subsystem: "tty", attrs: {idProduct: "6001", idVendor: "0403"}`)
+	skipTo(card.ID)
+	must(t, cmd.Wait())
+	findings := h.doctor(0)
+	if wantIn(t, findings, "confined, on cgroup v2", "ok events", "class card has 1 free"); strings.Contains(findings, "warn") {
+		t.Errorf("a good host has a warning: %s", findings)
+	}
+}

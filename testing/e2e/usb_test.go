@@ -27,6 +27,7 @@ var usbScenarios = []struct {
 	{"ReplugOnAnotherPort", usbReplugOnAnotherPort},
 	{"TwinSerials", usbTwinSerials},
 	{"ReusedNumber", usbReusedNumber},
+	{"InitAndDoctor", usbInitAndDoctor},
 	{"CPULimit", usbCPULimit},
 	{"MemoryLimit", usbMemoryLimit},
 	{"DestroyedContainer", usbDestroyedContainer},
