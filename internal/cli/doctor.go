@@ -20,8 +20,9 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check that this host is ready, and say what to mend",
 		Long: `Doctor checks the config, cgroups, the kernel's events, devices, plug-ins, GPU
-drivers and Slurm, and with --agent the agent's version and flags. Run it as root,
-where the agent runs. It claims no device, and exits with 1 if a check fails.`,
+drivers, Slurm and containers, and with --agent the agent's version and flags.
+Run it as root, where the agent runs. It claims no device, and exits with 1 if a
+check fails.`,
 		Args: cobra.NoArgs,
 	}
 	var opts provider.Options
@@ -79,6 +80,7 @@ func examine(cmd *cobra.Command, configPath string, agent *provider.Client) erro
 	check("plug-ins", doctor.Plugins(c.Chain, report))
 	check("GPUs", doctor.GPUs(c.Chain))
 	check("Slurm", doctor.Slurm(c, host.slurm, report))
+	check("runtime", doctor.Containers(c))
 	check("agent", doctor.Agent(ctx, agent, c, report))
 	if failed {
 		err = errors.New("this host is not ready: see the lines with FAIL")

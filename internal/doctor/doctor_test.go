@@ -129,3 +129,19 @@ func TestDevices(t *testing.T) {
 		Problems: []api.Problem{{Source: "ledger", Message: "it is damaged"}, {Source: "plug-in p"}, {Source: "slurm"}},
 	}), "ok 1 free, 2 unhealthy", "warn a, b: unhealthy: too hot", "warn dongle has no device", "FAIL ledger: it is damaged")
 }
+
+// The findings before the last are about the container that the test may be in.
+func TestTheRuntimeIsLookedFor(t *testing.T) {
+	for text, line := range map[string]string{
+		"": "skip cannot have images",
+		"containers: {runtime: docker, command: [sh]}":              "ok /sh",
+		"containers: {runtime: podman, command: [/no/such/podman]}": "FAIL Install podman",
+	} {
+		c, err := config.Parse("config", []byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		findings := Containers(c)
+		want(t, findings[len(findings)-1:], line)
+	}
+}

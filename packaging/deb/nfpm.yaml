@@ -23,6 +23,7 @@ contents:
   - {src: completions/fish, dst: /usr/share/fish/vendor_completions.d/hotbay.fish}
   - {src: LICENSE, dst: /usr/share/doc/hotbay/copyright}
   - {src: README.md, dst: /usr/share/doc/hotbay/README.md}
+  - {src: CONTRIBUTING.md, dst: /usr/share/doc/hotbay/CONTRIBUTING.md}
   - {src: docs, dst: /usr/share/doc/hotbay/docs, type: tree}
 scripts:
   postinstall: deb/postinst
