@@ -127,7 +127,19 @@ func (g *Group) Destroy(ctx context.Context) error {
 		return err
 	}
 	g.dropImage(ctx)
-	return retry(ctx, func() error { return os.RemoveAll(g.dir()) })
+	// The processes are gone, so nobody need wait for a disk that is read-only.
+	if g.removeDir() != nil {
+		go func() { _ = retry(context.Background(), g.removeDir) }()
+	}
+	return nil
+}
+
+// removeDir looks first, since a read-only disk refuses to remove even what is not there.
+func (g *Group) removeDir() error {
+	if !exists(g.dir(), "") {
+		return nil
+	}
+	return os.RemoveAll(g.dir())
 }
 
 func (g *Group) members() members {

@@ -151,6 +151,9 @@ func (r *Registry) unknownClass(class string) error {
 
 // take fills the claims and records them. It runs inside transact.
 func (r *Registry) take(claims []*Claim, wants []Want) error {
+	if r.unsaved != nil && r.save() != nil {
+		return r.unsaved
+	}
 	s := r.survey()
 	picks, err := s.choose(wants)
 	if err != nil {

@@ -14,6 +14,9 @@ import (
 // reapTimeout bounds one attempt, so that what is in the way gets reported.
 const reapTimeout = 5 * time.Second
 
+// unwritable withholds devices as a claim that cannot be read does, but hides none.
+const unwritable = "the ledger cannot be written"
+
 // reaping is the state of clearing up after one dead peer.
 type reaping struct {
 	underWay bool
@@ -106,6 +109,9 @@ func (r *Registry) hasBusyPeers() bool {
 }
 
 func (r *Registry) surveyPeers(s *survey) {
+	if r.unsaved != nil {
+		s.blind = unwritable
+	}
 	if err := r.host.Err; err != nil {
 		s.blind = "the ledger cannot be read"
 		s.addProblem("ledger", err.Error())

@@ -98,7 +98,7 @@ func TestNothingIsGrantedThatCannotBeRecorded(t *testing.T) {
 	if _, err := r.try(named("a")); err == nil || errors.Is(err, api.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
-	r.shows("a=free", "write the ledger")
+	r.shows("a=unknown", "write the ledger")
 	must(t, os.Remove(obstacle))
 	r.claim(named("a"))
 	r.shows("a=claimed")

@@ -149,7 +149,7 @@ func (r *Registry) Released(ctx context.Context, ids []string) error {
 	// Without the lock, a claim could be missed on its way from the dead to an heir.
 	return r.transact(ctx, func() error {
 		s := r.survey()
-		if s.blind != "" {
+		if s.blind != "" && s.blind != unwritable {
 			return errors.New(s.blind)
 		}
 		for _, id := range ids {

@@ -82,7 +82,11 @@ func openHost(live *config.Live, env mesos.Environment, log *slog.Logger) (*cgro
 	}
 	host, err := cgroup.Open(c.RunDir)
 	if err != nil {
-		err = fmt.Errorf("cannot isolate tasks: %w (run the executor as root, or set isolation: none in %s)", err, live.Path())
+		advice := "run the executor as root, or set isolation: none"
+		if errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOSPC) {
+			advice = "mend that disk, or set another run_dir"
+		}
+		err = fmt.Errorf("cannot isolate tasks: %w (%s in %s)", err, advice, live.Path())
 		return nil, errors.Join(err, missingFlags(c, env))
 	}
 	return host, nil

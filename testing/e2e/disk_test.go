@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -107,6 +108,7 @@ func TestAnUnwritableRunDirGrantsNothingAndHeals(t *testing.T) {
 		d.fail()
 		d.refuses(a, task("first", "true", the(spare)))
 		a.seesProblem("ledger", d.errno.Error())
+		wantIn(t, a.sees(spare.ID, api.Unknown).Reason, "the ledger cannot be written")
 		d.refuses(a, task("second", "true", the(spare)))
 		a.opens("bystander", held.Node)
 		a.isDenied("bystander", spare.Node)
@@ -119,17 +121,71 @@ func TestAnUnwritableRunDirGrantsNothingAndHeals(t *testing.T) {
 	})
 }
 
+func TestTasksEndAsUsualWhileTheRunDirIsUnwritable(t *testing.T) {
+	withFaultyRunDir(t, diskFaults, func(t *testing.T, h *host, d disk) {
+		kept, pulled := h.plug(1), h.plug(2)
+		a, peer := h.start(), h.start()
+		a.run(task("finisher", "until test -e go; do sleep 0.02; done", the(kept)))
+		a.run(task("loser", forever, the(pulled)))
+		peer.sees(kept.ID, api.Claimed)
+
+		d.fail()
+		// A task with no device needs only a folder, which takes no space.
+		if d.name == fullDisk.name {
+			a.finish(task("plain", "true"))
+		} else {
+			d.refuses(a, task("plain", "true"))
+		}
+		must(t, os.WriteFile(a.file("finisher", "go"), nil, 0o644))
+		wantEqual(t, "its message", a.ends("finisher", mesos.TaskFinished, api.CauseExited).Message, "the command exited with status 0")
+		h.pull(pulled)
+		a.ends("loser", mesos.TaskFailed, api.CauseDeviceRemoved)
+		wantEqual(t, "the cgroups that are left", len(h.container.taskGroups()), 0)
+
+		d.heal()
+		peer.sees(kept.ID, api.Free)
+		peer.finish(task("next", "true", the(kept)))
+		eventually(t, "their folders are gone", func() bool { return !exists(h.path("run/groups/*")) })
+	})
+}
+
 func TestAnExecutorThatCannotJoinTheLedgerSaysWhy(t *testing.T) {
 	withFaultyRunDir(t, diskFaults, func(t *testing.T, h *host, d disk) {
 		card := h.plug(1)
 		d.fail()
 		a := h.startBare()
 		d.refuses(a, task("job", "true", the(card)))
+		if message := a.await("job", mesos.TaskFailed).Message; strings.Contains(message, "isolation: none") {
+			t.Errorf("it gives advice that cannot help: %s", message)
+		}
 		wantEqual(t, "its exit status", a.exits().ExitStatus(), 1)
 		wantEqual(t, "it has left a draft", exists(h.path("run/ledger/*.draft")), false)
 
 		d.heal()
 		a.finish(task("later", "true", the(card)))
+	})
+}
+
+func TestACardIsRevokedWhileTheRunDirIsUnwritable(t *testing.T) {
+	// The card's node would free an inode.
+	withFaultyRunDir(t, []diskFault{fullDisk, readOnly}, func(t *testing.T, h *host, d disk) {
+		card := h.plug(1)
+		a := h.start()
+		a.run(task("job", obedient, waiting(the(card), patience)))
+
+		d.fail()
+		h.pull(card)
+		a.seesProblem("ledger", d.errno.Error())
+		back := h.plug(1)
+		a.sees(back.ID, api.Claimed)
+		a.isDenied("job", back.Node)
+
+		d.heal()
+		eventually(t, "the task has its card again", func() bool {
+			return a.ask("job", `test -c "$HOTBAY_DEVICE_NODES" && true <"$HOTBAY_DEVICE_NODES" && echo opened`) == "opened"
+		})
+		a.opens("job", back.Node)
+		a.wentThrough("job", mesos.TaskRunning)
 	})
 }
 
