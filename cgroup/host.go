@@ -40,6 +40,8 @@ type Host struct {
 	memlock unix.Rlimit
 	// images is nil until UseContainers has succeeded.
 	images *imageSource
+	// early is the shim that Expect has started, or nil.
+	early atomic.Pointer[earlyShim]
 }
 
 // Open returns a host that confines its groups, or says why it cannot. Groups

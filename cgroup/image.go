@@ -170,30 +170,15 @@ func (s *imageSource) remove(container *engine.Container) <-chan struct{} {
 	return done
 }
 
-// startShim has the first process build the root, and the others join it there.
-func (g *Group) startShim(ctx context.Context, cmd *exec.Cmd, plan shim.Plan) (err error) {
-	image := g.image
-	if image == nil {
-		_, err = shim.Start(ctx, cmd, plan)
-		return err
-	}
-	image.mu.Lock()
-	defer image.mu.Unlock()
-	if image.namespace != nil {
-		cmd.SysProcAttr.Cloneflags, cmd.ExtraFiles = 0, []*os.File{image.namespace}
-		plan.View, plan.Enter = nil, shim.FirstExtra
-		_, err = shim.Start(ctx, cmd, plan)
-		return err
-	}
-	plan.Root = &image.root
+// addRoot completes the plan of an image's first process.
+func (g *Group) addRoot(plan *shim.Plan) {
+	plan.Root = &g.image.root
 	for _, node := range plan.View.Nodes {
-		if path, has := image.nodePaths[node.Host]; has {
+		if path, has := g.image.nodePaths[node.Host]; has {
 			plan.View.Nodes = append(plan.View.Nodes, shim.Node{Own: node.Own, Host: path})
 		}
 	}
 	plan.View.Nodes = append(plan.View.Nodes, g.linkedTerminals()...)
-	image.namespace, err = shim.Start(ctx, cmd, plan)
-	return err
 }
 
 // linkedTerminals are the ptys that the host knows by a link, which an image lacks.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -49,18 +48,9 @@ type Process struct {
 // the first serial card that it opens for its terminal, and dies of SIGHUP when
 // that is pulled.
 func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
-	cmd := &exec.Cmd{SysProcAttr: &syscall.SysProcAttr{Setpgid: true}}
-	if c.Stdout != nil {
-		cmd.Stdout = c.Stdout
-	}
-	if c.Stderr != nil {
-		cmd.Stderr = c.Stderr
-	}
-	if g.tree != nil {
-		cmd.SysProcAttr.Cloneflags = unix.CLONE_NEWNS
-	}
 	var failure *shim.Failure
-	switch err := g.startShim(ctx, cmd, g.plan(c)); {
+	cmd, err := g.runShim(ctx, c)
+	switch {
 	case errors.As(err, &failure) && failure.InCommand:
 		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
 	case err != nil:
@@ -79,6 +69,33 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 		p.status, _ = cmd.ProcessState.Sys().(syscall.WaitStatus)
 	}()
 	return p, nil
+}
+
+// runShim has an image's first process build the root, and the others join it there.
+func (g *Group) runShim(ctx context.Context, c Command) (s *shim.Shim, err error) {
+	plan, image := g.plan(c), g.image
+	if image != nil {
+		image.mu.Lock()
+		defer image.mu.Unlock()
+	}
+	switch {
+	case image != nil && image.namespace != nil:
+		plan.View, plan.Enter = nil, shim.FirstExtra
+		s, err = shim.Start(false, image.namespace)
+	case image != nil:
+		g.addRoot(&plan)
+		fallthrough
+	default:
+		s, err = g.host.takeShim()
+	}
+	if err != nil {
+		return nil, err
+	}
+	namespace, err := s.Run(ctx, plan, c.Stdout, c.Stderr)
+	if namespace != nil {
+		image.namespace = namespace
+	}
+	return s, err
 }
 
 func (g *Group) plan(c Command) shim.Plan {

@@ -70,6 +70,7 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 	case batch[0].plan.slurm != nil:
 		go func() { batch[0].end(batch[0].runInSlurm()) }()
 	default:
+		e.machine.Expect()
 		e.lastTurn = turnAfter(e.lastTurn)
 		go e.start(ctx, batch, e.lastTurn)
 	}

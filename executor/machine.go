@@ -11,6 +11,7 @@ import (
 // simulation has one of its own.
 type machine interface {
 	Enforces() cgroup.Enforcement
+	Expect()
 	newGroup(cgroup.User, cgroup.Limits) (group, error)
 	makeFolder(id string, user cgroup.User, out *output) (*folder, error)
 }

@@ -315,6 +315,8 @@ func (e *simExecutor) Enforces() cgroup.Enforcement {
 	return cgroup.Enforcement{Devices: true, CPU: true, Memory: true, Pids: true}
 }
 
+func (e *simExecutor) Expect() {}
+
 func (e *simExecutor) makeFolder(string, cgroup.User, *output) (*folder, error) {
 	return new(folder), nil
 }

@@ -72,6 +72,11 @@ func benchLaunch(t *testing.T, table *results) {
 		t.Skip("needs runc")
 	}
 	h := newHost(t, limitedModes(t)[0])
+	for _, dir := range []string{h.path("run"), h.path("runc")} { // as under /run
+		must(t, os.Mkdir(dir, 0o755))
+		must(t, unix.Mount("bench", dir, "tmpfs", 0, "mode=755"))
+		t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	}
 	runc, a := h.runc(h.plug(1).Node), h.start()
 	var ours, container, plain samples
 	for i := range 100 {

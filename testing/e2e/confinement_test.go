@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,5 +85,31 @@ func TestASpecsEnvironmentReachesNothingThatRunsAsRoot(t *testing.T) {
 		if seen := readFile(h.path("seen")); strings.Count(seen, "\nPATH=") < 2 || strings.Contains(seen, "LD_PRELOAD") {
 			t.Errorf("the plug-in's discovery and prepare step have had:\n%s", seen)
 		}
+	})
+}
+
+// The shim starts before the step runs, with a copy of the mounts of then.
+func TestATaskSeesWhatItsPrepareStepHasMounted(t *testing.T) {
+	inEach(t, confinedModes, func(t *testing.T, h *host) {
+		h.plugins("exec: " + h.script("steps", fmt.Sprintf(`case $1 in
+prepare) mkdir -p %[1]s && mount -t tmpfs disk %[1]s && echo mounted >%[1]s/file && echo '{"version":1}';;
+release) umount %[1]s;;
+*) echo '{"version":1,"devices":[{"id":"disk","class":"disk","prepare":true,"release":true}]}';;
+esac`, h.path("disk"))))
+		a := h.start()
+		a.sees("disk", api.Free)
+		for _, id := range []string{"first", "second", "third"} {
+			wantEqual(t, "the file", a.finish(task(id, "cat "+h.path("disk/file"), api.Request{Class: "disk"})), "mounted\n")
+		}
+	})
+}
+
+func TestARefusedLaunchLeavesNoShim(t *testing.T) {
+	a := inBest(t).start()
+	a.launch(task("job", "true", anyCard))
+	a.ends("job", mesos.TaskDropped, api.CauseDeviceUnavailable)
+	eventually(t, "the executor has no child", func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", a.Process().Pid))
+		return len(threads) > 0 && !slices.ContainsFunc(threads, func(path string) bool { return readFile(path) != "" })
 	})
 }

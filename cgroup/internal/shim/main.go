@@ -17,10 +17,14 @@ import (
 func Main() {
 	// Capabilities, no_new_privs and v1 cgroups belong to a thread.
 	runtime.LockOSThread()
-	parent := os.NewFile(3, "parent")
+	const socket = 3
+	parent := os.NewFile(socket, "parent")
 
 	var plan Plan
-	err := json.NewDecoder(parent).Decode(&plan)
+	err := takeStreams(socket)
+	if err == nil {
+		err = json.NewDecoder(parent).Decode(&plan)
+	}
 	if err == nil {
 		err = plan.confine()
 	}
@@ -31,6 +35,23 @@ func Main() {
 	_, unfit := errors.AsType[unfitError](err)
 	_ = json.NewEncoder(parent).Encode(Failure{Message: err.Error(), InCommand: confined || unfit})
 	os.Exit(127)
+}
+
+// takeStreams makes what the parent sends first this process's stdout and stderr.
+func takeStreams(socket int) error {
+	rights := make([]byte, unix.CmsgSpace(2*4))
+	_, size, _, _, err := unix.Recvmsg(socket, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("receive the streams", err)
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(rights[:size]); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if len(fds) != 2 {
+		return errors.New("the parent has sent no streams")
+	}
+	return errors.Join(unix.Dup3(fds[0], unix.Stdout, 0), unix.Dup3(fds[1], unix.Stderr, 0))
 }
 
 func (p Plan) confine() error {

@@ -1,9 +1,3 @@
-// Package shim is the first code that runs in a task's process. The parent runs
-// its own program again under [Name] and sends it a [Plan]. The shim carries
-// that out and execs the command, so no helper stays behind.
-//
-// The two talk over one socket, which closes on exec: the parent takes silence
-// for success, and anything else for a [Failure].
 package shim
 
 import (
@@ -14,95 +8,90 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// Name is the shim's argv[0].
-const Name = "hotbay-shim"
-
-// FirstExtra is the descriptor that the first of a command's ExtraFiles becomes.
-const FirstExtra = 4
-
-// Plan is what the shim does.
-type Plan struct {
-	// Join lists the files to which it writes to enter its cgroups.
-	Join []string
-	// View is nil when it has no mount namespace of its own.
-	View *View
-	// Root, if set, takes the place of the host's file system. It needs View.
-	Root *Root
-	// Enter is the descriptor of the mount namespace in which an earlier shim
-	// has built a root, or 0. It goes with neither View nor Root.
-	Enter int
-
-	UID, GID int
-	Groups   []int
-	Memlock  unix.Rlimit
-
-	Dir, Path string
-	Args, Env []string
-	// Parent is set by Start.
-	Parent int
+// Shim is a process that awaits its plan. It exits if its parent does.
+type Shim struct {
+	*exec.Cmd
+	socket int
 }
 
-// View is a folder of device nodes, to be mounted over Target.
-type View struct {
-	Source, Target string
-	Nodes          []Node
-}
-
-// Node is a node in the view that also covers the host's.
-type Node struct {
-	Own, Host string
-}
-
-// Failure is why the shim did not exec.
-type Failure struct {
-	Message string
-	// InCommand tells a fault of the command from one of its confinement.
-	InCommand bool
-}
-
-func (f *Failure) Error() string { return f.Message }
-
-// Start starts cmd as a shim, and returns once it has run the plan's command.
-// After a success the caller must wait for cmd. If the plan has a root, the caller
-// also gets the mount namespace with it, and must close that.
-func Start(ctx context.Context, cmd *exec.Cmd, plan Plan) (namespace *os.File, err error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+// Start starts a shim in a process group of its own, and if asked in a mount
+// namespace of its own. The caller must call Run or Discard.
+func Start(ownMounts bool, extra ...*os.File) (*Shim, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "shim"), os.NewFile(uintptr(pair[1]), "parent")
-	defer ours.Close()
+	theirs := os.NewFile(uintptr(pair[1]), "parent")
+	defer theirs.Close()
 
 	// The environment is empty because the shim runs as root, and
 	// /proc/self/exe still works after an upgrade has replaced the file.
-	cmd.Path, cmd.Args, cmd.Env = "/proc/self/exe", []string{Name}, []string{}
-	cmd.ExtraFiles = append([]*os.File{theirs}, cmd.ExtraFiles...)
-	err = cmd.Start()
-	_ = theirs.Close()
-	if err != nil {
-		return nil, err
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{Name}, Env: []string{},
+		ExtraFiles: append([]*os.File{theirs}, extra...), SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
+	if ownMounts {
+		cmd.SysProcAttr.Cloneflags = unix.CLONE_NEWNS
+	}
+	if err = unix.SetNonblock(pair[0], true); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(pair[0]))
+	}
+	return &Shim{cmd, pair[0]}, nil
+}
 
+// Discard ends a shim that has had no plan.
+func (s *Shim) Discard() {
+	_ = unix.Close(s.socket)
+	s.kill()
+}
+
+func (s *Shim) kill() {
+	_ = s.Process.Kill()
+	go func() { _ = s.Wait() }() // it may be stuck in the kernel
+}
+
+// Run returns once the shim has run the plan's command, whose streams may be nil.
+// After a success the caller must wait for it. If the plan has a root, the caller
+// also gets the mount namespace with it, and must close that.
+func (s *Shim) Run(ctx context.Context, plan Plan, stdout, stderr *os.File) (namespace *os.File, err error) {
+	err = sendStreams(s.socket, stdout, stderr)
+	ours := os.NewFile(uintptr(s.socket), "shim")
+	defer ours.Close()
 	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
-	if plan.Parent = os.Getpid(); plan.Root != nil {
+	if plan.Parent = os.Getpid(); err == nil && plan.Root != nil {
 		// Once it has its plan, it may be gone at any moment.
-		namespace, err = os.Open("/proc/" + strconv.Itoa(cmd.Process.Pid) + "/ns/mnt")
+		namespace, err = os.Open("/proc/" + strconv.Itoa(s.Process.Pid) + "/ns/mnt")
 	}
 	if err == nil {
 		err = instruct(ours, plan)
 	}
 	if err != nil {
 		_ = namespace.Close() // it may be nil
-		_ = cmd.Process.Kill()
-		go func() { _ = cmd.Wait() }() // it may be stuck in the kernel
+		s.kill()
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return namespace, nil
+}
+
+func sendStreams(socket int, stdout, stderr *os.File) error {
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	stdout, stderr = cmp.Or(stdout, null), cmp.Or(stderr, null)
+	defer runtime.KeepAlive([]*os.File{stdout, stderr})
+	return os.NewSyscallError("send the streams", unix.Sendmsg(socket, []byte{0}, unix.UnixRights(int(stdout.Fd()), int(stderr.Fd())), nil, unix.MSG_NOSIGNAL))
 }
 
 func instruct(conn io.ReadWriter, plan Plan) error {

@@ -1,0 +1,58 @@
+// Package shim is the first code that runs in a task's process. The parent runs
+// its own program again under [Name] and sends it a [Plan]. The shim carries
+// that out and execs the command, so no helper stays behind.
+//
+// The two talk over one socket. The parent sends a byte with the command's stdout and
+// stderr, and then the plan. The socket closes on exec: the parent takes silence for
+// success, and anything else for a [Failure].
+package shim
+
+import "golang.org/x/sys/unix"
+
+// Name is the shim's argv[0].
+const Name = "hotbay-shim"
+
+// FirstExtra is the descriptor that the first of a command's ExtraFiles becomes.
+const FirstExtra = 4
+
+// Plan is what the shim does.
+type Plan struct {
+	// Join lists the files to which it writes to enter its cgroups.
+	Join []string
+	// View is nil when it has no mount namespace of its own.
+	View *View
+	// Root, if set, takes the place of the host's file system. It needs View.
+	Root *Root
+	// Enter is the descriptor of the mount namespace in which an earlier shim
+	// has built a root, or 0. It goes with neither View nor Root.
+	Enter int
+
+	UID, GID int
+	Groups   []int
+	Memlock  unix.Rlimit
+
+	Dir, Path string
+	Args, Env []string
+	// Parent is set by Run.
+	Parent int
+}
+
+// View is a folder of device nodes, to be mounted over Target.
+type View struct {
+	Source, Target string
+	Nodes          []Node
+}
+
+// Node is a node in the view that also covers the host's.
+type Node struct {
+	Own, Host string
+}
+
+// Failure is why the shim did not exec.
+type Failure struct {
+	Message string
+	// InCommand tells a fault of the command from one of its confinement.
+	InCommand bool
+}
+
+func (f *Failure) Error() string { return f.Message }
