@@ -65,10 +65,29 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 	g.mu.Unlock()
 	go func() {
 		defer close(p.done)
+		awaitExit(p.pid)
 		_ = cmd.Wait() // the status says it all
 		p.status, _ = cmd.ProcessState.Sys().(syscall.WaitStatus)
 	}()
 	return p, nil
+}
+
+// awaitExit waits without the thread that Wait would take for each task. On a kernel
+// before 5.3 it returns at once.
+func awaitExit(pid int) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return
+	}
+	_ = unix.SetNonblock(fd, true) // or else Read fails
+	pidfd := os.NewFile(uintptr(fd), "pidfd")
+	defer pidfd.Close()
+	if conn, err := pidfd.SyscallConn(); err == nil {
+		_ = conn.Read(func(fd uintptr) bool {
+			exited, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return exited > 0 || err != nil
+		})
+	}
 }
 
 // runShim has an image's first process build the root, and the others join it there.

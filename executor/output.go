@@ -12,6 +12,8 @@ import (
 // drainPatience is for a pipe that has been passed to a process outside the task.
 const drainPatience = 2 * time.Second
 
+const largestRead = 16 << 10
+
 // output copies a task's streams to their files. The task gets pipes, because
 // "echo >/dev/stderr" would empty a file.
 type output struct {
@@ -29,13 +31,16 @@ func (o *output) pipeTo(file *os.File, user cgroup.User) (*os.File, error) {
 	o.copying.Go(func() {
 		defer file.Close()
 		defer r.Close()
-		buffer := make([]byte, 16<<10)
+		buffer := make([]byte, 512) // most tasks say little
 		for {
 			n, err := r.Read(buffer)
 			if err != nil {
 				return
 			}
 			_, _ = file.Write(buffer[:n]) // a full disk must not stop the task
+			if n == len(buffer) && n < largestRead {
+				buffer = make([]byte, largestRead)
+			}
 		}
 	})
 	if os.Geteuid() == 0 {

@@ -67,9 +67,11 @@ func benchIdle(t *testing.T, table *results) {
 	const cards, span = 64, time.Minute
 	agents := withMesos(t, func(t *testing.T, m *realMesos) (total float64) {
 		m.startMaster()
+		// An agent does not start beside a hybrid host's cgroup2 mount.
+		noCgroups := []string{"unshare", "--mount", "sh", "-c", `umount -l /sys/fs/cgroup && exec "$@"`, "sh"}
 		for i := range cards {
 			dir := m.path(fmt.Sprint("agent", i))
-			m.daemon(nil, "mesos-agent", "--master="+m.master, "--port="+freePort(t), "--work_dir="+dir, "--runtime_dir="+dir+"-run", "--fetcher_cache_dir="+dir+"-cache",
+			m.daemon(noCgroups, "mesos-agent", "--master="+m.master, "--port="+freePort(t), "--work_dir="+dir, "--runtime_dir="+dir+"-run", "--fetcher_cache_dir="+dir+"-cache",
 				"--launcher_dir="+os.Getenv("MESOS_BIN_DIR"), "--launcher=posix", "--no-systemd_enable_support", "--registration_backoff_factor=10ms")
 			eventually(t, "the agent has registered", func() bool { return exists(dir + "/meta/slaves/latest") })
 		}
