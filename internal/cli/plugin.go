@@ -27,13 +27,14 @@ func pluginCommand() *cobra.Command {
 what is wrong with its answers. It never runs prepare or release.`,
 		Args: cobra.MinimumNArgs(1),
 	}
-	timeout := check.Flags().Duration("timeout", 10*time.Second, "how long each run may take")
+	timeout := 10 * time.Second
+	check.Flags().Var((*durationValue)(&timeout), "timeout", "how long each run may take")
 	check.RunE = func(cmd *cobra.Command, args []string) error {
 		path, err := filepath.Abs(args[0])
 		if err != nil {
 			return err
 		}
-		c := checker{out: cmd.OutOrStdout(), plugin: &plugin.Exec{Path: path, Args: args[1:]}, timeout: *timeout}
+		c := checker{out: cmd.OutOrStdout(), plugin: &plugin.Exec{Path: path, Args: args[1:]}, timeout: timeout}
 		if c.run(cmd.Context()); c.failed {
 			return fmt.Errorf("%s does not conform", args[0])
 		}

@@ -34,7 +34,8 @@ Nothing is lent again until --hold has passed, which replaces any earlier one.`,
 	devices := flags.StringArray("device", nil, "a `request` that must then be met, such as gpu:2, or the id of a device; may be repeated")
 	flags.Float64Var(&demand.CPUs, "cpus", 0, "`number` of CPUs that borrowers must give up")
 	mem := flags.String("mem", "0", "memory that they must give up, as a `size`")
-	hold := flags.Duration("hold", 10*time.Minute, "how long to keep it from being lent again")
+	hold := 10 * time.Minute
+	flags.Var((*durationValue)(&hold), "hold", "how long to keep it from being lent again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if demand.Mem, err = parseMemory(*mem); err != nil {
 			return fmt.Errorf("--mem: %w", err)
@@ -46,11 +47,11 @@ Nothing is lent again until --hold has passed, which replaces any earlier one.`,
 			return errors.New("--cpus: it must be a number from 0 up")
 		case demand.Empty() && (flags.Changed("cpus") || flags.Changed("mem")):
 			return errors.New("that asks for nothing: to preempt every borrower, give no --cpus or --mem")
-		case *hold <= 0 || *hold > 24*time.Hour:
+		case hold <= 0 || hold > 24*time.Hour:
 			return errors.New("--hold: it must be more than 0, and at most 24h; for longer, make a reservation that is not lent")
 		}
 		return asOwner(cmd, *configPath, func(h *host) error {
-			reclaim, err := h.reclaim(cmd.Context(), args, demand, *hold)
+			reclaim, err := h.reclaim(cmd.Context(), args, demand, hold)
 			if err != nil {
 				return err
 			}

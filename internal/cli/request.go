@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -33,7 +32,7 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 	flags.StringVar(&r.Project, "project", "", "the `project` whose share and reservations it uses")
 	flags.StringVar(&r.Name, "name", "", "a `name` to show in lists")
 	flags.BoolVar(&r.BestEffort, "best-effort", false, "let it borrow what is reserved for others; it is then preempted and placed again when they need that")
-	flags.DurationVar((*time.Duration)(&r.Time), "time", 0, "its time limit, as a `duration` such as 90m")
+	flags.Var((*durationValue)(&r.Time), "time", "its time limit, as a `duration` such as 90m")
 	flags.IntVar(&r.Priority, "priority", 0, "among your own jobs, the highest `number` goes first")
 	flags.IntVar(&r.Retries, "retries", jobs.DefaultRetries, "`number` of times to place it again if it loses its device, its agent or a race")
 	toSlurm := slurmFlags(cmd, connect)

@@ -31,7 +31,7 @@ It is for root, and for those whom the config lists as the node's owners.`,
   hotbay reserve --class gpu --project vision --from '2027-03-01 09:00' --for 8h`,
 		Args: cobra.NoArgs,
 	}
-	var r api.Reservation
+	r := api.Reservation{MaxWait: api.Duration(config.DefaultMaxWait)}
 	configPath, flags := configFlag(cmd), cmd.Flags()
 	flags.BoolVar(&r.Node, "node", false, "reserve the whole node")
 	flags.StringVar(&r.Class, "class", "", "reserve every device of this `class`, also those that come later")
@@ -40,11 +40,12 @@ It is for root, and for those whom the config lists as the node's owners.`,
 	flags.StringSliceVar(&r.Projects, "project", nil, "for this `project` of a scheduler; may be repeated")
 	flags.StringSliceVar(&r.Roles, "role", nil, "for this Mesos `role`, and those below it; may be repeated")
 	flags.BoolVar(&r.Lend, "lend", false, "let best-effort tasks borrow it")
-	flags.DurationVar((*time.Duration)(&r.MaxWait), "max-wait", config.DefaultMaxWait, "how long borrowers have to go, which may be 0")
+	flags.Var((*durationValue)(&r.MaxWait), "max-wait", "how long borrowers have to go, which may be 0")
 	flags.StringVar(&r.ID, "id", "", "a `name` for it (default: a random one)")
 	from := flags.String("from", "", "when it begins: a `time` such as '2027-03-01 09:00', or one from now such as +2h (default now)")
 	until := flags.String("until", "", "the `time` when it ends (default never)")
-	length := flags.Duration("for", 0, "how long it lasts")
+	var length time.Duration
+	flags.Var((*durationValue)(&length), "for", "how long it lasts")
 	force := flags.Bool("force", false, "reserve a class or an id that is not here now")
 	asJSON := flags.Bool("json", false, "print the reservation as JSON")
 	principals := principalFlag(cmd)
@@ -55,7 +56,7 @@ It is for root, and for those whom the config lists as the node's owners.`,
 		} else if r.Until, err = parseMoment(*until); err != nil {
 			return fmt.Errorf("--until: %w", err)
 		} else if flags.Changed("for") {
-			r.Until = cmp.Or(r.From, time.Now().Truncate(time.Second).UTC()).Add(*length)
+			r.Until = cmp.Or(r.From, time.Now().Truncate(time.Second).UTC()).Add(length)
 		}
 		r.ID = cmp.Or(r.ID, "r-"+strings.ToLower(rand.Text()[:6]))
 		return asOwner(cmd, *configPath, func(h *host) error {
@@ -83,7 +84,9 @@ It is for root, and for those whom the config lists as the node's owners.`,
 func parseMoment(text string) (time.Time, error) {
 	if t, ok := config.ParseTime(text); ok || text == "" {
 		return t, nil
-	} else if d, err := time.ParseDuration(text); err == nil && strings.HasPrefix(text, "+") {
+	}
+	offset, relative := strings.CutPrefix(text, "+")
+	if d, err := parseDuration(offset); err == nil && relative && d >= 0 {
 		return time.Now().Add(d).Truncate(time.Millisecond).UTC(), nil
 	}
 	return time.Time{}, fmt.Errorf("%.60q is not a time such as '2027-03-01 09:00' or +2h", text)

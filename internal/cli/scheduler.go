@@ -55,13 +55,14 @@ the next scheduler with that folder takes them over.`,
 		Args:    cobra.NoArgs,
 	}
 	var s service
+	s.Framework.FailoverTimeout = 7 * 24 * time.Hour
 	flags := cmd.Flags()
 	flags.StringVar(&s.mesos.Master, "master", "", "the master's `address`: HOST:PORT, several with commas, or zk://HOST:PORT/PATH")
 	flags.StringVar(&s.mesos.Principal, "principal", "", "the `name` by which Mesos knows the scheduler")
 	flags.StringVar(&s.secretFile, "secret-file", "", "`file` with the principal's secret")
 	flags.StringSliceVar(&s.Framework.Roles, "role", nil, "the Mesos `role`, or several (default *)")
 	flags.StringVar(&s.Framework.Name, "name", "hotbay", "the framework's `name` in Mesos")
-	flags.DurationVar(&s.Framework.FailoverTimeout, "failover-timeout", 7*24*time.Hour, "how long Mesos keeps jobs running without a scheduler")
+	flags.Var((*durationValue)(&s.Framework.FailoverTimeout), "failover-timeout", "how long Mesos keeps jobs running without a scheduler")
 	flags.StringVar(&s.StateDir, "state-dir", "/var/lib/hotbay/scheduler", "`folder` for the queue")
 	flags.StringVar(&s.policyFile, "policy", "", "`file` with projects, weights, admins and tokens")
 	flags.BoolVar(&s.AllowRoot, "allow-root", false, "let root's jobs run, as root")

@@ -179,11 +179,11 @@ func (s script) kill(id, grace string) error {
 	if grace == "" {
 		return s.agent.Kill(id, nil)
 	}
-	var d api.Duration
-	if err := d.UnmarshalText([]byte(grace)); err != nil {
+	d, err := parseDuration(grace)
+	if err != nil {
 		return err
 	}
-	return s.agent.Kill(id, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: time.Duration(d)}})
+	return s.agent.Kill(id, &mesos.KillPolicy{GracePeriod: &mesos.DurationInfo{Nanoseconds: d}})
 }
 
 // copy stays inside the task's folder, where the task may have put links.
@@ -198,12 +198,12 @@ func (s script) copy(w io.Writer, task, name string) error {
 }
 
 func sleep(ctx context.Context, duration string) error {
-	var d api.Duration
-	if err := d.UnmarshalText([]byte(duration)); err != nil {
+	d, err := parseDuration(duration)
+	if err != nil {
 		return err
 	}
 	select {
-	case <-time.After(time.Duration(d)):
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -71,7 +71,8 @@ release steps of their devices.`,
 		Args: cobra.NoArgs,
 	}
 	configPath := configFlag(cmd)
-	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "give up on release steps after this long")
+	timeout := 10 * time.Minute
+	cmd.Flags().Var((*durationValue)(&timeout), "timeout", "give up on release steps after this long")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		live, err := config.Open(*configPath)
 		if err != nil {
@@ -85,7 +86,7 @@ release steps of their devices.`,
 			return err
 		}
 		defer reaper.Close()
-		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 		defer cancel()
 		return reaper.Slurm.Sweep(ctx)
 	}
