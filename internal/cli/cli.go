@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -108,4 +110,16 @@ func findExecutor() (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%s is neither beside %s nor in $PATH: install it, or pass --executor", name, self)
+}
+
+// readSecret returns "" if no file is named.
+func readSecret(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	data, err := os.ReadFile(path)
+	if secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); secret != "" {
+		return secret, nil
+	}
+	return "", fmt.Errorf("--secret-file: %w", cmp.Or(err, errors.New("it is empty")))
 }

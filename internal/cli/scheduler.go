@@ -2,47 +2,26 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
-	"github.com/hotbay/hotbay/internal/batch"
-	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/jobs"
-	"github.com/hotbay/hotbay/internal/metrics"
-	"github.com/hotbay/hotbay/mesos/scheduler"
+	"github.com/hotbay/hotbay/mesos"
 )
 
-// service is a scheduler's settings, as its flags give them.
-type service struct {
-	batch.Options
-	mesos                  scheduler.Options
-	secretFile, policyFile string
-	socket, listen         string
-	socketMode             fs.FileMode
-	certFile, keyFile      string
-	metrics                string
-}
-
-// notRole finds the usual slips. The master has the last word.
-var notRole = regexp.MustCompile(`^$|^-|\s`)
+func notRole(name string) bool { return name != mesos.Unreserved && !api.ValidRole(name) }
 
 func schedulerCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -80,7 +59,7 @@ the next scheduler with that folder takes them over.`,
 			return fmt.Errorf("--where: %w", err)
 		} else if s.Framework.Executor, err = buildExecutor(); err != nil {
 			return err
-		} else if i := slices.IndexFunc(s.Framework.Roles, notRole.MatchString); i >= 0 {
+		} else if i := slices.IndexFunc(s.Framework.Roles, notRole); i >= 0 {
 			return fmt.Errorf("--role: %q cannot be a role", s.Framework.Roles[i])
 		} else if s.Framework.FailoverTimeout <= 0 {
 			return errors.New("--failover-timeout must be more than zero, or a restart would kill every job")
@@ -140,102 +119,4 @@ func sumOf(path string) string {
 		return ""
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
-}
-
-// readSecret returns "" if no file is named.
-func readSecret(path string) (string, error) {
-	if path == "" {
-		return "", nil
-	}
-	data, err := os.ReadFile(path)
-	if secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); secret != "" {
-		return secret, nil
-	}
-	return "", fmt.Errorf("--secret-file: %w", cmp.Or(err, errors.New("it is empty")))
-}
-
-// serve calls ready once the API can be reached.
-func (s service) serve(ctx context.Context, ready func()) (err error) {
-	syscall.Umask(0o022) // every user must be able to reach the socket
-	secret, err := readSecret(s.secretFile)
-	if s.mesos.Secret = cmp.Or(secret, s.mesos.Secret); err != nil {
-		return err
-	} else if s.Policy, err = config.OpenPolicy(s.policyFile, s.Log); err != nil {
-		return err
-	} else if s.Mesos, err = scheduler.NewClient(s.mesos); err != nil {
-		return err
-	}
-	defer s.Mesos.Close()
-	queue, err := batch.Open(s.Options)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, queue.Close()) }()
-
-	if s.metrics != "" {
-		stop, err := s.serveMetrics(ctx, queue)
-		if err != nil {
-			return fmt.Errorf("--metrics: %w", err)
-		}
-		defer stop()
-	}
-	socket, err := batch.ListenOnSocket(s.socket, cmp.Or(s.socketMode, 0o666))
-	if err != nil {
-		return err
-	}
-	listeners := []net.Listener{socket}
-	s.Log.Info("listening", "socket", s.socket)
-	if s.listen != "" {
-		tcp, err := s.listenOnTCP()
-		if err != nil {
-			return errors.Join(fmt.Errorf("--listen: %w", err), socket.Close())
-		}
-		listeners = append(listeners, tcp)
-	}
-	ready()
-	return queue.Serve(ctx, listeners...)
-}
-
-// serveMetrics lets the jobs go on if it fails later.
-func (s service) serveMetrics(ctx context.Context, queue *batch.Scheduler) (stop func(), err error) {
-	listener, err := listenForMetrics(s.metrics)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := metrics.ServeQueue(ctx, listener, queue, s.Log); err != nil {
-			s.Log.Error("metrics are no longer served", "error", err)
-		}
-	})
-	return func() {
-		cancel()
-		serving.Wait()
-	}, nil
-}
-
-func (s service) listenOnTCP() (net.Listener, error) {
-	if len(s.Policy().Tokens) == 0 {
-		return nil, errors.New("TCP needs tokens: give some user a token_sha256 in the --policy file")
-	}
-	var secure *tls.Config
-	if s.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
-		if err != nil {
-			return nil, err
-		}
-		secure = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	}
-	listener, err := net.Listen("tcp", s.listen)
-	if err != nil {
-		return nil, err
-	}
-	s.Log.Info("listening", "address", listener.Addr(), "tls", secure != nil)
-	if address, _ := listener.Addr().(*net.TCPAddr); secure != nil {
-		return tls.NewListener(listener, secure), nil
-	} else if !address.IP.IsLoopback() {
-		s.Log.Warn("tokens cross the network in the clear: give --tls-cert and --tls-key")
-	}
-	return listener, nil
 }

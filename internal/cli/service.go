@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"sync"
+	"syscall"
+
+	"github.com/hotbay/hotbay/internal/batch"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/metrics"
+	"github.com/hotbay/hotbay/mesos/scheduler"
+)
+
+// service is a scheduler's settings, as its flags give them.
+type service struct {
+	batch.Options
+	mesos                  scheduler.Options
+	secretFile, policyFile string
+	socket, listen         string
+	socketMode             fs.FileMode
+	certFile, keyFile      string
+	metrics                string
+}
+
+// serve calls ready once the API can be reached.
+func (s service) serve(ctx context.Context, ready func()) (err error) {
+	syscall.Umask(0o022) // every user must be able to reach the socket
+	secret, err := readSecret(s.secretFile)
+	if s.mesos.Secret = cmp.Or(secret, s.mesos.Secret); err != nil {
+		return err
+	} else if s.Policy, err = config.OpenPolicy(s.policyFile, s.Log); err != nil {
+		return err
+	} else if s.Mesos, err = scheduler.NewClient(s.mesos); err != nil {
+		return err
+	}
+	defer s.Mesos.Close()
+	queue, err := batch.Open(s.Options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, queue.Close()) }()
+
+	if s.metrics != "" {
+		stop, err := s.serveMetrics(ctx, queue)
+		if err != nil {
+			return fmt.Errorf("--metrics: %w", err)
+		}
+		defer stop()
+	}
+	socket, err := batch.ListenOnSocket(s.socket, cmp.Or(s.socketMode, 0o666))
+	if err != nil {
+		return err
+	}
+	listeners := []net.Listener{socket}
+	s.Log.Info("listening", "socket", s.socket)
+	if s.listen != "" {
+		tcp, err := s.listenOnTCP()
+		if err != nil {
+			return errors.Join(fmt.Errorf("--listen: %w", err), socket.Close())
+		}
+		listeners = append(listeners, tcp)
+	}
+	ready()
+	return queue.Serve(ctx, listeners...)
+}
+
+// serveMetrics lets the jobs go on if it fails later.
+func (s service) serveMetrics(ctx context.Context, queue *batch.Scheduler) (stop func(), err error) {
+	listener, err := listenForMetrics(s.metrics)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := metrics.ServeQueue(ctx, listener, queue, s.Log); err != nil {
+			s.Log.Error("metrics are no longer served", "error", err)
+		}
+	})
+	return func() {
+		cancel()
+		serving.Wait()
+	}, nil
+}
+
+func (s service) listenOnTCP() (net.Listener, error) {
+	if len(s.Policy().Tokens) == 0 {
+		return nil, errors.New("TCP needs tokens: give some user a token_sha256 in the --policy file")
+	}
+	var secure *tls.Config
+	if s.certFile != "" {
+		certificate, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
+		if err != nil {
+			return nil, err
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	listener, err := net.Listen("tcp", s.listen)
+	if err != nil {
+		return nil, err
+	}
+	s.Log.Info("listening", "address", listener.Addr(), "tls", secure != nil)
+	if address, _ := listener.Addr().(*net.TCPAddr); secure != nil {
+		return tls.NewListener(listener, secure), nil
+	} else if !address.IP.IsLoopback() {
+		s.Log.Warn("tokens cross the network in the clear: give --tls-cert and --tls-key")
+	}
+	return listener, nil
+}
