@@ -46,20 +46,6 @@ func (c *Config) readReservations(list value) {
 	}
 }
 
-func (v value) list(read func(value) string) (names []string) {
-	v.items(func(v value) { names = append(names, read(v)) })
-	return names
-}
-
-// wait is a duration that may be zero.
-func (v value) wait() time.Duration {
-	var d api.Duration
-	if err := d.UnmarshalText([]byte(v.node.Value)); err == nil && d == 0 {
-		return 0
-	}
-	return v.duration()
-}
-
 func (v value) time() time.Time { return parsed(v, "a time such as 2027-03-01 09:00", ParseTime) }
 
 // ParseTime reads a date, with or without a time of day. Without a zone it is the host's.

@@ -92,7 +92,7 @@ func builtinKeys(kind string, step *devicemgr.Step) map[string]func(value) {
 	case "cdi":
 		p := &cdi.Plugin{}
 		step.Plugin = p
-		keys["dirs"] = func(v value) { v.items(func(v value) { p.Dirs = append(p.Dirs, v.path()) }) }
+		keys["dirs"] = func(v value) { p.Dirs = v.list(value.path) }
 	}
 	return keys
 }
@@ -102,8 +102,8 @@ func execKeys(step *devicemgr.Step) map[string]func(value) {
 	step.Plugin = p
 	return map[string]func(value){
 		"exec":         func(v value) { p.Path = v.path() },
-		"args":         func(v value) { v.items(func(v value) { p.Args = append(p.Args, v.text()) }) },
-		"classes":      func(v value) { v.items(func(v value) { step.Classes = append(step.Classes, v.name()) }) },
+		"args":         func(v value) { p.Args = v.list(value.text) },
+		"classes":      func(v value) { step.Classes = v.list(value.name) },
 		"step_timeout": func(v value) { step.StepTimeout = v.duration() },
 		"uevents": func(v value) {
 			v.items(func(filter value) {

@@ -48,7 +48,7 @@ func ParsePolicy(name string, data []byte) (Policy, error) {
 	err := readDocument(name, data, func(root value) {
 		root.fields(map[string]func(value){
 			"version":       func(v value) { v.oneOf("1") },
-			"admins":        func(v value) { p.Admins = v.members() },
+			"admins":        func(v value) { p.Admins = v.list(value.member) },
 			"projects":      func(v value) { v.each(p.readProject) },
 			"users":         func(v value) { v.each(p.readUser) },
 			"half_life":     func(v value) { p.HalfLife = v.duration() },
@@ -65,7 +65,7 @@ func (p *Policy) readProject(name string, v value) {
 	}
 	project := Project{Weight: 1}
 	v.fields(map[string]func(value){
-		"members": func(v value) { project.Members = v.members() },
+		"members": func(v value) { project.Members = v.list(value.member) },
 		"weight":  func(v value) { project.Weight = v.weight() },
 		"priority": func(v value) {
 			project.Priority = parsed(v, "a whole number", func(text string) (int, bool) {
@@ -108,11 +108,8 @@ func (v value) weight() float64 {
 
 func isMember(name string) bool { return name != "" && !strings.ContainsAny(name, " \t\n\f\r,:") }
 
-func (v value) members() (list []string) {
-	v.items(func(v value) {
-		list = append(list, parsed(v, "one user or @group", func(text string) (string, bool) { return text, isMember(text) }))
-	})
-	return list
+func (v value) member() string {
+	return parsed(v, "one user or @group", func(text string) (string, bool) { return text, isMember(text) })
 }
 
 // OpenPolicy returns a function that gives the last good policy of a file that

@@ -58,7 +58,7 @@ func (c *Config) readSlurm(section value) {
 		"interval":    func(v value) { s.Interval = v.duration() },
 		"timeout":     func(v value) { s.Timeout = v.duration() },
 		"conf":        func(v value) { s.Conf = v.trusted() },
-		"path":        func(v value) { v.items(func(v value) { s.Path = append(s.Path, v.trusted()) }) },
+		"path":        func(v value) { s.Path = v.list(value.trusted) },
 	})
 	switch c.Slurm = s; {
 	case !ok:

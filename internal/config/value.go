@@ -102,6 +102,12 @@ func (v value) items(visit func(value)) {
 	}
 }
 
+// list reads each entry of a list.
+func (v value) list(read func(value) string) (names []string) {
+	v.items(func(v value) { names = append(names, read(v)) })
+	return names
+}
+
 // field looks one key up, and leaves any complaints to a later reading.
 func (v value) field(name string) (found value, ok bool) {
 	errs := v.errs
@@ -200,4 +206,13 @@ func (v value) size() int {
 		n, err := strconv.ParseUint(digits, 10, 31)
 		return int(n) * unit, err == nil && n > 0 && unit > 0
 	})
+}
+
+// wait is a duration that may be zero.
+func (v value) wait() time.Duration {
+	var d api.Duration
+	if err := d.UnmarshalText([]byte(v.node.Value)); err == nil && d == 0 {
+		return 0
+	}
+	return v.duration()
 }
