@@ -82,7 +82,8 @@ func runTrial(ctx context.Context, args []string) (enforced cgroup.Enforcement, 
 	if err != nil {
 		return enforced, errors.New(cmp.Or(strings.TrimPrefix(strings.TrimSpace(complaint.String()), "hotbay: "), err.Error()))
 	}
-	return enforced, json.Unmarshal(out, &enforced)
+	err = json.Unmarshal(out, &enforced)
+	return enforced, err
 }
 
 // Trial runs "true" as an executor runs a task, and writes what was enforced.
