@@ -18,8 +18,7 @@ type Amount struct {
 
 // Range includes both its ends.
 type Range struct {
-	Begin uint64 `json:"begin"`
-	End   uint64 `json:"end"`
+	Begin, End uint64
 }
 
 var (

@@ -19,9 +19,9 @@ var durationUnits = map[string]time.Duration{
 	"days": 24 * time.Hour, "weeks": 7 * 24 * time.Hour,
 }
 
-// ParseDuration reads a duration as Mesos' flags and environment write it, such
+// parseDuration reads a duration as Mesos' flags and environment write it, such
 // as "5secs" or "1.5mins".
-func ParseDuration(s string) (time.Duration, error) {
+func parseDuration(s string) (time.Duration, error) {
 	number := strings.TrimRight(s, "abcdefghijklmnopqrstuvwxyz")
 	unit, known := durationUnits[s[len(number):]]
 	value, err := strconv.ParseFloat(number, 64)

@@ -65,7 +65,7 @@ func ParseEnvironment(getenv func(string) string) (Environment, error) {
 
 	var err error
 	duration := func(name, fallback string) time.Duration {
-		d, bad := ParseDuration(cmp.Or(getenv(name), fallback))
+		d, bad := parseDuration(cmp.Or(getenv(name), fallback))
 		if bad != nil {
 			err = fmt.Errorf("%s: %w", name, bad)
 		}

@@ -50,7 +50,7 @@ func FuzzDuration(f *testing.F) {
 	f.Add("1.5mins")
 	f.Add("1e300weeks")
 	f.Fuzz(func(t *testing.T, text string) {
-		if d, err := ParseDuration(text); d < 0 || err != nil && d != 0 {
+		if d, err := parseDuration(text); d < 0 || err != nil && d != 0 {
 			t.Errorf("got %s, %v", d, err)
 		}
 	})
