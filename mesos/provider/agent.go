@@ -24,12 +24,30 @@ func operate[T any](ctx context.Context, c *Client, call string) (T, error) {
 	return answer, err
 }
 
+// Version asks for the agent's release, such as "1.11.0". It works with any.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	version, err := c.http.Version(ctx, c.host)
+	if err != nil {
+		err = fmt.Errorf("the agent at %s: %w", c.host, err)
+	}
+	return version, err
+}
+
+// Flags asks for the agent's flags, defaults included, by their names less the dashes.
+func (c *Client) Flags(ctx context.Context) (map[string]string, error) {
+	answer, err := httpapi.Fetch[struct{ Flags map[string]string }](ctx, c.http, httpapi.Request{Host: c.host, Path: "/flags"})
+	if err != nil {
+		err = fmt.Errorf("the agent at %s: ask for its flags: %w", c.host, err)
+	}
+	return answer.Flags, err
+}
+
 // Agent describes the agent, whose Resources are those of its own flags.
 func (c *Client) Agent(ctx context.Context) (mesos.AgentInfo, error) {
-	if version, err := c.http.Version(ctx, c.host); errors.Is(err, io.EOF) {
-		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s: %w; see that its address has https:// if, and only if, it uses TLS", c.host, err)
+	if version, err := c.Version(ctx); errors.Is(err, io.EOF) {
+		return mesos.AgentInfo{}, fmt.Errorf("%w; see that its address has https:// if, and only if, it uses TLS", err)
 	} else if err != nil {
-		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s: %w", c.host, err)
+		return mesos.AgentInfo{}, err
 	} else if !httpapi.AtLeast(version, 1, 8) {
 		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s is Mesos %.40s, and %w", c.host, version, ErrTooOld)
 	}
