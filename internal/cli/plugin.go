@@ -41,7 +41,11 @@ what is wrong with its answers. It never runs prepare or release.`,
 		fmt.Fprintln(c.out, args[0], "conforms.")
 		return nil
 	}
-	cmd := &cobra.Command{Use: "plugin", Short: "Help for authors of plug-ins"}
+	cmd := &cobra.Command{
+		Use: "plugin", Short: "Help for authors of plug-ins", Args: cobra.NoArgs,
+		// Without this, cobra answers a mistyped verb with the help and status 0.
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(check)
 	return cmd
 }
