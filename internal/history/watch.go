@@ -16,6 +16,8 @@ const (
 	watchLock = "watch.lock"
 	// retryEvery is how often a watcher tries for the lock, or to write again.
 	retryEvery = time.Second
+	// checkEvery is how often the one that has the lock, and nothing to do, sees that it still has.
+	checkEvery = 30 * time.Second
 	// warmUp is how long a process that has just started is not believed when it
 	// calls a device unknown: it has yet to hear from Slurm.
 	warmUp = 5 * time.Second
@@ -68,16 +70,18 @@ func (w *watcher) run(ctx context.Context) {
 	defer w.resign()
 	w.Host.Settle(ctx)
 	w.began = time.Now()
-	retry := time.NewTicker(retryEvery)
-	defer retry.Stop()
 	for ctx.Err() == nil {
 		var changed <-chan struct{}
 		if w.takeTurn() {
 			changed = w.record()
 		}
+		pause := retryEvery
+		if changed != nil && time.Since(w.began) > warmUp+retryEvery {
+			pause = checkEvery
+		}
 		select {
 		case <-changed:
-		case <-retry.C:
+		case <-time.After(pause):
 		case <-ctx.Done():
 			if w.lock != nil && w.takeTurn() {
 				w.record()
