@@ -32,7 +32,7 @@ const (
 
 // Run serves the agent until it is told to shut down, ctx ends, the agent is
 // gone for good, or it has been idle for too long. It ends its tasks before it
-// returns. Losing the agent is the only error.
+// returns. With the options that it requires, losing the agent is the only error.
 func Run(ctx context.Context, opts Options) error {
 	if opts.Registry == nil || opts.Host == nil {
 		return errors.New("executor: Options.Registry and Options.Host are required")

@@ -2,10 +2,7 @@ package executor
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -15,7 +12,7 @@ import (
 	"github.com/hotbay/hotbay/slurm"
 )
 
-// Options are what an executor works with.
+// Options are what an executor works with. Env, Registry and Host are required.
 type Options struct {
 	Env      mesos.Environment
 	Registry *devicemgr.Registry
@@ -54,36 +51,4 @@ func (o Options) settings() Settings {
 	}
 	s.IdleTimeout, s.MaxPids, s.ReportBudget = cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20)
 	return s
-}
-
-func features(enforced cgroup.Enforcement) []api.Feature {
-	list := []api.Feature{api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors, api.FeatureReservations}
-	add := func(feature api.Feature, present bool) {
-		if present {
-			list = append(list, feature)
-		}
-	}
-	add(api.FeatureIsolation, enforced.Devices)
-	add(api.FeatureCPULimit, enforced.CPU)
-	add(api.FeatureMemoryLimit, enforced.Memory)
-	add(api.FeaturePidsLimit, enforced.Pids)
-	add(api.FeatureImages, enforced.Images)
-	return list
-}
-
-// missingLimits is nil for a host whose operator chose to confine nothing.
-func missingLimits(enforced cgroup.Enforcement) error {
-	var missing []string
-	for name, present := range map[string]bool{"cpu": enforced.CPU, "memory": enforced.Memory, "pids": enforced.Pids} {
-		if !present {
-			missing = append(missing, name)
-		}
-	}
-	if missing == nil || !enforced.Devices {
-		return nil
-	}
-	slices.Sort(missing)
-	return fmt.Errorf("tasks get no %s limit, because the executor's cgroup lacks the controller; "+
-		"on cgroup v2, start the agent with --launcher=linux and with cgroups/cpu, cgroups/mem and cgroups/pids in --isolation",
-		strings.Join(missing, ", "))
 }

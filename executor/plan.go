@@ -43,7 +43,7 @@ type plan struct {
 	offered []string
 	// provided is true if it has any resource of a provider.
 	provided bool
-	// wait is how long it may wait for them.
+	// wait is how long it may wait for its devices.
 	wait time.Duration
 	// cpus and mem, in MiB, are what Mesos has allocated to it.
 	cpus, mem float64
