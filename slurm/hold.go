@@ -118,16 +118,6 @@ func (s *Site) tryHold(ctx context.Context, now state, need Need) (*Hold, error)
 	return h, nil
 }
 
-// Fences reports whether a task may have this device only behind a placeholder.
-// s may be nil.
-func (s *Site) Fences(d api.Device) bool {
-	if s == nil || s.opts.Policy == Watch {
-		return false
-	}
-	now, _ := s.current()
-	return load.Locate(now.Units.All).Has(d)
-}
-
 // chooseUnits returns those of the devices that Slurm manages.
 func chooseUnits(units load.Units, need Need) (wanted []ask.Unit, err error) {
 	if len(need.Requests) == 0 {

@@ -19,9 +19,3 @@ func (s *Site) Borrow(ctx context.Context, claim func() error) error {
 	_ = s.Poll(ctx) // the claim stands, and the next poll will do
 	return nil
 }
-
-// Poll returns once the registry has been told of a poll that began after the call.
-func (s *Site) Poll(ctx context.Context) error {
-	_, err := s.refresh(ctx)
-	return err
-}

@@ -77,12 +77,6 @@ func options(args []string, pairs ...string) []string {
 
 func minutes(d time.Duration) string { return strconv.Itoa(int(math.Ceil(d.Minutes()))) }
 
-var (
-	grantedLine = pattern(`Granted job allocation (\d+)`)
-	// passing are the refusals of salloc that time will mend.
-	passing = pattern(`(?i)are busy|immediate|not available \(down|temporarily|time limit for|timed out|revoked|MaxSubmit|for other job`)
-)
-
 // allocate asks once. Whatever it is not sure of is abandoned, and so swept up.
 func (s *Site) allocate(ctx context.Context, node ask.Node, r request) (_ *placeholder, err error) {
 	p := new(placeholder)
@@ -104,15 +98,13 @@ func (s *Site) allocate(ctx context.Context, node ask.Node, r request) (_ *place
 		wait := fmt.Sprint("--immediate=", deferredWait.Seconds())
 		_, said, err = s.slurm(ctx, ask.Command{Args: append(args, wait), Timeout: s.opts.Timeout + deferredWait})
 	}
-	if parts := grantedLine().FindStringSubmatch(said); parts != nil {
-		p.ID, _ = strconv.ParseInt(parts[1], 10, 64)
-	} else if err == nil {
+	if p.ID = ask.GrantedJob(said); p.ID == 0 && err == nil {
 		return nil, fmt.Errorf("cannot understand salloc: it names no job, in %.300q", said)
 	}
 	if p.granted = time.Now(); err == nil {
 		err = s.describe(ctx, p, node.Name)
 	}
-	if errors.Is(err, ask.ErrNoAnswer) || ask.IsPartitionShut(err) || err != nil && passing().MatchString(err.Error()) {
+	if errors.Is(err, ask.ErrNoAnswer) || ask.IsPartitionShut(err) || ask.IsPassing(err) {
 		return nil, busy("%v", err)
 	} else if err != nil {
 		return nil, err

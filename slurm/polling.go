@@ -232,6 +232,12 @@ func (s *Site) refresh(ctx context.Context) (state, error) {
 	return now, nil
 }
 
+// Poll returns once the registry has been told of a poll that began after the call.
+func (s *Site) Poll(ctx context.Context) error {
+	_, err := s.refresh(ctx)
+	return err
+}
+
 // Refresh has the sites on this host poll at once, and returns when they have or
 // ctx ends. It returns at once if none is running.
 func Refresh(ctx context.Context, runDir string) {

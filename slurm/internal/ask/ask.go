@@ -30,9 +30,8 @@ type Command struct {
 	// programs take many options from their environment.
 	Env   []string
 	Input string
-	// As and Dir are for a user's job.
-	As  *syscall.Credential
-	Dir string
+	// As is for a user's job.
+	As *syscall.Credential
 	// Timeout, if set, replaces the usual one.
 	Timeout time.Duration
 }
@@ -66,7 +65,7 @@ func (c Command) run(ctx context.Context, program string) (stdout, stderr string
 	defer cancel()
 	var out, errOut capped
 	cmd := exec.CommandContext(ctx, program, c.Args[1:]...)
-	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, filepath.Join("/", c.Dir), strings.NewReader(c.Input), &out, &errOut
+	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, "/", strings.NewReader(c.Input), &out, &errOut
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL, Credential: c.As}, time.Second
 	if err = cmd.Run(); err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)

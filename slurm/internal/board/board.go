@@ -1,5 +1,5 @@
-// Package board is the folder through which the processes on a host share one
-// poll of Slurm.
+// Package board is a folder of documents that the processes on a host share. One
+// under run_dir has their poll of Slurm, and one under state_dir their jobs.
 //
 //	NAME.json  a document, replaced by rename
 //	NAME.lock  held by whoever is making the next one
