@@ -17,8 +17,8 @@ import (
 type sysfs struct {
 	root  fs.FS
 	attrs map[string]attr
-	// err is the first failure after which the
-	// scan cannot tell a missing card from one that it failed to read.
+	// err is the first failure after which the scan cannot tell a missing card
+	// from one that it failed to read.
 	err error
 }
 

@@ -2,9 +2,10 @@
 // scheduler can be tested without Mesos.
 //
 // It serves the real scheduler API on loopback. It offers resources by role,
-// with filters; refuses the launches that a real master refuses; repeats updates
-// until they are acknowledged; and reconciles, fails frameworks over and loses
-// agents. Each executor is a real process under an agent of package fakeagent.
+// with filters; refuses the launches that a real master refuses; keeps each update
+// until it is acknowledged, and repeats it after a reconnection; and reconciles,
+// fails frameworks over and loses agents. Each executor is a real process under an
+// agent of package fakeagent.
 //
 // Each agent takes a resource provider, with the hazards of the real one: where
 // Mesos would crash, [Master.Close] returns an error.
@@ -118,7 +119,7 @@ func (m *Master) Calls(kind scheduler.CallType) int {
 	return m.calls[kind]
 }
 
-// Refusals lists the master's objections to malformed calls and to launches.
+// Refusals lists the master's objections to malformed calls, launches and other operations.
 func (m *Master) Refusals() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
