@@ -71,6 +71,8 @@ type Batch struct {
 func (s *Site) Submit(ctx context.Context, job Job) (_ *Batch, err error) {
 	if s == nil || !slices.Contains(s.opts.Partitions, job.Partition) {
 		return nil, refused("this host does not submit to a partition %s", job.Partition)
+	} else if s.book == nil {
+		return nil, errOnlyLooks
 	}
 	b := &Batch{site: s, user: job.User, who: identity{UID: int64(job.User.UID)}}
 	if b.who.Name, err = s.book.intend(load.BatchPrefix, job.Task); err != nil {

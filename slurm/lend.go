@@ -7,7 +7,11 @@ func (s *Site) Lends() bool { return s != nil && s.opts.Lend }
 
 // Borrow calls claim between two polls. The first tells the registry what Slurm is
 // not using. The second tells it of any job whose Prolog came too early to see the claim.
+// It fails with [ErrRefused] unless the site lends.
 func (s *Site) Borrow(ctx context.Context, claim func() error) error {
+	if !s.Lends() {
+		return refused("this host does not lend")
+	}
 	now, err := s.refresh(ctx)
 	if err != nil {
 		return err

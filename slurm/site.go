@@ -26,6 +26,8 @@ var (
 	ErrRefused = errors.New("Slurm cannot take the task") //nolint:staticcheck // a name
 )
 
+var errOnlyLooks = errors.New("slurm: a site with no Reap only looks")
+
 // Registry is told what each poll means. A [*devicemgr.Registry] is one.
 type Registry interface {
 	SetSlurm(load api.SlurmLoad, verdict, jobs api.Verdict)
@@ -163,7 +165,7 @@ func (s *Site) await(ctx context.Context, ready func(state) bool) state {
 // takeTurn waits until no other request is under way.
 func (s *Site) takeTurn(ctx context.Context) (done func(), err error) {
 	if s.book == nil {
-		return nil, errors.New("slurm: a site with no Reap only looks")
+		return nil, errOnlyLooks
 	}
 	select {
 	case s.turn <- struct{}{}:

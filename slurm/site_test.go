@@ -3,6 +3,7 @@ package slurm
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -102,5 +103,22 @@ func TestTimesThatAreComparedAreMonotonic(t *testing.T) {
 	}
 	if again := s.latest("poll", read); again.Began != read.Began {
 		t.Errorf("got %v after %v", again.Began, read.Began)
+	}
+}
+
+func TestASiteRefusesWhatItWasNotOpenedFor(t *testing.T) {
+	config, err := Config{Node: "n", Partitions: []string{"main"}}.withDefaults()
+	must(t, err)
+	away := func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
+	s, err := open(Options{Config: config, RunDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}, away)
+	must(t, err)
+	defer s.Close()
+	if _, err := s.Submit(t.Context(), aJob()); !errors.Is(err, errOnlyLooks) {
+		t.Errorf("Submit with no Reap: %v", err)
+	}
+	for _, s := range []*Site{s, nil} {
+		if err := s.Borrow(t.Context(), func() error { return nil }); !errors.Is(err, ErrRefused) {
+			t.Errorf("Borrow with no Lend: %v", err)
+		}
 	}
 }
