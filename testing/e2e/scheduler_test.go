@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -220,8 +221,13 @@ func (s *scheduler) ask(id, command string) string {
 	s.t.Helper()
 	s.prints(id, "ready\n")
 	before := len(s.stdout(id))
-	order := fmt.Sprintf("(%s) 2>&1; echo .done\n", command)
-	must(s.t, os.WriteFile(s.file(id, "orders"), []byte(order), 0))
+	// A blocking open would wait for ever for a task that has died.
+	orders, err := os.OpenFile(s.file(id, "orders"), os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		s.t.Fatalf("%s takes no orders: %v", id, err)
+	}
+	_, err = fmt.Fprintf(orders, "(%s) 2>&1; echo .done\n", command)
+	must(s.t, errors.Join(err, orders.Close()))
 	var answer string
 	eventually(s.t, id+" has run "+command, func() (done bool) {
 		answer, done = strings.CutSuffix(s.stdout(id)[before:], ".done\n")

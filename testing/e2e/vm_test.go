@@ -53,7 +53,8 @@ var guestModules = []string{
 // guestVariable is set inside the virtual machine.
 const guestVariable = "HOTBAY_E2E_GUEST"
 
-// guestInit puts /tmp on a disk, so that files go through the page cache.
+// guestInit puts /tmp on a disk, so that files go through the page cache. Its
+// timeout comes before the host's, so that a test which is stuck shows its stacks.
 const guestInit = `#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/bin
@@ -63,7 +64,7 @@ mkdir /dev/pts; mount -t devpts none /dev/pts
 for module in /modules/*; do insmod $module; done
 truncate -s 64M /disk; mke2fs -F -q /disk; mount -t ext4 -o loop /disk /tmp; chmod 1777 /tmp
 %s
-%s=1 %s=/hotbay /e2e.test -test.v -test.parallel=2 -test.run='%s'
+%s=1 %s=/hotbay /e2e.test -test.v -test.timeout=7m -test.parallel=2 -test.run='%s'
 echo "exit status $?"
 poweroff -f
 `
@@ -107,8 +108,11 @@ func (g vm) passes(t *testing.T, m mode, pattern string, names []string, qemuArg
 	initramfs := g.pack(t, fmt.Sprintf(guestInit, guestCgroups[m], guestVariable, binVariable, pattern))
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
+	// With a thread for each CPU, QEMU 7.2 can go on running code that the kernel has
+	// patched since, as it does at the first cpu.max. The guest then spins with
+	// interrupts off, and none of its timeouts fires.
 	console, _ := output(t, exec.CommandContext(ctx, g.qemu, append([]string{
-		"-accel", "tcg", "-m", "1024", "-smp", "2", "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
+		"-accel", "tcg,thread=single", "-m", "1024", "-smp", "2", "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
 		"-no-reboot", "-kernel", g.kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1",
 	}, qemuArgs...)...), 0)
 	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(console, "--- PASS: "+name+" ") })
