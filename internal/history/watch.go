@@ -161,10 +161,12 @@ func differences(known map[string]Event, devices []api.Device, warmingUp bool) (
 		events = append(events, now)
 	}
 	if stayed < len(known) {
-		for _, id := range slices.Sorted(maps.Keys(known)) {
-			if !slices.ContainsFunc(devices, func(d api.Device) bool { return d.ID == id }) {
-				events = append(events, Event{Kind: Left, Device: id, Class: known[id].Class})
-			}
+		gone := maps.Clone(known)
+		for _, d := range devices {
+			delete(gone, d.ID)
+		}
+		for _, id := range slices.Sorted(maps.Keys(gone)) {
+			events = append(events, Event{Kind: Left, Device: id, Class: gone[id].Class})
 		}
 	}
 	return events

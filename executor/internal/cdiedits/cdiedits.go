@@ -78,7 +78,7 @@ func readAll(dirs []string) (all []*cdi.Spec, unreadable error) {
 		entries, _ := os.ReadDir(dir) // it need not exist
 		for _, entry := range entries {
 			file := filepath.Join(dir, entry.Name())
-			if ext := filepath.Ext(file); ext != ".json" && ext != ".yaml" {
+			if ext := filepath.Ext(file); ext != ".json" && ext != ".yaml" || entry.Name()[0] == '.' {
 				continue
 			}
 			// Whoever can write a spec can have any program run as root.

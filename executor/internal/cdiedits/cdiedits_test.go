@@ -29,6 +29,7 @@ func TestEditsComeOnceFromTheSpecThatWins(t *testing.T) {
 	tree := gputree.New(t)
 	tree.Write("etc/fpga.yaml", fmt.Sprintf(fpgas, "old"))
 	tree.Write("run/fpga.yaml", fmt.Sprintf(fpgas, "new"))
+	tree.Write("run/.draft.yaml", fmt.Sprintf(fpgas, "hidden")) // which the plug-in skips too
 	tree.Write("run/broken.yaml", "{")
 	dirs := []string{tree.Root + "/etc", tree.Root + "/run"}
 
