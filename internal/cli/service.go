@@ -42,7 +42,7 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 	defer s.Mesos.Close()
 	queue, err := batch.Open(s.Options)
 	if err != nil {
-		return err
+		return nameFlag(err, "--state-dir")
 	}
 	defer func() { err = errors.Join(err, queue.Close()) }()
 
@@ -55,7 +55,7 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 	}
 	socket, err := batch.ListenOnSocket(s.socket, cmp.Or(s.socketMode, 0o666))
 	if err != nil {
-		return err
+		return nameFlag(err, "--socket")
 	}
 	listeners := []net.Listener{socket}
 	s.Log.Info("listening", "socket", s.socket)
@@ -68,6 +68,14 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 	}
 	ready()
 	return queue.Serve(ctx, listeners...)
+}
+
+// nameFlag helps a user other than root, to whom the default paths are closed.
+func nameFlag(err error, flag string) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; give a %s that this user can write", err, flag)
+	}
+	return err
 }
 
 // serveMetrics lets the jobs go on if it fails later.
