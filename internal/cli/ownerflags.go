@@ -51,19 +51,17 @@ const principalsNote = "the ACL turns away every framework but those of its prin
 var errNoRole = errors.New("no reservation is for a role, so name that of the owner's scheduler: hotbay reserve flags --role ROLE")
 
 func (h *host) printOwnerFlags(cmd *cobra.Command, report api.Report, principals []string) error {
-	flags, err := h.ownerFlags(report, nil, principals)
-	if err != nil {
-		flags = "(" + err.Error() + ")"
-	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), `
-max_wait holds only if the owner's executor always has room here, and if every task is Hotbay's.
-These flags of the agent see to both:
-
-  %s
-
-Mind that %s.
-`, flags, principalsNote)
+	_, err := fmt.Fprint(cmd.OutOrStdout(), ownerAdvice(h.ownerFlags(report, nil, principals)))
 	return err
+}
+
+// ownerAdvice takes the results of [host.ownerFlags].
+func ownerAdvice(flags string, err error) string {
+	const need = "\nmax_wait holds only if the owner's executor always has room here, and if every task is Hotbay's.\n"
+	if err != nil {
+		return fmt.Sprintf("%sThe agent's flags that see to both cannot be printed: %v\n", need, err)
+	}
+	return fmt.Sprintf("%sThese flags of the agent see to both:\n\n  %s\n\nMind that %s.\n", need, flags, principalsNote)
 }
 
 // ownerFlags adds to what discover --agent-flags prints.
