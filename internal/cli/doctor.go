@@ -65,6 +65,7 @@ func examine(cmd *cobra.Command, configPath string, agent *provider.Client) erro
 		return exitStatus{code: 1}
 	}
 	c := live.Current()
+	check("config", doctor.Owners(ctx, c))
 	check("executor", doctor.Executor(findExecutor()))
 	check("folders", doctor.Folders(c))
 	check("cgroups", doctor.Cgroups(ctx, c, "doctor", "trial"))

@@ -119,6 +119,11 @@ func TestGPUDrivers(t *testing.T) {
 	want(t, check(), "ok driver has 1", "warn nvidia-smi is not installed", "ok ROCm")
 }
 
+func TestUnknownOwners(t *testing.T) {
+	c := config.Config{Owners: []string{"root", "no-such-user", "@root", "@no-such-group"}}
+	want(t, Owners(t.Context(), c), "warn no-such-user", "warn no-such-group")
+}
+
 func TestDevices(t *testing.T) {
 	want(t, Devices(devicemgr.Chain{}, api.Report{}), "warn hotbay init")
 	hot := func(id string) api.Device {

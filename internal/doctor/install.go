@@ -1,15 +1,18 @@
 package doctor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/config"
 )
 
@@ -24,6 +27,22 @@ func Config(live *config.Live, err error) []Finding {
 		return []Finding{ok("there is no %s, so the defaults apply", live.Path())}
 	}
 	return []Finding{ok("%s is valid", live.Path())}
+}
+
+// Owners names those in the config whom this host does not know.
+func Owners(ctx context.Context, c config.Config) (findings []Finding) {
+	for _, owner := range c.Owners {
+		var err error
+		if group, isGroup := strings.CutPrefix(owner, "@"); isGroup {
+			_, err = account.LookupGroup(ctx, group)
+		} else {
+			_, err = account.Lookup(ctx, owner)
+		}
+		if err != nil {
+			findings = append(findings, warn("owners: "+err.Error(), "Correct that name, or take it out of owners."))
+		}
+	}
+	return findings
 }
 
 // Executor takes the result of a search for the program.
