@@ -51,7 +51,7 @@ done
 for arch in ${ARCHES:-amd64 arm64}; do
 	stage=$work/$arch
 	[ -d "$stage" ] || build "$arch" "$stage"
-	cp -R LICENSE README.md CONTRIBUTING.md docs packaging/config.yaml packaging/deb "$work/completions" "$stage"
+	cp -R LICENSE README.md CONTRIBUTING.md docs examples packaging/config.yaml packaging/deb "$work/completions" "$stage"
 	chmod -R u=rwX,go=rX "$stage"
 	# The executor is at the top, where a framework looks for it. There is no
 	# entry for ".", which would change the mode of the sandbox.

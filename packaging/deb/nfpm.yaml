@@ -25,6 +25,7 @@ contents:
   - {src: README.md, dst: /usr/share/doc/hotbay/README.md}
   - {src: CONTRIBUTING.md, dst: /usr/share/doc/hotbay/CONTRIBUTING.md}
   - {src: docs, dst: /usr/share/doc/hotbay/docs, type: tree}
+  - {src: examples, dst: /usr/share/doc/hotbay/examples, type: tree}
 scripts:
   postinstall: deb/postinst
   preremove: deb/prerm
