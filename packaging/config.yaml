@@ -1,5 +1,7 @@
 # Hotbay's settings for this host. Every key is optional, and executors pick up
-# an edit in about a second. Check the file with: hotbay doctor
+# most edits in about a second. A change to slurm, containers, isolation or a folder
+# needs new executors: see "Upgrades" in /usr/share/doc/hotbay/docs/scheduler.md.
+# Check the file with: hotbay doctor
 #
 # To turn a setting on, remove the # that has no space after it.
 version: 1
