@@ -73,7 +73,7 @@ func (c *Constraint) UnmarshalText(text []byte) (err error) {
 func (c Constraint) Check(d Device) error {
 	actual := d.attribute(c.attribute)
 	if actual == "" {
-		return fmt.Errorf("it has no %s", c.attribute)
+		return fmt.Errorf("it has no attribute %s", c.attribute)
 	}
 	if ok, err := c.holds(actual); err != nil {
 		return fmt.Errorf("its %s is %s, which cannot be compared in %s: %w", c.attribute, actual, c, err)

@@ -28,7 +28,7 @@ func (r Request) Check(d Device) error {
 	}
 	switch {
 	case r.Same != "" && r.Size() > 1 && d.attribute(r.Same) == "":
-		return fmt.Errorf("it has no %s", r.Same)
+		return fmt.Errorf("it has no attribute %s", r.Same)
 	case d.State != Free:
 		return fmt.Errorf("it is %s (%s)", d.State, d.Reason)
 	default:

@@ -35,7 +35,7 @@ func TestConstraints(t *testing.T) {
 		"cores in (1, 10)": "fails",
 		"memory>=40":       "only one of them has a unit",
 		"model>1":          "it is not a number",
-		"colour!=red":      "it has no colour",
+		"colour!=red":      "it has no attribute colour",
 	} {
 		c, err := api.ParseConstraint(text)
 		if err == nil {
@@ -91,7 +91,7 @@ func TestMatchChooses(t *testing.T) {
 		"gpu:2,same:numa,prefer:id=a,prefer:numa=1,prefer:memory=40GiB": "[[a d]]",
 		// The best pair for the first would leave the second only one.
 		"gpu:2,id in (a, c, d) + gpu:2,id in (b, c, d)": "[[a d] [b c]]",
-		"gpu:3,same:group":    "2 free; a: it has no group",
+		"gpu:3,same:group":    "2 free; a: it has no attribute group",
 		"gpu:4,same:numa":     "5 of class gpu are free, but no 4 have the same numa",
 		"gpu:2,memory>=80GiB": "2 of class gpu wanted, 1 free; a: its memory is 16GiB, which fails memory>=80GiB",
 	} {

@@ -56,7 +56,7 @@ type Registry struct {
 	// configured are the config's reservations, and deeds has the others.
 	configured []api.Reservation
 	deeds      deeds.View
-	embargo    embargo
+	embargoes  embargoes
 	slurm      slurm
 	// respectsOffers is the effect of RespectOffers.
 	respectsOffers bool
@@ -92,16 +92,17 @@ func Observe(runDir, stateDir string) *Registry {
 
 func start(book *ledger.Ledger, opts Options) *Registry {
 	r := &Registry{
-		ledger:   book,
-		reap:     opts.Reap,
-		stateDir: opts.StateDir,
-		defaults: hostResources(),
-		classes:  map[string]int{},
-		pinned:   newNodeWatch(),
-		updated:  make(chan struct{}),
-		reaping:  map[string]reaping{},
-		problems: map[string]string{},
-		changed:  make(chan struct{}),
+		ledger:    book,
+		reap:      opts.Reap,
+		stateDir:  opts.StateDir,
+		defaults:  hostResources(),
+		embargoes: embargoes{},
+		classes:   map[string]int{},
+		pinned:    newNodeWatch(),
+		updated:   make(chan struct{}),
+		reaping:   map[string]reaping{},
+		problems:  map[string]string{},
+		changed:   make(chan struct{}),
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.alarm = time.AfterFunc(math.MaxInt64, func() { r.update(func() {}) })
@@ -132,9 +133,13 @@ func (r *Registry) Close() error {
 }
 
 // Withhold keeps the devices that match from being claimed, for a reason that
-// only the caller knows. It replaces any earlier call's. match may be nil.
+// only the caller knows. It replaces an earlier call with that reason. match may be nil.
 func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
-	r.update(func() { r.embargo = embargo{reason, match} })
+	r.update(func() {
+		if delete(r.embargoes, reason); match != nil {
+			r.embargoes[reason] = match
+		}
+	})
 }
 
 // SetSlurm puts Slurm's load into the reports, and withholds the devices that
@@ -218,7 +223,7 @@ func broadcast(c *chan struct{}) {
 
 // survey gathers what decisions are made from. The caller holds the lock.
 func (r *Registry) survey() *survey {
-	s := newSurvey(r.compose(nil), r.cordons, r.embargo)
+	s := newSurvey(r.compose(nil), r.cordons, r.embargoes)
 	if s.slurm = r.slurm; r.respectsOffers {
 		s.keeping = keeping{r.host.Kept, r.host.KeptErr}
 	}

@@ -24,7 +24,7 @@ type survey struct {
 	// byID and byKey index the same holds, by device id and by exclusive key.
 	byID, byKey map[string][]hold
 	cordons     cordons
-	embargo     embargo
+	embargoes   embargoes
 	slurm       slurm
 	keeping     keeping
 	tenants     []tenant
@@ -44,10 +44,17 @@ type hold struct {
 	stuck, doubt string
 }
 
-// embargo is the effect of [Registry.Withhold].
-type embargo struct {
-	reason string
-	match  func(api.Device) bool
+// embargoes are the effect of [Registry.Withhold], by reason.
+type embargoes map[string]func(api.Device) bool
+
+// on returns the first reason to withhold a device, or "".
+func (e embargoes) on(d api.Device) (first string) {
+	for reason, match := range e {
+		if (first == "" || reason < first) && match(d) {
+			first = reason
+		}
+	}
+	return first
 }
 
 // slurm is the effect of [Registry.SetSlurm].
@@ -64,9 +71,9 @@ func (s slurm) loan() *api.SlurmLoan {
 	return s.load.Node.Loan
 }
 
-func newSurvey(found composition, cordons cordons, embargo embargo) *survey {
+func newSurvey(found composition, cordons cordons, embargoes embargoes) *survey {
 	s := &survey{
-		found: found, all: found.cards, cordons: cordons, embargo: embargo, problems: found.problems,
+		found: found, all: found.cards, cordons: cordons, embargoes: embargoes, problems: found.problems,
 		cards: make(map[string][]card, len(found.cards)), ids: make([]string, 0, len(found.cards)),
 		byID: map[string][]hold{}, byKey: map[string][]hold{},
 	}
@@ -232,8 +239,8 @@ func (s *survey) state(d api.Device, c *card) (api.State, string) {
 		return api.Unhealthy, c.Unhealthy
 	case c.doubt != "":
 		return api.Unknown, c.doubt
-	case s.embargo.match != nil && s.embargo.match(d):
-		return api.Unknown, s.embargo.reason
+	case s.embargoes.on(d) != "":
+		return api.Unknown, s.embargoes.on(d)
 	case s.cordons.err != nil:
 		return api.Unknown, "the cordons cannot be read"
 	case s.blind != "":

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -67,6 +68,9 @@ func openStore(dir string) (s *store, saved state, err error) {
 	}
 	if errors.Is(err, bbolterrors.ErrTimeout) {
 		return nil, saved, fmt.Errorf("another scheduler is using %s: give each its own --state-dir", dir)
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == path {
+		err = failed.Err
 	}
 	if _, fromSystem := errors.AsType[syscall.Errno](err); !fromSystem {
 		err = fmt.Errorf("%w; restore it, or move it away to start with no jobs", err)

@@ -3,6 +3,8 @@
 package config
 
 import (
+	"cmp"
+
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
@@ -20,6 +22,9 @@ type Config struct {
 	Reservations []api.Reservation
 	// Owners are users, and groups after an @, who may change the other reservations.
 	Owners []string
+
+	// Blind is true if the file names rivals for the devices that Startup does not.
+	Blind bool
 }
 
 // Startup is the part that a running program cannot change.
@@ -30,6 +35,13 @@ type Startup struct {
 	Slurm *slurm.Config
 	// Containers is nil if tasks cannot have images.
 	Containers *cgroup.Containers
+}
+
+// hasOtherRivals is true if a program with one would not see the claims, or the Slurm
+// jobs, that a program with the other keeps clear of.
+func (s Startup) hasOtherRivals(running Startup) bool {
+	node := func(s Startup) string { return cmp.Or(s.Slurm, new(slurm.Config)).Node }
+	return s.RunDir != running.RunDir || node(s) != "" && node(s) != node(running)
 }
 
 // Parse reads a config. Each error starts with the file's name, the line and

@@ -69,7 +69,7 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 			},
 		},
 		executor.Settings{IdleTimeout: 90 * time.Second, MaxPids: 100, ReportBudget: 512 << 10},
-		nil, nil, nil,
+		nil, nil, nil, false,
 	}
 	var wide []byte
 	for _, unit := range utf16.Encode([]rune("\ufeff" + everyKey)) {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/history"
 )
@@ -30,6 +31,11 @@ func (l *Live) Observe(registry *devicemgr.Registry) (stop func()) {
 func (l *Live) follow(registry *devicemgr.Registry, wrap func(devicemgr.Chain) devicemgr.Chain, edited func(problem error)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	apply := func(config Config, problem error) {
+		var all func(api.Device) bool
+		if config.Blind {
+			all = func(api.Device) bool { return true }
+		}
+		registry.Withhold("the config has another run_dir or slurm.node than when this program started: "+restartAdvice, all)
 		registry.RespectOffers(config.Offers != nil)
 		registry.SetReservations(config.Reservations)
 		registry.SetChain(ctx, wrap(config.Chain))

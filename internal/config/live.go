@@ -28,6 +28,8 @@ const (
 	settleTime = 100 * time.Millisecond
 )
 
+const restartAdvice = "restart Hotbay's services, the scheduler with another --executor-env such as EDIT=2"
+
 // Live is the last good config of a file that may be edited.
 type Live struct {
 	path string
@@ -95,8 +97,8 @@ func (l *Live) reload() error {
 		return fmt.Errorf("the previous config stays in force: %w", err)
 	}
 	if running := l.Current().Startup; !reflect.DeepEqual(config.Startup, running) {
-		config.Startup = running
-		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation, slurm or containers applies only to executors that start later", l.path)
+		config.Startup, config.Blind = running, config.hasOtherRivals(running)
+		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation, slurm or containers applies only to executors that start later: %s", l.path, restartAdvice)
 	}
 	l.current.Store(&config)
 	return err

@@ -90,3 +90,20 @@ func TestABrokenConfigAtStartIsToldToTheFramework(t *testing.T) {
 	a.ends("job", mesos.TaskFailed, api.CauseHostFault, h.path("config.yaml")+":2: idle_timeout: ")
 	wantEqual(t, "the exit status", a.exits().ExitStatus(), 1)
 }
+
+// An executor that has started without Slurm cannot see what Slurm's jobs hold.
+func TestAnExecutorThatPredatesSlurmInTheConfigGrantsNothing(t *testing.T) {
+	h := inBest(t)
+	held, free := h.plug(1), h.plug(2)
+	a := h.start()
+	a.run(task("running", forever, the(held)))
+	h.configure("slurm: {node: node1}")
+	wantIn(t, a.sees(free.ID, api.Unknown).Reason, "slurm.node", "--executor-env")
+	h.configure("slurm: [")
+	a.seesProblem("config", "the previous config stays in force")
+	a.launch(task("late", "true", anyCard))
+	a.ends("late", mesos.TaskDropped, api.CauseDeviceUnavailable)
+	h.configure("")
+	a.sees(free.ID, api.Free)
+	a.wentThrough("running", mesos.TaskRunning)
+}
