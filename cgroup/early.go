@@ -55,7 +55,7 @@ func (h *Host) takeShim() (*shim.Shim, error) {
 // take returns nil if the shim's mounts may be out of date, as after a prepare step.
 func (e *earlyShim) take() *shim.Shim {
 	if <-e.started; e.mounts >= 0 {
-		defer unix.Close(e.mounts) //nolint:errcheck // nothing was written
+		defer unix.Close(e.mounts)
 	}
 	if e.shim == nil {
 		return nil
