@@ -24,7 +24,7 @@ const (
 // folder is tasks/ID in the executor's sandbox.
 type folder struct {
 	path string
-	// These are the task's ends of its pipes.
+	// These are the task's ends of its pipes, which its [output] owns.
 	stdout, stderr *os.File
 }
 
@@ -34,7 +34,6 @@ type folder struct {
 func makeFolder(sandbox, id string, user cgroup.User, out *output) (*folder, error) {
 	f := new(folder)
 	if err := f.make(sandbox, id, user, out); err != nil {
-		f.close()
 		return nil, fmt.Errorf("make the task's folder: %w", err)
 	}
 	return f, nil
@@ -138,10 +137,4 @@ func openSandbox(sandbox string, user cgroup.User) error {
 		return err
 	}
 	return os.Chmod(sandbox, info.Mode()|0o011)
-}
-
-// close leaves the task's own descriptors open.
-func (f *folder) close() {
-	_ = f.stdout.Close() // nothing was written through them
-	_ = f.stderr.Close()
 }

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"context"
 	"maps"
 	"strconv"
 
@@ -14,12 +15,11 @@ func (t *task) runInSlurm() ending {
 	if err := t.lookUpUser(); err != nil {
 		return t.settle(endingOf(err))
 	}
-	defer t.output.drain()
+	defer t.output.drain(context.Background()) // only the executor has these pipes
 	folder, err := t.executor.machine.makeFolder(t.id, t.account.User, &t.output)
 	if err != nil {
 		return t.settle(endingOf(err))
 	}
-	defer folder.close()
 	env := map[string]string{"MESOS_TASK_ID": t.id}
 	maps.Copy(env, t.plan.command.env)
 	batch, err := t.executor.Slurm.Submit(t.stopping, slurm.Job{

@@ -83,7 +83,7 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 	patience, cancel := context.WithTimeout(ctx, killPatience)
 	defer cancel()
 	err = group.Destroy(patience)
-	if t.output.drain(); err != nil {
+	if t.output.drain(patience); err != nil {
 		t.quarantine(ctx, claim, group, err)
 		result.message += "; its devices are withheld, because one of its processes cannot be killed"
 		return result
@@ -132,7 +132,6 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group)
 	if err != nil {
 		return err
 	}
-	defer folder.close()
 	if t.plan.sole {
 		if err := folder.takeFetched(t.account.User); err != nil {
 			return fmt.Errorf("hand the fetched files to the task: %w", err)

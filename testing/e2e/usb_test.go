@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,7 @@ var usbScenarios = []struct {
 }{
 	{"Plug", usbPlug},
 	{"PullWhileOpen", usbPullWhileOpen},
+	{"KillWhileReading", usbKillWhileReading},
 	{"ReplugOnAnotherPort", usbReplugOnAnotherPort},
 	{"TwinSerials", usbTwinSerials},
 	{"ReusedNumber", usbReusedNumber},
@@ -112,6 +114,20 @@ func (h *usbHost) isDenied(a *agent, id, node string) {
 // holding starts a script that keeps its card open.
 const holding = `exec 4<>"$HOTBAY_DEVICE_NODES"; `
 
+// reading is the script of a task that copies its card to its output. BusyBox's cat does
+// that with sendfile, which keeps the output's pipe locked while the card is silent.
+const reading = holding + "echo $$ >pid; exec cat <&4"
+
+// waitsIn waits until a task that has written its pid is blocked in a system call. It
+// does not go by the task's output, which may be locked in the pipe.
+func (h *usbHost) waitsIn(a *agent, id string, call int) {
+	h.t.Helper()
+	eventually(h.t, fmt.Sprint(id, " waits in system call ", call), func() bool {
+		pid, written := strings.CutSuffix(readFile(a.file(id, "pid")), "\n")
+		return written && strings.HasPrefix(readFile("/proc/"+pid+"/syscall"), fmt.Sprint(call, " "))
+	})
+}
+
 func usbPlug(t *testing.T, h *usbHost) {
 	early := h.plug(1)
 	a, _ := h.start()
@@ -138,21 +154,38 @@ func usbPullWhileOpen(t *testing.T, h *usbHost) {
 	kept := h.plug(1)
 	a, _ := h.start()
 	a.run(task("bystander", holding+obedient, the(kept)))
-	for id, script := range map[string]string{
-		"sleeper": forever,
+	for _, job := range []struct {
+		id, script string
+		call       int
+	}{
+		{"sleeper", holding + "echo $$ >pid; " + forever, unix.SYS_CLOCK_NANOSLEEP},
 		// The hang-up ends a read before any event is sent, and cat takes that for success.
-		"reader": "exec cat <&4",
+		{"reader", reading, unix.SYS_SENDFILE},
 	} {
 		pulled := h.plug(2)
-		a.run(task(id, holding+"echo open; "+script, the(pulled)))
-		a.prints(id, "open")
+		a.run(task(job.id, job.script, the(pulled)))
+		h.waitsIn(a, job.id, job.call)
 		h.pull(pulled)
-		a.ends(id, mesos.TaskFailed, api.CauseDeviceRemoved, pulled.ID, "unplugged")
+		a.ends(job.id, mesos.TaskFailed, api.CauseDeviceRemoved, pulled.ID, "unplugged")
 		a.sees(pulled.ID, absent)
 		wantEqual(t, "its number, which the last close gives back", pulled.Node, "/dev/ttyUSB1")
 	}
 	h.reaches(a, "bystander", kept)
 	a.wentThrough("bystander", mesos.TaskRunning)
+}
+
+// The task reopens its output, so that the executor's descriptor is the last of the
+// original. Closing that needs the pipe's lock.
+func usbKillWhileReading(t *testing.T, h *usbHost) {
+	card := h.plug(1)
+	a, _ := h.start()
+	stubborn := task("reader", "trap '' TERM; exec >/proc/self/fd/1; echo open; "+reading, the(card))
+	stubborn.KillPolicy = grace(time.Millisecond)
+	a.run(stubborn)
+	h.waitsIn(a, "reader", unix.SYS_SENDFILE)
+	a.kill("reader")
+	wantEqual(t, "its output", a.stdout("reader"), "open\n")
+	a.sees(card.ID, api.Free)
 }
 
 func usbReplugOnAnotherPort(t *testing.T, h *usbHost) {
