@@ -246,6 +246,10 @@ func TestAnUnwritableDiskLeavesNoPlaceholder(t *testing.T) {
 
 			d.fail()
 			d.refuses(a, task("job", "true", s.slurms(1)))
+			if name == "run" {
+				// Or else the cards could seem healed by a report from before the fault.
+				wantIn(t, a.sees(s.private.ID, api.Unknown).Reason, "the ledger cannot be written")
+			}
 			a.kill("before")
 			s.hasNoneOfOurs()
 
