@@ -10,6 +10,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -21,6 +22,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    forbidigo:
+      forbid: [{pattern: '^synctest\.Test$', msg: use bubble.Test}]
     thelper:
       test: {begin: false}
     # Each layer imports only those below it.

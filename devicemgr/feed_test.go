@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 type watchFunc func(ctx context.Context, hint func()) error
@@ -28,7 +29,7 @@ func timeline(t *testing.T, d time.Duration, run func(context.Context, func(erro
 }
 
 func TestAHungScanGoesStaleAndNoSecondOneStarts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFeed("class card")
 		results := []func() error{
 			func() error {
@@ -53,7 +54,7 @@ func TestAHungScanGoesStaleAndNoSecondOneStarts(t *testing.T) {
 }
 
 func TestAFailedWatchIsRestarted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		tries := 0
 		f := newFeed("class card")
 		f.watcher = watchFunc(func(ctx context.Context, hint func()) error {
@@ -70,7 +71,7 @@ func TestAFailedWatchIsRestarted(t *testing.T) {
 }
 
 func TestALookReliesOnEventsOnlyBetweenThoroughOnes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := classFeed("card", nil)
 		f.hint()
 		time.AfterFunc(10*time.Second, f.hint)

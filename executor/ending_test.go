@@ -2,14 +2,14 @@ package executor
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 func TestTheFirstEndingAndTheEarliestDeadlineCount(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s, began := newStopper(), time.Now()
 		s.stop(killed(api.CauseKilled, "first"), time.Hour)
 		time.Sleep(time.Second)

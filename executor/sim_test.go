@@ -12,6 +12,8 @@ import (
 	"testing/cryptotest"
 	"testing/synctest"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 // The simulation runs real registries, executors and fleets on a fake clock. What is
@@ -124,7 +126,7 @@ func simulate(t *testing.T, seed uint64, counts map[string]int) {
 		dir = t.TempDir()
 	}
 	defer os.RemoveAll(dir)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, dir: dir, tasks: map[string]*simTask{}, counts: counts}
 		w.hosts = []*simHost{newSimHost(w, "slurms"), newSimHost(w, "lent")}
 		w.schedulers = []*simScheduler{newSimScheduler(w, "lab"), newSimScheduler(w, "guests")}

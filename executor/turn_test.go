@@ -6,8 +6,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 func TestLaunchesTakeTurns(t *testing.T) {
@@ -29,7 +30,7 @@ func TestLaunchesTakeTurns(t *testing.T) {
 		"a refused launch lets nobody jump the queue": {{claim: 400 * ms}, {refused: true}, {begins: 400 * ms}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				start, got := time.Now(), slices.Clone(queue)
 				var last *turn
 				var launches sync.WaitGroup
@@ -57,7 +58,7 @@ func TestLaunchesTakeTurns(t *testing.T) {
 }
 
 func TestAKillEndsTheWaitForATurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		first := turnAfter(nil)
 		defer first.end()
 		why := errors.New("killed")

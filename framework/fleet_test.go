@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
@@ -32,7 +32,7 @@ type script struct {
 
 func play(t *testing.T, test func(*script)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &script{t: t, report: api.Report{Version: 1, Epoch: "first"}}
 		s.restart(framework.Executor{})
 		s.offer(4)

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 )
 
@@ -34,7 +34,7 @@ func TestASpoolsNamesCannotBeGuessed(t *testing.T) {
 }
 
 func TestAJobIsReleasedUntilItHasBeenSeenWithoutItsHold(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		c.failures["scontrol release"] = "Communication connection failure"
 		s, _ := c.open(nil)
@@ -54,7 +54,7 @@ func TestAJobIsReleasedUntilItHasBeenSeenWithoutItsHold(t *testing.T) {
 }
 
 func TestAJobThatHasComeByTheSameIDIsLeftAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		s, _ := c.open(nil)
 		b := c.follow(s)
@@ -70,7 +70,7 @@ func TestAJobThatHasComeByTheSameIDIsLeftAlone(t *testing.T) {
 }
 
 func TestARenamedJobIsFollowedAndCancelled(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		s, _ := c.open(nil)
 		b := c.follow(s)
@@ -89,7 +89,7 @@ func TestNoJobIsSubmittedBesideADeadSites(t *testing.T) {
 		"moved":     func(c *controller) { c.blind = true },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				c := newController(t)
 				c.failures["scancel"] = "Access denied"
 				dead, kill := c.open(nil)
@@ -112,7 +112,7 @@ func TestNoJobIsSubmittedBesideADeadSites(t *testing.T) {
 
 func TestAPartitionThatHasJustBeenShutIsBusy(t *testing.T) {
 	for _, words := range []string{"Partition in DOWN state", "Required partition not available (inactive or drain)"} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			c := newController(t)
 			c.failures["sbatch"], c.failures["salloc"] = "error: "+words, "error: "+words
 			s, _ := c.open(nil)

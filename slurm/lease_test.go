@@ -3,9 +3,9 @@ package slurm
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 )
 
@@ -17,7 +17,7 @@ func hold(t *testing.T, s *Site, cpus float64) *Hold {
 }
 
 func TestAPlaceholderIsLostOnlyWhenSlurmSaysSo(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		s, _ := c.open(nil)
 		renamed, ended := hold(t, s, 1), hold(t, s, 1)
@@ -33,7 +33,7 @@ func TestAPlaceholderIsLostOnlyWhenSlurmSaysSo(t *testing.T) {
 }
 
 func TestATaskEndsBeforeItsPlaceholdersTimeLimit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		c.limit = time.Hour
 		s, _ := c.open(nil)

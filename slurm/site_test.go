@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 	"github.com/hotbay/hotbay/slurm/internal/board"
 	"github.com/hotbay/hotbay/slurm/internal/load"
@@ -25,7 +25,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestPollsBackOffWithJitter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &Site{ctx: t.Context(), opts: Options{Config: Config{Node: "n", Interval: 2 * time.Second}}}
 		s.slurm = func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
 		var p posting

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 	"github.com/hotbay/hotbay/slurm/internal/board"
 )
@@ -32,7 +32,7 @@ func TestVersion1IsReadAndWrittenWhole(t *testing.T) {
 
 func TestAPageOfALaterVersionKeepsItsPlaceholder(t *testing.T) {
 	const later = `{"version":2,"content":{"ref":"its cgroups","changed":"1990-01-01T00:00:00Z"}}`
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		c.jobs = []ask.Job{{ID: 1, Name: "hotbay-hold-dead-1", Submitted: 77, State: ask.Running}}
 		path := filepath.Join(c.dir, "slurm", "dead.json")

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 )
 
@@ -33,7 +33,7 @@ func TestADeadSitesPlaceholderOutlastsTheReleaseOfItsDevices(t *testing.T) {
 	const version1 = `{"version":1,"content":{"ref":"its cgroups","intents":{},"changed":"1990-01-01T00:00:00Z","jobs":{
 		"hotbay-hold-dead-1":{"name":"hotbay-hold-dead-1","id":1,"uid":0,"submitted":77,"devices":["a"]},
 		"hotbay-hold-dead-2":{"name":"hotbay-hold-dead-2","id":2,"uid":0,"submitted":77,"devices":["b"]}}}}`
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		c.jobs = []ask.Job{{ID: 1, Name: "renamed", Submitted: 77, State: ask.Running}, {ID: 2, Name: "hotbay-hold-dead-2", Submitted: 77, State: ask.Running}}
 		onlooker, _ := c.open(nil)
@@ -57,7 +57,7 @@ func TestADeadSitesPlaceholderOutlastsTheReleaseOfItsDevices(t *testing.T) {
 }
 
 func TestASiteThatDiesBeforeItsFirstJobLeavesNoFile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
 		dead, err := openBook(c.dir, "")
 		must(t, err)

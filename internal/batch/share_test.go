@@ -5,9 +5,9 @@ import (
 	"math"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/internal/jobs"
 )
 
@@ -49,7 +49,7 @@ func TestWhoGoesFirst(t *testing.T) {
 }
 
 func TestUseFades(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := open(t, t.TempDir(), "half_life: 1h")
 		r := queueOf("a/p")[0]
 		r.CPUs = 8
@@ -64,7 +64,7 @@ func TestUseFades(t *testing.T) {
 }
 
 func TestEachUserGetsOnePromotionInAPeriod(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s, queue := new(Scheduler), queueOf("a a a b")
 		queue[0].Unmet = true
 		expect := func(waiting []*record, want ...*record) {

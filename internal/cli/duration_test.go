@@ -2,10 +2,11 @@ package cli
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 func TestDurationFlags(t *testing.T) {
@@ -34,7 +35,7 @@ func TestDurationFlags(t *testing.T) {
 }
 
 func TestMomentsFromNow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		for text, want := range map[string]time.Duration{"+2h": 2 * time.Hour, "+2days": 48 * time.Hour, "2h": 0, "+-2h": 0, "+2": 0} {
 			if got, err := parseMoment(text); (err != nil) != (want == 0) || err == nil && time.Until(got) != want {
 				t.Errorf("%q: got %s, %v", text, got, err)

@@ -6,8 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 func write(t *testing.T, path, text string) {
@@ -36,7 +37,7 @@ func TestTheFlagComesBeforeTheVariable(t *testing.T) {
 }
 
 func TestFollow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "c.yaml")
 		write(t, path, "max_pids: 1")
 		live, err := Open(path)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -107,7 +108,7 @@ func update(state mesos.TaskState, cause api.Cause) mesos.TaskStatus {
 func TestVersion1IsWrittenAndRead(t *testing.T) {
 	golden, err := os.ReadFile("testdata/events-v1.jsonl")
 	must(t, err)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir, host, stopwatch := t.TempDir(), newRack(card("a", api.Free, "")), new(Stopwatch)
 		defer Watch{StateDir: dir, Host: host, Stopwatch: stopwatch, Log: quiet}.Start()()
 		journal, holder := OpenJournal(dir, quiet), api.Holder{Framework: "f", Executor: "e", Task: "job", User: "alice"}
@@ -136,7 +137,7 @@ func TestVersion1IsWrittenAndRead(t *testing.T) {
 }
 
 func TestOneOfSeveralWatchersWritesAndTheNextTakesOver(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, b := card("a", api.Free, ""), card("b", api.Free, "")
 		dir, host := t.TempDir(), newRack(a)
 		stopFirst, stopSecond := watch(dir, host), watch(dir, host)
@@ -158,7 +159,7 @@ func TestOneOfSeveralWatchersWritesAndTheNextTakesOver(t *testing.T) {
 }
 
 func TestAStartBesideSlurmAddsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		held, unknown := card("a", api.Slurm, "held by Slurm job 7"), card("a", api.Unknown, "no answer")
 		dir, host := t.TempDir(), newRack(card("a", api.Free, ""))
 		watch(dir, newRack(held))()
@@ -220,7 +221,7 @@ func TestDamageCostsOnlyItsOwnLine(t *testing.T) {
 }
 
 func TestAFolderThatCannotBeWrittenIsLoggedOnceAndTriedAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "state")
 		must(t, os.WriteFile(dir, nil, 0o644))
 		var logged bytes.Buffer
@@ -243,7 +244,7 @@ func TestAFolderThatCannotBeWrittenIsLoggedOnceAndTriedAgain(t *testing.T) {
 }
 
 func TestAHungDiskHoldsUpNoCaller(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		// Its writer never runs.
 		journal := &Journal{running: map[string]bool{}, stop: make(chan struct{}), done: make(chan struct{})}
 		for range 3 * backlog {
@@ -256,7 +257,7 @@ func TestAHungDiskHoldsUpNoCaller(t *testing.T) {
 }
 
 func TestLatencyCountsFromTheFirstEvent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		source, stopwatch := newRack(), new(Stopwatch)
 		timed := stopwatch.Time(devicemgr.Chain{Classes: map[string]devicemgr.Class{"card": {Source: source}}}).Classes["card"].Source
 		tracker := timed.(devicemgr.Trackable).Track()

@@ -3,9 +3,10 @@ package pathwatch
 import (
 	"errors"
 	"testing"
-	"testing/synctest"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 func TestAFloodOfWritesEndsAWait(t *testing.T) {
@@ -13,7 +14,7 @@ func TestAFloodOfWritesEndsAWait(t *testing.T) {
 	for range cap(events) {
 		events <- fsnotify.Event{Name: "/dev/null", Op: fsnotify.Write}
 	}
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		if err := (trail{&fsnotify.Watcher{Events: events}, map[string][]string{"/dev": {"*"}}}).wait(t.Context(), Presence); !errors.Is(err, errNoisy) {
 			t.Errorf("got %v", err)
 		}

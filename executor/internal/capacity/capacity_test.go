@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 // bench is a host with one device, and a framework that follows it.
@@ -75,7 +76,7 @@ func (b *bench) expect(reason string, fewest, most int) {
 }
 
 func TestTheFirstChangeAfterAQuietSpellGoesAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := start(t)
 		b.set("changed")
 		b.expect("changed", 2, 2)
@@ -86,7 +87,7 @@ func TestTheFirstChangeAfterAQuietSpellGoesAtOnce(t *testing.T) {
 }
 
 func TestACardThatFlaps1000TimesCausesFewUpdates(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := start(t)
 		for i := range 2000 {
 			b.set(fmt.Sprint(i))
@@ -98,7 +99,7 @@ func TestACardThatFlaps1000TimesCausesFewUpdates(t *testing.T) {
 }
 
 func TestAnUnchangedStateSendsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := start(t)
 		b.set("")
 		time.Sleep(24 * time.Hour)
@@ -107,7 +108,7 @@ func TestAnUnchangedStateSendsNothing(t *testing.T) {
 }
 
 func TestResyncsAreAnsweredInFullAndMerged(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := start(t)
 		for range 1000 {
 			b.Resync()
@@ -124,7 +125,7 @@ func TestResyncsAreAnsweredInFullAndMerged(t *testing.T) {
 }
 
 func TestReportsDoNotPileUpWhileTheAgentIsAway(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t)
 		go b.Run(t.Context(), 1<<30, b.receive)
 		for i := 1; i <= 100; i++ {
@@ -138,7 +139,7 @@ func TestReportsDoNotPileUpWhileTheAgentIsAway(t *testing.T) {
 }
 
 func TestTheBudgetEndsATaskButNotWithItsFirstReport(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		b := newBench(t)
 		for round := 1; round <= 2; round++ {
 			time.AfterFunc(time.Hour, func() { b.set(fmt.Sprint(round)) })

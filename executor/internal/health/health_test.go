@@ -9,9 +9,9 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -29,7 +29,7 @@ func TestSchedule(t *testing.T) {
 		"a success resets the count":    {brisk, "pffpffp", "0s healthy, 1s sick, 3s healthy, 4s sick, 6s healthy"},
 		"being stopped is not sickness": {brisk, "p", "0s healthy"},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			schedule, err := NewSchedule(c.check)
 			if err != nil {
 				t.Fatal(err)

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -110,7 +111,7 @@ func status(task, uuid string) mesos.TaskStatus {
 }
 
 func TestResubscribesWithinTwoSecondsOfAnAgentThatWasAwayForAMinute(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, l, _ := start(t, 15*time.Minute)
 		for _, id := range []string{"known", "new"} {
 			a.stream <- mesos.Event{Type: mesos.EventLaunch, Launch: mesos.Launch{Task: mesos.TaskInfo{TaskID: mesos.ID{Value: id}, Data: []byte("huge")}}}
@@ -145,7 +146,7 @@ func TestGivesUpAfterTheRecoveryTimeoutOrARefusal(t *testing.T) {
 		{15 * time.Minute, 15 * time.Minute, io.EOF, "the agent is gone"},
 		{15 * time.Minute, retryPause, &mesos.CallError{StatusCode: http.StatusBadRequest, Body: "Executor cannot be found"}, "cannot be found"},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			a, _, result := start(t, c.patience)
 			time.Sleep(time.Hour)
 			crashed := time.Now()
@@ -158,7 +159,7 @@ func TestGivesUpAfterTheRecoveryTimeoutOrARefusal(t *testing.T) {
 }
 
 func TestAFailedUpdateIsRetriedInOrderAndARefusedOneIsDropped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, l, _ := start(t, 0)
 		a.fail(&mesos.CallError{StatusCode: http.StatusBadRequest})
 		<-l.Send(status("a", "refused"))
@@ -174,7 +175,7 @@ func TestAFailedUpdateIsRetriedInOrderAndARefusedOneIsDropped(t *testing.T) {
 }
 
 func TestAResentTerminalUpdateIsNotAwaitedForEver(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, l, _ := start(t, time.Hour)
 		last := status("ended", "u1")
 		last.State = mesos.TaskFinished
@@ -188,7 +189,7 @@ func TestAResentTerminalUpdateIsNotAwaitedForEver(t *testing.T) {
 }
 
 func TestAnIdleLinkSendsOnlyHeartbeats(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, _, _ := start(t, 0)
 		a.stream <- mesos.Event{Type: mesos.EventHeartbeat}
 		time.Sleep(61 * time.Minute)
