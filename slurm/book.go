@@ -46,7 +46,7 @@ func openBook(stateDir, ref string) (b *book, err error) {
 		board: board.Board{Dir: filepath.Join(stateDir, "slurm")}, id: strings.ToLower(rand.Text()[:10]),
 		page: page{Ref: ref, Intents: map[string]string{}, Jobs: map[string]entry{}},
 	}
-	if b.unlock, err = b.board.TryLock(b.id); err == nil {
+	if b.unlock, err = b.board.Own(b.id); err == nil {
 		// Only by its page is a dead site found, and its lock removed. If the disk
 		// is full, the first job will say so.
 		_ = board.Write(b.board, b.id, b.page, true)

@@ -25,16 +25,26 @@ const keepPage = 10 * time.Minute
 // sweepRetry is the pause after a sweep that could not finish.
 const sweepRetry = time.Second
 
+// rivalRetry is the pause after one that met another. All sites sweep after the same
+// poll, and this puts them out of step.
+const rivalRetry = sweepRetry / 4
+
+var errRival = errors.New("another process is clearing up after a dead executor")
+
 func (s *Site) keepSweeping() {
 	for {
 		now, changed := s.current()
 		var retry <-chan time.Time
 		if now.Failure == "" {
 			_, err := s.sweep(s.ctx, now)
-			if s.opts.Registry != nil && s.ctx.Err() == nil {
+			rival := errors.Is(err, errRival)
+			if s.opts.Registry != nil && s.ctx.Err() == nil && !rival {
 				s.opts.Registry.SetProblem("slurm leftovers", err)
 			}
-			if errors.Is(err, errUnreleased) { // no poll tells when that is over
+			// No poll tells when either is over.
+			if rival {
+				retry = time.After(rivalRetry)
+			} else if errors.Is(err, errUnreleased) {
 				retry = time.After(sweepRetry)
 			}
 		}
@@ -63,6 +73,12 @@ func (s *Site) Sweep(ctx context.Context) error {
 		if err == nil {
 			left, err = s.sweep(ctx, now)
 		}
+		for errors.Is(err, errRival) && ctx.Err() == nil {
+			awaited = err
+			if sleep(ctx, rivalRetry); ctx.Err() == nil {
+				left, err = s.sweep(ctx, now)
+			}
+		}
 		if ctx.Err() != nil {
 			return cmp.Or(awaited, context.Cause(ctx))
 		} else if len(left) == 0 || err != nil && !errors.Is(err, errUnreleased) {
@@ -85,10 +101,12 @@ func (s *Site) sweep(ctx context.Context, now state) (left []string, err error) 
 		err = errors.Join(err, s.clear(ctx, job))
 	}
 	for _, site := range s.book.board.Names("") {
-		if unlock, alive := s.book.board.TryLock(site); alive == nil {
+		if unlock, locked := s.book.board.TryLock(site); locked == nil {
 			names, failure := s.succeed(ctx, now, site)
 			left, err = append(left, names...), errors.Join(err, failure)
 			unlock()
+		} else if errors.Is(locked, board.ErrLocked) && !s.book.board.Owned(site) {
+			err = errors.Join(err, errRival)
 		}
 	}
 	return left, err

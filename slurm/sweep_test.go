@@ -56,6 +56,32 @@ func TestADeadSitesPlaceholderOutlastsTheReleaseOfItsDevices(t *testing.T) {
 	})
 }
 
+func TestSweepWaitsWhileAnotherProcessHasADeadSite(t *testing.T) {
+	const version1 = `{"version":1,"content":{"ref":"its cgroups","intents":{},"changed":"1990-01-01T00:00:00Z","jobs":{
+		"hotbay-hold-dead-1":{"name":"hotbay-hold-dead-1","id":1,"uid":0,"submitted":77}}}}`
+	bubble.Test(t, func(t *testing.T) {
+		c := newController(t)
+		c.jobs = []ask.Job{{ID: 1, Name: "hotbay-hold-dead-1", Submitted: 77, State: ask.Running}}
+		c.open(nil) // a living site is no reason to wait
+		heir, _ := c.open(new(wipes))
+		unlock, err := heir.book.board.TryLock("dead")
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(c.dir, "slurm", "dead.json"), []byte(version1), 0o644))
+		sweep := func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			return heir.Sweep(ctx)
+		}
+		if err := sweep(); !errors.Is(err, errRival) {
+			t.Errorf("got %v, with the job still running", err)
+		}
+		c.has(ask.Running)
+		unlock()
+		must(t, sweep())
+		c.has(ask.Cancelled)
+	})
+}
+
 func TestASiteThatDiesBeforeItsFirstJobLeavesNoFile(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)

@@ -2,7 +2,7 @@
 // under run_dir has their poll of Slurm, and one under state_dir their jobs.
 //
 //	NAME.json  a document, replaced by rename
-//	NAME.lock  held by whoever is making the next one
+//	NAME.lock  held by whoever is making the next one, and marked if that is its owner
 //	refresh    when someone last asked for a poll at once
 package board
 
@@ -85,7 +85,24 @@ var ErrLocked = errors.New("it is locked")
 
 // TryLock makes the folder if need be. Only its owner can open a lock, so no other
 // user can keep one.
-func (b Board) TryLock(name string) (unlock func(), err error) {
+func (b Board) TryLock(name string) (unlock func(), err error) { return b.lock(name, false) }
+
+// Own is TryLock for the process whose document it is.
+func (b Board) Own(name string) (unlock func(), err error) { return b.lock(name, true) }
+
+// Owned tells the owner's lock from that of a process that stands in for a dead one.
+func (b Board) Owned(name string) bool {
+	file, err := os.Open(filepath.Join(b.Dir, name+".lock"))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	probe := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &probe) != nil || probe.Type != unix.F_UNLCK
+}
+
+// lock's mark is a record lock, which Linux keeps apart from flock's.
+func (b Board) lock(name string, mark bool) (unlock func(), err error) {
 	if b.ReadOnly {
 		return func() {}, nil
 	} else if err := os.MkdirAll(b.Dir, 0o755); err != nil {
@@ -101,7 +118,12 @@ func (b Board) TryLock(name string) (unlock func(), err error) {
 		}
 		return nil, os.NewSyscallError("flock", err)
 	}
+	if mark {
+		// Without it, others only look again more often.
+		_ = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK})
+	}
 	return func() {
+		_ = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
 		_ = unix.Flock(int(file.Fd()), unix.LOCK_UN) // a child between fork and exec shares the file
 		_ = file.Close()
 	}, nil
