@@ -63,6 +63,9 @@ const (
 	CauseDeviceRemoved Cause = "device-removed"
 	CauseOutOfMemory   Cause = "out-of-memory"
 	CauseTimeLimit     Cause = "time-limit"
+	// CauseOutputLimit means that the task has written more output than the host
+	// allows one task, or than its disk has room for.
+	CauseOutputLimit Cause = "output-limit"
 	// CausePrepareFailed means that a plug-in could not make a device ready.
 	CausePrepareFailed Cause = "prepare-failed"
 	// CauseHostFault means that the host needs its operator: the config is

@@ -1,0 +1,18 @@
+package api
+
+// ResultFile is the file, in the folder of [OutputLabel], that holds a task's [Result].
+const ResultFile = "result"
+
+// Result is how a task's command ended. The executor stores it as soon as that is
+// known, which is before the task's devices are released and its terminal update is
+// sent. So a framework whose executor has died can tell whether the task has to run
+// again. Readers ignore unknown fields.
+type Result struct {
+	Version int `json:"version"`
+	// State is the terminal state, as Mesos spells it, such as "TASK_FINISHED".
+	State   string `json:"state"`
+	Cause   Cause  `json:"cause"`
+	Message string `json:"message"`
+	// Exit is as in [ExitLabel]. It is nil while the command has yet to be killed.
+	Exit *int `json:"exit,omitzero"`
+}
