@@ -18,10 +18,19 @@ const socketVariable = "HOTBAY_SOCKET"
 
 func socketOr(flag string) string { return cmp.Or(flag, os.Getenv(socketVariable), jobs.DefaultSocket) }
 
-// clientFlag returns a function that makes the client, once flags are parsed.
-func clientFlag(cmd *cobra.Command) func() *jobs.Client {
+// connector makes the scheduler's client, once flags are parsed.
+type connector func() (*jobs.Client, error)
+
+func clientFlag(cmd *cobra.Command) connector {
 	flag := cmd.Flags().String("socket", "", "the scheduler's socket, or its URL with $HOTBAY_TOKEN (default $"+socketVariable+", else "+jobs.DefaultSocket+")")
-	return func() *jobs.Client { return jobs.NewClient(socketOr(*flag), os.Getenv("HOTBAY_TOKEN")) }
+	return func() (*jobs.Client, error) {
+		address := socketOr(*flag)
+		secure, err := schedulerTLS(address)
+		if err != nil {
+			return nil, err
+		}
+		return jobs.NewTLSClient(address, os.Getenv("HOTBAY_TOKEN"), secure), nil
+	}
 }
 
 func printJSON[T jobs.Job | jobs.List | jobs.Cluster | api.Reservation | estate](cmd *cobra.Command, document T) error {
@@ -34,9 +43,13 @@ func remark(cmd *cobra.Command, text string) {
 }
 
 // completeJobs offers the ids of the jobs that have not ended, and of that many that have.
-func completeJobs(connect func() *jobs.Client, ended int) cobra.CompletionFunc {
+func completeJobs(connect connector, ended int) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
-		list, _ := connect().Jobs(cmd.Context(), "", ended) // a shell has no place for the error
+		client, err := connect()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		list, _ := client.Jobs(cmd.Context(), "", ended) // a shell has no place for the error
 		for _, job := range list {
 			if job.Command != nil { // it is the caller's own
 				ids = append(ids, cobra.CompletionWithDesc(fmt.Sprint(job.ID), fmt.Sprintf("%s: %s", job.State, title(job))))
@@ -47,9 +60,13 @@ func completeJobs(connect func() *jobs.Client, ended int) cobra.CompletionFunc {
 }
 
 // completeFromCluster offers what pick finds among the agents.
-func completeFromCluster(connect func() *jobs.Client, pick func(jobs.Agent) []string) cobra.CompletionFunc {
+func completeFromCluster(connect connector, pick func(jobs.Agent) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (words []cobra.Completion, _ cobra.ShellCompDirective) {
-		cluster, _ := connect().Cluster(cmd.Context()) // a shell has no place for the error
+		client, err := connect()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		cluster, _ := client.Cluster(cmd.Context()) // a shell has no place for the error
 		seen := map[string]bool{}
 		for _, agent := range cluster.Agents {
 			for _, word := range pick(agent) {

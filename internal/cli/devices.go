@@ -45,7 +45,11 @@ With --history it shows when one device of this host came and went, and who had 
 			*cluster = cmd.Flags().Changed("socket") || os.Getenv(socketVariable) != "" && *configPath == ""
 		}
 		if *cluster {
-			return showCluster(cmd, connect(), *asJSON, *watch)
+			client, err := connect()
+			if err != nil {
+				return err
+			}
+			return showCluster(cmd, client, *asJSON, *watch)
 		}
 		host, err := observeHost(cmd.Context(), *configPath)
 		if err != nil {

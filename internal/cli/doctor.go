@@ -30,10 +30,14 @@ check fails.`,
 	flags.StringVar(&opts.Agent, "agent", "", "the `address` of this host's agent: HOST:PORT, or https://HOST:PORT")
 	flags.StringVar(&opts.Principal, "principal", "", "the `name` by which the agent knows the caller")
 	secretFile := flags.String("secret-file", "", "`file` with the principal's secret")
+	var secure mesosTLS
+	secure.addFlags(cmd)
 	cmd.MarkFlagsRequiredTogether("principal", "secret-file")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var agent *provider.Client
 		if opts.Secret, err = readSecret(*secretFile); err != nil {
+			return err
+		} else if opts.TLS, err = secure.config(opts.Agent); err != nil {
 			return err
 		} else if flags.Changed("agent") {
 			if agent, err = provider.NewClient(opts); err != nil {

@@ -29,7 +29,11 @@ func jobsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		client, list := connect(), make([]jobs.Job, len(ids))
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		list := make([]jobs.Job, len(ids))
 		for i, id := range ids {
 			if list[i], err = client.Job(cmd.Context(), id); err != nil {
 				return err

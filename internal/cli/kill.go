@@ -21,8 +21,11 @@ once the scheduler has stored that wish, and the job may end a little after.`,
 	cmd.ValidArgsFunction = completeJobs(connect, 0)
 	asJSON := cmd.Flags().Bool("json", false, "print each job as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := connect()
+		if err != nil {
+			return err
+		}
 		ids, err := parseEach(args, jobs.ParseID)
-		client := connect()
 		for _, id := range ids {
 			job, failure := client.Kill(cmd.Context(), id, jobs.KillRequest{})
 			if failure == nil && *asJSON {

@@ -29,7 +29,11 @@ The output stays on the agent, for as long as Mesos keeps the sandbox.`,
 		if err != nil {
 			return err
 		}
-		f := follower{cmd: cmd, client: connect()}
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		f := follower{cmd: cmd, client: client}
 		if f.job, err = f.client.Job(cmd.Context(), id); err != nil {
 			return err
 		}

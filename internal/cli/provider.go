@@ -23,12 +23,18 @@ under a supervisor that stops it with SIGTERM.`,
 	flags.StringVar(&opts.Agent.Agent, "agent", "", "the `address` of this host's agent: HOST:PORT, or https://HOST:PORT")
 	flags.StringVar(&opts.Agent.Principal, "principal", "", "the `name` by which the agent knows the provider")
 	secretFile := flags.String("secret-file", "", "`file` with the principal's secret")
+	var secure mesosTLS
+	secure.addFlags(cmd)
 	_ = cmd.MarkFlagRequired("agent") // it exists
 	cmd.MarkFlagsRequiredTogether("principal", "secret-file")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if opts.Agent.Secret, err = readSecret(*secretFile); err != nil {
 			return err
 		} else if opts.Config, err = config.Open(*configPath); err != nil {
+			return err
+		}
+		opts.TLSFiles = secure.files
+		if opts.Agent.TLS, err = secure.config(opts.Agent.Agent); err != nil {
 			return err
 		}
 		opts.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))

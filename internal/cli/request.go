@@ -19,7 +19,7 @@ import (
 )
 
 // requestFlags returns a function that builds the request, once flags are parsed.
-func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command []string) (jobs.Request, error) {
+func requestFlags(cmd *cobra.Command, connect connector) func(command []string) (jobs.Request, error) {
 	var r jobs.Request
 	flags := cmd.Flags()
 	devices := flags.StringArray("device", nil, "a `request` such as card or 'gpu:2,memory>=40GiB'; may be repeated")
@@ -73,7 +73,7 @@ func requestFlags(cmd *cobra.Command, connect func() *jobs.Client) func(command 
 }
 
 // slurmFlags returns a function that makes a request a Slurm job, if it is to be one.
-func slurmFlags(cmd *cobra.Command, connect func() *jobs.Client) func(*jobs.Request) error {
+func slurmFlags(cmd *cobra.Command, connect connector) func(*jobs.Request) error {
 	var job api.SlurmJob
 	flags := cmd.Flags()
 	flags.StringVar(&job.Partition, "partition", "", "run it through Slurm, in this `partition`; --cpus and --mem are then for each node")

@@ -55,7 +55,11 @@ has no such command.`,
 		if err != nil {
 			return exitStatus{statusOwnFailure, err}
 		}
-		ctx, client, stop := context.WithoutCancel(cmd.Context()), connect(), watchSignals()
+		client, err := connect()
+		if err != nil {
+			return exitStatus{statusOwnFailure, err}
+		}
+		ctx, stop := context.WithoutCancel(cmd.Context()), watchSignals()
 		job, err := unlessImpatient(stop, "the job may or may not be queued", func() (jobs.Job, error) { return submit(ctx, cmd, client, request) })
 		switch {
 		case err != nil:

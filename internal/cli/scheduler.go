@@ -39,6 +39,7 @@ the next scheduler with that folder takes them over.`,
 	flags.StringVar(&s.mesos.Master, "master", "", "the master's `address`: HOST:PORT, several with commas, or zk://HOST:PORT/PATH")
 	flags.StringVar(&s.mesos.Principal, "principal", "", "the `name` by which Mesos knows the scheduler")
 	flags.StringVar(&s.secretFile, "secret-file", "", "`file` with the principal's secret")
+	s.mesosTLS.addFlags(cmd)
 	flags.StringSliceVar(&s.Framework.Roles, "role", nil, "the Mesos `role`, or several (default *)")
 	flags.StringVar(&s.Framework.Name, "name", "hotbay", "the framework's `name` in Mesos")
 	flags.Var((*durationValue)(&s.Framework.FailoverTimeout), "failover-timeout", "how long Mesos keeps jobs running without a scheduler")
@@ -47,8 +48,9 @@ the next scheduler with that folder takes them over.`,
 	flags.BoolVar(&s.AllowRoot, "allow-root", false, "let root's jobs run, as root")
 	flags.StringVar(&s.socket, "socket", "", "`path` of the API's socket (default $"+socketVariable+", else "+jobs.DefaultSocket+")")
 	flags.StringVar(&s.listen, "listen", "", "also serve the API on this TCP `address`, to those who have a token")
-	flags.StringVar(&s.certFile, "tls-cert", "", "PEM `file` with the certificate for --listen")
-	flags.StringVar(&s.keyFile, "tls-key", "", "PEM `file` with its key")
+	flags.StringVar(&s.listenTLS.Cert, "tls-cert", "", "PEM `file` with the certificate for --listen")
+	flags.StringVar(&s.listenTLS.Key, "tls-key", "", "PEM `file` with its key")
+	flags.StringVar(&s.listenTLS.CA, "tls-client-ca", "", "PEM `file` with authorities; --listen then also requires a client certificate from one of them")
 	flags.StringVar(&s.metrics, "metrics", "", "serve /metrics on this TCP `address`, to anyone who can reach it")
 	where := flags.StringArray("where", nil, "use only the agents that meet this `constraint`, such as rack=r1; may be repeated")
 	buildExecutor := executorFlags(cmd)
@@ -63,8 +65,10 @@ the next scheduler with that folder takes them over.`,
 			return fmt.Errorf("--role: %q cannot be a role", s.Framework.Roles[i])
 		} else if s.Framework.FailoverTimeout <= 0 {
 			return errors.New("--failover-timeout must be more than zero, or a restart would kill every job")
-		} else if s.certFile != "" && s.listen == "" {
-			return errors.New("--tls-cert is for --listen")
+		} else if s.listenTLS.Cert != "" && s.listen == "" {
+			return errors.New("--tls-cert is for --listen; the certificate for Mesos is --mesos-cert")
+		} else if s.listenTLS.CA != "" && s.listenTLS.Cert == "" {
+			return errors.New("--tls-client-ca needs --listen, --tls-cert and --tls-key")
 		}
 		s.Log, s.socket = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)), socketOr(s.socket)
 		return s.serve(cmd.Context(), func() {})

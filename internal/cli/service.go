@@ -14,6 +14,7 @@ import (
 	"github.com/hotbay/hotbay/internal/batch"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/metrics"
+	"github.com/hotbay/hotbay/internal/tlsfiles"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
@@ -21,10 +22,11 @@ import (
 type service struct {
 	batch.Options
 	mesos                  scheduler.Options
+	mesosTLS               mesosTLS
 	secretFile, policyFile string
 	socket, listen         string
 	socketMode             fs.FileMode
-	certFile, keyFile      string
+	listenTLS              tlsfiles.Files
 	metrics                string
 }
 
@@ -35,6 +37,8 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 	if s.mesos.Secret = cmp.Or(secret, s.mesos.Secret); err != nil {
 		return err
 	} else if s.Policy, err = config.OpenPolicy(s.policyFile, s.Log); err != nil {
+		return err
+	} else if s.mesos.TLS, err = s.mesosTLS.config(s.mesos.Master); err != nil {
 		return err
 	} else if s.Mesos, err = scheduler.NewClient(s.mesos); err != nil {
 		return err
@@ -102,12 +106,11 @@ func (s service) listenOnTCP() (net.Listener, error) {
 		return nil, errors.New("TCP needs tokens: give some user a token_sha256 in the --policy file")
 	}
 	var secure *tls.Config
-	if s.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
-		if err != nil {
+	if s.listenTLS.Cert != "" {
+		var err error
+		if secure, err = s.listenTLS.Server(); err != nil {
 			return nil, err
 		}
-		secure = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}
 	listener, err := net.Listen("tcp", s.listen)
 	if err != nil {

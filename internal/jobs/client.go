@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,7 +36,10 @@ type Client struct {
 }
 
 // NewClient takes the path of a socket, or a URL, which needs the token.
-func NewClient(address, token string) *Client {
+func NewClient(address, token string) *Client { return NewTLSClient(address, token, nil) }
+
+// NewTLSClient is NewClient with the settings for an https:// URL, which may be nil.
+func NewTLSClient(address, token string, secure *tls.Config) *Client {
 	c := &Client{address: address, origin: strings.TrimSuffix(address, "/"), token: strings.TrimSpace(token), maxAnswer: maxAnswer}
 	onTCP := strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")
 	if !onTCP {
@@ -43,6 +47,8 @@ func NewClient(address, token string) *Client {
 	}
 	dialer := net.Dialer{Timeout: 10 * time.Second}
 	c.transport = &http.Transport{
+		TLSClientConfig:       secure,
+		TLSHandshakeTimeout:   time.Minute,
 		ResponseHeaderTimeout: time.Minute,
 		DialContext: func(ctx context.Context, network, host string) (net.Conn, error) {
 			if !onTCP {

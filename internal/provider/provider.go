@@ -15,6 +15,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/provider/internal/relay"
+	"github.com/hotbay/hotbay/internal/tlsfiles"
 	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/provider"
 )
@@ -26,10 +27,12 @@ const (
 	firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
 )
 
-// Options are what a provider works with. All are required.
+// Options are what a provider works with. All but TLSFiles are required.
 type Options struct {
-	Agent  wire.Options
-	Config *config.Live
+	Agent wire.Options
+	// TLSFiles are what Agent.TLS was made from, if it is set. The relay reads them too.
+	TLSFiles tlsfiles.Files
+	Config   *config.Live
 	// RelayArgs make this same program call [Relay].
 	RelayArgs []string
 	Log       *slog.Logger
@@ -152,6 +155,9 @@ func (s *service) nextOrder(ctx context.Context) (relay.Order, error) {
 		err = errors.New("the agent has yet to register with a master")
 	}
 	order := relay.Order{Agent: s.Agent, ID: s.store.IDs[agent.ID.Value], Lock: filepath.Join(s.store.dir, "stream.lock")}
+	if s.Agent.TLS != nil {
+		order.TLS = &s.TLSFiles
+	}
 	if err != nil || order.ID.Value != "" {
 		return order, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/hotbay/hotbay/mesos"
@@ -44,9 +43,7 @@ func (c *Client) Flags(ctx context.Context) (map[string]string, error) {
 
 // Agent describes the agent, whose Resources are those of its own flags.
 func (c *Client) Agent(ctx context.Context) (mesos.AgentInfo, error) {
-	if version, err := c.Version(ctx); errors.Is(err, io.EOF) {
-		return mesos.AgentInfo{}, fmt.Errorf("%w; see that its address has https:// if, and only if, it uses TLS", err)
-	} else if err != nil {
+	if version, err := c.Version(ctx); err != nil {
 		return mesos.AgentInfo{}, err
 	} else if !httpapi.AtLeast(version, 1, 8) {
 		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s is Mesos %.40s, and %w", c.host, version, ErrTooOld)

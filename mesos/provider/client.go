@@ -21,6 +21,9 @@ type Options struct {
 	Agent string
 	// Principal and Secret are sent with each request, if Secret is set.
 	Principal, Secret string
+	// TLS, if set, is used with the agent. So are the host's usual authorities if
+	// Agent starts with https://.
+	TLS *tls.Config `json:"-"`
 }
 
 // Refusal is an answer from Mesos other than the one that was hoped for. It has
@@ -39,11 +42,10 @@ func NewClient(opts Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid agent address: %w", err)
 	}
-	var secure *tls.Config
-	if https {
-		secure = new(tls.Config)
+	if https && opts.TLS == nil {
+		opts.TLS = new(tls.Config)
 	}
-	client, err := httpapi.NewClient(opts.Principal, opts.Secret, secure)
+	client, err := httpapi.NewClient(opts.Principal, opts.Secret, opts.TLS)
 	if err != nil {
 		return nil, err
 	}

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // ParseAddress reads HOST or HOST:PORT, with or without a scheme.
@@ -34,9 +36,27 @@ func ParseAddress(text, defaultPort string) (hostPort string, https bool, err er
 func (c *Client) Version(ctx context.Context, host string) (string, error) {
 	build, err := Fetch[struct{ Version string }](ctx, c, Request{Host: host, Path: "/version"})
 	if err != nil {
-		return "", fmt.Errorf("ask for its version: %w", err)
+		return "", fmt.Errorf("ask for its version: %w%s", err, c.tlsHint(err))
 	}
 	return build.Version, nil
+}
+
+// tlsHint explains a connection that Mesos has ended before its first answer.
+// Mesos gives no reason when it wants TLS, or another client certificate.
+func (c *Client) tlsHint(err error) string {
+	alert, _ := errors.AsType[*net.OpError](err)
+	refused := alert != nil && alert.Op == "remote error"
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
+	switch {
+	case !refused && !hungUp:
+		return ""
+	case c.scheme == "http":
+		return "; it may take only TLS"
+	case refused:
+		return "; it may require a client certificate, or another one"
+	default:
+		return "; it may not use TLS, or may require a client certificate that names this host"
+	}
 }
 
 // AtLeast is false for text that is not a version.

@@ -18,6 +18,7 @@ import (
 	"os/exec"
 	"syscall"
 
+	"github.com/hotbay/hotbay/internal/tlsfiles"
 	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/provider"
 )
@@ -28,6 +29,8 @@ var ErrUnknownID = errors.New("the agent does not know the provider's id")
 // Order is what a relay is to do.
 type Order struct {
 	Agent wire.Options
+	// TLS stands in for Agent.TLS, which cannot be written down. It is nil if that is.
+	TLS *tlsfiles.Files
 	// ID is zero for a provider that has none yet.
 	ID mesos.ID
 	// Lock is a file, which keeps it from subscribing until the last relay is gone.

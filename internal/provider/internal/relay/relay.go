@@ -112,6 +112,11 @@ func (r *relay) tell(n note) {
 
 // run returns why the subscription has ended, or never began.
 func (r *relay) run(ctx context.Context, order Order) (err error) {
+	if order.TLS != nil {
+		if order.Agent.TLS, err = order.TLS.Client(); err != nil {
+			return err
+		}
+	}
 	if r.client, err = wire.NewClient(order.Agent); err != nil {
 		return err
 	}
