@@ -225,6 +225,8 @@ func (e *simExecutor) take(status mesos.TaskStatus) {
 	case !status.State.Terminal():
 	case g != nil && slices.Contains(e.groups, g) && !unkillable:
 		e.broken("rule 3: %s is %s, and its cgroup is still there", t.id(), status.State)
+	case e.faultless && cause == api.CauseDeviceUnavailable:
+		e.broken("the scheduler has raced against itself: %s is dropped: %s", t.id(), status.Message)
 	case !t.deserves(cause):
 		e.broken("rule 4: nothing has happened to %s that would end it as %s", t.id(), cause)
 	}

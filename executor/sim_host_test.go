@@ -366,6 +366,9 @@ func (g *simGroup) start(_ context.Context, command cgroup.Command) (process, er
 	}
 	g.task, g.alive, t.group = t, true, g
 	e.counts["started"]++
+	if e.faultless {
+		e.counts["started with no fault"]++
+	}
 	e.note("%s starts with %q", g, g.ids)
 	if len(g.ids) != t.job.cards {
 		e.broken("rule 2: %s has %q, and has asked for %d", g, g.ids, t.job.cards)

@@ -27,6 +27,10 @@ func TestSimulationFindsPlantedBugs(t *testing.T) {
 			"an offer does not shrink with a launch", "../framework/launch.go",
 			"append(o.tasks, info), rest, rest", "append(o.tasks, info), o.resources, rest", "takes what was not offered",
 		},
+		{
+			"the executor is not told which cards the fleet has counted", "../framework/place.go",
+			"task.steered(c.devices).info", "task.info", "raced against itself",
+		},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			source, err := os.ReadFile(bug.file)

@@ -28,12 +28,16 @@ var (
 	simSeed  = flag.Uint64("sim.seed", 1, "its first seed")
 )
 
-const stepsPerSeed = 2000
+const (
+	stepsPerSeed = 2000
+	// faultlessEvery says which seeds have one framework, and nothing that goes wrong.
+	faultlessEvery = 4
+)
 
 // simEvents must each happen in a run, or it would show nothing about them.
 var simEvents = []string{
 	"started", "exited", "killed", "device-removed", "preempted", "prepare-failed", "unkillable",
-	"executor crash", "agent crash", "scheduler crash", "Slurm job",
+	"executor crash", "agent crash", "scheduler crash", "Slurm job", "started with no fault",
 }
 
 func TestSimulation(t *testing.T) {
@@ -64,11 +68,13 @@ type world struct {
 	tasks      map[string]*simTask
 	offers     []*simOffer
 	// calm is true once the faults have stopped.
-	calm    bool
-	step    int
-	counts  map[string]int
-	journal []string
-	running sync.WaitGroup
+	calm bool
+	// faultless is true if there never were any. A task must then get its cards at the first try.
+	faultless bool
+	step      int
+	counts    map[string]int
+	journal   []string
+	running   sync.WaitGroup
 }
 
 func (w *world) note(format string, args ...any) {
@@ -108,6 +114,13 @@ func (w *world) steps() []simStep {
 		d := time.Duration(w.ExpFloat64() * float64(150*time.Millisecond))
 		return func() { time.Sleep(d) }
 	}
+	if w.faultless {
+		return []simStep{
+			{50, pause},
+			onScheduler(100, (*simScheduler).round), onScheduler(100, w.hear), onScheduler(60, w.allocate), onHost(200, (*simHost).deliver),
+			onScheduler(100, (*simScheduler).submit), onScheduler(5, (*simScheduler).kill), onHost(100, (*simHost).exit),
+		}
+	}
 	return []simStep{
 		{150, pause},
 		onScheduler(200, (*simScheduler).round), onScheduler(150, w.hear), onScheduler(60, w.allocate), onHost(200, (*simHost).deliver),
@@ -130,6 +143,12 @@ func simulate(t *testing.T, seed uint64, counts map[string]int) {
 		w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, dir: dir, tasks: map[string]*simTask{}, counts: counts}
 		w.hosts = []*simHost{newSimHost(w, "slurms"), newSimHost(w, "lent")}
 		w.schedulers = []*simScheduler{newSimScheduler(w, "lab"), newSimScheduler(w, "guests")}
+		if seed%faultlessEvery == 0 {
+			w.calm, w.faultless, w.schedulers = true, true, w.schedulers[:1]
+			for _, h := range w.hosts {
+				h.mend()
+			}
+		}
 		defer w.end()
 		var wheel []simStep
 		for _, step := range w.steps() {
@@ -140,7 +159,7 @@ func simulate(t *testing.T, seed uint64, counts map[string]int) {
 		for w.step < stepsPerSeed && !t.Failed() {
 			w.do(func() func() {
 				w.step++
-				return wheel[w.IntN(len(wheel))].take(w.hosts[w.IntN(2)], w.schedulers[w.IntN(2)])
+				return wheel[w.IntN(len(wheel))].take(w.hosts[w.IntN(2)], w.schedulers[w.IntN(len(w.schedulers))])
 			})
 		}
 		counts["steps"] += w.step

@@ -40,6 +40,7 @@ type agent struct {
 	seen time.Time
 
 	deployment
+	liveness liveness
 	provider provision
 	report   api.Report
 	// fresh is false from any doubt until the next full report.
@@ -125,6 +126,8 @@ func (f *Fleet) problem(a *agent) string {
 	switch {
 	case f.down != nil:
 		return fmt.Sprintf("there is no connection to Mesos: %v", f.down)
+	case a.executor != nil && a.liveness.isSilent(a.executor.id):
+		return silenceReason
 	case a.restReason != "" && time.Now().Before(a.restUntil):
 		return a.restReason
 	case a.executor != nil && a.executor.info != nil && a.capacity != nil && a.fresh:

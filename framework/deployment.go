@@ -208,11 +208,19 @@ func (f *Fleet) tend(a *agent) (calls []scheduler.Call) {
 		e.since = now
 	} else if e.info == nil && now.Sub(e.since) > describePatience {
 		f.config.Log.Warn("an executor does not answer, and is replaced", "agent", a.name(), "executor", e.id.Value)
+		a.liveness.silent = e.id
 		a.dismiss()
 		a.capacity = nil // it may never end
 		return nil
 	}
-	if !e.described {
+	suspect := a.liveness.suspect == e.id
+	if suspect && a.liveness.probe() {
+		f.config.Log.Warn("an executor does not answer, and gets no task until it does", "agent", a.name(), "executor", e.id.Value)
+		for t := range f.tasksOn[a.id] {
+			t.checkAt = now
+		}
+	}
+	if !e.described || suspect {
 		calls = append(calls, message(a.id, e.id, api.Message{Type: api.MessageDescribe}))
 	}
 	if !a.fresh && a.capacity != nil {

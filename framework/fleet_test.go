@@ -437,6 +437,11 @@ func TestJudge(t *testing.T) {
 	}{
 		{mesos.TaskUnreachable, mesos.ReasonReconciliation, "", false, framework.Pending},
 		{mesos.TaskDropped, mesos.ReasonInvalidOffers, "", false, framework.Unlaunched},
+		{mesos.TaskDropped, mesos.ReasonAgentRestarted, "", false, framework.Unlaunched},
+		{mesos.TaskDropped, mesos.ReasonExecutorTerminated, "", false, framework.Unlaunched},
+		{mesos.TaskDropped, mesos.ReasonAgentDraining, "", false, framework.Unlaunched},
+		{mesos.TaskDropped, mesos.ReasonReconciliation, "", true, framework.Disrupted},
+		{mesos.TaskFailed, "", api.CauseOutputLimit, true, framework.Done},
 		{mesos.TaskGone, mesos.ReasonReconciliation, "", false, framework.Unlaunched},
 		{mesos.TaskGoneByOperator, mesos.ReasonReconciliation, "", false, framework.Disrupted},
 		{mesos.TaskGone, mesos.ReasonReconciliation, "", true, framework.Disrupted},

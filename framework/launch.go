@@ -34,6 +34,10 @@ type launch struct {
 	checkAt         time.Time
 	kill, interrupt bool
 	killAt          time.Time
+	// kills counts the KILLs that have been sent.
+	kills int
+	// taken is true once Mesos has shown it beyond TASK_STAGING.
+	taken bool
 }
 
 // launch puts a task on an offer, of which rest is then left.
@@ -77,7 +81,8 @@ func (t *launch) hear(status mesos.TaskStatus) {
 	if !t.unreachable.IsZero() {
 		t.unreachable, t.killAt = time.Time{}, time.Time{}
 	}
-	if status.State == mesos.TaskStaging {
+	t.taken = status.State != mesos.TaskStaging
+	if !t.taken {
 		t.checkAt = now.Add(chaseEvery)
 	}
 }
@@ -113,16 +118,24 @@ func (f *Fleet) chase() (calls []scheduler.Call) {
 	now := time.Now()
 	var doubtful []scheduler.Task
 	for _, t := range f.tasks {
-		id := mesos.ID{Value: t.id}
+		id, overdue := mesos.ID{Value: t.id}, false
 		if t.kill && !now.Before(t.killAt) {
 			if t.interrupt && t.executor.Value != "" {
 				calls = append(calls, message(t.agent, t.executor, api.Message{Type: api.MessageInterrupt, Task: t.id}))
 			}
 			calls = append(calls, scheduler.Call{Type: scheduler.CallKill, Kill: &scheduler.Kill{TaskID: id, AgentID: t.agent}})
 			t.killAt = now.Add(chaseEvery)
+			t.kills++
+			overdue = t.kills > 1
 		}
 		if !now.Before(t.checkAt) {
+			overdue = overdue || !t.taken
 			doubtful, t.checkAt = append(doubtful, scheduler.Task{TaskID: id, AgentID: t.agent}), now.Add(chaseEvery)
+		}
+		if overdue && !isCapacity(t.id) {
+			if a := f.servedBy(t.agent, t.executor); a != nil {
+				a.liveness.doubt(t.executor)
+			}
 		}
 	}
 	// Asking for all finds the tasks that we do not know, and asking by name

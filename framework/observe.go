@@ -17,7 +17,8 @@ const restTime = time.Second
 // Observe takes each event from the master, in order. If it is an update of one
 // of your tasks, Observe returns that, and the next Flush acknowledges it. An
 // update may come more than once. TASK_UNKNOWN comes as TASK_GONE where that is
-// certain, and else as TASK_UNREACHABLE.
+// certain, and else as TASK_UNREACHABLE. So does the state of a task whose
+// executor does not answer.
 func (f *Fleet) Observe(event scheduler.Event) (status mesos.TaskStatus, yours bool) {
 	f.forgetRankings()
 	switch event.Type {
@@ -33,8 +34,14 @@ func (f *Fleet) Observe(event scheduler.Event) (status mesos.TaskStatus, yours b
 		}
 	case scheduler.EventUpdate:
 		status = f.resolveUnknown(event.Update.Status)
+		if a := f.agents[status.AgentID]; a != nil {
+			status = a.liveness.resolve(status)
+		}
 		return status, f.updated(status)
 	case scheduler.EventMessage:
+		if a := f.agents[event.Message.AgentID]; a != nil {
+			a.liveness.hear(event.Message.ExecutorID)
+		}
 		if a := f.servedBy(event.Message.AgentID, event.Message.ExecutorID); a != nil {
 			f.describedBy(a, event.Message.Data)
 		}
@@ -77,6 +84,7 @@ func (f *Fleet) subscribed(id mesos.ID) {
 		t.checkAt, t.killAt = time.Time{}, time.Time{}
 	}
 	for _, a := range f.agents {
+		a.liveness.probes = 0
 		if a.fresh, a.askAt, a.seen = false, (time.Time{}), time.Now(); a.executor != nil {
 			a.executor.since = time.Time{}
 		}

@@ -15,7 +15,7 @@ const (
 	// Done means that it has ended, well or badly, and another try would not help.
 	Done
 	// Unlaunched means that it never reached an executor, or that Slurm or a
-	// reservation had no room for it. That is no fault of its own or of the agent's. Place it again.
+	// reservation had no room for it. That is no fault of its own. Place it again.
 	Unlaunched
 	// Disrupted means that it has lost a race, a device, its executor or its agent.
 	// It may have run in part. Place it again, but not for ever.
@@ -33,6 +33,8 @@ func Judge(status mesos.TaskStatus, started bool) Outcome {
 		return Pending
 	case status.Reason == mesos.ReasonInvalidOffers, status.Reason == mesos.ReasonReconciliation && status.State == mesos.TaskGone && !started:
 		// Had it run, Mesos would know of it until its last update was acknowledged.
+		return Unlaunched
+	case status.State == mesos.TaskDropped && status.Labels.Get(api.CauseLabel) == "" && !started:
 		return Unlaunched
 	case status.Reason == mesos.ReasonAgentDraining:
 		return Disrupted

@@ -68,8 +68,8 @@ type choice struct {
 //
 // Of the agents on offer it takes the one that best meets the preferences, then
 // the one with the fewest free devices, then the one with the fewest free cpus.
-// So large requests find whole agents. The executor makes the final choice of
-// devices, by the same rules.
+// So large requests find whole agents. The fleet picks the devices too, and adds them
+// to the spec as a preference. The executor picks others only if those are taken.
 //
 // A best-effort task borrows only if nothing else fits. For a task of an owner that
 // has to wait, the fleet has the borrowers in its way preempted.
@@ -92,10 +92,10 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 		obstacles = f.obstacles(ranking, w)
 	}
 	if c.agent != nil && !slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.distance == declined && !o.borrows }) {
-		t := f.launch(c.agent, c.offer, c.rest, task.info(c.taken))
+		t := f.launch(c.agent, c.offer, c.rest, task.steered(c.devices).info(c.taken))
 		f.overtake(c.agent, task.ID)
 		t.devices, t.submitting = c.devices, task.partition()
-		f.hold(c.agent, c.devices, f.holder(task.ID), startingReason(task.ID))
+		f.hold(c.agent, withAliases(c.agent.report.Devices, c.devices), f.holder(task.ID), startingReason(task.ID))
 		f.change(c.agent)
 		return f.snapshot(c.agent), nil
 	}
@@ -154,7 +154,7 @@ func (f *Fleet) obstacleAs(a *agent, w want) (distance, string) {
 		return s.distance, s.why
 	case tooLarge != "":
 		return lacking, tooLarge
-	case problem != "" && a.fault != "":
+	case problem != "" && (a.fault != "" || problem == silenceReason):
 		return broken, problem
 	case problem != "":
 		return starting, problem

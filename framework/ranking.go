@@ -2,27 +2,19 @@ package framework
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
-	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
 )
 
 // rankings spare tasks that are alike from each looking at every agent. They last
 // while nothing but Place is called, which changes one agent at a time.
 type rankings struct {
-	byKind map[kind]*ranking
+	byKey map[string]*ranking
 	// changed lists the agents as Place changes them. Each knows its last place in the list.
 	changed []*agent
 	// reserved is true if it matters on any agent whose task it is.
 	reserved bool
-}
-
-// kind is the same for tasks that every agent would treat alike.
-type kind struct {
-	shape, need, role string
-	who               api.Claimant
 }
 
 // ranking is what the agents mean for one kind of task.
@@ -76,23 +68,23 @@ func (f *Fleet) changedSince(at *int) (agents []*agent) {
 func (f *Fleet) ranking(w want) *ranking {
 	const mostKept = 200
 	all := &f.rankings
-	if all.byKind == nil || len(all.byKind) >= mostKept {
-		all.byKind = map[kind]*ranking{}
+	if all.byKey == nil || len(all.byKey) >= mostKept {
+		all.byKey = map[string]*ranking{}
 		all.reserved = slices.ContainsFunc(f.wanted(), func(a *agent) bool { return len(a.report.Reservations) > 0 })
 	}
-	k := kind{shape: w.shape, need: fmt.Sprint(w.Need, w.Spec.Slurm == nil), role: w.Role}
+	k := w.anonymousKey(w.shape)
 	if all.reserved {
-		k.who = w.who
+		k = w.Key()
 	}
-	if all.byKind[k] == nil {
+	if all.byKey[k] == nil {
 		r := &ranking{candidatesAt: len(all.changed)}
 		for _, a := range f.wanted() {
 			r.candidates = append(r.candidates, f.candidates(a, w)...)
 		}
 		slices.SortFunc(r.candidates, better)
-		all.byKind[k] = r
+		all.byKey[k] = r
 	}
-	return all.byKind[k]
+	return all.byKey[k]
 }
 
 func (f *Fleet) candidates(a *agent, w want) (list []*candidate) {

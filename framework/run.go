@@ -39,8 +39,9 @@ func (f *Fleet) Wake() {
 
 // Run stays subscribed, through changes of master, and calls round with the
 // updates since the last time: after each batch of events, after Wake, and four
-// times a second. Only round may use the fleet meanwhile. Nothing that it has
-// placed is launched, and no update is acknowledged, until it has returned nil.
+// times a second, even while the master does not answer. Only round may use the
+// fleet meanwhile. Nothing that it has placed is launched, and no update is
+// acknowledged, until it has returned nil.
 //
 // Run returns when ctx ends, round fails, or the master turns the framework
 // away. It leaves the tasks running, for the failover timeout.
@@ -80,6 +81,12 @@ func (f *Fleet) session(ctx context.Context, client *scheduler.Client, pause tim
 	defer listening.Wait()
 	defer disconnect()
 
+	// Nothing can be placed in such a round, so it needs no Flush.
+	stalledRound := func() error {
+		f.down = errStalled
+		defer func() { f.down = nil }()
+		return round(nil)
+	}
 	tick := time.NewTicker(roundEvery)
 	defer tick.Stop()
 	for {
@@ -110,9 +117,13 @@ func (f *Fleet) session(ctx context.Context, client *scheduler.Client, pause tim
 			return subscribed, turnedAway
 		}
 		for _, call := range f.Flush() {
+			sendErr, roundErr := send(l.subscription, call, f.wake, stalledRound)
+			if roundErr != nil {
+				return subscribed, roundErr
+			}
 			// A new subscription makes sure that the master no longer acts on it.
-			if err := l.subscription.Send(call); err != nil {
-				f.Disconnected(err)
+			if sendErr != nil {
+				f.Disconnected(sendErr)
 				return subscribed, ctx.Err()
 			}
 		}

@@ -2,8 +2,6 @@ package framework
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -28,11 +26,6 @@ func (f *Fleet) want(t Task) want {
 func (w want) as(role string) want {
 	w.who.Role = role
 	return w
-}
-
-func (t Task) shape() string {
-	devices, _ := json.Marshal(t.Spec.Devices) // plain data always encodes
-	return fmt.Sprintf("%s %q %s %t %t", devices, t.Where, t.partition(), t.Spec.BestEffort, t.Spec.Image != "")
 }
 
 func (t Task) partition() string { return cmp.Or(t.Spec.Slurm, new(api.SlurmJob)).Partition }

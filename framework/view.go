@@ -21,8 +21,8 @@ func (f *Fleet) view(a *agent) []api.Device {
 		}
 	}
 	for t := range f.tasksOn[a.id] {
-		if !reported[t.id] {
-			f.hold(a, t.devices, f.holder(t.id), startingReason(t.id))
+		if !reported[t.id] && len(t.devices) > 0 {
+			f.hold(a, withAliases(a.devices, t.devices), f.holder(t.id), startingReason(t.id))
 		}
 	}
 	return a.devices
