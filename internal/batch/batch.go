@@ -8,7 +8,6 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -43,33 +42,38 @@ type Scheduler struct {
 	// fleet is used only in rounds, but for Wake.
 	fleet *framework.Fleet
 	state
-	// live are the jobs that have not ended, and history the others, oldest first.
+	// live are the jobs that have not ended, and history the others.
 	live    map[jobs.ID]*record
-	history []*record
+	history history
 	// unsaved are the jobs that this round has changed.
 	unsaved map[jobs.ID]*record
 	elders  map[string]elder
 	// passes counts, for each user, the passes over their unmet jobs.
 	passes map[string]int
 	agents []framework.Agent
+	// results reads what lost executors have recorded.
+	results *resultReader
 	// changed is closed and replaced when any job changes.
 	changed  chan struct{}
 	revision int64
 }
 
 // Open locks the state folder and reads it. The caller must close the scheduler.
-func Open(opts Options) (*Scheduler, error) {
+func Open(opts Options) (*Scheduler, error) { return openWith(opts, opts.Mesos) }
+
+func openWith(opts Options, files fileReader) (*Scheduler, error) {
 	store, saved, err := openStore(opts.StateDir)
 	if err != nil {
 		return nil, err
 	}
 	s := &Scheduler{
 		Options: opts, store: store, state: saved, live: map[jobs.ID]*record{}, unsaved: map[jobs.ID]*record{},
+		history: history{}, results: newResultReader(files, opts.Log),
 		passes: map[string]int{}, changed: make(chan struct{}), revision: time.Now().UnixMicro(),
 	}
-	for _, r := range sorted(s.jobs, func(a, b *record) int { return cmp.Or(a.Ended.Compare(b.Ended), cmp.Compare(a.ID, b.ID)) }) {
+	for _, r := range sorted(s.jobs, byEnd) {
 		if r.Revision = s.revision; r.State.Ended() {
-			s.history = append(s.history, r)
+			s.history.add(r)
 		} else {
 			s.live[r.ID] = r
 		}
@@ -79,13 +83,18 @@ func Open(opts Options) (*Scheduler, error) {
 }
 
 // Close releases the state folder. Jobs run on, and the next scheduler takes them over.
-func (s *Scheduler) Close() error { return s.store.close() }
+func (s *Scheduler) Close() error {
+	s.results.close()
+	return s.store.close()
+}
 
 func (s *Scheduler) newFleet() {
 	s.Framework.ID, s.Framework.Log = s.frameworkID, s.Log
 	s.fleet = framework.NewFleet(s.Framework)
 	for _, r := range s.live {
-		if r.State != jobs.Waiting {
+		if r.Lost != nil {
+			s.results.ask(queryOf(r, s.frameworkID))
+		} else if r.State != jobs.Waiting {
 			s.fleet.Resume(r.Task(r.Last().Task), mesos.ID{Value: r.Last().AgentID})
 		}
 	}
@@ -112,7 +121,7 @@ func (s *Scheduler) startAfresh() error {
 	defer s.mu.Unlock()
 	s.Log.Warn("Mesos has removed the framework and killed its tasks; registering as a new one", "framework", s.frameworkID.Value)
 	for _, r := range s.live {
-		if r.State != jobs.Waiting {
+		if r.State != jobs.Waiting && r.Lost == nil {
 			s.apply(r, mesos.TaskStatus{State: mesos.TaskGone, Message: framework.ErrRemoved.Error()})
 		}
 	}
@@ -127,6 +136,12 @@ func (s *Scheduler) round(updates []mesos.TaskStatus) error {
 	for _, status := range updates {
 		s.update(status)
 	}
+	for _, found := range s.results.take() {
+		// A job may have been asked about twice.
+		if r := s.live[jobOf(found.task)]; r != nil && r.Lost != nil && r.Last().Task == found.task {
+			s.settle(r, found)
+		}
+	}
 	s.pursueKills()
 	s.place()
 	s.agents = s.fleet.Agents()
@@ -140,7 +155,10 @@ func (s *Scheduler) round(updates []mesos.TaskStatus) error {
 // save stores what a round has changed. After an error, memory is ahead of the
 // disk, and the scheduler must stop.
 func (s *Scheduler) save() error {
-	forgotten := s.trimHistory()
+	forgotten := s.history.trim()
+	for _, r := range forgotten {
+		delete(s.jobs, r.ID)
+	}
 	defer clear(s.unsaved)
 	return s.store.write(&s.state, sorted(s.unsaved, byID), forgotten)
 }

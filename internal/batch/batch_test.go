@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -125,6 +126,7 @@ func TestTheQueueAndTheHistoryAreBounded(t *testing.T) {
 		}
 		must(t, s.kill(jobs.ID(i+1), killing{By: "alice"}, false))
 		must(t, s.round(nil))
+		s.jobs[jobs.ID(i+1)].Ended = time.Now().Add(-minAge)
 	}
 	must(t, s.Close())
 	if s = open(t, dir, ""); len(s.jobs) != 2 || s.jobs[1] != nil || s.lastID != 3 {

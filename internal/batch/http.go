@@ -156,10 +156,8 @@ func (s *Scheduler) getJobs(c call) error {
 			list.Jobs = append(list.Jobs, r.view(c.caller.Name))
 		}
 	}
-	for _, r := range slices.Backward(s.history) {
-		if ended > 0 && (user == "" || r.User == user) {
-			list.Jobs, ended = append(list.Jobs, r.view(c.caller.Name)), ended-1
-		}
+	for _, r := range s.history.latest(user, int(min(ended, math.MaxInt32))) {
+		list.Jobs = append(list.Jobs, r.view(c.caller.Name))
 	}
 	s.mu.Unlock()
 	slices.SortFunc(list.Jobs, func(a, b jobs.Job) int { return cmp.Compare(a.ID, b.ID) })

@@ -13,10 +13,6 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
-// shunFor is how long a job keeps off a host that is at fault, so that it does
-// not spend all its retries there.
-const shunFor = 10 * time.Second
-
 // start notes that a waiting job has been placed.
 func (s *Scheduler) start(r *record, agent framework.Agent) {
 	r.Attempts = append(r.Attempts, jobs.Attempt{Task: r.nextTask(), AgentID: agent.ID.Value, Hostname: agent.Hostname})
@@ -36,10 +32,11 @@ func (s *Scheduler) changeIn(r *record) {
 // been given up, and must not run beside its successor.
 func (s *Scheduler) update(status mesos.TaskStatus) {
 	task := status.TaskID.Value
-	if r := s.live[jobOf(task)]; r != nil && r.State != jobs.Waiting && r.Last().Task == task {
-		s.apply(r, status)
-	} else {
+	switch r := s.live[jobOf(task)]; {
+	case r == nil || r.State == jobs.Waiting || r.Last().Task != task:
 		s.fleet.Kill(task)
+	case r.Lost == nil:
+		s.apply(r, status)
 	}
 }
 
@@ -58,6 +55,7 @@ func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
 	r.Outputs[last].Folder = cmp.Or(status.Labels.Get(api.OutputLabel), r.Outputs[last].Folder)
 	if attempt.Started.IsZero() && (status.State == mesos.TaskRunning || r.Outputs[last].Folder != "") {
 		attempt.Started, r.State = timeOf(status), jobs.Running
+		r.backoff.refusals = 0
 	}
 
 	switch outcome := framework.Judge(status, !attempt.Started.IsZero()); {
@@ -70,12 +68,66 @@ func (s *Scheduler) apply(r *record, status mesos.TaskStatus) {
 		if status.State == mesos.TaskStarting && status.Source == mesos.SourceExecutor {
 			r.Reason = status.Message
 		}
-	case outcome == framework.Unlaunched:
-		r.Attempts, r.Outputs = r.Attempts[:last], r.Outputs[:last]
+	case outcome == framework.Unlaunched && !wasRefused(status):
+		r.forgetAttempt()
 		s.requeue(r)
+	case outcome == framework.Unlaunched, outcome == framework.Disrupted && neverRan(r, status):
+		s.relaunch(r, status)
+	case outcome == framework.Disrupted && causeOf(status) == "" && r.Outputs[last].Agent != (mesos.URL{}):
+		r.Lost, r.Reason = &status, "its executor is gone, and "+attempt.Hostname+" is being asked whether the job had ended"
+		s.results.ask(queryOf(r, s.frameworkID))
 	default:
 		s.conclude(r, status, outcome)
 	}
+}
+
+func causeOf(status mesos.TaskStatus) api.Cause { return api.Cause(status.Labels.Get(api.CauseLabel)) }
+
+// wasRefused is true if the agent itself has dropped a launch, which it may well do again.
+func wasRefused(status mesos.TaskStatus) bool {
+	return status.State == mesos.TaskDropped && status.Source == mesos.SourceAgent
+}
+
+// neverRan is true if a terminal update proves that the command has not run. An executor
+// knows that, except of a Slurm job, which may start and end between two polls.
+func neverRan(r *record, status mesos.TaskStatus) bool {
+	turnedAway := status.State == mesos.TaskDropped || status.State == mesos.TaskError
+	return r.Last().Started.IsZero() && (turnedAway || causeOf(status) != "" && r.Slurm == nil)
+}
+
+// relaunch places a job again, at no cost, after a launch that never ran. Only a host's
+// fault stays among the attempts, since someone has to mend that.
+func (s *Scheduler) relaunch(r *record, status mesos.TaskStatus) {
+	attempt := r.endAttempt(status)
+	s.Log.Info("a launch has not run", "job", r.ID, "agent", attempt.Hostname, "why", attempt.Message)
+	r.backoff.refused(*attempt, causeOf(status))
+	switch {
+	case r.backoff.refusals >= maxRefusals && r.Kill == nil:
+		s.end(r, jobs.Failed, causeOf(status), fmt.Sprintf("%s; %d launches in a row have not run", attempt.Message, maxRefusals))
+		return
+	case isHostFault(causeOf(status)):
+		r.Unstarted++
+	default:
+		r.forgetAttempt()
+	}
+	s.requeue(r)
+}
+
+// settle ends an attempt whose executor is gone, by what its agent has of it.
+func (s *Scheduler) settle(r *record, found finding) {
+	defer s.changeIn(r)
+	lost, last := *r.Lost, len(r.Attempts)-1
+	r.Lost = nil
+	if found.neverStarted && r.Slurm == nil {
+		s.relaunch(r, lost)
+		return
+	}
+	if found.folder != "" {
+		r.Outputs[last].Folder = found.folder
+		r.Attempts[last].Started = cmp.Or(r.Attempts[last].Started, timeOf(lost))
+	}
+	status := found.statusOr(lost, r.Kill != nil)
+	s.conclude(r, status, framework.Judge(status, true))
 }
 
 // timeOf goes by the executor's clock, since the update may have waited for
@@ -89,16 +141,15 @@ func timeOf(status mesos.TaskStatus) time.Time {
 
 // conclude ends an attempt, and the job too unless it is to be placed again.
 func (s *Scheduler) conclude(r *record, status mesos.TaskStatus, outcome framework.Outcome) {
-	attempt, cause := &r.Attempts[len(r.Attempts)-1], api.Cause(status.Labels.Get(api.CauseLabel))
-	attempt.Ended, attempt.Message = timeOf(status), fmt.Sprintf("%.2000s", cmp.Or(status.Message, string(status.State)))
+	attempt, cause := r.endAttempt(status), causeOf(status)
 	if !attempt.Started.IsZero() {
 		s.charge(r, attempt.Ended.Sub(attempt.Started))
 	}
 	attempt.Preempted = outcome == framework.Preempted
 	if r.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && r.tries() <= r.Retries) {
 		s.Log.Info("a job is placed again", "job", r.ID, "agent", attempt.Hostname, "why", attempt.Message)
-		if cause == api.CauseHostFault || cause == api.CausePrepareFailed {
-			r.shunned, r.shunUntil = attempt.AgentID, time.Now().Add(shunFor)
+		if isHostFault(cause) {
+			r.backoff.avoid(attempt.AgentID, longestPause)
 		}
 		s.requeue(r)
 		return
@@ -136,7 +187,7 @@ func (s *Scheduler) end(r *record, state jobs.State, cause api.Cause, reason str
 	// The environment may hold secrets, and is of no more use.
 	r.State, r.Cause, r.Reason, r.Unmet, r.Ended, r.Env = state, cause, reason, false, time.Now(), nil
 	delete(s.live, r.ID)
-	s.history = append(s.history, r)
+	s.history.add(r)
 	s.changeIn(r)
 	s.Log.Info("a job has ended", "job", r.ID, "user", r.User, "state", state, "reason", reason)
 }
@@ -145,10 +196,14 @@ func (s *Scheduler) end(r *record, state jobs.State, cause api.Cause, reason str
 // again, since it might then run twice.
 func (s *Scheduler) awaitAgent(r *record, status mesos.TaskStatus) {
 	attempt := r.Last()
-	r.Unreachable, r.Reason = cmp.Or(r.Unreachable, time.Now()), attempt.Hostname+" is unreachable, and the job may still be running there"
+	trouble := attempt.Hostname + " is unreachable"
+	if status.Source == mesos.SourceAgent { // the fleet's own finding
+		trouble += ": " + status.Message
+	}
+	r.Unreachable, r.Reason = cmp.Or(r.Unreachable, time.Now()), trouble+", and the job may still be running there"
 	if r.Kill != nil || time.Since(r.Unreachable) >= s.Policy().LostAfter {
 		s.fleet.Kill(attempt.Task)
-		status.Message = attempt.Hostname + " is unreachable; the job will be killed if that comes back"
+		status.Message = trouble + "; the job will be killed if that comes back"
 		status.Labels.Labels = []mesos.Label{{Key: api.CauseLabel, Value: string(jobs.CauseLost)}}
 		s.conclude(r, status, framework.Done)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
@@ -20,7 +19,7 @@ const maxDepth = 100
 type placing struct {
 	*Scheduler
 	loads loads
-	// waits are by shape: a job like one that has failed would fail too.
+	// waits are by placement key: a job like one that has failed would fail too.
 	waits map[string]*framework.Wait
 	// depth and unmet count the tries, by user.
 	depth, unmet map[string]int
@@ -55,10 +54,9 @@ func (s *Scheduler) place() {
 }
 
 func (p placing) try(r *record) {
-	if r.shunned != "" && time.Now().After(r.shunUntil) {
-		r.shunned = ""
-	}
-	wait := p.waits[r.shapeKey()]
+	avoided := r.backoff.avoided(r.Retries)
+	key := r.placementKey(avoided)
+	wait := p.waits[key]
 	switch pass := cmp.Or(p.passes[r.User], 1); {
 	case wait != nil:
 	case r.Unmet && (r.passes == pass || p.unmet[r.User] >= maxDepth):
@@ -66,11 +64,11 @@ func (p placing) try(r *record) {
 	case !r.Unmet && p.depth[r.User] >= maxDepth:
 		wait = &framework.Wait{Reason: "its user has many jobs ahead of it"}
 	default:
-		if wait = p.launch(r); wait == nil {
+		if wait = p.launch(r, avoided); wait == nil {
 			return
 		}
 		if !wait.Reclaiming {
-			p.waits[r.shapeKey()] = wait
+			p.waits[key] = wait
 		}
 		if r.Unmet {
 			r.passes, p.passes[r.User] = pass, pass
@@ -79,6 +77,13 @@ func (p placing) try(r *record) {
 			p.depth[r.User]++
 		}
 	}
+	if wait.Unmet && len(avoided) > 0 {
+		if len(r.backoff.givenUp(r.Retries)) == len(avoided) {
+			p.end(r, jobs.Failed, r.backoff.cause, r.backoff.message+"; no other agent could run it")
+			return
+		}
+		wait = &framework.Wait{Reason: "each agent that fits has just failed it, and gets a pause"}
+	}
 	if r.Reason != wait.Reason || r.Unmet != wait.Unmet {
 		r.Reason, r.Unmet = wait.Reason, wait.Unmet
 		p.touch(r)
@@ -86,15 +91,15 @@ func (p placing) try(r *record) {
 }
 
 // launch returns nil if the job no longer waits.
-func (p placing) launch(r *record) *framework.Wait {
+func (p placing) launch(r *record, avoided []string) *framework.Wait {
 	task := r.Task(r.nextTask())
-	if elsewhere, err := api.ParseConstraint("id!=" + r.shunned); err == nil {
-		task.Where = append(slices.Clip(task.Where), elsewhere)
+	for _, agent := range avoided {
+		if elsewhere, err := api.ParseConstraint("id!=" + agent); err == nil {
+			task.Where = append(slices.Clip(task.Where), elsewhere)
+		}
 	}
 	agent, err := p.fleet.Place(task)
 	switch wait, _ := errors.AsType[*framework.Wait](err); {
-	case wait != nil && wait.Unmet && r.shunned != "":
-		return &framework.Wait{Reason: "the only agent that fits has just failed it, and gets a pause"}
 	case wait != nil:
 		return wait
 	case err != nil:

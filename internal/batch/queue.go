@@ -36,19 +36,25 @@ func (s *Scheduler) admit(ctx context.Context, caller account.Account, request j
 func (s *Scheduler) enqueue(request jobs.Request, size int) (jobs.ID, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if r := s.history.withKey(request.User, request.Key); r != nil {
+		return r.ID, nil
+	}
 	count, total := 0, size
-	for _, r := range s.jobs {
+	for _, r := range s.live {
 		switch {
 		case r.User != request.User:
 		case request.Key != "" && r.Key == request.Key:
 			return r.ID, nil
-		case !r.State.Ended():
+		default:
 			count, total = count+1, total+r.Size
 		}
 	}
 	if count >= maxQueued || total > maxQueuedSize {
 		return 0, refuse(http.StatusTooManyRequests, fmt.Sprintf(
 			"%s has %d jobs that have not ended; the limit is %d, or %d MiB of requests", request.User, count, maxQueued, maxQueuedSize>>20))
+	}
+	if err := s.history.checkRoom(request.User); err != nil {
+		return 0, refuse(http.StatusTooManyRequests, err.Error())
 	}
 
 	s.lastID++ // a failed write may be on disk all the same, so its id is spent

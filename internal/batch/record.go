@@ -2,21 +2,15 @@ package batch
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/mesos"
-)
-
-// The history is cut to whichever comes first.
-const (
-	maxHistory     = 10_000
-	maxHistorySize = 64 << 20
 )
 
 // record is a job as it is stored.
@@ -30,16 +24,19 @@ type record struct {
 	Kill *killing `json:"kill,omitzero"`
 	// Unreachable is since when its agent has been so, or zero.
 	Unreachable time.Time `json:"unreachable,omitzero"`
+	// Lost is the update with which Mesos has ended its task, while the agent is
+	// being asked for the task's own result.
+	Lost *mesos.TaskStatus `json:"lost,omitzero"`
+	// Unstarted counts the attempts that a host failed before their command ran.
+	Unstarted int `json:"unstarted,omitzero"`
 	// Size is roughly the bytes that it takes.
 	Size int `json:"size"`
 
-	// shape is the same for jobs that fit in the same places.
-	shape string
+	// taskKey caches [framework.Task.Key].
+	taskKey string
 	// passes is how many of its user's have tried it while it was unmet.
-	passes int
-	// shunned is the agent that has just failed it, until shunUntil.
-	shunned   string
-	shunUntil time.Time
+	passes  int
+	backoff backoff
 }
 
 // output is where an attempt's stdout and stderr are.
@@ -62,7 +59,20 @@ func (r *record) tries() (n int) {
 			n++
 		}
 	}
-	return n
+	return n - r.Unstarted
+}
+
+// endAttempt notes how the latest attempt has ended, and returns it.
+func (r *record) endAttempt(status mesos.TaskStatus) *jobs.Attempt {
+	attempt := &r.Attempts[len(r.Attempts)-1]
+	attempt.Ended, attempt.Message = timeOf(status), fmt.Sprintf("%.2000s", cmp.Or(status.Message, string(status.State)))
+	return attempt
+}
+
+// forgetAttempt drops the latest, which never ran.
+func (r *record) forgetAttempt() {
+	last := len(r.Attempts) - 1
+	r.Attempts, r.Outputs = r.Attempts[:last], r.Outputs[:last]
 }
 
 // jobOf is 0, which no job has, for another's task.
@@ -71,15 +81,12 @@ func jobOf(task string) (id jobs.ID) {
 	return id
 }
 
-func (r *record) shapeKey() string {
-	if r.shape == "" {
-		data, _ := json.Marshal(jobs.Request{ // plain data always encodes
-			User: r.User, Project: r.Project, BestEffort: r.BestEffort, Time: r.Time,
-			Devices: r.Devices, CPUs: r.CPUs, Mem: r.Mem, Ports: r.Ports, Where: r.Where, Slurm: r.Slurm,
-		})
-		r.shape = string(data)
+// placementKey is the same for jobs that fit in the same places, and avoid the same agents.
+func (r *record) placementKey(avoided []string) string {
+	if r.taskKey == "" {
+		r.taskKey = r.Task("").Key()
 	}
-	return r.shape + r.shunned
+	return r.taskKey + strings.Join(avoided, " ")
 }
 
 // view shares nothing that will change. Other users learn what a job holds, but
@@ -100,26 +107,12 @@ func (r *record) view(viewer string) jobs.Job {
 	return job
 }
 
-// trimHistory forgets the oldest jobs that have ended, and returns them.
-func (s *Scheduler) trimHistory() (forgotten []*record) {
-	size := 0
-	for _, r := range s.history {
-		size += r.Size
-	}
-	for len(s.history) > maxHistory || size > maxHistorySize {
-		r := s.history[0]
-		delete(s.jobs, r.ID)
-		s.history, size, forgotten = s.history[1:], size-r.Size, append(forgotten, r)
-	}
-	return forgotten
-}
-
 // check finds what would trip the scheduler up.
 func (r *record) check() error {
 	switch {
 	case !r.State.Ended() && !slices.Contains([]jobs.State{jobs.Waiting, jobs.Starting, jobs.Running}, r.State):
 		return fmt.Errorf("its state is %.40q", r.State)
-	case len(r.Outputs) != len(r.Attempts), len(r.Attempts) == 0 && (r.State == jobs.Starting || r.State == jobs.Running):
+	case len(r.Outputs) != len(r.Attempts), len(r.Attempts) == 0 && (r.State == jobs.Starting || r.State == jobs.Running || r.Lost != nil):
 		return errors.New("its attempts do not add up")
 	default:
 		return nil
@@ -127,6 +120,8 @@ func (r *record) check() error {
 }
 
 func byID(a, b *record) int { return cmp.Compare(a.ID, b.ID) }
+
+func byEnd(a, b *record) int { return cmp.Or(a.Ended.Compare(b.Ended), byID(a, b)) }
 
 func sorted(records map[jobs.ID]*record, order func(a, b *record) int) []*record {
 	return slices.SortedFunc(maps.Values(records), order)

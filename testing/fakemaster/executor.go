@@ -47,6 +47,7 @@ func (m *Master) start(f *framework, n *node, info mesos.ExecutorInfo, l launch)
 			delete(f.tasks, t.TaskID)
 		}
 	}
+	n.sandboxes["/frameworks/"+f.info.ID.Value+"/executors/"+info.ExecutorID.Value] = e.agent.Sandbox()
 	return err
 }
 

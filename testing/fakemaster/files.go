@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/hotbay/hotbay/mesos"
 )
@@ -31,7 +32,7 @@ func (m *Master) serveFile(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "The fake knows only READ_FILE", http.StatusBadRequest)
 		return
 	}
-	name, _ := filepath.Rel(n.WorkDir, call.ReadFile.Path)
+	name, _ := filepath.Rel(n.WorkDir, m.resolve(n, call.ReadFile.Path))
 	file, err := os.OpenInRoot(n.WorkDir, name)
 	if err != nil {
 		w.WriteHeader(http.StatusNotFound)
@@ -50,4 +51,19 @@ func (m *Master) serveFile(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_ = json.NewEncoder(w).Encode(answer) // the caller may have hung up
+}
+
+// resolve turns /frameworks/ID/executors/ID/runs/latest, which Mesos 1.3 lacks, into
+// that executor's sandbox.
+func (m *Master) resolve(n *node, path string) string {
+	executor, file, virtual := strings.Cut(path, "/runs/latest/")
+	if !virtual || m.opts.Mesos13 {
+		return path
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if sandbox := n.sandboxes[executor]; sandbox != "" {
+		return filepath.Join(sandbox, file)
+	}
+	return path
 }

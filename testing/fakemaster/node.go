@@ -36,6 +36,8 @@ type node struct {
 	// provided is the provider's total at that version, as far as the master knows.
 	provided []mesos.Resource
 	version  string
+	// sandboxes has the latest of each executor, by /frameworks/ID/executors/ID.
+	sandboxes map[string]string
 }
 
 // AddAgent registers an agent, and returns its id.
@@ -59,7 +61,7 @@ func (m *Master) AddAgent(agent Agent) (id mesos.ID, err error) {
 	for _, name := range slices.Sorted(maps.Keys(agent.Attributes)) {
 		info.Attributes = append(info.Attributes, mesos.Attribute{Name: name, Type: mesos.TypeText, Text: &mesos.Text{Value: agent.Attributes[name]}})
 	}
-	n := &node{Agent: agent, info: info}
+	n := &node{Agent: agent, info: info, sandboxes: map[string]string{}}
 	if n.host, err = fakeagent.Start(fakeagent.Options{WorkDir: agent.WorkDir, Info: info, Mesos13: m.opts.Mesos13}); err != nil {
 		return id, err
 	}
