@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -86,6 +87,26 @@ func (g *Group) SetDevices(devices []Device) error {
 	return nil
 }
 
+// RestoreDevices gives the group back what a parent cgroup has taken from it. On v1, a
+// parent's denial removes the rule from all its children, and lifting the denial does
+// not put it back. While a parent denies a device, the error is [ErrDeniedAbove].
+func (g *Group) RestoreDevices() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.tree == nil {
+		return nil
+	}
+	for _, d := range g.devices {
+		if g.copied(d) && errors.Is(unix.Access(g.nodePath(d.Name), unix.R_OK|unix.W_OK), unix.EPERM) {
+			return fmt.Errorf("%s: %w", d.HostPath, ErrDeniedAbove)
+		}
+	}
+	if g.tree.unified {
+		return nil
+	}
+	return setRules(g.tree, g.devices)
+}
+
 func (g *Group) removeNodesBut(kept []Device) error {
 	return filepath.WalkDir(g.nodePath(""), func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -111,8 +132,13 @@ func (g *Group) makeNode(path string, d Device) error {
 	if err := removeIfThere(path); err != nil {
 		return err
 	}
-	if !g.copied(d) {
+	if g.tree == nil {
 		return os.Symlink(d.HostPath, path)
+	}
+	if !g.copied(d) {
+		// The host may know it by a link in /tmp, which the group may not see.
+		target, _ := filepath.EvalSymlinks(d.HostPath)
+		return os.Symlink(cmp.Or(target, d.HostPath), path)
 	}
 	kind := uint32(unix.S_IFCHR)
 	if d.Block {

@@ -3,7 +3,8 @@
 //
 // A [Host] makes each [Group] directly below the caller's own cgroup, so that
 // whoever supervises the caller also accounts for the groups and can remove
-// them. A process in a group
+// them. Under a Mesos agent on v2, that is the cgroup of the caller's container.
+// A process in a group
 //
 //   - can open the standard nodes and those given to [Group.SetDevices], and no
 //     other device, from its first instruction;

@@ -31,7 +31,7 @@ func (h *Host) Expect() {
 		defer close(early.started)
 		var err error
 		if early.mounts, err = unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-			early.shim, _ = shim.Start(h.tree != nil) // the next try gives the error
+			early.shim, _ = shim.Start(h.namespaceFlags()) // the next try gives the error
 		}
 	}()
 	time.AfterFunc(earlyLife, func() {
@@ -49,7 +49,7 @@ func (h *Host) takeShim() (*shim.Shim, error) {
 			return s, nil
 		}
 	}
-	return shim.Start(h.tree != nil)
+	return shim.Start(h.namespaceFlags())
 }
 
 // take returns nil if the shim's mounts may be out of date, as after a prepare step.

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+
+	"github.com/hotbay/hotbay/cgroup/internal/shim"
 )
 
 // User is the identity of a group's processes.
@@ -33,6 +35,10 @@ type Group struct {
 
 	// image is nil for a group that runs on the host's file system.
 	image *groupImage
+
+	// starting is held while a process starts, and guards namespaces.
+	starting   sync.Mutex
+	namespaces shim.Namespaces
 
 	mu      sync.Mutex
 	devices []Device
@@ -126,6 +132,7 @@ func (g *Group) Destroy(ctx context.Context) error {
 	if err := destroy(ctx, g.members()); err != nil {
 		return err
 	}
+	g.dropNamespaces()
 	g.dropImage(ctx)
 	// The processes are gone, so nobody need wait for a disk that is read-only.
 	if g.removeDir() != nil {

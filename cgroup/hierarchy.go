@@ -65,7 +65,8 @@ func (h *hierarchy) child(name string) *hierarchy {
 	return child
 }
 
-// findHierarchy finds this process's own cgroups. A hybrid host counts as v1 if
+// findHierarchy finds the cgroups in which this process makes its groups. A
+// hybrid host counts as v1 if
 // its devices controller is there.
 func findHierarchy() (*hierarchy, error) {
 	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
@@ -87,6 +88,9 @@ func findHierarchy() (*hierarchy, error) {
 	}
 	for _, mount := range []string{cgroupRoot, cgroupRoot + "/unified"} {
 		if p, ok := locate(mounts, mount, "cgroup2", own[""]); ok {
+			if container, found := agentContainer(p); found {
+				p = container
+			}
 			h = &hierarchy{unified: true, places: map[controller]place{devices: p}}
 			for _, c := range delegate(p.dir()) {
 				h.places[c] = p
@@ -138,11 +142,14 @@ func delegate(dir string) []controller {
 }
 
 // vacate moves every process of a v2 cgroup into a child, provided that they
-// are all in our session, as the processes of a Mesos container are.
+// are all in our session.
 func vacate(dir string) bool {
 	residents, err := cgroups.GetPids(dir)
 	if err != nil {
 		return false
+	}
+	if len(residents) == 0 {
+		return true
 	}
 	ours, _ := unix.Getsid(0)
 	if slices.ContainsFunc(residents, func(pid int) bool {

@@ -40,6 +40,8 @@ type Host struct {
 	memlock unix.Rlimit
 	// images is nil until UseContainers has succeeded.
 	images *imageSource
+	// ownTmpfs are the folders given to UseOwnTmpfs.
+	ownTmpfs []string
 	// early is the shim that Expect has started, or nil.
 	early atomic.Pointer[earlyShim]
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -110,11 +109,6 @@ type groupImage struct {
 	nodePaths map[string]string
 	// remove starts to remove the container, once. Its result is closed after that.
 	remove func() <-chan struct{}
-
-	// mu is held while a process starts.
-	mu sync.Mutex
-	// namespace has the root, once the first process has built it.
-	namespace *os.File
 }
 
 // UseImage gives the group's processes the files of an image in place of the
@@ -199,7 +193,6 @@ func (g *Group) dropImage(ctx context.Context) {
 	if g.image == nil {
 		return
 	}
-	_ = g.image.namespace.Close() // it may be nil, or closed
 	select {
 	case <-g.image.remove():
 	case <-time.After(sweepPatience):

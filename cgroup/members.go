@@ -2,6 +2,7 @@ package cgroup
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,20 +27,32 @@ type members interface {
 	remove() error
 }
 
-// signal pins each process with a pidfd and then checks that it is still a
-// member, so that a reused pid is never signalled.
+// pinnedAtOnce bounds the descriptors that signalling takes, however many processes
+// and groups there are. pinning is held while they are open.
+const pinnedAtOnce = 64
+
+var pinning sync.Mutex
+
 func signal(m members, sig syscall.Signal) error {
-	before, err := m.list()
-	if err != nil || len(before) == 0 {
-		return err
+	pids, err := m.list()
+	for batch := range slices.Chunk(pids, pinnedAtOnce) {
+		err = cmp.Or(err, signalBatch(m, batch, sig))
 	}
+	return err
+}
+
+// signalBatch pins each process with a pidfd and then checks that it is still a
+// member, so that a reused pid is never signalled.
+func signalBatch(m members, pids []int, sig syscall.Signal) error {
+	pinning.Lock()
+	defer pinning.Unlock()
 	var pinned []*os.Process
 	defer func() {
 		for _, p := range pinned {
 			_ = p.Release()
 		}
 	}()
-	for _, pid := range before {
+	for _, pid := range pids {
 		if p, err := os.FindProcess(pid); err == nil {
 			pinned = append(pinned, p)
 		}

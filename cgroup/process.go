@@ -63,16 +63,18 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 		g.leader = p.pid
 	}
 	g.mu.Unlock()
+	_ = cmd.Process.Release() // its descriptor would be a second one for the process
 	go func() {
 		defer close(p.done)
 		awaitExit(p.pid)
-		_ = cmd.Wait() // the status says it all
-		p.status, _ = cmd.ProcessState.Sys().(syscall.WaitStatus)
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			_, err = syscall.Wait4(p.pid, &p.status, 0, nil)
+		}
 	}()
 	return p, nil
 }
 
-// awaitExit waits without the thread that Wait would take for each task. On a kernel
+// awaitExit waits without the thread that wait4 would take for each task. On a kernel
 // before 5.3 it returns at once.
 func awaitExit(pid int) {
 	fd, err := unix.PidfdOpen(pid, 0)
@@ -90,31 +92,39 @@ func awaitExit(pid int) {
 	}
 }
 
-// runShim has an image's first process build the root, and the others join it there.
-func (g *Group) runShim(ctx context.Context, c Command) (s *shim.Shim, err error) {
-	plan, image := g.plan(c), g.image
-	if image != nil {
-		image.mu.Lock()
-		defer image.mu.Unlock()
+// runShim has the first process build the group's mounts. Where those have files of
+// their own, in an image or a tmpfs, the later processes join the first.
+func (g *Group) runShim(ctx context.Context, c Command) (*shim.Shim, error) {
+	g.starting.Lock()
+	defer g.starting.Unlock()
+	plan := g.plan(c)
+	if g.namespaces.Mount != nil {
+		plan.View, plan.Enter, plan.EnterIPC = nil, true, g.namespaces.IPC != nil
+		s, err := shim.StartBeside(g.namespaces)
+		if err != nil {
+			return nil, err
+		}
+		return s, s.Run(ctx, plan, c.Stdout, c.Stderr)
 	}
-	switch {
-	case image != nil && image.namespace != nil:
-		plan.View, plan.Enter = nil, shim.FirstExtra
-		s, err = shim.Start(false, image.namespace)
-	case image != nil:
+
+	if g.image != nil {
 		g.addRoot(&plan)
-		fallthrough
-	default:
-		s, err = g.host.takeShim()
 	}
+	s, err := g.host.takeShim()
 	if err != nil {
 		return nil, err
 	}
-	namespace, err := s.Run(ctx, plan, c.Stdout, c.Stderr)
-	if namespace != nil {
-		image.namespace = namespace
+	if g.image != nil || plan.View != nil && len(plan.View.Tmpfs) > 0 {
+		if g.namespaces, err = s.Namespaces(); err != nil {
+			s.Discard()
+			return nil, err
+		}
 	}
-	return s, err
+	if err := s.Run(ctx, plan, c.Stdout, c.Stderr); err != nil {
+		g.namespaces.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
 func (g *Group) plan(c Command) shim.Plan {
@@ -136,7 +146,7 @@ func (g *Group) plan(c Command) shim.Plan {
 	for _, dir := range g.tree.dirs() {
 		plan.Join = append(plan.Join, filepath.Join(dir, join))
 	}
-	plan.View = &shim.View{Source: g.viewDir(), Target: g.host.runDir}
+	plan.View = &shim.View{Source: g.viewDir(), Target: g.host.runDir, Tmpfs: g.host.ownTmpfs}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, d := range g.devices {

@@ -126,7 +126,7 @@ func v1Hierarchies() []string {
 }
 
 // container is the cgroups that an agent gives an executor, nested in the
-// test's own. On v2 each executor sits in a leaf, as under Mesos.
+// test's own. On v2 each executor sits in ID/leaf, as under Mesos.
 type container struct {
 	mode mode
 	// dirs starts with the one that has the device rules.
@@ -165,7 +165,9 @@ func (c container) command(argv ...string) []string {
 	var prefix []string
 	for _, dir := range c.dirs {
 		if c.mode == v2 {
-			dir += "/leaf$$"
+			script += fmt.Sprintf("c=%s/$(cat /proc/sys/kernel/random/uuid) && mkdir $c && ", dir)
+			script += "for name in $(cat $c/cgroup.controllers); do echo +$name >$c/cgroup.subtree_control; done && "
+			dir = "$c/leaf"
 		}
 		script += fmt.Sprintf("mkdir -p %[1]s && echo $$ >%[1]s/cgroup.procs && ", dir)
 	}

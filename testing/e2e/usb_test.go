@@ -71,7 +71,7 @@ type usbHost struct {
 // executor has the launcher's process for company. Its tasks are nobody's.
 func (h *usbHost) start() (a *agent, container string) {
 	h.t.Helper()
-	container = filepath.Join(h.container.dirs[0], strings.ToLower(rand.Text()))
+	container = filepath.Join(h.container.dirs[0], strings.TrimSpace(readFile("/proc/sys/kernel/random/uuid")))
 	must(h.t, os.MkdirAll(container+"/leaf", 0o755))
 	for file, value := range map[string]string{
 		"cgroup.subtree_control": "+cpu +memory +pids", "cpu.max": "200000 100000", "memory.max": "192M", "memory.oom.group": "1",
@@ -254,8 +254,8 @@ func usbCPULimit(t *testing.T, h *usbHost) {
 	card := h.plug(1)
 	a, container := h.start()
 	a.run(withResources(task("spinner", holding+"while :; do :; done", the(card)), 0.05, 32))
-	wantEqual(t, "the parent of its cgroup", filepath.Dir(h.container.taskGroups()[0]), container+"/leaf")
-	wantEqual(t, "the processes beside it", len(strings.Fields(readFile(container+"/leaf/supervisor/cgroup.procs"))), 2)
+	wantEqual(t, "the parent of its cgroup", filepath.Dir(h.container.taskGroups()[0]), container)
+	wantEqual(t, "the processes beside it", len(strings.Fields(readFile(container+"/leaf/cgroup.procs"))), 2)
 	wantEqual(t, "its quota", h.control("cpu.max"), "5000 100000")
 	eventually(t, "it has been throttled", func() bool { return counter(h.control("cpu.stat"), "nr_throttled") > 5 })
 	wantEqual(t, "the container's quota", readFile(container+"/cpu.max"), "200000 100000\n")

@@ -17,11 +17,10 @@ import (
 func Main() {
 	// Capabilities, no_new_privs and v1 cgroups belong to a thread.
 	runtime.LockOSThread()
-	const socket = 3
-	parent := os.NewFile(socket, "parent")
+	parent := os.NewFile(socketFD, "parent")
 
 	var plan Plan
-	err := takeStreams(socket)
+	err := takeStreams(socketFD)
 	if err == nil {
 		err = json.NewDecoder(parent).Decode(&plan)
 	}
@@ -94,7 +93,7 @@ func (p Plan) confine() error {
 	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &p.Memlock); err != nil {
 		return fmt.Errorf("restore RLIMIT_MEMLOCK: %w", err)
 	}
-	if !p.inImage() {
+	if !p.onForeignFiles() {
 		if err := os.Chdir(p.Dir); err != nil {
 			return err
 		}
@@ -116,7 +115,7 @@ func (p Plan) confine() error {
 func (p Plan) exec() error {
 	// An image's links are followed only as the user, since one can lead
 	// through /proc to anywhere on the host.
-	if p.inImage() {
+	if p.onForeignFiles() {
 		if err := os.Chdir(p.Dir); err != nil {
 			return err
 		}

@@ -30,6 +30,11 @@ func (p Plan) mountView() error {
 	}
 	defer dir.Close()
 
+	for _, dir := range p.View.Tmpfs {
+		if err := replaceTmpfs(dir); err != nil {
+			return err
+		}
+	}
 	if err := p.reveal(view, p.View.Target); err != nil {
 		return err
 	}
@@ -44,6 +49,19 @@ func (p Plan) mountView() error {
 		if err := cover(node); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// replaceTmpfs leaves a folder alone if it is missing or on a disk.
+func replaceTmpfs(dir string) error {
+	var host unix.Statfs_t
+	if unix.Statfs(dir, &host) != nil || host.Type != unix.TMPFS_MAGIC {
+		return nil
+	}
+	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV | host.Flags&unix.MS_NOEXEC)
+	if err := unix.Mount("hotbay", dir, "tmpfs", flags, "mode=1777"); err != nil {
+		return &fs.PathError{Op: "mount", Path: dir, Err: err}
 	}
 	return nil
 }

@@ -12,9 +12,6 @@ import "golang.org/x/sys/unix"
 // Name is the shim's argv[0].
 const Name = "hotbay-shim"
 
-// FirstExtra is the descriptor that the first of a command's ExtraFiles becomes.
-const FirstExtra = 4
-
 // Plan is what the shim does.
 type Plan struct {
 	// Join lists the files to which it writes to enter its cgroups.
@@ -23,9 +20,9 @@ type Plan struct {
 	View *View
 	// Root, if set, takes the place of the host's file system. It needs View.
 	Root *Root
-	// Enter is the descriptor of the mount namespace in which an earlier shim
-	// has built a root, or 0. It goes with neither View nor Root.
-	Enter int
+	// Enter has it enter the mount namespace that it was started beside, and EnterIPC
+	// the IPC namespace too. They go with neither View nor Root.
+	Enter, EnterIPC bool
 
 	UID, GID int
 	Groups   []int
@@ -41,6 +38,8 @@ type Plan struct {
 type View struct {
 	Source, Target string
 	Nodes          []Node
+	// Tmpfs are folders that get an empty tmpfs, if they are one on the host.
+	Tmpfs []string
 }
 
 // Node is a node in the view that also covers the host's.

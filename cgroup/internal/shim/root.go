@@ -38,7 +38,8 @@ type Mount struct {
 	Writable       bool
 }
 
-func (p Plan) inImage() bool { return p.Root != nil || p.Enter != 0 }
+// onForeignFiles is true if the task's user, or an image, has had a say in the paths.
+func (p Plan) onForeignFiles() bool { return p.Root != nil || p.Enter }
 
 // changeRoot comes after the cgroup is joined, so that it has the hooks too.
 func (p Plan) changeRoot() error {
@@ -48,38 +49,11 @@ func (p Plan) changeRoot() error {
 			return err
 		}
 		return pivot(p.Root.dir())
-	case p.Enter != 0:
-		return os.NewSyscallError("enter the image", enter(p.Enter))
+	case p.Enter:
+		return os.NewSyscallError("enter the task's namespaces", p.enter())
 	default:
 		return nil
 	}
-}
-
-// enter moves the calling thread, which must be locked, into a mount namespace.
-func enter(namespace int) error {
-	// A thread can enter only if it shares its folders with no other.
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		return err
-	}
-	if err := errors.Join(unix.Setns(namespace, unix.CLONE_NEWNS), unix.Close(namespace)); err != nil {
-		return err
-	}
-	// The runtime's other threads still have the host's root, where run_dir is
-	// not hidden, and a link of the task's can lead there through /proc. They
-	// share their folders, so any one can move them all.
-	root, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	moved := make(chan error)
-	go func() {
-		err := unix.Fchdir(root)
-		if err == nil {
-			err = unix.Chroot(".")
-		}
-		moved <- err
-	}()
-	return errors.Join(<-moved, unix.Close(root))
 }
 
 // buildRoot comes before the cgroup is joined, which allows no mknod.

@@ -59,7 +59,7 @@ func TestNoThreadKeepsTheHostsRootOnASecondEntry(t *testing.T) {
 	must(t, <-opened)
 
 	runtime.LockOSThread()
-	must(t, Plan{Enter: namespace}.changeRoot())
+	must(t, enterMounts(namespace))
 	mountOf := func(path string) uint64 {
 		var stat unix.Statx_t
 		must(t, unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_MNT_ID, &stat))

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,9 +20,14 @@ type Shim struct {
 	socket int
 }
 
-// Start starts a shim in a process group of its own, and if asked in a mount
-// namespace of its own. The caller must call Run or Discard.
-func Start(ownMounts bool, extra ...*os.File) (*Shim, error) {
+// Start starts a shim in a process group of its own, and in the new namespaces that
+// the clone flags name. The caller must call Run or Discard.
+func Start(namespaces uintptr) (*Shim, error) { return start(namespaces) }
+
+// StartBeside starts a shim for a plan that enters an earlier shim's namespaces.
+func StartBeside(earlier Namespaces) (*Shim, error) { return start(0, earlier.Mount, earlier.IPC) }
+
+func start(namespaces uintptr, extra ...*os.File) (*Shim, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
@@ -35,10 +39,7 @@ func Start(ownMounts bool, extra ...*os.File) (*Shim, error) {
 	// /proc/self/exe still works after an upgrade has replaced the file.
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{Name}, Env: []string{},
-		ExtraFiles: append([]*os.File{theirs}, extra...), SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
-	}
-	if ownMounts {
-		cmd.SysProcAttr.Cloneflags = unix.CLONE_NEWNS
+		ExtraFiles: append([]*os.File{theirs}, extra...), SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Cloneflags: namespaces},
 	}
 	if err = unix.SetNonblock(pair[0], true); err == nil {
 		err = cmd.Start()
@@ -61,26 +62,21 @@ func (s *Shim) kill() {
 }
 
 // Run returns once the shim has run the plan's command, whose streams may be nil.
-// After a success the caller must wait for it. If the plan has a root, the caller
-// also gets the mount namespace with it, and must close that.
-func (s *Shim) Run(ctx context.Context, plan Plan, stdout, stderr *os.File) (namespace *os.File, err error) {
-	err = sendStreams(s.socket, stdout, stderr)
+// After a success the caller must wait for it.
+func (s *Shim) Run(ctx context.Context, plan Plan, stdout, stderr *os.File) error {
+	err := sendStreams(s.socket, stdout, stderr)
 	ours := os.NewFile(uintptr(s.socket), "shim")
 	defer ours.Close()
 	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
-	if plan.Parent = os.Getpid(); err == nil && plan.Root != nil {
-		// Once it has its plan, it may be gone at any moment.
-		namespace, err = os.Open("/proc/" + strconv.Itoa(s.Process.Pid) + "/ns/mnt")
-	}
 	if err == nil {
+		plan.Parent = os.Getpid()
 		err = instruct(ours, plan)
 	}
 	if err != nil {
-		_ = namespace.Close() // it may be nil
 		s.kill()
-		return nil, cmp.Or(ctx.Err(), err)
+		return cmp.Or(ctx.Err(), err)
 	}
-	return namespace, nil
+	return nil
 }
 
 func sendStreams(socket int, stdout, stderr *os.File) error {
