@@ -13,6 +13,6 @@ type Result struct {
 	State   string `json:"state"`
 	Cause   Cause  `json:"cause"`
 	Message string `json:"message"`
-	// Exit is as in [ExitLabel]. It is nil while the command has yet to be killed.
+	// Exit is as in [ExitLabel]. It is nil for a Slurm job that has none.
 	Exit *int `json:"exit,omitzero"`
 }

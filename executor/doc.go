@@ -9,6 +9,7 @@
 //   - launch.go finds the user and claims the devices, for a task or a group;
 //   - turn.go keeps those claims in the order of their launches;
 //   - task.go is the life of one task, from its folder to the release of its claim;
+//   - result.go says what a command's exit means, and stores that;
 //   - guard.go keeps the task's cgroup in step with its cards.
 //
 // Many things can end a task at once: its own exit, a KILL, an unplug, a failed

@@ -17,6 +17,8 @@ import (
 	"github.com/hotbay/hotbay/slurm"
 )
 
+const reasonDiskLimit mesos.Reason = "REASON_CONTAINER_LIMITATION_DISK"
+
 // ending is a terminal status. It is an error so that it can travel as one.
 type ending struct {
 	state   mesos.TaskState
@@ -80,6 +82,10 @@ func outOfMemory(limit int64) ending {
 		message += fmt.Sprintf(": its limit is %.7g MiB", float64(limit)/mebibyte)
 	}
 	return ending{mesos.TaskFailed, api.CauseOutOfMemory, mesos.ReasonMemoryLimit, message}
+}
+
+func tooMuchOutput(why error) ending {
+	return ending{mesos.TaskFailed, api.CauseOutputLimit, reasonDiskLimit, why.Error()}
 }
 
 func outOfTime(limit time.Duration) ending {

@@ -14,6 +14,9 @@ import (
 
 const cudaDevices = "CUDA_VISIBLE_DEVICES"
 
+// ownVariables are the executor's word on what a task holds. Nothing else may set them.
+var ownVariables = []string{api.EnvDevices, api.EnvDeviceNodes, api.EnvBorrowed, api.EnvMaxWait}
+
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // site is what depends on the file system that a task runs on.
@@ -49,8 +52,12 @@ func (t *task) environment(site site, group group, grants []devicemgr.Grant, dev
 	env := maps.Clone(site.env)
 	env["USER"], env["LOGNAME"] = t.account.Name, t.account.Name
 	env["MESOS_SANDBOX"], env["MESOS_TASK_ID"] = site.sandbox, t.id
+	maps.Copy(env, deviceEnv)
+	for _, name := range ownVariables {
+		delete(env, name) // an image or a plug-in may have it
+	}
 	env[api.EnvDevices], env[api.EnvDeviceNodes] = strings.Join(t.devices, ","), strings.Join(nodes, ",")
-	if maps.Copy(env, deviceEnv); t.borrowed != nil {
+	if t.borrowed != nil {
 		env[api.EnvBorrowed], env[api.EnvMaxWait] = strings.Join(t.borrowed, ","), strconv.FormatFloat(t.maxWait.Seconds(), 'f', -1, 64)
 	}
 	// A GPU that a class or a CDI spec has found comes with no UUID. The device

@@ -15,6 +15,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/executor/internal/capacity"
 	"github.com/hotbay/hotbay/executor/internal/link"
+	"github.com/hotbay/hotbay/executor/internal/sandbox"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -39,7 +40,14 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	client := mesos.NewClient(opts.Env)
 	defer client.Close()
-	return newExecutor(opts, agentBehind(client, opts.Env)).runOn(ctx, realMachine{opts.Host, opts.Env.Sandbox})
+	e := newExecutor(opts, agentBehind(client, opts.Env))
+	e.descriptors = descriptorLimit()
+	folders := sandbox.New(opts.Env.Sandbox, func() sandbox.Limits {
+		settings := opts.settings()
+		return sandbox.Limits{MaxOutput: settings.MaxOutput, Keep: settings.KeepFolders}
+	})
+	defer background(ctx, func(ctx context.Context) { folders.Sweep(ctx, e.Log) })()
+	return e.runOn(ctx, realMachine{opts.Host, folders})
 }
 
 func (e *executor) runOn(ctx context.Context, m machine) error {
@@ -67,6 +75,8 @@ type executor struct {
 	agent    link.Agent
 	link     *link.Link
 	reporter *capacity.Reporter
+	// descriptors is how many files the executor may have open, or 0 for no limit.
+	descriptors int
 	// fault, if set, is the answer to every launch.
 	fault error
 	// ended carries each task once, when it is over.

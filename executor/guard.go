@@ -12,6 +12,9 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
+// restoreEvery is how soon a task gets back what a parent cgroup has taken from it.
+const restoreEvery = 5 * time.Second
+
 // guard keeps a task's group in step with its claim, through the grace period
 // too: the kernel gives a pulled card's number to the next one at once.
 type guard struct {
@@ -48,10 +51,19 @@ func (g guard) run(ctx context.Context) {
 			timer.Stop()
 		}
 	}()
+	restore := time.NewTicker(restoreEvery)
+	defer restore.Stop()
+	var denied error
+	defer func() { g.report(denied, nil) }()
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-restore.C:
+			now := g.group.RestoreDevices()
+			g.report(denied, now)
+			denied = now
+			continue
 		case <-g.claim.Changed():
 		}
 		grants, err := g.sync(ctx)
@@ -73,6 +85,14 @@ func (g guard) run(ctx context.Context) {
 				delete(away, grant.ID)
 			}
 		}
+	}
+}
+
+// report shows as a problem that the task cannot use its devices. It runs on, since
+// the denial may pass.
+func (g guard) report(before, now error) {
+	if (before == nil) != (now == nil) {
+		g.task.executor.Registry.SetProblem("devices of task "+g.task.id, now)
 	}
 }
 

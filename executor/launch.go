@@ -14,14 +14,6 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
-const (
-	// maxTasks leaves room under Go's 10,000 threads, past which it ends the
-	// program: a task's command keeps one waiting, and so may its health check.
-	maxTasks = 4000
-	// maxSlurmJobs is apart from that, since those have no process here.
-	maxSlurmJobs = 20_000
-)
-
 // launch accepts a task, or all the tasks of a group. It runs on the loop.
 func (e *executor) launch(ctx context.Context, event mesos.Event) {
 	var batch []*task
@@ -100,27 +92,6 @@ func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (plan, error) {
 	host, _ := e.Registry.Snapshot()
 	err = p.addOffered(info.Resources, host)
 	return p, err
-}
-
-// roomFor fails if the executor has all the tasks of that kind that it can take.
-func (e *executor) roomFor(p plan) error {
-	limit, kind := maxTasks, "tasks"
-	if p.slurm != nil {
-		limit, kind = maxSlurmJobs, "Slurm jobs"
-	}
-	if p.capacity || len(e.tasks) < limit {
-		return nil
-	}
-	n := 0
-	for _, t := range e.tasks {
-		if !t.plan.capacity && (t.plan.slurm == nil) == (p.slurm == nil) {
-			n++
-		}
-	}
-	if n >= limit {
-		return fmt.Errorf("the executor has too many %s: the limit is %d at once", kind, limit)
-	}
-	return nil
 }
 
 // refuse stops all the tasks of a launch, so that they end in the same state.

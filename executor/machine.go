@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/executor/internal/sandbox"
 )
 
 // machine is all that the life of a task asks of the host, devices aside. The
@@ -13,12 +14,13 @@ type machine interface {
 	Enforces() cgroup.Enforcement
 	Expect()
 	newGroup(cgroup.User, cgroup.Limits) (group, error)
-	makeFolder(id string, user cgroup.User, out *output) (*folder, error)
+	MakeFolder(ctx context.Context, id string, user cgroup.User, tooMuch func(error)) (*sandbox.Folder, error)
 }
 
 // group is a [*cgroup.Group].
 type group interface {
 	SetDevices([]cgroup.Device) error
+	RestoreDevices() error
 	DevicePath(name string) string
 	start(context.Context, cgroup.Command) (process, error)
 	OutOfMemory() <-chan struct{}
@@ -41,16 +43,12 @@ type process interface {
 
 type realMachine struct {
 	*cgroup.Host
-	sandbox string
+	*sandbox.Sandbox
 }
 
 func (m realMachine) newGroup(user cgroup.User, limits cgroup.Limits) (group, error) {
 	g, err := m.NewGroup(user, limits)
 	return realGroup{g}, err
-}
-
-func (m realMachine) makeFolder(id string, user cgroup.User, out *output) (*folder, error) {
-	return makeFolder(m.sandbox, id, user, out)
 }
 
 type realGroup struct{ *cgroup.Group }

@@ -34,6 +34,12 @@ type Settings struct {
 	IdleTimeout time.Duration
 	// MaxPids limits each task's processes and threads. The default is 4096.
 	MaxPids int64
+	// MaxOutput limits the bytes of each task's stdout and stderr together. The
+	// default is 1 GiB.
+	MaxOutput int64
+	// KeepFolders is how long a task's folder stays after its end, if the disk has
+	// room. The default is a week.
+	KeepFolders time.Duration
 	// ReportBudget is how many bytes of reports a capacity task sends before it
 	// finishes. The default is 4 MiB.
 	ReportBudget int
@@ -50,5 +56,6 @@ func (o Options) settings() Settings {
 		s = o.Settings()
 	}
 	s.IdleTimeout, s.MaxPids, s.ReportBudget = cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20)
+	s.MaxOutput, s.KeepFolders = cmp.Or(s.MaxOutput, 1<<30), cmp.Or(s.KeepFolders, 7*24*time.Hour)
 	return s
 }

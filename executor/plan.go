@@ -190,7 +190,7 @@ func readCommand(c *mesos.CommandInfo) (program, error) {
 func readVariables(given mesos.Variables) (map[string]string, error) {
 	env := map[string]string{}
 	for _, v := range given.Variables {
-		if v.Name == "" || strings.Contains(v.Name, "=") || v.Name == api.EnvDevices || v.Name == api.EnvDeviceNodes {
+		if v.Name == "" || strings.Contains(v.Name, "=") || slices.Contains(ownVariables, v.Name) {
 			return nil, fmt.Errorf("environment: %.80q cannot be set", v.Name)
 		}
 		env[v.Name] = v.Value

@@ -17,6 +17,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/executor/internal/sandbox"
 )
 
 const simBays = 4
@@ -317,9 +318,11 @@ func (e *simExecutor) Enforces() cgroup.Enforcement {
 
 func (e *simExecutor) Expect() {}
 
-func (e *simExecutor) makeFolder(string, cgroup.User, *output) (*folder, error) {
-	return new(folder), nil
+func (e *simExecutor) MakeFolder(context.Context, string, cgroup.User, func(error)) (*sandbox.Folder, error) {
+	return new(sandbox.Folder), nil
 }
+
+func (g *simGroup) RestoreDevices() error { return nil }
 
 func (e *simExecutor) newGroup(cgroup.User, cgroup.Limits) (group, error) {
 	e.Lock()

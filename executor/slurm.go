@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"maps"
-	"strconv"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
@@ -15,15 +14,25 @@ func (t *task) runInSlurm() ending {
 	if err := t.lookUpUser(); err != nil {
 		return t.settle(endingOf(err))
 	}
-	defer t.output.drain(context.Background()) // only the executor has these pipes
-	folder, err := t.executor.machine.makeFolder(t.id, t.account.User, &t.output)
-	if err != nil {
+	if err := t.makeFolder(); err != nil {
 		return t.settle(endingOf(err))
 	}
+	defer t.folder.Close()
+	result := t.submit()
+	t.folder.Drain(context.Background()) // only the executor has these pipes
+	if t.started {
+		result = t.explainOutput(result)
+		t.record(result, t.exit)
+	}
+	return result
+}
+
+// submit returns when the job has ended.
+func (t *task) submit() ending {
 	env := map[string]string{"MESOS_TASK_ID": t.id}
 	maps.Copy(env, t.plan.command.env)
 	batch, err := t.executor.Slurm.Submit(t.stopping, slurm.Job{
-		SlurmJob: *t.plan.slurm, Task: t.id, Command: t.plan.command.args, Env: env, Stdout: folder.stdout, Stderr: folder.stderr,
+		SlurmJob: *t.plan.slurm, Task: t.id, Command: t.plan.command.args, Env: env, Stdout: t.folder.Stdout, Stderr: t.folder.Stderr,
 		User: slurm.User{Name: t.account.Name, Home: t.account.Home, UID: t.account.UID, GID: t.account.GID, Groups: t.account.Groups},
 	})
 	if err != nil {
@@ -48,7 +57,7 @@ func (t *task) runInSlurm() ending {
 		}
 	}
 	if t.started = t.started || end.Started; t.started && (end.Exit != 0 || end.Cause == api.CauseExited) {
-		t.exit = strconv.Itoa(exitCode(end.Exit))
+		t.exit = new(exitCode(end.Exit))
 	}
 	if end.Cause == api.CauseExited && end.Exit == 0 {
 		return t.settle(finished(end.Cause, end.Message))

@@ -14,6 +14,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor/account"
+	"github.com/hotbay/hotbay/executor/internal/sandbox"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -46,9 +47,10 @@ type task struct {
 	maxWait  time.Duration
 	started  bool
 	process  process
-	output   output
-	// exit is the value of [api.ExitLabel].
-	exit   string
+	// folder is nil until it has been made.
+	folder *sandbox.Folder
+	// exit is the value of [api.ExitLabel], or nil.
+	exit   *int
 	result ending
 }
 
@@ -83,16 +85,22 @@ func (t *task) run(ctx context.Context, claim *devicemgr.Claim) ending {
 	patience, cancel := context.WithTimeout(ctx, killPatience)
 	defer cancel()
 	err = group.Destroy(patience)
-	if t.output.drain(patience); err != nil {
+	if t.folder != nil {
+		defer t.folder.Close()
+		t.folder.Drain(patience)
+	}
+	if err != nil {
 		t.quarantine(ctx, claim, group, err)
 		result.message += "; its devices are withheld, because one of its processes cannot be killed"
 		return result
 	}
-	if t.process != nil {
-		t.exit = strconv.Itoa(exitCode(t.process.Status()))
-	}
-	if result.cause == api.CauseExited {
-		result = t.explainExit(ctx, result, claim, group)
+	if t.started {
+		t.exit = new(exitCode(t.process.Status()))
+		if result.cause == api.CauseExited {
+			result = t.explainExit(ctx, result, claim, group)
+		}
+		result = t.explainOutput(result)
+		t.record(result, t.exit)
 	}
 	return t.release(claim, result)
 }
@@ -128,29 +136,28 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group)
 	}
 	defer background(ctx, guard.run)()
 
-	folder, err := t.executor.machine.makeFolder(t.id, t.account.User, &t.output)
-	if err != nil {
+	if err := t.makeFolder(); err != nil {
 		return err
 	}
 	if t.plan.sole {
-		if err := folder.takeFetched(t.account.User); err != nil {
+		if err := t.folder.TakeFetched(t.account.User); err != nil {
 			return fmt.Errorf("hand the fetched files to the task: %w", err)
 		}
 	}
 	if !t.executor.machine.Enforces().Devices {
-		if err := openSandbox(t.executor.Env.Sandbox, t.account.User); err != nil {
+		if err := sandbox.LetPass(t.executor.Env.Sandbox, t.account.User); err != nil {
 			return err
 		}
 	}
-	site := t.onHost(folder.path)
+	site := t.onHost(t.folder.Path)
 	if t.plan.image != "" {
-		if site, err = t.inImage(group, folder.path); err != nil {
+		if site, err = t.inImage(group, t.folder.Path); err != nil {
 			return err
 		}
 	}
 	env := t.environment(site, group, grants, deviceEnv)
 	command := site.command.in(site.dir, env)
-	command.Stdout, command.Stderr = folder.stdout, folder.stderr
+	command.Stdout, command.Stderr = t.folder.Stdout, t.folder.Stderr
 	if err := t.stopping.Err(); err != nil {
 		return err
 	}
@@ -159,6 +166,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group)
 		return err
 	}
 	t.process, t.started = process, true
+	t.folder.Started()
 	t.executor.Log.Info("task started", "task", t.id, "user", t.account.Name, "devices", t.devices)
 	t.send(mesos.TaskStatus{State: mesos.TaskRunning})
 
@@ -170,7 +178,7 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group)
 	var graceful bool
 	select {
 	case <-process.Done():
-		t.stop(exited(process.Status()), 0)
+		t.recordExit(t.settle(exited(process.Status())), process.Status())
 	case <-group.OutOfMemory():
 		t.stop(outOfMemory(t.plan.limits.Memory), 0)
 	case <-timeUp:
@@ -183,6 +191,11 @@ func (t *task) execute(ctx context.Context, claim *devicemgr.Claim, group group)
 		t.terminate(group)
 	}
 	return nil
+}
+
+func (t *task) makeFolder() (err error) {
+	t.folder, err = t.executor.machine.MakeFolder(t.stopping, t.id, t.account.User, func(why error) { t.stop(tooMuchOutput(why), 0) })
+	return err
 }
 
 // terminate gives every process its grace period, not only the first.
@@ -202,32 +215,6 @@ func (t *task) announceKill() {
 	if t.verdict().state == mesos.TaskKilled && t.framework.Has(mesos.TaskKillingState) {
 		t.send(mesos.TaskStatus{State: mesos.TaskKilling})
 	}
-}
-
-// explainExit looks for what made a command exit by itself. A process notices
-// that its card is gone before the kernel has told anyone else.
-func (t *task) explainExit(ctx context.Context, exit ending, claim *devicemgr.Claim, group group) ending {
-	if isClosed(group.OutOfMemory()) {
-		return outOfMemory(t.plan.limits.Memory)
-	}
-	if len(t.devices) == 0 {
-		return exit
-	}
-	failed := exit.state == mesos.TaskFailed
-	if failed {
-		const driverDelay = 50 * time.Millisecond
-		time.Sleep(driverDelay)
-	}
-	claim.Rescan(ctx)
-	grants, _ := claim.Sync(ctx, func([]devicemgr.Grant) error { return nil })
-	for _, grant := range grants {
-		if grant.Away && (failed || grant.ReplugWait == 0) {
-			result := unplugged(devicemgr.Grant{ID: grant.ID})
-			result.message += ", and " + exit.message
-			return result
-		}
-	}
-	return exit
 }
 
 // quarantine keeps the claim until the group has been destroyed after all. If
@@ -266,14 +253,16 @@ func (t *task) send(status mesos.TaskStatus) <-chan struct{} {
 		}
 	}
 	label(api.DevicesLabel, strings.Join(t.devices, ","))
-	label(api.ExitLabel, t.exit)
+	if t.exit != nil {
+		label(api.ExitLabel, strconv.Itoa(*t.exit))
+	}
 	label(api.SlurmJobLabel, t.slurmJob)
 	label(api.BorrowedLabel, strings.Join(t.borrowed, ","))
 	if status.Reason == mesos.ReasonPreempted {
 		label(api.ReservationLabel, *t.preemptedFor.Load())
 	}
 	if t.started {
-		label(api.OutputLabel, filepath.Join(t.executor.Env.Directory, outputFolder, t.id))
+		label(api.OutputLabel, filepath.Join(t.executor.Env.Directory, sandbox.OutputFolder, t.id))
 	}
 	if observe := t.executor.Observe; observe != nil && !t.plan.capacity {
 		observe(status, t.holder(), time.Since(t.launched))

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"runtime"
 	"slices"
@@ -157,7 +158,7 @@ func TestTheCommentedConfigIsValidEitherWay(t *testing.T) {
 	if len(shipped.Chain.Classes) != 0 || len(enabled.Chain.Classes) != 2 || enabled.Slurm == nil {
 		t.Errorf("got %+v as shipped, and %+v with all turned on", shipped, enabled)
 	}
-	if enabled.Slurm = nil; enabled.Startup != shipped.Startup {
+	if enabled.Slurm = nil; !reflect.DeepEqual(enabled.Startup, shipped.Startup) {
 		t.Errorf("it gives the defaults as %+v, and they are %+v", enabled.Startup, shipped.Startup)
 	}
 }

@@ -89,6 +89,7 @@ func openHost(live *config.Live, env mesos.Environment, log *slog.Logger) (*cgro
 		err = fmt.Errorf("cannot isolate tasks: %w (%s in %s)", err, advice, live.Path())
 		return nil, errors.Join(err, missingFlags(c, env))
 	}
+	host.UseOwnTmpfs(c.OwnTmpfs()...)
 	return host, nil
 }
 

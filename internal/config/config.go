@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
@@ -31,10 +32,20 @@ type Config struct {
 type Startup struct {
 	RunDir, StateDir string
 	Isolation        bool
+	// HostTmpfs are those of [tmpfsFolders] that tasks share with the host.
+	HostTmpfs []string
 	// Slurm is nil on a host that has nothing to do with it.
 	Slurm *slurm.Config
 	// Containers is nil if tasks cannot have images.
 	Containers *cgroup.Containers
+}
+
+// tmpfsFolders are those that any user can write, and that hosts keep in memory.
+var tmpfsFolders = []string{"/dev/shm", "/tmp", "/var/tmp"}
+
+// OwnTmpfs returns the folders of which each task gets its own, if they are in memory.
+func (s Startup) OwnTmpfs() []string {
+	return slices.DeleteFunc(slices.Clone(tmpfsFolders), func(dir string) bool { return slices.Contains(s.HostTmpfs, dir) })
 }
 
 // hasOtherRivals is true if a program with one would not see the claims, or the Slurm
@@ -65,6 +76,9 @@ func (c *Config) read(root value) {
 		"isolation":     func(v value) { c.Isolation = v.oneOf("cgroups", "none") != "none" },
 		"idle_timeout":  func(v value) { c.Executor.IdleTimeout = v.duration() },
 		"max_pids":      func(v value) { c.Executor.MaxPids = v.count(1 << 22) },
+		"max_output":    func(v value) { c.Executor.MaxOutput = int64(v.size()) },
+		"keep_folders":  func(v value) { c.Executor.KeepFolders = v.duration() },
+		"host_tmpfs":    func(v value) { c.HostTmpfs = v.list(func(v value) string { return v.oneOf(tmpfsFolders...) }) },
 		"report_budget": func(v value) { c.Executor.ReportBudget = v.size() },
 		"classes":       func(v value) { v.each(c.readClass) },
 		"plugins":       c.readPlugins,

@@ -24,6 +24,9 @@ state_dir: /var/lab
 isolation: none
 idle_timeout: 90s
 max_pids: 100
+max_output: 20GiB
+keep_folders: 2d
+host_tmpfs: [/dev/shm, /tmp]
 report_budget: 512KiB
 classes:
   card:
@@ -51,7 +54,7 @@ offers: false
 func TestParseAsPeopleSaveIt(t *testing.T) {
 	ftdi := map[string]string{"idVendor": "0403"}
 	want := Config{
-		Startup{RunDir: "/run/lab", StateDir: "/var/lab"},
+		Startup{RunDir: "/run/lab", StateDir: "/var/lab", HostTmpfs: []string{"/dev/shm", "/tmp"}},
 		devicemgr.Chain{
 			Classes: map[string]devicemgr.Class{
 				"card":   {Source: udev.Class{Name: "card", Subsystem: "tty", Kernel: "ttyUSB*", Serial: "sn", Attrs: ftdi}},
@@ -68,7 +71,7 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 				},
 			},
 		},
-		executor.Settings{IdleTimeout: 90 * time.Second, MaxPids: 100, ReportBudget: 512 << 10},
+		executor.Settings{IdleTimeout: 90 * time.Second, MaxPids: 100, MaxOutput: 20 << 30, KeepFolders: 48 * time.Hour, ReportBudget: 512 << 10},
 		nil, nil, nil, false,
 	}
 	var wide []byte
@@ -92,7 +95,7 @@ func TestParseAsPeopleSaveIt(t *testing.T) {
 func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "# nothing\n", "---\n", "classes:\n"} {
 		got, err := Parse("c.yaml", []byte(text))
-		if err != nil || got.Startup != (Startup{"/run/hotbay", "/var/lib/hotbay", true, nil, nil}) || len(got.Chain.Classes) != 0 {
+		if err != nil || !cmp.Equal(got.Startup, Startup{"/run/hotbay", "/var/lib/hotbay", true, nil, nil, nil}) || len(got.Chain.Classes) != 0 {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
 	}

@@ -98,7 +98,7 @@ func (l *Live) reload() error {
 	}
 	if running := l.Current().Startup; !reflect.DeepEqual(config.Startup, running) {
 		config.Startup, config.Blind = running, config.hasOtherRivals(running)
-		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation, slurm or containers applies only to executors that start later: %s", l.path, restartAdvice)
+		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation, host_tmpfs, slurm or containers applies only to executors that start later: %s", l.path, restartAdvice)
 	}
 	l.current.Store(&config)
 	return err

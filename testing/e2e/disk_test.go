@@ -223,7 +223,7 @@ func TestADeadExecutorsTasksAreKilledWhileTheRunDirIsUnwritable(t *testing.T) {
 	})
 }
 
-func TestAFullSandboxStopsNoTaskAndKeepsNoCard(t *testing.T) {
+func TestAFullSandboxKeepsNoCard(t *testing.T) {
 	inEach(t, confinedModes, func(t *testing.T, h *host) {
 		d, card := h.mountDisk("agent", noInodes), h.plug(1)
 		a := h.start()
@@ -231,8 +231,9 @@ func TestAFullSandboxStopsNoTaskAndKeepsNoCard(t *testing.T) {
 		d.refuses(a, task("job", "true", the(card)))
 		d.heal()
 		// Its output is more than the disk holds.
-		a.finish(task("talker", "head -c 3000000 /dev/zero", the(card)))
-		wantEqual(t, "some of its output is lost", len(a.stdout("talker")) <= 1<<20, true)
+		a.launch(task("talker", "head -c 3000000 /dev/zero", the(card)))
+		a.ends("talker", mesos.TaskFailed, api.CauseOutputLimit, "disk")
+		a.sees(card.ID, api.Free)
 	})
 }
 

@@ -1,0 +1,144 @@
+package sandbox
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/cgroup"
+)
+
+// drainTimeout is for a pipe that has been passed to a process outside the task.
+const drainTimeout = 2 * time.Second
+
+const (
+	// A stream gets the larger buffer while it has much to say.
+	smallRead, largeRead = 512, 64 << 10
+	// cacheWindow is how much of a file is written to the disk at a time.
+	cacheWindow = 1 << 20
+)
+
+var largeBuffers = sync.Pool{New: func() any { return new([largeRead]byte) }}
+
+// Output copies a task's streams to their files. The task gets pipes, because
+// "echo >/dev/stderr" would empty a file.
+//
+// A process that waits in sendfile or splice, as BusyBox's cat does on a silent card,
+// keeps the pipe locked. Reading or closing it then blocks, and no deadline or signal
+// ends that. So neither may come between a task and its SIGKILL.
+type Output struct {
+	// Stdout and Stderr are the task's ends, until Started or Drain.
+	Stdout, Stderr *os.File
+
+	quota   *quota
+	readers []*os.File
+	copying sync.WaitGroup
+}
+
+// pipeTo returns the task's end of a pipe that leads to the file.
+func (o *Output) pipeTo(path string, user cgroup.User) (*os.File, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	o.readers = append(o.readers, r)
+	o.copying.Go(func() { o.copy(&streamFile{path: path}, r) })
+	if os.Geteuid() == 0 {
+		err = w.Chown(user.UID, user.GID) // or it could not open /dev/stdout
+	}
+	return w, err
+}
+
+func (o *Output) copy(file *streamFile, pipe *os.File) {
+	defer pipe.Close()
+	copyOnce := func(buffer []byte) (int, error) {
+		n, err := pipe.Read(buffer)
+		if room := o.quota.take(n); room > 0 {
+			o.quota.lose(room - file.append(buffer[:room]))
+		}
+		return n, err
+	}
+	small := make([]byte, smallRead)
+	for {
+		n, err := copyOnce(small)
+		if n == smallRead {
+			large := largeBuffers.Get().(*[largeRead]byte)
+			for err == nil && n >= smallRead {
+				n, err = copyOnce(large[:])
+			}
+			largeBuffers.Put(large)
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// Started closes the executor's copies of the task's ends. It does not wait for that.
+func (o *Output) Started() {
+	for _, end := range []*os.File{o.Stdout, o.Stderr} {
+		if end != nil {
+			o.copying.Go(func() { _ = end.Close() }) // a pipe has nothing to flush
+		}
+	}
+	o.Stdout, o.Stderr = nil, nil
+}
+
+// Drain returns when all is in the files, or when ctx ends. The task's processes
+// must have been killed.
+func (o *Output) Drain(ctx context.Context) {
+	o.Started()
+	for _, r := range o.readers {
+		_ = r.SetReadDeadline(time.Now().Add(drainTimeout)) // it may be closed already
+	}
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		o.copying.Wait()
+	}()
+	select {
+	case <-drained:
+	case <-ctx.Done():
+	}
+}
+
+// Outcome returns why the task had to end for its output, if it had to. Otherwise it
+// returns how many bytes the disk had no room for.
+func (o *Output) Outcome() (lost int64, tooMuch error) {
+	if o.quota == nil {
+		return 0, nil
+	}
+	return o.quota.outcome()
+}
+
+// streamFile is open only during a write, so that a quiet task costs no descriptor.
+type streamFile struct {
+	path string
+	// cached is how much has been written since the cache was last dropped.
+	cached int
+}
+
+// append returns how much it could write.
+func (s *streamFile) append(data []byte) int {
+	// The file's owner could otherwise hold this up with a lease.
+	fd, err := unix.Open(s.path, unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(fd)
+	n, err := unix.Write(fd, data)
+	if err != nil {
+		return 0
+	}
+	// The cache is charged to the executor, and pages that are dirty cannot be taken
+	// from it. So wait for the last window, drop it, and start to write the next.
+	if s.cached += n; s.cached >= cacheWindow {
+		s.cached = 0
+		_ = unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE)
+		_ = unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED)
+	}
+	return n
+}
