@@ -28,9 +28,17 @@ image:
 test:
 	$(GO_TEST) ./... | $(GO) run ./testing/internal/summary -may-skip='$(MAY_SKIP)'
 
-test-mesos:
+# A plain Debian, in which a test follows docs/install.md.
+HOTBAY_TEST_GUEST_ROOT ?= /var/cache/hotbay-guest
+
+$(HOTBAY_TEST_GUEST_ROOT):
+	debootstrap --variant=minbase --include=systemd,systemd-sysv,udev,dbus,kmod,procps,sudo bookworm $@.part
+	mv $@.part $@
+
+test-mesos: | $(HOTBAY_TEST_GUEST_ROOT)
 	@test -x "$(MESOS_BIN_DIR)/mesos-agent" || { echo "Set MESOS_BIN_DIR to the folder that has mesos-master and mesos-agent." >&2; exit 1; }
-	MESOS_BIN_DIR="$(abspath $(MESOS_BIN_DIR))" $(GO_TEST) -timeout=45m -run '^TestMesos' ./testing/e2e | $(GO) run ./testing/internal/summary -may-skip='^$$'
+	MESOS_BIN_DIR="$(abspath $(MESOS_BIN_DIR))" HOTBAY_TEST_GUEST_ROOT="$(abspath $(HOTBAY_TEST_GUEST_ROOT))" \
+		$(GO_TEST) -timeout=60m -run '^TestMesos' ./testing/e2e | $(GO) run ./testing/internal/summary -may-skip='^$$'
 
 STEPS ?= 1000000
 simulate:

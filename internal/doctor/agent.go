@@ -27,14 +27,15 @@ func Agent(ctx context.Context, client *provider.Client, c config.Config, report
 	if err != nil {
 		return append(findings, unanswered(err))
 	}
-	return append(findings, judgeFlags(flags, c, report, unifiedRoot() != "")...)
+	return append(findings, judgeFlags(ctx, flags, c, report, thisHost())...)
 }
 
 func unanswered(err error) Finding {
 	if refusal, is := errors.AsType[*provider.Refusal](err); is && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
 		return warn(err.Error(), "Give --principal and --secret-file, for a principal that may view its flags.")
 	}
-	return fail(err.Error(), "See that the agent runs there, and that its address has https:// if, and only if, it uses TLS.")
+	return fail(err.Error(), "See that the agent runs there, and that its address has https:// if, and only if, it uses TLS. "+
+		"If it does not start, compare its flags with those in the manual's install.md.")
 }
 
 func judgeVersion(version string, offers bool) Finding {
@@ -51,33 +52,30 @@ func judgeVersion(version string, offers bool) Finding {
 	}
 }
 
-func judgeFlags(flags map[string]string, c config.Config, report api.Report, unified bool) (findings []Finding) {
+func judgeFlags(ctx context.Context, flags agentFlags, c config.Config, report api.Report, host agentHost) (findings []Finding) {
 	if _, isAgent := flags["containerizers"]; !isAgent {
 		return []Finding{fail("its flags are not those of an agent", "Give the address of this host's agent, and not of the master.")}
 	}
-	lists := func(flag, item string) bool { return slices.Contains(strings.Split(flags[flag], ","), item) }
-	isolates := func(controller string) bool {
-		return lists("isolation", "cgroups/"+controller) || lists("isolation", "cgroups/all")
-	}
-	if !lists("containerizers", "mesos") {
+	if !flags.lists("containerizers", "mesos") {
 		return []Finding{warn("without Mesos' own containerizer, it can run the executor only from an image",
 			"Add mesos to its --containerizers, or give the scheduler --executor-image.")}
 	}
+	findings = slices.Concat(host.judgeCgroups(flags), host.judgeHostname(ctx, flags), judgeWorkDir(flags))
 	if flags["launcher"] != "linux" {
 		findings = append(findings, warn("the tasks of an executor that dies may run on", "Start it as root, with --launcher=linux."))
 	}
-	if c.Isolation && unified && (!isolates("cpu") || !isolates("mem") || !isolates("pids")) {
+	if c.Isolation && host.unified != "" && (!flags.isolates("cpu") || !flags.isolates("mem") || !flags.isolates("pids")) {
 		findings = append(findings, warn("on cgroup v2 it will not delegate the controllers for all of a task's limits",
 			"Add cgroups/cpu, cgroups/mem and cgroups/pids to its --isolation."))
 	}
-	if isolates("devices") && flags["allowed_devices"] == "" {
+	if flags.isolates("devices") && flags["allowed_devices"] == "" {
 		findings = append(findings, fail("it denies every card to the executor, and so to its tasks",
 			"Take cgroups/devices and cgroups/all out of its --isolation, and name the other controllers."))
-	} else if isolates("devices") {
+	} else if flags.isolates("devices") {
 		findings = append(findings, warn("tasks can have only the nodes that --allowed_devices named when it started",
 			"For cards that come and go, take cgroups/devices and cgroups/all out of its --isolation."))
 	}
-	if lists("isolation", "gpu/nvidia") {
+	if flags.lists("isolation", "gpu/nvidia") {
 		findings = append(findings, warn("it hands out NVIDIA GPUs itself, so Hotbay withholds them", "Take gpu/nvidia out of its --isolation."))
 	}
 	var listed []string
@@ -88,7 +86,7 @@ func judgeFlags(flags map[string]string, c config.Config, report api.Report, uni
 				"Take that out. hotbay discover --agent-flags prints the flags for this host."))
 		}
 	}
-	if findings == nil {
+	if len(findings) == 0 {
 		return []Finding{ok("its flags suit Hotbay")}
 	}
 	return findings

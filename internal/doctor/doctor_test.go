@@ -1,10 +1,13 @@
 package doctor
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 
@@ -33,28 +36,50 @@ func want(t *testing.T, findings []Finding, lines ...string) {
 
 func TestAgentFlags(t *testing.T) {
 	type flags = map[string]string
+	const limiting = "cgroups/cpu,cgroups/mem,cgroups/pids"
+	cgroups := t.TempDir()
+	if err := errors.Join(os.Mkdir(cgroups+"/mesos", 0o755), os.WriteFile(cgroups+"/mesos/cgroup.subtree_control", []byte("cpu memory pids\n"), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	lookup := func(_ context.Context, name string) ([]string, error) {
+		if name != "node1" {
+			return nil, errors.New("no such host")
+		}
+		return []string{"192.0.2.1"}, nil
+	}
 	report := api.Report{Devices: []api.Device{{ID: "a", Class: "card"}, {ID: "b", Class: "card"}}}
 	for name, c := range map[string]struct {
 		flags   flags
 		unified bool
 		want    []string
 	}{
-		"the defaults on v1": {nil, false, []string{"ok suit"}},
-		"the defaults on v2": {nil, true, []string{"warn cgroups/pids"}},
-		"controllers on v2":  {flags{"isolation": "cgroups/cpu,cgroups/mem,cgroups/pids"}, true, []string{"ok suit"}},
-		"posix launcher":     {flags{"launcher": "posix"}, false, []string{"warn --launcher=linux"}},
-		"all controllers":    {flags{"isolation": "cgroups/all"}, true, []string{"FAIL denies every card"}},
-		"allowed devices":    {flags{"isolation": "cgroups/devices", "allowed_devices": "{}"}, false, []string{"warn --allowed_devices"}},
-		"its own GPUs":       {flags{"isolation": "cgroups/devices,gpu/nvidia"}, false, []string{"FAIL denies", "warn gpu/nvidia"}},
-		"only Docker":        {flags{"containerizers": "docker"}, false, []string{"warn --executor-image"}},
-		"static cards":       {flags{"resources": "cpus:4; card(lab):{a}"}, false, []string{"warn --resources has card"}},
-		"those in JSON":      {flags{"resources": `[{"name": "card"}]`}, false, []string{"warn --resources has card"}},
-		"a longer name":      {flags{"resources": "smartcard:2"}, false, []string{"ok suit"}},
+		"the defaults on v1":                   {nil, false, []string{"ok suit"}},
+		"the defaults on v2":                   {nil, true, []string{"warn cgroups/pids"}},
+		"controllers on v2":                    {flags{"isolation": "cgroups/cpu,cgroups/mem,cgroups/pids"}, true, []string{"ok suit"}},
+		"posix launcher":                       {flags{"launcher": "posix"}, false, []string{"warn --launcher=linux"}},
+		"all controllers":                      {flags{"isolation": "cgroups/all"}, true, []string{"FAIL pids,io,cpuset,hugetlb", "FAIL denies every card"}},
+		"allowed devices":                      {flags{"isolation": "cgroups/devices", "allowed_devices": "{}"}, false, []string{"warn --allowed_devices"}},
+		"its own GPUs":                         {flags{"isolation": "cgroups/devices,gpu/nvidia"}, false, []string{"FAIL denies", "warn gpu/nvidia"}},
+		"only Docker":                          {flags{"containerizers": "docker"}, false, []string{"warn --executor-image"}},
+		"static cards":                         {flags{"resources": "cpus:4; card(lab):{a}"}, false, []string{"warn --resources has card"}},
+		"those in JSON":                        {flags{"resources": `[{"name": "card"}]`}, false, []string{"warn --resources has card"}},
+		"no root cgroup":                       {flags{"isolation": limiting, "cgroups_root": "missing"}, true, []string{"FAIL --agent_subsystems=cpu,memory,pids"}},
+		"a controller that is not handed down": {flags{"isolation": limiting + ",cgroups/io"}, true, []string{"FAIL --agent_subsystems=cpu,memory,pids,io"}},
+		"systemd on v2":                        {flags{"isolation": limiting, "systemd_enable_support": "true"}, true, []string{"FAIL --no-systemd_enable_support"}},
+		"systemd on v1":                        {flags{"isolation": limiting, "systemd_enable_support": "true"}, false, []string{"ok suit"}},
+		"a known hostname":                     {flags{"hostname": "node1"}, false, []string{"ok suit"}},
+		"an unknown hostname":                  {flags{"hostname": "node2"}, false, []string{`warn "node2" does not resolve`}},
+		"a work folder in memory":              {flags{"work_dir": "/dev/shm"}, false, []string{"FAIL --work_dir on a disk"}},
+		"a longer name":                        {flags{"resources": "smartcard:2"}, false, []string{"ok suit"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			all := flags{"containerizers": "docker,mesos", "launcher": "linux", "isolation": "posix/cpu,posix/mem"}
 			maps.Copy(all, c.flags)
-			want(t, judgeFlags(all, config.Config{Startup: config.Startup{Isolation: true}}, report, c.unified), c.want...)
+			host := agentHost{systemd: true, lookup: lookup}
+			if c.unified {
+				host.unified = cgroups
+			}
+			want(t, judgeFlags(t.Context(), all, config.Config{Startup: config.Startup{Isolation: true}}, report, host), c.want...)
 		})
 	}
 }

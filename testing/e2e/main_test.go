@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotbay/hotbay/internal/testbed"
 )
 
@@ -28,6 +30,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// Tests share files with their tasks, which do not see a /tmp that is in memory.
+	if isFileSystem(os.TempDir(), unix.TMPFS_MAGIC) {
+		_ = os.Setenv("TMPDIR", "/var/tmp")
+	}
 	// The build may need the network, so it comes before the namespaces.
 	if binDir = os.Getenv(binVariable); binDir == "" {
 		if err := buildPrograms(); err != nil {
@@ -35,7 +41,9 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
-	whyNoKernel = testbed.Enter()
+	if os.Getenv(guestVariable) != installedGuest {
+		whyNoKernel = testbed.Enter()
+	}
 	code := m.Run()
 	_ = os.RemoveAll(binDir)
 	os.Exit(code)

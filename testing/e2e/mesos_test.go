@@ -58,6 +58,7 @@ func TestMesosAgentRestart(t *testing.T) {
 
 func TestMesosLimitsEndOnlyTheirTask(t *testing.T) {
 	m := newRealMesos(t)
+	m.set("cgroups_enable_cfs", "true")
 	card := m.plug(1)
 	s := m.schedule()
 	s.run(specTask("bystander", api.Spec{Command: []string{"sh", "-c", obedient}, User: "nobody", Devices: []api.Request{the(card)}}))
@@ -113,18 +114,31 @@ func TestMesosClearsUpAfterAKilledExecutor(t *testing.T) {
 	m := newRealMesos(t)
 	card := m.plug(1)
 	s := m.schedule()
+	s.replacesAKilledExecutor(card)
+}
+
+// replacesAKilledExecutor has a task kill its executor, and the next use its card.
+func (s *scheduler) replacesAKilledExecutor(card testbed.Card) {
+	t := s.t
+	t.Helper()
 	// The task waits to be told, or it could cut off the update that says it runs.
 	s.run(task("job", `exec 3<"$HOTBAY_DEVICE_NODES"; until test -e go; do sleep 0.01; done; kill -KILL $PPID; `+forever, the(card)))
 	must(t, os.WriteFile(s.file("job", "go"), nil, 0o644))
 	s.exits()
 	s.over("capacity")
+	s.finishesOnANewExecutor("heir", card)
+}
 
-	// The agent drops launches until the dead executor's updates are acknowledged.
+// finishesOnANewExecutor launches again and again, since the agent drops launches until
+// the dead executor's updates are acknowledged.
+func (s *scheduler) finishesOnANewExecutor(name string, card testbed.Card) {
+	t := s.t
+	t.Helper()
 	var last mesos.TaskStatus
 	tries := 0
 	eventually(t, "the agent starts another executor", func() bool {
 		tries++
-		id := fmt.Sprint("heir", tries)
+		id := fmt.Sprint(name, tries)
 		s.launch(task(id, "true", the(card)))
 		s.over(id)
 		s.heard(func(h *testbed.Heard) { last = h.Last(id) })

@@ -59,18 +59,30 @@ func freePort(t *testing.T) string {
 // newRealMesos makes the host. The test can still change the agent's settings.
 func newRealMesos(t *testing.T) *realMesos {
 	t.Helper()
+	needMesos(t)
+	return newRealMesosOn(t, onlyV1(t)[0])
+}
+
+func needMesos(t *testing.T) {
+	t.Helper()
 	if os.Getenv("MESOS_BIN_DIR") == "" {
 		t.Skip("needs a real Mesos: set MESOS_BIN_DIR")
 	}
+}
+
+// newRealMesosOn gives the agent the flags of the manual's unit, and folders and ports of its own.
+func newRealMesosOn(t *testing.T, cgroups mode) *realMesos {
+	t.Helper()
 	m := &realMesos{
-		host: newHost(t, onlyV1(t)[0]), master: "127.0.0.1:" + freePort(t),
+		host: newHost(t, cgroups), master: "127.0.0.1:" + freePort(t),
 		agentID: make(chan mesos.ID, 1), operations: make(chan wire.Operation, 100), events: make(chan fakeagent.Event, 10_000),
 	}
-	m.agentFlags = []string{
-		"--master=" + m.master, "--port=" + freePort(t), "--work_dir=" + m.path("agent"), "--runtime_dir=" + m.path("runtime"),
-		"--fetcher_cache_dir=" + m.path("cache"), "--launcher_dir=" + os.Getenv("MESOS_BIN_DIR"), "--resources=cpus:8;mem:4096;disk:1024",
-		"--containerizers=mesos", "--launcher=linux", "--isolation=cgroups/cpu,cgroups/mem,cgroups/pids", "--cgroups_enable_cfs",
-		"--no-systemd_enable_support", "--registration_backoff_factor=500ms",
+	m.agentFlags = strings.Fields(strings.ReplaceAll(example(t, "examples/mesos-agent.service", `ExecStart=mesos-agent(.*?[^\\])\n`), `\`, ""))
+	for name, value := range map[string]string{
+		"master": m.master, "port": freePort(t), "work_dir": m.path("agent"), "runtime_dir": m.path("runtime"), "fetcher_cache_dir": m.path("cache"),
+		"launcher_dir": os.Getenv("MESOS_BIN_DIR"), "resources": "cpus:8;mem:4096;disk:1024", "registration_backoff_factor": "500ms",
+	} {
+		m.set(name, value)
 	}
 	t.Cleanup(m.stopDaemons)
 	return m
@@ -125,7 +137,13 @@ func (m *realMesos) startAgent() {
 			mounts += fmt.Sprintf(" && ln -s %s /sys/fs/cgroup/cpu", controllers)
 		}
 	}
-	wrapper := m.container.command("unshare", "--cgroup", "--mount", "sh", "-c", mounts+` && exec "$@"`, "sh")
+	container := m.container.command()
+	if m.mode == v2 {
+		// Each start must see the same root, so it cannot be a leaf of its own.
+		mounts = "umount -l /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && mkdir -p /sys/fs/cgroup/mesos"
+		container = []string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, m.container.dirs[0]}
+	}
+	wrapper := append(container, "unshare", "--cgroup", "--mount", "sh", "-c", mounts+` && exec "$@"`, "sh")
 	m.agent = m.daemon(wrapper, "mesos-agent", m.agentFlags...)
 }
 

@@ -32,6 +32,8 @@ var guestTests = map[mode][]string{
 		"TestAFullPageCacheIsNotOutOfMemory",
 		"TestCPUIsLimitedByResourcesOrByLimits",
 		"TestAForkingTaskIsLimitedAndKilledWhole",
+		"TestWhatATaskLeavesInMemoryEndsWithIt",
+		"TestLimitsOutsideAMesosContainer",
 		"TestDemo",
 	},
 }
@@ -47,6 +49,7 @@ echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control`,
 // guestModules are in the order in which they must be loaded.
 var guestModules = []string{
 	"veth", "macvlan", "tap", "macvtap", "loop", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4",
+	"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_blk",
 	"usb-common", "usbcore", "xhci-hcd", "xhci-pci", "usbserial", "ftdi_sio",
 }
 
@@ -105,15 +108,22 @@ func findVM(t *testing.T) vm {
 // are named must pass, so that none can be skipped or left out unnoticed.
 func (g vm) passes(t *testing.T, m mode, pattern string, names []string, qemuArgs ...string) {
 	t.Helper()
-	initramfs := g.pack(t, fmt.Sprintf(guestInit, guestCgroups[m], guestVariable, binVariable, pattern))
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
+	init := fmt.Sprintf(guestInit, guestCgroups[m], guestVariable, binVariable, pattern)
+	g.boot(t, init, "", 8*time.Minute, names, append(qemuArgs, "-m", "1024")...)
+}
+
+// boot runs a machine until it powers off, and looks for the named tests on its console.
+func (g vm) boot(t *testing.T, init, kernelArgs string, timeout time.Duration, names []string, qemuArgs ...string) {
+	t.Helper()
+	initramfs := g.pack(t, init)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	// With a thread for each CPU, QEMU 7.2 can go on running code that the kernel has
 	// patched since, as it does at the first cpu.max. The guest then spins with
 	// interrupts off, and none of its timeouts fires.
 	console, _ := output(t, exec.CommandContext(ctx, g.qemu, append([]string{
-		"-accel", "tcg,thread=single", "-m", "1024", "-smp", "2", "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
-		"-no-reboot", "-kernel", g.kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1",
+		"-accel", "tcg,thread=single", "-smp", "2", "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
+		"-no-reboot", "-kernel", g.kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1 " + kernelArgs,
 	}, qemuArgs...)...), 0)
 	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(console, "--- PASS: "+name+" ") })
 	if len(missing) > 0 || !strings.Contains(console, "exit status 0") {
