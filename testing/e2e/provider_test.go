@@ -146,21 +146,35 @@ func TestMesosJobsGoOnWithoutTheProvider(t *testing.T) { jobsGoOnWithoutTheProvi
 
 func jobsGoOnWithoutTheProvider(t *testing.T, l *lab) {
 	n := l.plainNode("only")
-	n.configure(brisk + "\nreport_budget: 1B") // every report ends a capacity task
+	// Mesos destroys an executor if the relay is killed during a launch onto it. So
+	// the budget keeps the first capacity task running until the relay is gone.
+	n.configure(brisk + "\nreport_budget: 16KiB")
 	first, second := n.plug(1), n.plug(2)
 	p, s := l.provide(n), l.schedule("lab")
 	steady := s.reaches(s.submit("--retries 0 --device card", l.gated("steady")), jobs.Running)
 	b := l.buy()
 	b.isOffered("card:{%s}", second.ID)
+	wantEqual(t, "a capacity task has ended", n.hasEndedACapacityTask(), false)
 	p.killWithRelay()
 	b.isOffered("")
 	s.crash()
 	s.start()
+	eventually(t, "the capacity task has spent its budget, and needs a successor", func() bool {
+		output(t, n.hotbay("cordon", second.ID, "--reason", fmt.Sprintf("%01000d", rand.Int())), 0)
+		return n.hasEndedACapacityTask()
+	})
+	output(t, n.hotbay("uncordon", second.ID), 0)
 	wantEqual(t, "its card", s.reaches(s.submit("--retries 0 --device card", "true"), jobs.Finished).Last().Devices[0], second.ID)
 	p.start()
 	l.open("steady")
 	s.reaches(steady, jobs.Finished)
 	b.isOffered("card:{%s,%s}", first.ID, second.ID)
+}
+
+func (n *node) hasEndedACapacityTask() bool {
+	return slices.ContainsFunc(n.executorLogs(), func(log string) bool {
+		return strings.Contains(readFile(log), `msg="task ended" task=hotbay-capacity-`)
+	})
 }
 
 func TestAFlappingCardStarvesNoLaunch(t *testing.T) {
