@@ -11,7 +11,7 @@ export HOTBAY_GPU_CAPTURES ?= $(abspath ../shared/captures/gpu)
 # cache cannot see.
 GO_TEST = $(GO) test -json -count=1 -parallel=6 -timeout=12m $(if $(RACE),-race)
 
-.PHONY: build demo dist image test test-mesos simulate soak bench lint clean
+.PHONY: build demo dist image test test-mesos simulate soak bench lint apidiff clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
@@ -53,6 +53,9 @@ bench:
 lint:
 	$(GO) vet -tags bench,soak ./...
 	golangci-lint run
+
+apidiff:
+	.ci/apidiff
 
 clean:
 	rm -rf bin
