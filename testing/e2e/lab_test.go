@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -33,6 +34,8 @@ type lab struct {
 	agentFlags map[string]string
 	// racy is true if launches may meet an executor's exit, and be refused.
 	racy bool
+	// release is the folder of the hotbay that schedulers and providers start from, if that is not today's.
+	release string
 }
 
 // node is an agent and its host.
@@ -176,7 +179,7 @@ func (n *node) executors() (found []*os.Process) {
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range processes {
 		var pid int
-		if path, _ := os.Readlink(dir + "/exe"); path == program("hotbay-executor") &&
+		if path, _ := os.Readlink(dir + "/exe"); strings.HasPrefix(path, binDir) && filepath.Base(path) == "hotbay-executor" &&
 			strings.Contains(readFile(dir+"/environ"), "HOTBAY_CONFIG="+n.path("config.yaml")+"\x00") {
 			_, _ = fmt.Sscanf(dir, "/proc/%d", &pid)
 			process, _ := os.FindProcess(pid)
@@ -223,7 +226,7 @@ func (s *service) start(flags ...string) {
 	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	must(s.t, err)
 	defer log.Close()
-	s.process = exec.Command(program("hotbay"), slices.Concat(s.flags, flags)...)
+	s.process = exec.Command(s.daemon(), slices.Concat(s.flags, flags)...)
 	s.process.Stderr = log
 	must(s.t, s.process.Start())
 	eventually(s.t, "the scheduler answers", func() bool {
@@ -231,6 +234,8 @@ func (s *service) start(flags ...string) {
 		return err == nil
 	})
 }
+
+func (l *lab) daemon() string { return filepath.Join(cmp.Or(l.release, binDir), "hotbay") }
 
 func (s *service) crash() {
 	_ = s.process.Process.Kill() // it may have exited

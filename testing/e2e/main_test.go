@@ -59,6 +59,7 @@ func buildPrograms() (err error) {
 		_ = os.RemoveAll(binDir)
 		return err
 	}
+	unpackRelease()
 	if err := os.Chmod(binDir, 0o755); err != nil {
 		return err
 	}

@@ -61,6 +61,7 @@ func (n *node) agentLog() (text string) {
 // provider is a "hotbay provider".
 type provider struct {
 	*node
+	lab     *lab
 	flags   []string
 	process *exec.Cmd
 }
@@ -68,7 +69,7 @@ type provider struct {
 func (l *lab) provide(n *node, flags ...string) *provider {
 	t := l.t
 	t.Helper()
-	p := &provider{node: n, flags: append([]string{"provider", "--config", n.path("config.yaml"), "--agent", l.addressOf(n)}, flags...)}
+	p := &provider{node: n, lab: l, flags: append([]string{"provider", "--config", n.path("config.yaml"), "--agent", l.addressOf(n)}, flags...)}
 	t.Cleanup(func() {
 		if log := p.log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") || strings.Contains(log, "has refused a call") {
 			t.Errorf("the provider is at fault:\n%s", log)
@@ -95,7 +96,7 @@ func (p *provider) start() {
 	must(t, err)
 	defer log.Close()
 	before := p.totals()
-	p.process = exec.Command(program("hotbay"), p.flags...)
+	p.process = exec.Command(p.lab.daemon(), p.flags...)
 	p.process.Env, p.process.Stderr = append(os.Environ(), "GORACE=atexit_sleep_ms=0"), log
 	must(t, p.process.Start())
 	eventually(t, "the provider has sent a total", func() bool { return p.totals() > before })
