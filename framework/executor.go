@@ -76,8 +76,11 @@ func (e Executor) container() json.RawMessage {
 		volumes = append(volumes, fmt.Sprintf(`{"host_path":%[1]q,"container_path":%[1]q,"mode":"RW"}`, dir))
 	}
 	image, _ := json.Marshal(e.Image) // a string always encodes
-	return fmt.Appendf(nil, `{"type":"DOCKER","docker":{"image":%s,"network":"HOST","privileged":true,"parameters":[{"key":"cgroupns","value":"host"}]},"volumes":[%s]}`,
-		image, strings.Join(volumes, ","))
+	// Docker would fix memory plus swap at twice the first limit. The agent raises
+	// only the memory, which cgroup v1 then refuses.
+	const parameters = `[{"key":"cgroupns","value":"host"},{"key":"memory-swap","value":"-1"}]`
+	return fmt.Appendf(nil, `{"type":"DOCKER","docker":{"image":%s,"network":"HOST","privileged":true,"parameters":%s},"volumes":[%s]}`,
+		image, parameters, strings.Join(volumes, ","))
 }
 
 func (e Executor) need() Need {

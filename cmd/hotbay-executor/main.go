@@ -76,6 +76,8 @@ func run(configPath string) error {
 
 func openHost(live *config.Live, env mesos.Environment, log *slog.Logger) (*cgroup.Host, error) {
 	c := live.Current()
+	container := incontainer.FindMesosContainer()
+	container.AwaitFirstUpdate()
 	if !c.Isolation {
 		log.Warn("isolation is off: a task can open any device that its user can, and has no limits")
 		return cgroup.OpenUnconfined(c.RunDir)
@@ -90,6 +92,9 @@ func openHost(live *config.Live, env mesos.Environment, log *slog.Logger) (*cgro
 		return nil, errors.Join(err, missingFlags(c, env))
 	}
 	host.UseOwnTmpfs(c.OwnTmpfs()...)
+	if err := container.LiftLimits(); err != nil {
+		return nil, fmt.Errorf("cannot make room for tasks in the executor's container: %w", err)
+	}
 	return host, nil
 }
 

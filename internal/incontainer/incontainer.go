@@ -1,5 +1,6 @@
 // Package incontainer finds out which flags are missing from the command that
-// has started the container in which this process runs.
+// has started the container in which this process runs. It also lets a container
+// that Mesos has started grow with its tasks.
 package incontainer
 
 import (
