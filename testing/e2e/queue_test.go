@@ -159,3 +159,34 @@ func diesUnstarted(t *testing.T, l *lab) {
 	wantEqual(t, "its attempts", len(s.reaches(job, jobs.Finished).Attempts), 1)
 	wantEqual(t, "its starts", len(l.journal()), 1)
 }
+
+func TestAJobThatHasExitedIsNotRunAgain(t *testing.T)      { inFakes(t, exitedJob) }
+func TestMesosAJobThatHasExitedIsNotRunAgain(t *testing.T) { exitedJob(t, realLab(t)) }
+
+// The executor dies between the command's exit and the terminal update, in a release step.
+func exitedJob(t *testing.T, l *lab) {
+	l.racy = true
+	n := l.plainNode("only")
+	n.plugins("exec: " + n.script("fpga.sh", fmt.Sprintf(`cd %s; case $1 in
+		release) touch releasing; until test -e released; do sleep 0.02; done;;
+		*) echo '{"version":1,"devices":[{"id":"f","class":"fpga","release":true}]}';;
+	esac`, n.dir)))
+	s := l.schedule("lab")
+	job := s.reaches(s.submit("--device fpga", l.gated("job")+"; echo done; exit 3"), jobs.Running)
+	l.open("job")
+	eventually(t, "its device is being released", func() bool { return exists(n.path("releasing")) })
+	s.crash()
+	for _, executor := range n.executors() {
+		_ = executor.Kill() // a spare shim may have gone with its executor
+	}
+	must(t, os.WriteFile(n.path("released"), nil, 0o644))
+	s.start()
+
+	job = s.reaches(job, jobs.Failed)
+	wantEqual(t, "its cause", job.Cause, api.CauseExited)
+	wantEqual(t, "its exit code", *job.ExitCode, 3)
+	wantEqual(t, "its starts", len(l.journal()), 1)
+	out, _ := output(t, s.hotbay("logs", fmt.Sprint(job.ID)), 0)
+	wantEqual(t, "its output", out, "done\n")
+	s.reaches(s.submit("--device fpga", "true"), jobs.Finished)
+}
