@@ -65,9 +65,11 @@ the next scheduler with that folder takes them over.`,
 			return fmt.Errorf("--role: %q cannot be a role", s.Framework.Roles[i])
 		} else if s.Framework.FailoverTimeout <= 0 {
 			return errors.New("--failover-timeout must be more than zero, or a restart would kill every job")
-		} else if s.listenTLS.Cert != "" && s.listen == "" {
+		}
+		if s.listenTLS.Cert != "" && s.listen == "" {
 			return errors.New("--tls-cert is for --listen; the certificate for Mesos is --mesos-cert")
-		} else if s.listenTLS.CA != "" && s.listenTLS.Cert == "" {
+		}
+		if s.listenTLS.CA != "" && s.listenTLS.Cert == "" {
 			return errors.New("--tls-client-ca needs --listen, --tls-cert and --tls-key")
 		}
 		s.Log, s.socket = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)), socketOr(s.socket)
