@@ -27,7 +27,13 @@ type Constraint struct {
 
 var constraintSyntax = syntax(`^([\w./-]+)(?:\s*(==?|!=|<=?|>=?|!?~)\s*([^=<>~\s].*)|\s+in\s*\((.+)\))$`)
 
-var errOneUnit = errors.New("only one of them has a unit")
+var (
+	errOneUnit      = errors.New("only one of them has a unit")
+	errNoConstraint = errors.New("a constraint is empty")
+)
+
+// isZero is true of what encoding/json makes of null. No device meets it.
+func (c Constraint) isZero() bool { return c.op == "" }
 
 // ParseConstraint reads a constraint.
 func ParseConstraint(text string) (Constraint, error) {
@@ -86,6 +92,8 @@ func (c Constraint) Check(d Device) error {
 func (c Constraint) holds(actual string) (bool, error) {
 	have, isNumber := parseQuantity(actual)
 	switch c.op {
+	case "":
+		return false, errNoConstraint
 	case "=", "!=", "in":
 		equal := slices.ContainsFunc(c.values, func(value string) bool {
 			want, _ := parseQuantity(value)

@@ -86,6 +86,27 @@ func (d Demand) check() error {
 	return Spec{Devices: d.Devices}.check()
 }
 
+// Check says what is wrong with a reclaim that was read from a file, if anything.
+func (r Reclaim) Check() error {
+	switch {
+	case !ValidID(r.ID):
+		return fmt.Errorf("%.80q cannot be its id", r.ID)
+	case r.State != Evicting && r.State != Ready && r.State != Refused:
+		return fmt.Errorf("state: %.80q is not one", r.State)
+	case min(r.CPUs, r.Mem, r.SpareCPUs, r.SpareMem) < 0:
+		return errors.New("cpus and mem cannot be negative")
+	case len(r.Devices) > maxRequests:
+		return fmt.Errorf("devices: %d requests, and the limit is %d", len(r.Devices), maxRequests)
+	}
+	for i, request := range r.Devices {
+		// The tasks of a group may name the same shared device.
+		if err := request.check(map[string]bool{}); err != nil {
+			return fmt.Errorf("devices[%d].%w", i, err)
+		}
+	}
+	return nil
+}
+
 // Takes reports whether the demand may send away the borrowers of a reservation.
 func (d Demand) Takes(r Reservation) bool {
 	return r.Owns(d.Owner) && r.Phase != Ahead && (d.Reservation == "" || d.Reservation == r.ID)

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -116,6 +117,10 @@ func (r Request) check(named map[string]bool) error {
 		return fmt.Errorf("ids: %d named, but the request is for %d", len(r.IDs), r.Size())
 	case len(r.Prefer) > maxPreferences:
 		return fmt.Errorf("prefer: %d given, and the limit is %d", len(r.Prefer), maxPreferences)
+	case slices.ContainsFunc(r.Where, Constraint.isZero):
+		return fmt.Errorf("where: %w", errNoConstraint)
+	case slices.ContainsFunc(r.Prefer, Constraint.isZero):
+		return fmt.Errorf("prefer: %w", errNoConstraint)
 	case r.Same != "" && !validAttribute(r.Same):
 		return fmt.Errorf("same: %.80q cannot name an attribute", r.Same)
 	case r.ReplugWait < 0:

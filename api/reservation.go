@@ -82,6 +82,8 @@ func (r Reservation) Check() error {
 		return errors.New("it needs one of node, class and devices")
 	case r.Class != "" && !ValidID(r.Class) || slices.ContainsFunc(r.Devices, func(id string) bool { return !ValidID(id) }):
 		return errors.New("a class or a device's id may use only A-Za-z0-9._-")
+	case len(r.Devices) > MaxDevices:
+		return fmt.Errorf("it names %d devices, and the limit is %d", len(r.Devices), MaxDevices)
 	case len(names) == 0:
 		return errors.New("it needs an owner: users, projects or roles")
 	case slices.ContainsFunc(names, func(name string) bool { return name == "" || name == "*" || strings.ContainsAny(name, " \t\r\n,") }):
@@ -107,19 +109,36 @@ func ValidRole(role string) bool {
 	})
 }
 
-// String says whose it is, and of what.
+// String says whose it is, and of what. Long lists are cut short, since a report
+// may have it once for each device.
 func (r Reservation) String() string {
-	what := cmp.Or(strings.Join(r.Devices, ","), "the node")
+	what := cmp.Or(abridge(r.Devices), "the node")
 	if r.Class != "" {
 		what = "class " + r.Class
 	}
 	var owners []string
 	for i, names := range [][]string{r.Users, r.Projects, r.Roles} {
 		if len(names) > 0 {
-			owners = append(owners, []string{"user ", "project ", "role "}[i]+strings.Join(names, ","))
+			owners = append(owners, []string{"user ", "project ", "role "}[i]+abridge(names))
 		}
 	}
 	return fmt.Sprintf("reservation %s (%s, for %s)", r.ID, what, cmp.Or(strings.Join(owners, " and "), "nobody"))
+}
+
+// abridge joins names with commas, up to about 500 characters.
+func abridge(names []string) string {
+	const longest = 500
+	var text strings.Builder
+	for i, name := range names {
+		if text.Len() >= longest {
+			return fmt.Sprintf("%s and %d more", &text, len(names)-i)
+		}
+		if i > 0 {
+			text.WriteByte(',')
+		}
+		fmt.Fprintf(&text, "%.*s", longest, name)
+	}
+	return text.String()
 }
 
 // Covers reports whether the device is part of it.

@@ -120,6 +120,6 @@ func watchState(ctx context.Context, stateDir string, changed func()) {
 	if dir, err := filepath.Abs(stateDir); err == nil && stateDir != "" {
 		// An id may start with a dot, which * skips.
 		cordons, folder := pathwatch.Literal(cordonDir(dir)), pathwatch.Literal(string(deeds.In(dir)))
-		_ = pathwatch.Watch(ctx, []string{cordons + "/*", cordons + "/.*" + cordonSuffix, folder + "/*.*", folder + "/.*"}, pathwatch.Presence, changed)
+		_ = pathwatch.WatchNames(ctx, []string{cordons + "/*", cordons + "/.*" + cordonSuffix, folder + "/*.*", folder + "/.*"}, changed)
 	}
 }

@@ -61,14 +61,16 @@ func (r *Registry) surveyEstate(s *survey) {
 			e.reclaims = append(e.reclaims, reclaim)
 		}
 	}
+	earlier, rooms := newOverlaps(r.report.Devices), roomsOf(e.reclaims)
 	for _, reservation := range slices.Concat(r.configured, r.deeds.Reservations) {
 		if !reservation.Until.IsZero() && !r.before(reservation.Until) {
 			continue
-		} else if err := conflictAmong(reservation, e.reservations, r.report.Devices); err != nil {
+		} else if err := earlier.conflict(reservation); err != nil {
 			s.addProblem("reservations", fmt.Sprintf("%s: %v; what both cover goes only to a task that each lets in", reservation.ID, err))
 		}
-		reservation.Phase = r.phaseOf(reservation, e.reclaims)
-		reservation.Room = slices.ContainsFunc(e.reclaims, func(c api.Reclaim) bool { return c.Room && slices.Contains(c.Reservations, reservation.ID) })
+		earlier.add(reservation)
+		room, reclaimed := rooms[reservation.ID]
+		reservation.Phase, reservation.Room = r.phaseOf(reservation, reclaimed), room
 		reservation.Aliases = aliasesOf(reservation, s.all)
 		e.reservations = append(e.reservations, reservation)
 	}
@@ -88,6 +90,18 @@ func (r *Registry) surveyEstate(s *survey) {
 		s.addProblem("reservations", fmt.Sprintf("%v; no task starts until it is mended or cancelled", r.deeds.Unreadable[id]))
 		e.reservations = append(e.reservations, api.Reservation{ID: id, Node: true, Phase: api.Kept})
 	}
+}
+
+// roomsOf has the id of each reservation that is being reclaimed, and whether that
+// is for its cpus or memory.
+func roomsOf(reclaims []api.Reclaim) map[string]bool {
+	rooms := map[string]bool{}
+	for _, reclaim := range reclaims {
+		for _, id := range reclaim.Reservations {
+			rooms[id] = rooms[id] || reclaim.Room
+		}
+	}
+	return rooms
 }
 
 // aliasesOf finds the cards that are not covered, and are the same as one that is.
@@ -113,13 +127,13 @@ func aliasesOf(reservation api.Reservation, cards []card) (ids []string) {
 // lastCall is when the borrowers of an advance reservation are told to go.
 func lastCall(r api.Reservation) time.Time { return r.From.Add(-windowLead - time.Duration(r.MaxWait)) }
 
-func (r *Registry) phaseOf(reservation api.Reservation, reclaims []api.Reclaim) api.Phase {
+func (r *Registry) phaseOf(reservation api.Reservation, reclaimed bool) api.Phase {
 	switch advance := !reservation.From.IsZero(); {
 	case advance && r.before(lastCall(reservation)):
 		return api.Ahead
 	case !reservation.Lend, advance && r.before(reservation.From.Add(ownersTurn)):
 		return api.Kept
-	case slices.ContainsFunc(reclaims, func(c api.Reclaim) bool { return slices.Contains(c.Reservations, reservation.ID) }):
+	case reclaimed:
 		return api.Kept
 	default:
 		return api.Lent

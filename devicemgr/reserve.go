@@ -104,26 +104,23 @@ func (r *Registry) conflictOf(reservation api.Reservation) error {
 
 // conflictAmong can tell that a device is of a class only if it is among the devices.
 func conflictAmong(a api.Reservation, others []api.Reservation, devices []api.Device) error {
+	index := newOverlaps(devices)
 	for _, b := range others {
-		sameTime := !over(a, b.From) && !over(b, a.From) && !over(b, time.Now())
-		sameThing := a.Node || b.Node || a.Class != "" && a.Class == b.Class ||
-			slices.ContainsFunc(a.Devices, func(id string) bool { return slices.Contains(b.Devices, id) }) ||
-			slices.ContainsFunc(devices, func(d api.Device) bool { return a.Covers(d) && b.Covers(d) })
-		if a.ID != b.ID && sameTime && sameThing {
-			return fmt.Errorf("it overlaps %s%s", b, window(b))
-		}
+		index.add(b)
 	}
-	return nil
+	return index.conflict(a)
 }
 
 // CheckReservations finds those of a config that overlap. It returns the index of the later.
 func CheckReservations(reservations []api.Reservation) (culprit int, err error) {
+	earlier := newOverlaps(nil)
 	for i, r := range reservations {
 		if slices.ContainsFunc(reservations[:i], func(other api.Reservation) bool { return other.ID == r.ID }) {
 			return i, fmt.Errorf("an earlier reservation is also called %s", r.ID)
-		} else if err := conflictAmong(r, reservations[:i], nil); err != nil && !over(r, time.Now()) {
+		} else if err := earlier.conflict(r); err != nil && !over(r, time.Now()) {
 			return i, err
 		}
+		earlier.add(r)
 	}
 	return 0, nil
 }

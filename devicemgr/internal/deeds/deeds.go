@@ -5,23 +5,20 @@
 //
 // Each is a file of its own that is put in place whole, so nobody needs a lock. The
 // node's owners can write here, so nothing is taken for what it seems: a link or a
-// pipe is not opened.
+// pipe is not opened, all content is checked, and the folder as a whole has limits.
 package deeds
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
 )
 
 const (
@@ -31,8 +28,6 @@ const (
 	// The suffixes of the two kinds of file.
 	reservationSuffix, reclaimSuffix = ".reservation", ".reclaim"
 )
-
-var errTooLarge = fmt.Errorf("it is too large: the limit is %d MiB", maxSize>>20)
 
 // Folder is the path of one.
 type Folder string
@@ -46,71 +41,17 @@ type document struct {
 	Reclaim     *api.Reclaim     `json:"reclaim,omitzero"`
 }
 
-// View is the folder at one moment.
-type View struct {
-	Reservations []api.Reservation
-	Reclaims     []api.Reclaim
-	// Unreadable says, by id, why a reservation is not among the others.
-	Unreadable map[string]error
-}
-
-// Read skips a reclaim that cannot be read. It is asked for again.
-func (f Folder) Read() (view View) {
-	view.Unreadable = map[string]error{}
-	entries, err := os.ReadDir(string(f))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		view.Unreadable["unknown"] = err
-	}
-	for _, entry := range entries {
-		path := filepath.Join(string(f), entry.Name())
-		if id, ok := strings.CutSuffix(entry.Name(), reclaimSuffix); ok {
-			if doc, _ := read(path); doc.Reclaim != nil && doc.Reclaim.ID == id {
-				view.Reclaims = append(view.Reclaims, *doc.Reclaim)
-			}
-		} else if id, ok := strings.CutSuffix(entry.Name(), reservationSuffix); ok && api.ValidID(id) {
-			doc, err := read(path)
-			if err == nil && (doc.Reservation == nil || doc.Reservation.ID != id || doc.Reservation.Check() != nil) {
-				err = errors.New("it is damaged")
-			}
-			if err == nil {
-				view.Reservations = append(view.Reservations, *doc.Reservation)
-			} else if !errors.Is(err, fs.ErrNotExist) {
-				view.Unreadable[id] = fmt.Errorf("%s: %w", path, err)
-			}
-		}
-	}
-	return view
-}
-
-func read(path string) (doc document, err error) {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return doc, errors.New("it is not a plain file")
-	} else if err == nil && info.Size() > maxSize {
-		return doc, errTooLarge
-	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return doc, err
-	}
-	defer file.Close()
-	switch err := json.NewDecoder(io.LimitReader(file, maxSize)).Decode(&doc); {
-	case doc.Version > version:
-		return document{}, fmt.Errorf("it has version %d, and this release reads only %d", doc.Version, version)
-	case err != nil || doc.Version != version:
-		return document{}, errors.New("it is damaged")
-	default:
-		return doc, nil
-	}
-}
-
 // AddReservation fails with [fs.ErrExist] if the id is taken.
 func (f Folder) AddReservation(r api.Reservation) error {
-	return errors.Join(f.add(r.ID+reservationSuffix, document{Reservation: &r}, os.Link), f.sync())
+	return errors.Join(f.add(r.ID+reservationSuffix, document{Reservation: &r}, f.link), f.sync())
 }
 
 // AddReclaim does not wait for the disk, since none matters after a reboot.
 func (f Folder) AddReclaim(r api.Reclaim) error {
-	return f.add(r.ID+reclaimSuffix, document{Reclaim: &r}, os.Link)
+	if err := r.Check(); err != nil {
+		return fmt.Errorf("invalid reclaim: %w", err)
+	}
+	return f.add(r.ID+reclaimSuffix, document{Reclaim: &r}, f.link)
 }
 
 // ReplaceReclaim fails if it has been removed meanwhile.
@@ -126,7 +67,7 @@ func (f Folder) add(name string, doc document, place func(draft, path string) er
 	if data = append(data, '\n'); err != nil {
 		return err
 	} else if len(data) > maxSize { // nobody could read it, and so it might cover anything
-		return errTooLarge
+		return plainfile.TooLarge(maxSize)
 	} else if err := os.MkdirAll(string(f), 0o755); err != nil {
 		return err
 	}
@@ -143,6 +84,25 @@ func (f Folder) add(name string, doc document, place func(draft, path string) er
 		return err
 	}
 	return place(draft.Name(), filepath.Join(string(f), name))
+}
+
+// link gives a draft its name, unless Read would then find the folder too full.
+func (f Folder) link(draft, path string) error {
+	names, err := f.list()
+	if err != nil {
+		return err
+	}
+	var used quota
+	for _, name := range names {
+		if filepath.Ext(name) == filepath.Ext(path) {
+			used.add(filepath.Join(string(f), name))
+		}
+	}
+	used.add(draft)
+	if err := used.check(); err != nil {
+		return err
+	}
+	return os.Link(draft, path)
 }
 
 // RemoveReservation fails with [fs.ErrNotExist] if there is none.

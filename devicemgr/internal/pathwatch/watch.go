@@ -35,8 +35,22 @@ const (
 // Watch calls hint once it is watching the absolute patterns, and again at each
 // change of that kind, until ctx ends.
 func Watch(ctx context.Context, patterns []string, kind fsnotify.Op, hint func()) error {
+	return watch(ctx, patterns, nil, kind, hint)
+}
+
+// WatchNames is Watch for folders that others may write. It neither lists what the
+// last part of a pattern matches, nor follows a link there.
+func WatchNames(ctx context.Context, patterns []string, hint func()) error {
+	return watch(ctx, patterns, []string{nameOnly}, Presence, hint)
+}
+
+// nameOnly follows a part of which only the name matters. No real part has a slash.
+const nameOnly = "/"
+
+// watch adds the parts in tail to each pattern.
+func watch(ctx context.Context, patterns, tail []string, kind fsnotify.Op, hint func()) error {
 	for {
-		if err := notify(ctx, patterns, kind, hint); !errors.Is(err, errNoisy) {
+		if err := notify(ctx, patterns, tail, kind, hint); !errors.Is(err, errNoisy) {
 			return err
 		}
 		for range pollRounds {
@@ -50,7 +64,7 @@ func Watch(ctx context.Context, patterns []string, kind fsnotify.Op, hint func()
 	}
 }
 
-func notify(ctx context.Context, patterns []string, kind fsnotify.Op, hint func()) error {
+func notify(ctx context.Context, patterns, tail []string, kind fsnotify.Op, hint func()) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return fmt.Errorf("%w (is fs.inotify.max_user_instances too low?)", err)
@@ -59,7 +73,7 @@ func notify(ctx context.Context, patterns []string, kind fsnotify.Op, hint func(
 	for {
 		t := trail{watcher, map[string][]string{}}
 		for _, pattern := range patterns {
-			if err := t.follow("/", Split(pattern), 0); err != nil {
+			if err := t.follow("/", append(Split(pattern), tail...), 0); err != nil {
 				return err
 			}
 		}
@@ -97,6 +111,9 @@ func (t trail) follow(dir string, parts []string, links int) error {
 	}
 	if !slices.Contains(t.names[dir], parts[0]) {
 		t.names[dir] = append(t.names[dir], parts[0])
+	}
+	if len(parts) == 2 && parts[1] == nameOnly {
+		return nil
 	}
 	paths, _ := Expand(dir, parts[0]) // the scan reports what cannot be read
 	var err error
