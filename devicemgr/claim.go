@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
+	"github.com/hotbay/hotbay/devicemgr/internal/lane"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 )
 
@@ -71,8 +73,8 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	}
 	all := slices.Concat(requestsOf(wants)...)
 	if len(all) == 0 && !slices.ContainsFunc(wants, func(w Want) bool { return w.Claimant.BestEffort }) {
-		if err := r.admit(wants); err != nil {
-			return nil, err
+		if err := r.admit(ctx, wants); err != nil {
+			return nil, orUnavailable(err)
 		}
 		return claims, nil
 	}
@@ -80,45 +82,68 @@ func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	take := func() error { return r.take(claims, wants) }
-	err = r.transact(ctx, take)
+	err = r.tryClaiming(ctx, claims, wants)
 	if errors.Is(err, api.ErrUnavailable) {
 		// The framework may have heard of a new card before this process did.
 		rescan(ctx, rescanPatience, feeds)
-		err = r.transact(ctx, take)
-	}
-	if errors.Is(err, ledger.ErrBusy) {
-		err = fmt.Errorf("%w: %w", api.ErrUnavailable, err)
+		err = r.tryClaiming(ctx, claims, wants)
 	}
 	if err != nil {
-		return nil, err
+		return nil, orUnavailable(err)
 	}
 	return claims, nil
 }
 
-// admit is Claim for tasks that leave no trace in the ledger.
-func (r *Registry) admit(wants []Want) (err error) {
-	r.mu.Lock()
-	r.readDeeds()
-	unreserved := len(r.configured)+len(r.deeds.Reservations)+len(r.deeds.Unreadable) == 0
-	if r.mu.Unlock(); unreserved {
-		return nil
+// orUnavailable marks the errors that come of something being stuck for now.
+func orUnavailable(err error) error {
+	if errors.Is(err, ledger.ErrBusy) || errors.Is(err, lane.ErrStalled) {
+		return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
 	}
-	r.update(func() {
-		if err = r.survey().admit(wants); err == nil {
-			r.noteArrival(wants)
-		}
-	})
 	return err
 }
 
-// noteArrival ends the reclaims that the tasks were waiting for. The caller holds the lock.
-func (r *Registry) noteArrival(wants []Want) {
-	for _, want := range wants {
-		r.endReclaims(want.Holder)
+func (r *Registry) tryClaiming(ctx context.Context, claims []*Claim, wants []Want) error {
+	var taken bool
+	err := r.transactOnState(ctx, func() (deedsChange, error) {
+		err := r.take(claims, wants)
+		taken = err == nil
+		return r.arrival(wants), err
+	})
+	if taken {
+		return nil // a reclaim that could not be ended runs out
 	}
-	if len(r.deeds.Reclaims) > 0 {
-		r.readDeeds()
+	return err
+}
+
+// admit is Claim for tasks that leave no trace in the ledger.
+func (r *Registry) admit(ctx context.Context, wants []Want) (err error) {
+	if err := r.state.read(ctx); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	var arrival deedsChange
+	if len(r.configured)+len(r.stored.deeds.Reservations)+len(r.stored.deeds.Unreadable) > 0 {
+		err, arrival = r.survey().admit(wants), r.arrival(wants)
+	}
+	r.mu.Unlock()
+	if err == nil && arrival != nil {
+		_ = r.state.write(ctx, arrival) // a reclaim that could not be ended runs out
+	}
+	return err
+}
+
+// arrival ends the reclaims that the tasks were waiting for. The caller holds the lock.
+func (r *Registry) arrival(wants []Want) deedsChange {
+	var ended []string
+	for _, want := range wants {
+		ended = append(ended, reclaimsFor(want.Holder, r.stored.deeds.Reclaims)...)
+	}
+	if len(ended) == 0 {
+		return nil
+	}
+	return func(folder deeds.Folder) error {
+		folder.RemoveReclaims(ended)
+		return nil
 	}
 }
 
@@ -170,10 +195,7 @@ func (r *Registry) take(claims []*Claim, wants []Want) error {
 			c.tenantID = c.tenancy.ID
 		}
 	}
-	if err = r.add(slices.DeleteFunc(slices.Clone(claims), func(c *Claim) bool { return len(c.held) == 0 && c.tenancy == nil })); err == nil {
-		r.noteArrival(wants)
-	}
-	return err
+	return r.add(slices.DeleteFunc(slices.Clone(claims), func(c *Claim) bool { return len(c.held) == 0 && c.tenancy == nil }))
 }
 
 // add records claims, or else leaves everything as it was.

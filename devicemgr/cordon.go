@@ -2,7 +2,6 @@ package devicemgr
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +11,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
+	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
 )
 
 // A cordon is a file of its own, so two never need a lock between them. That
@@ -48,22 +46,11 @@ func Cordon(stateDir, id, reason string) error {
 	} else if len(reason) > maxReason {
 		return fmt.Errorf("the reason has %d bytes, and the limit is %d", len(reason), maxReason)
 	}
-	if err := os.MkdirAll(cordonDir(stateDir), 0o755); err != nil {
+	data, _ := json.Marshal(cordonFile{1, cmp.Or(reason, readReason(path))}) // plain data always encodes
+	if err := plainfile.Replace(path, append(data, '\n')); err != nil {
 		return err
 	}
-	reason = cmp.Or(reason, readCordons(stateDir).reasons[id])
-	draft, err := os.CreateTemp(cordonDir(stateDir), ".draft-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	if err := errors.Join(json.NewEncoder(draft).Encode(cordonFile{1, reason}), draft.Chmod(0o644), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft.Name(), path); err != nil {
-		return err
-	}
-	return errors.Join(syncDir(cordonDir(stateDir)), syncDir(stateDir), syncDir(filepath.Dir(stateDir)))
+	return plainfile.SyncDir(filepath.Dir(stateDir))
 }
 
 // Uncordon puts a device back into service.
@@ -77,15 +64,7 @@ func Uncordon(stateDir, id string) error {
 	} else if err != nil {
 		return err
 	}
-	return syncDir(cordonDir(stateDir))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return plainfile.SyncDir(cordonDir(stateDir))
 }
 
 // cordons are the reasons by id, unless they cannot be listed.
@@ -95,9 +74,6 @@ type cordons struct {
 }
 
 func readCordons(stateDir string) cordons {
-	if stateDir == "" {
-		return cordons{}
-	}
 	entries, err := os.ReadDir(cordonDir(stateDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return cordons{err: err}
@@ -105,21 +81,16 @@ func readCordons(stateDir string) cordons {
 	c := cordons{reasons: map[string]string{}}
 	for _, entry := range entries {
 		if id, ok := strings.CutSuffix(entry.Name(), cordonSuffix); ok {
-			var file cordonFile
-			data, _ := os.ReadFile(filepath.Join(cordonDir(stateDir), entry.Name()))
-			_ = json.Unmarshal(data, &file)
-			c.reasons[id] = cmp.Or(fmt.Sprintf("%.*s", maxReason, file.Reason), "taken out of service")
+			c.reasons[id] = cmp.Or(readReason(filepath.Join(cordonDir(stateDir), entry.Name())), "taken out of service")
 		}
 	}
 	return c
 }
 
-// watchState keeps reports and evictions prompt. Each claim reads the state folder
-// itself, and so does each poll of the ledger.
-func watchState(ctx context.Context, stateDir string, changed func()) {
-	if dir, err := filepath.Abs(stateDir); err == nil && stateDir != "" {
-		// An id may start with a dot, which * skips.
-		cordons, folder := pathwatch.Literal(cordonDir(dir)), pathwatch.Literal(string(deeds.In(dir)))
-		_ = pathwatch.WatchNames(ctx, []string{cordons + "/*", cordons + "/.*" + cordonSuffix, folder + "/*.*", folder + "/.*"}, changed)
-	}
+// readReason is "" for a cordon that has none, or cannot be read.
+func readReason(path string) string {
+	var file cordonFile
+	data, _ := plainfile.Read(path, 1<<20)
+	_ = json.Unmarshal(data, &file)
+	return fmt.Sprintf("%.*s", maxReason, file.Reason)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 )
 
@@ -56,13 +57,13 @@ func tenantOf(claim ledger.Claim) tenant {
 func (r *Registry) surveyEstate(s *survey) {
 	e := &s.estate
 	e.evictions = map[string]Eviction{}
-	for _, reclaim := range r.deeds.Reclaims {
+	for _, reclaim := range r.reclaims() {
 		if r.before(reclaim.Until) {
 			e.reclaims = append(e.reclaims, reclaim)
 		}
 	}
 	earlier, rooms := newOverlaps(r.report.Devices), roomsOf(e.reclaims)
-	for _, reservation := range slices.Concat(r.configured, r.deeds.Reservations) {
+	for _, reservation := range slices.Concat(r.configured, r.stored.deeds.Reservations) {
 		if !reservation.Until.IsZero() && !r.before(reservation.Until) {
 			continue
 		} else if err := earlier.conflict(reservation); err != nil {
@@ -86,9 +87,13 @@ func (r *Registry) surveyEstate(s *survey) {
 	slices.SortFunc(e.borrowers, func(a, b api.Borrower) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
 
 	// What cannot be read may cover anything. It evicts nobody.
-	for _, id := range slices.Sorted(maps.Keys(r.deeds.Unreadable)) {
-		s.addProblem("reservations", fmt.Sprintf("%v; no task starts until it is mended or cancelled", r.deeds.Unreadable[id]))
+	for _, id := range slices.Sorted(maps.Keys(r.stored.deeds.Unreadable)) {
+		s.addProblem("reservations", fmt.Sprintf("%v; no task starts until it is mended or cancelled", r.stored.deeds.Unreadable[id]))
 		e.reservations = append(e.reservations, api.Reservation{ID: id, Node: true, Phase: api.Kept})
+	}
+	if s.stall != nil {
+		s.addProblem("state_dir", fmt.Sprintf("%v; no task starts until it does", s.stall))
+		e.reservations = append(e.reservations, api.Reservation{ID: deeds.Unknown, Node: true, Phase: api.Kept})
 	}
 }
 

@@ -27,6 +27,7 @@ type reaping struct {
 // checkPeers reads the ledger and starts reaping the dead. It returns a channel
 // for each attempt, which is closed at its end.
 func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
+	poke(r.state.hints)
 	var removed bool
 	r.update(func() {
 		before := r.host

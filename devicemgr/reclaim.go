@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,51 +68,108 @@ func (r *Registry) ReclaimAll(ctx context.Context, id string, reservations []str
 func (r *Registry) addReclaim(ctx context.Context, reclaim api.Reclaim, hold time.Duration, plan func(api.Report, *api.Reclaim) error) (api.Reclaim, error) {
 	if !api.ValidID(reclaim.ID) {
 		return api.Reclaim{}, fmt.Errorf("%.80q cannot be the id of a reclaim", reclaim.ID)
-	} else if r.stateDir == "" {
+	} else if r.state.dir == "" {
 		return api.Reclaim{}, errNoStateDir
 	}
-	hold = cmp.Or(hold, ownersTurn)
-	err := r.transact(ctx, func() error {
-		defer r.readDeeds()
-		if i := slices.IndexFunc(r.deeds.Reclaims, func(other api.Reclaim) bool { return other.ID == reclaim.ID }); i >= 0 {
-			reclaim = r.deeds.Reclaims[i]
-			return nil
+	err := r.transactOnState(ctx, func() (deedsChange, error) {
+		stored := r.reclaims()
+		if i := slices.IndexFunc(stored, func(other api.Reclaim) bool { return other.ID == reclaim.ID }); i >= 0 {
+			reclaim = stored[i]
+			return nil, nil
 		}
-		r.forgetWhatIsOver()
-		// The next demand for a task comes first, so that no borrower slips in between.
-		defer r.endReclaims(api.Holder{Framework: reclaim.Framework, Task: reclaim.Task})
-		if reclaim.Empty() && !reclaim.All {
-			return nil
-		}
-		s, now := r.survey(), deadline(0)
-		if err := plan(s.report(), &reclaim); err != nil {
-			reclaim = api.Reclaim{Demand: reclaim.Demand, Framework: reclaim.Framework, State: api.Refused, Reason: err.Error(), Since: now, Until: now.Add(refusalLife)}
-		} else {
-			reclaim.State, reclaim.Since, reclaim.By = api.Evicting, now, now
-			for _, b := range s.borrowers {
-				if eviction, _ := s.wantBack(reclaim, b, s.slurm.loan()); eviction.By.After(reclaim.By) {
-					reclaim.By = eviction.By
-				}
+		change := reclaimChange{expired: r.expired(), replaced: reclaimsFor(api.Holder{Framework: reclaim.Framework, Task: reclaim.Task}, stored)}
+		if !reclaim.Empty() || reclaim.All {
+			s := r.survey()
+			reclaim = s.planReclaim(reclaim, cmp.Or(hold, ownersTurn), plan)
+			change.added = new(reclaim)
+			if reclaim.Task == "" {
+				change.endedHolds = holdsWithin(reclaim.Reservations, s.reclaims)
 			}
-			reclaim.Until = reclaim.By.Add(hold)
 		}
-		err := deeds.In(r.stateDir).AddReclaim(reclaim)
-		if err == nil && reclaim.Task == "" {
-			r.endHolds(reclaim.Reservations, s.reclaims)
-		}
-		return err
+		return change.apply, nil
 	})
 	return reclaim, err
 }
 
-// endHolds removes the reclaims for no task that only hold some of those reservations.
-func (r *Registry) endHolds(reservations []string, reclaims []api.Reclaim) {
+// planReclaim gives the reclaim its state and its times.
+func (s *survey) planReclaim(reclaim api.Reclaim, hold time.Duration, plan func(api.Report, *api.Reclaim) error) api.Reclaim {
+	now := deadline(0)
+	if err := plan(s.report(), &reclaim); err != nil {
+		return api.Reclaim{Demand: reclaim.Demand, Framework: reclaim.Framework, State: api.Refused, Reason: err.Error(), Since: now, Until: now.Add(refusalLife)}
+	}
+	reclaim.State, reclaim.Since, reclaim.By = api.Evicting, now, now
+	for _, b := range s.borrowers {
+		if eviction, _ := s.wantBack(reclaim, b, s.slurm.loan()); eviction.By.After(reclaim.By) {
+			reclaim.By = eviction.By
+		}
+	}
+	reclaim.Until = reclaim.By.Add(hold)
+	return reclaim
+}
+
+// reclaimChange is what one demand does to the state folder.
+type reclaimChange struct {
+	expired expired
+	// added is nil for a demand that asks for nothing.
+	added *api.Reclaim
+	// replaced are the earlier reclaims for its task. endedHolds go only if it is added.
+	replaced, endedHolds []string
+}
+
+// apply adds before it removes, so that no borrower slips in between.
+func (c reclaimChange) apply(folder deeds.Folder) (err error) {
+	folder.RemoveReclaims(c.expired.reclaims)
+	if c.added != nil {
+		err = folder.AddReclaim(*c.added)
+	}
+	if err == nil {
+		folder.RemoveReclaims(c.endedHolds)
+	}
+	folder.RemoveReclaims(c.replaced)
+	c.expired.removeReservations(folder)
+	return err
+}
+
+// holdsWithin finds the reclaims for no task that only hold some of those reservations.
+func holdsWithin(reservations []string, reclaims []api.Reclaim) (ids []string) {
 	for _, reclaim := range reclaims {
 		beyond := slices.ContainsFunc(reclaim.Reservations, func(id string) bool { return !slices.Contains(reservations, id) })
 		if reclaim.Task == "" && reclaim.State == api.Ready && !beyond {
-			deeds.In(r.stateDir).RemoveReclaim(reclaim.ID)
+			ids = append(ids, reclaim.ID)
 		}
 	}
+	return ids
+}
+
+// reclaimsFor finds those for a task.
+func reclaimsFor(holder api.Holder, reclaims []api.Reclaim) (ids []string) {
+	for _, reclaim := range reclaims {
+		if reclaim.Task != "" && reclaim.Task == holder.Task && reclaim.Framework == holder.Framework {
+			ids = append(ids, reclaim.ID)
+		}
+	}
+	return ids
+}
+
+// holdTimes has, by id, the reclaims whose hold this registry has started early.
+// They count from then on, whenever their files are written.
+type holdTimes map[string]api.Reclaim
+
+func (h holdTimes) forgetAllBut(stored []api.Reclaim) {
+	maps.DeleteFunc(h, func(id string, started api.Reclaim) bool {
+		return !slices.ContainsFunc(stored, func(r api.Reclaim) bool { return r.ID == id && r.Since.Equal(started.Since) && r.By.After(started.By) })
+	})
+}
+
+// reclaims are the stored ones, with their holds as they are now. The caller holds the lock.
+func (r *Registry) reclaims() []api.Reclaim {
+	all := slices.Clone(r.stored.deeds.Reclaims)
+	for i := range all {
+		if started, early := r.holds[all[i].ID]; early {
+			all[i] = started
+		}
+	}
+	return all
 }
 
 // startHolds has each hold count from now, if the victims have left early. It reports
@@ -119,22 +177,15 @@ func (r *Registry) endHolds(reservations []string, reclaims []api.Reclaim) {
 func (r *Registry) startHolds(s *survey) (started bool) {
 	now := deadline(0)
 	for _, reclaim := range s.reclaims {
-		if reclaim.State == api.Ready && reclaim.By.After(now) && s.blind == "" {
-			reclaim.By, reclaim.Until = now, now.Add(reclaim.Until.Sub(reclaim.By))
-			started = deeds.In(r.stateDir).ReplaceReclaim(reclaim) == nil || started // or else another registry does
+		if reclaim.State != api.Ready || !reclaim.By.After(now) || s.blind != "" {
+			continue
 		}
-	}
-	if started {
-		r.readDeeds()
+		reclaim.By, reclaim.Until = now, now.Add(reclaim.Until.Sub(reclaim.By))
+		r.holds[reclaim.ID], started = reclaim, true
+		r.state.later.Add("reclaim "+reclaim.ID, func() error {
+			_ = deeds.In(r.state.dir).ReplaceReclaim(reclaim) // or else another registry does
+			return nil
+		})
 	}
 	return started
-}
-
-// endReclaims removes those for a task, as they were last read. The caller holds the lock.
-func (r *Registry) endReclaims(holder api.Holder) {
-	for _, reclaim := range r.deeds.Reclaims {
-		if reclaim.Task != "" && reclaim.Task == holder.Task && reclaim.Framework == holder.Framework {
-			deeds.In(r.stateDir).RemoveReclaim(reclaim.ID)
-		}
-	}
 }

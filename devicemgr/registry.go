@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 )
 
@@ -32,7 +31,7 @@ type Options struct {
 // concurrent use.
 type Registry struct {
 	ledger   *ledger.Ledger
-	stateDir string
+	state    *stateFolder
 	defaults map[string]api.Amount
 	// reap is nil for an observer.
 	reap func(context.Context, string) error
@@ -41,8 +40,8 @@ type Registry struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	// mu is never held while a source, a plug-in or a holder is called. Whoever also needs
-	// the ledger's lock takes that first.
+	// mu is never held while a source, a plug-in or a holder is called, nor while the
+	// state folder is used. Whoever also needs the ledger's lock takes that first.
 	mu    sync.Mutex
 	chain []*feed
 	// classes has the shares of each class that is configured or has been seen.
@@ -52,10 +51,10 @@ type Registry struct {
 	claims  []*Claim
 	host    ledger.View
 	pinned  nodeWatch
-	cordons cordons
-	// configured are the config's reservations, and deeds has the others.
+	stored  stateView
+	holds   holdTimes
+	// configured are the config's reservations, and stored has the others.
 	configured []api.Reservation
-	deeds      deeds.View
 	embargoes  embargoes
 	slurm      slurm
 	// respectsOffers is the effect of RespectOffers.
@@ -94,7 +93,7 @@ func start(book *ledger.Ledger, opts Options) *Registry {
 	r := &Registry{
 		ledger:    book,
 		reap:      opts.Reap,
-		stateDir:  opts.StateDir,
+		holds:     holdTimes{},
 		defaults:  hostResources(),
 		embargoes: embargoes{},
 		classes:   map[string]int{},
@@ -106,7 +105,11 @@ func start(book *ledger.Ledger, opts Options) *Registry {
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.alarm = time.AfterFunc(math.MaxInt64, func() { r.update(func() {}) })
+	r.state = newStateFolder(opts.StateDir, r.adoptState, func() { r.updateIfOpen(func() {}) })
+	_ = r.state.read(r.ctx) // reports show a stall
 	await(r.ctx, time.Second, r.checkPeers())
+	r.workers.Go(func() { r.state.follow(r.ctx) })
+	r.workers.Go(func() { r.state.writeLater(r.ctx, func(error) {}) })
 	r.workers.Go(func() { r.watchNodes(r.ctx, &r.pinned, func() {}) })
 	if opts.Poll > 0 {
 		r.workers.Go(func() {
@@ -117,7 +120,7 @@ func start(book *ledger.Ledger, opts Options) *Registry {
 		return r
 	}
 	r.workers.Go(func() { r.ledger.Watch(r.ctx, r.hasBusyPeers, func() { r.checkPeers() }) })
-	r.workers.Go(func() { watchState(r.ctx, r.stateDir, func() { r.update(r.readHost) }) })
+	r.workers.Go(func() { r.state.watch(r.ctx) })
 	return r
 }
 
@@ -126,6 +129,7 @@ func start(book *ledger.Ledger, opts Options) *Registry {
 func (r *Registry) Close() error {
 	r.stop()
 	r.workers.Wait()
+	r.state.close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.alarm.Stop()
@@ -216,6 +220,22 @@ func (r *Registry) update(change func()) {
 	broadcast(&r.updated)
 }
 
+// updateIfOpen is update for a goroutine that a stall may have kept beyond Close.
+func (r *Registry) updateIfOpen(change func()) {
+	if r.ctx.Err() == nil {
+		r.update(change)
+	}
+}
+
+// adoptState reads the ledger too, which then has every borrower whom a reclaim names.
+func (r *Registry) adoptState(view stateView) {
+	r.updateIfOpen(func() {
+		r.stored = view
+		r.holds.forgetAllBut(view.deeds.Reclaims)
+		r.readHost()
+	})
+}
+
 func broadcast(c *chan struct{}) {
 	close(*c)
 	*c = make(chan struct{})
@@ -223,7 +243,8 @@ func broadcast(c *chan struct{}) {
 
 // survey gathers what decisions are made from. The caller holds the lock.
 func (r *Registry) survey() *survey {
-	s := newSurvey(r.compose(nil), r.cordons, r.embargoes)
+	s := newSurvey(r.compose(nil), r.stored.cordons, r.embargoes)
+	s.stall = r.state.stall()
 	if s.slurm = r.slurm; r.respectsOffers {
 		s.keeping = keeping{r.host.Kept, r.host.KeptErr}
 	}
@@ -245,11 +266,8 @@ func (r *Registry) survey() *survey {
 	return s
 }
 
-// readHost reads what other processes write. The caller holds the lock.
-func (r *Registry) readHost() {
-	r.host, r.cordons = r.ledger.Read(), readCordons(r.stateDir)
-	r.readDeeds()
-}
+// readHost reads what other processes write in the run folder. The caller holds the lock.
+func (r *Registry) readHost() { r.host = r.ledger.Read() }
 
 // save writes this registry's claims to the ledger. The caller holds the lock.
 func (r *Registry) save() error {
@@ -262,8 +280,7 @@ func (r *Registry) save() error {
 }
 
 // transact is update for changes that take something: it holds the ledger's
-// lock, and change sees every other registry's claims as they are now. If this
-// registry's own have been removed from the ledger, it puts them back first.
+// lock, and change sees every other registry's claims as they are now.
 func (r *Registry) transact(ctx context.Context, change func() error) error {
 	unlock, err := r.ledger.Lock(ctx)
 	if err != nil {
@@ -271,11 +288,18 @@ func (r *Registry) transact(ctx context.Context, change func() error) error {
 	}
 	defer unlock()
 	r.update(func() {
-		if r.readHost(); errors.Is(r.host.Err, ledger.ErrRemoved) && r.ledger.Enrol() == nil {
-			_ = r.save() // reported, and tried again
-			r.readHost()
-		}
+		r.rejoin()
 		err = change()
 	})
 	return err
+}
+
+// rejoin reads the ledger, and puts this registry's claims back if they have been
+// removed from it. The caller holds both locks.
+func (r *Registry) rejoin() {
+	r.readHost()
+	if errors.Is(r.host.Err, ledger.ErrRemoved) && r.ledger.Enrol() == nil {
+		_ = r.save() // reported, and tried again
+		r.readHost()
+	}
 }

@@ -23,58 +23,61 @@ func (r *Registry) SetReservations(configured []api.Reservation) {
 	r.update(func() { r.configured = configured })
 }
 
-// readDeeds is part of readHost.
-func (r *Registry) readDeeds() {
-	if r.stateDir != "" {
-		r.deeds = deeds.In(r.stateDir).Read()
-	}
-}
-
 // Reserve adds a reservation for every registry with that state folder, and across
 // reboots. It refuses one that overlaps another. Tasks that are in its way run on,
 // unless they are best-effort.
-func (r *Registry) Reserve(reservation api.Reservation) (err error) {
+func (r *Registry) Reserve(reservation api.Reservation) error {
 	if err := reservation.Check(); err != nil {
 		return fmt.Errorf("invalid reservation: %w", err)
 	} else if over(reservation, time.Now()) {
 		return errors.New("invalid reservation: it would end in the past")
-	} else if r.stateDir == "" {
+	} else if r.state.dir == "" {
 		return errNoStateDir
 	}
 	if reservation.From.Before(time.Now()) {
 		reservation.From = time.Time{}
 	}
-	folder := deeds.In(r.stateDir)
-	r.update(func() {
-		defer r.readDeeds()
-		r.readDeeds()
-		r.forgetWhatIsOver()
-		if slices.ContainsFunc(r.configured, func(other api.Reservation) bool { return other.ID == reservation.ID }) {
-			err = fs.ErrExist
-		} else if err = r.conflictOf(reservation); err == nil {
-			err = folder.AddReservation(reservation)
-		}
-		// Of two that are made at the same moment, at least one sees the other here.
-		if r.readDeeds(); err == nil && r.conflictOf(reservation) != nil {
-			err = errors.Join(r.conflictOf(reservation), folder.RemoveReservation(reservation.ID))
-		}
-	})
+	err := r.addReservation(reservation)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("there is a reservation %s already", reservation.ID)
 	}
 	return err
 }
 
+// addReservation waits for the disk, however slow, and keeps nobody else waiting.
+func (r *Registry) addReservation(reservation api.Reservation) error {
+	if err := r.conflictOf(reservation); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	expired := r.expired()
+	r.mu.Unlock()
+	folder := deeds.In(r.state.dir)
+	folder.RemoveReclaims(expired.reclaims)
+	expired.removeReservations(folder)
+	if err := folder.AddReservation(reservation); err != nil {
+		return err
+	}
+	// Of two that are made at the same moment, at least one sees the other here.
+	if err := r.conflictOf(reservation); err != nil {
+		return errors.Join(err, folder.RemoveReservation(reservation.ID), r.state.read(r.ctx))
+	}
+	return nil
+}
+
 // Unreserve cancels a reservation that Reserve has made.
-func (r *Registry) Unreserve(id string) (err error) {
-	r.update(func() {
-		if slices.ContainsFunc(r.configured, func(other api.Reservation) bool { return other.ID == id }) {
-			err = fmt.Errorf("reservation %s is in the config: remove it there", id)
-		} else if err = fs.ErrNotExist; api.ValidID(id) && r.stateDir != "" {
-			err = deeds.In(r.stateDir).RemoveReservation(id)
-		}
-		r.readDeeds()
-	})
+func (r *Registry) Unreserve(id string) error {
+	r.mu.Lock()
+	configured := hasID(r.configured, id)
+	r.mu.Unlock()
+	if configured {
+		return fmt.Errorf("reservation %s is in the config: remove it there", id)
+	}
+	err := fs.ErrNotExist
+	if api.ValidID(id) && r.state.dir != "" {
+		err = deeds.In(r.state.dir).RemoveReservation(id)
+		_ = r.state.read(r.ctx) // reports show a stall
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no reservation %.80q", id)
 	}
@@ -83,39 +86,57 @@ func (r *Registry) Unreserve(id string) (err error) {
 
 func over(r api.Reservation, now time.Time) bool { return !r.Until.IsZero() && !now.Before(r.Until) }
 
-// forgetWhatIsOver removes files that no longer count. The caller holds the lock.
-func (r *Registry) forgetWhatIsOver() {
-	folder, now := deeds.In(r.stateDir), time.Now()
-	for _, reservation := range r.deeds.Reservations {
+func hasID(reservations []api.Reservation, id string) bool {
+	return slices.ContainsFunc(reservations, func(r api.Reservation) bool { return r.ID == id })
+}
+
+// expired has the ids of the files that no longer count.
+type expired struct{ reservations, reclaims []string }
+
+// expired is for a caller that holds the lock.
+func (r *Registry) expired() (e expired) {
+	now := time.Now()
+	for _, reservation := range r.stored.deeds.Reservations {
 		if over(reservation, now) {
-			_ = folder.RemoveReservation(reservation.ID) // the next change tries again
+			e.reservations = append(e.reservations, reservation.ID)
 		}
 	}
-	for _, reclaim := range r.deeds.Reclaims {
+	for _, reclaim := range r.reclaims() {
 		if !now.Before(reclaim.Until) {
-			folder.RemoveReclaim(reclaim.ID)
+			e.reclaims = append(e.reclaims, reclaim.ID)
 		}
 	}
+	return e
 }
 
-func (r *Registry) conflictOf(reservation api.Reservation) error {
-	return conflictAmong(reservation, slices.Concat(r.configured, r.deeds.Reservations), r.report.Devices)
-}
-
-// conflictAmong can tell that a device is of a class only if it is among the devices.
-func conflictAmong(a api.Reservation, others []api.Reservation, devices []api.Device) error {
-	index := newOverlaps(devices)
-	for _, b := range others {
-		index.add(b)
+func (e expired) removeReservations(folder deeds.Folder) {
+	for _, id := range e.reservations {
+		_ = folder.RemoveReservation(id) // the next change tries again
 	}
-	return index.conflict(a)
+}
+
+// conflictOf reads the state folder, and says what is in the way of a new reservation.
+func (r *Registry) conflictOf(reservation api.Reservation) error {
+	if err := r.state.read(r.ctx); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if hasID(r.configured, reservation.ID) {
+		return fs.ErrExist
+	}
+	others := newOverlaps(r.report.Devices)
+	for _, other := range slices.Concat(r.configured, r.stored.deeds.Reservations) {
+		others.add(other)
+	}
+	return others.conflict(reservation)
 }
 
 // CheckReservations finds those of a config that overlap. It returns the index of the later.
 func CheckReservations(reservations []api.Reservation) (culprit int, err error) {
 	earlier := newOverlaps(nil)
 	for i, r := range reservations {
-		if slices.ContainsFunc(reservations[:i], func(other api.Reservation) bool { return other.ID == r.ID }) {
+		if hasID(reservations[:i], r.ID) {
 			return i, fmt.Errorf("an earlier reservation is also called %s", r.ID)
 		} else if err := earlier.conflict(r); err != nil && !over(r, time.Now()) {
 			return i, err

@@ -29,6 +29,8 @@ type survey struct {
 	keeping     keeping
 	tenants     []tenant
 	estate
+	// stall, if set, is why the cordons and reservations may be out of date.
+	stall error
 	// blind, if set, is why some claims on the host cannot be known.
 	blind    string
 	problems []api.Problem
@@ -241,6 +243,8 @@ func (s *survey) state(d api.Device, c *card) (api.State, string) {
 		return api.Unknown, c.doubt
 	case s.embargoes.on(d) != "":
 		return api.Unknown, s.embargoes.on(d)
+	case s.stall != nil:
+		return api.Unknown, s.stall.Error()
 	case s.cordons.err != nil:
 		return api.Unknown, "the cordons cannot be read"
 	case s.blind != "":

@@ -113,8 +113,12 @@ func (f Folder) RemoveReservation(id string) error {
 	return f.sync()
 }
 
-// RemoveReclaim leaves one that it cannot remove to run out.
-func (f Folder) RemoveReclaim(id string) { _ = os.Remove(filepath.Join(string(f), id+reclaimSuffix)) }
+// RemoveReclaims leaves one that it cannot remove to run out.
+func (f Folder) RemoveReclaims(ids []string) {
+	for _, id := range ids {
+		_ = os.Remove(filepath.Join(string(f), id+reclaimSuffix))
+	}
+}
 
 func (f Folder) sync() (err error) {
 	for _, path := range []string{string(f), filepath.Dir(string(f))} {
