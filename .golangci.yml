@@ -47,12 +47,12 @@ linters:
         devicemgr:
           files: ["**/devicemgr/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/devicemgr]
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/devicemgr, github.com/hotbay/hotbay/internal/lane]
           deny: [{pkg: github.com/hotbay/hotbay}]
         slurm:
           files: ["**/slurm/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/slurm]
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/slurm, github.com/hotbay/hotbay/internal/lane]
           deny: [{pkg: github.com/hotbay/hotbay}]
         framework:
           files: ["**/framework/**", "!$test"]

@@ -87,15 +87,20 @@ func (f *feed) edit(c *card) {
 
 // appendCards adds those that the class found, or that the step added.
 func (f *feed) appendCards(cards []card) []card {
-	cards = slices.Grow(cards, len(f.findings.Devices)+len(f.answer.added))
-	for _, d := range f.findings.Devices {
-		cards = append(cards, cardOf(d, f))
-	}
+	cards = f.appendFound(cards, f.findings.Devices)
 	for _, item := range f.answer.added {
-		c := card{Item: item, feed: f, base: item.ID}
+		c := card{Item: item, feed: f, base: item.ID, fingerprint: fingerprintOf(item.Attributes[cdiName])}
 		c.setNodes(item.Nodes, f)
 		f.addSteps(&c, item)
 		cards = append(cards, c)
+	}
+	return cards
+}
+
+func (f *feed) appendFound(cards []card, devices []Device) []card {
+	cards = slices.Grow(cards, len(devices))
+	for _, d := range devices {
+		cards = append(cards, cardOf(d, f))
 	}
 	return cards
 }

@@ -14,12 +14,14 @@ import (
 // card is a device on its way through the chain. Its maps and slices are shared
 // with the step that made them, and so are replaced rather than changed.
 type card struct {
-	// Item is what plug-ins see, with the id that twins have been given.
+	// Item is what plug-ins see, with the id that naming has given it.
 	api.Item
 	// feed is the one that added it, and base the id that it gave.
-	feed           *feed
-	base           string
-	port, instance string
+	feed *feed
+	base string
+	// name is its id but for twins. fingerprint is from its identity, and may be "".
+	name, fingerprint string
+	port, instance    string
 	// nodes are those of Item.Nodes that exist.
 	nodes []Node
 	// pins are the nodes that later steps have given it. It is anchored if its
@@ -41,7 +43,7 @@ type card struct {
 }
 
 func cardOf(d Device, f *feed) card {
-	c := card{feed: f, base: d.ID, port: d.Port, instance: d.Instance, nodes: d.Nodes}
+	c := card{feed: f, base: d.ID, fingerprint: fingerprintOf(d.Identity), port: d.Port, instance: d.Instance, nodes: d.Nodes}
 	c.Item = api.Item{ID: d.ID, Class: f.class, Nodes: []string{}, Attributes: d.Attributes, Unhealthy: d.Unhealthy}
 	c.Topology.NUMANode = d.NUMANode
 	for _, n := range d.Nodes {

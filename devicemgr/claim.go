@@ -12,8 +12,8 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
-	"github.com/hotbay/hotbay/devicemgr/internal/lane"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/internal/lane"
 )
 
 // rescanPatience is how long a task waits for a second look at the hardware.
@@ -179,6 +179,7 @@ func (r *Registry) take(claims []*Claim, wants []Want) error {
 	if r.unsaved != nil && r.save() != nil {
 		return r.unsaved
 	}
+	_ = r.recordKeepers() // tried again; if the ledger cannot be written, add says so
 	s := r.survey()
 	picks, err := s.choose(wants)
 	if err != nil {
@@ -241,7 +242,8 @@ func (c *Claim) record() ledger.Claim {
 	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
 	for _, h := range c.held {
 		record.Devices = append(record.Devices, ledger.Device{
-			ID: h.card.ID, Port: h.card.port, Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers,
+			ID: h.card.ID, Port: h.card.port, Card: h.card.fingerprint, OldIDs: h.card.oldIDs(),
+			Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers,
 			Preparing: len(h.card.preparers) > 0 && !h.prepared, Prepared: h.prepared, Offered: slices.Contains(c.offered, h.card.Class),
 		})
 		if d := &record.Devices[len(record.Devices)-1]; c.tenancy != nil {

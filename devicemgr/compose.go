@@ -113,8 +113,9 @@ func (r *Registry) before(t time.Time) bool {
 func (r *Registry) appendCards(cards []card, f *feed) []card {
 	first, doubt := len(cards), f.doubt()
 	cards = f.appendCards(cards)
+	r.naming().apply(cards[first:])
 	for i := first; i < len(cards); i++ {
-		cards[i].ID, cards[i].doubt = idOf(cards[i].base, cards[i].port, r.host.Twins), doubt
+		cards[i].doubt = doubt
 	}
 	return cards
 }

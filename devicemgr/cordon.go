@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/names"
 	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
 )
 
@@ -64,7 +65,8 @@ func Uncordon(stateDir, id string) error {
 	} else if err != nil {
 		return err
 	}
-	return plainfile.SyncDir(cordonDir(stateDir))
+	// If a reservation names it too, a registry records the twin again.
+	return errors.Join(plainfile.SyncDir(cordonDir(stateDir)), names.Folder(stateDir).RemoveTwin(id))
 }
 
 // cordons are the reasons by id, unless they cannot be listed.

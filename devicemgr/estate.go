@@ -72,7 +72,7 @@ func (r *Registry) surveyEstate(s *survey) {
 		earlier.add(reservation)
 		room, reclaimed := rooms[reservation.ID]
 		reservation.Phase, reservation.Room = r.phaseOf(reservation, reclaimed), room
-		reservation.Aliases = aliasesOf(reservation, s.all)
+		reservation.Aliases = aliasesOf(reservation, s.all, s.otherIDs)
 		e.reservations = append(e.reservations, reservation)
 	}
 	for _, t := range s.tenants {
@@ -109,12 +109,17 @@ func roomsOf(reclaims []api.Reclaim) map[string]bool {
 	return rooms
 }
 
-// aliasesOf finds the cards that are not covered, and are the same as one that is.
-func aliasesOf(reservation api.Reservation, cards []card) (ids []string) {
+// aliasesOf finds the cards that are not covered, and are the same as one that is,
+// or may have had one of its ids.
+func aliasesOf(reservation api.Reservation, cards []card, otherIDs map[string][]string) (ids []string) {
 	covers := func(c card) bool { return reservation.Covers(api.Device{ID: c.ID, Class: c.Class}) }
 	covered := map[string]bool{}
 	for _, c := range cards {
-		if covers(c) && !c.absent && !reservation.Node {
+		renamed := !covers(c) && slices.ContainsFunc(otherIDs[c.ID], func(id string) bool { return slices.Contains(reservation.Devices, id) })
+		if renamed {
+			ids = append(ids, c.ID)
+		}
+		if (covers(c) || renamed) && !c.absent && !reservation.Node {
 			for _, key := range c.keys() {
 				covered[key] = true
 			}

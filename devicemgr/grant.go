@@ -99,7 +99,7 @@ func (h held) present(s *survey, pinned *nodeWatch) (card, bool) {
 		c := s.all[i]
 		// What a later step says now does not change which card the task has.
 		anchorHolds := h.card.anchored && len(h.card.pins) > 0 && pinned.holds(h.card.pins[0])
-		if c.base == h.card.base && (anchorHolds || c.anchored && h.card.instance == "") {
+		if sameName(&c, &h.card) && (anchorHolds || c.anchored && h.card.instance == "") {
 			c.instance, c.absent = h.card.instance, false
 		}
 		switch {
@@ -107,7 +107,7 @@ func (h held) present(s *survey, pinned *nodeWatch) (card, bool) {
 		case sameCard(c, h.card):
 			c.nodes = keepNames(withPins(c.nodes, slices.Concat(h.card.pins, h.extra), pinned), h.card.nodes)
 			return c, !h.away || h.wait > 0
-		case h.wait > 0 && c.ID == h.card.ID && c.anchored == h.card.anchored && !c.waiting:
+		case h.wait > 0 && c.ID == h.card.ID && c.fingerprint == h.card.fingerprint && c.anchored == h.card.anchored && !c.waiting:
 			c.nodes = keepNames(withPins(c.nodes, sharedOf(h.extra), pinned), nil)
 			successors = append(successors, c)
 		}
@@ -136,9 +136,9 @@ func sharedOf(pins []pin) []pin {
 // when its serial number cannot be read for a moment.
 func sameCard(a, b card) bool {
 	if a.instance == "" {
-		return b.instance == "" && a.base == b.base && a.port == b.port
+		return b.instance == "" && sameName(&a, &b) && a.port == b.port
 	}
-	return a.instance == b.instance && (a.base == b.base || a.port != "" && a.port == b.port)
+	return a.instance == b.instance && (sameName(&a, &b) || a.port != "" && a.port == b.port)
 }
 
 // keepNames keeps a task's path from moving to another node of its card when a

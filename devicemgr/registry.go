@@ -47,12 +47,14 @@ type Registry struct {
 	// classes has the shares of each class that is configured or has been seen.
 	classes map[string]int
 	// retired are no longer configured, but still watch a claimed device.
-	retired []*feed
-	claims  []*Claim
-	host    ledger.View
-	pinned  nodeWatch
-	stored  stateView
-	holds   holdTimes
+	retired     []*feed
+	claims      []*Claim
+	host        ledger.View
+	pinned      nodeWatch
+	stored      stateView
+	holds       holdTimes
+	keepers     *keepers
+	twinRecords twinRecords
 	// configured are the config's reservations, and stored has the others.
 	configured []api.Reservation
 	embargoes  embargoes
@@ -61,7 +63,9 @@ type Registry struct {
 	respectsOffers bool
 	reaping        map[string]reaping
 	// unsaved is why the ledger lags behind claims, which errs on the safe side.
-	unsaved  error
+	unsaved error
+	// unstored is why the state folder lags behind in what it remembers of ids.
+	unstored error
 	problems map[string]string
 	report   api.Report
 	// changed is closed when the report has, and updated after any update.
@@ -91,25 +95,29 @@ func Observe(runDir, stateDir string) *Registry {
 
 func start(book *ledger.Ledger, opts Options) *Registry {
 	r := &Registry{
-		ledger:    book,
-		reap:      opts.Reap,
-		holds:     holdTimes{},
-		defaults:  hostResources(),
-		embargoes: embargoes{},
-		classes:   map[string]int{},
-		pinned:    newNodeWatch(),
-		updated:   make(chan struct{}),
-		reaping:   map[string]reaping{},
-		problems:  map[string]string{},
-		changed:   make(chan struct{}),
+		ledger:      book,
+		reap:        opts.Reap,
+		holds:       holdTimes{},
+		defaults:    hostResources(),
+		embargoes:   embargoes{},
+		keepers:     newKeepers(),
+		twinRecords: twinRecords{removed: map[string]bool{}},
+		classes:     map[string]int{},
+		pinned:      newNodeWatch(),
+		updated:     make(chan struct{}),
+		reaping:     map[string]reaping{},
+		problems:    map[string]string{},
+		changed:     make(chan struct{}),
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.alarm = time.AfterFunc(math.MaxInt64, func() { r.update(func() {}) })
 	r.state = newStateFolder(opts.StateDir, r.adoptState, func() { r.updateIfOpen(func() {}) })
+	r.keepers.loaded = opts.StateDir == ""
 	_ = r.state.read(r.ctx) // reports show a stall
 	await(r.ctx, time.Second, r.checkPeers())
 	r.workers.Go(func() { r.state.follow(r.ctx) })
-	r.workers.Go(func() { r.state.writeLater(r.ctx, func(error) {}) })
+	r.workers.Go(func() { r.state.writeLater(r.ctx, func(err error) { r.update(func() { r.unstored = err }) }) })
+	r.workers.Go(func() { r.keepRecording(r.ctx) })
 	r.workers.Go(func() { r.watchNodes(r.ctx, &r.pinned, func() {}) })
 	if opts.Poll > 0 {
 		r.workers.Go(func() {
@@ -198,6 +206,10 @@ func (r *Registry) update(change func()) {
 	})
 	r.pinned.follow(r.pinnedPaths())
 	s := r.survey()
+	if r.keepers.note(s.all, r.naming(), s.heldAt) {
+		s = r.survey()
+	}
+	r.rememberNames(s)
 	if r.startHolds(s) {
 		s = r.survey()
 	}
@@ -232,6 +244,9 @@ func (r *Registry) adoptState(view stateView) {
 	r.updateIfOpen(func() {
 		r.stored = view
 		r.holds.forgetAllBut(view.deeds.Reclaims)
+		if view.cordons.err == nil {
+			r.keepers.load(view.keepers)
+		}
 		r.readHost()
 	})
 }
@@ -255,6 +270,7 @@ func (r *Registry) survey() *survey {
 		s.addClaim(c.record(), c, "")
 	}
 	r.surveyPeers(s)
+	r.surveyNames(s)
 	r.surveyEstate(s)
 	if r.unsaved != nil {
 		s.addProblem("ledger", r.unsaved.Error())
@@ -267,7 +283,10 @@ func (r *Registry) survey() *survey {
 }
 
 // readHost reads what other processes write in the run folder. The caller holds the lock.
-func (r *Registry) readHost() { r.host = r.ledger.Read() }
+func (r *Registry) readHost() {
+	r.host = r.ledger.Read()
+	r.keepers.follow(r.host.Keepers)
+}
 
 // save writes this registry's claims to the ledger. The caller holds the lock.
 func (r *Registry) save() error {

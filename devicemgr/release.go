@@ -54,6 +54,7 @@ func owedOf(claim ledger.Claim, s *survey) []ledger.Device {
 	owed := slices.Clone(claim.Devices)
 	for i := range owed {
 		d := &owed[i]
+		s.adoptOldID(d)
 		// A plug-in may have seen the card only since it was claimed.
 		if card, present := s.find(d.ID); present && !d.Releasing {
 			d.Release = slices.Concat(card.releasers, slices.DeleteFunc(slices.Clone(d.Release), func(name string) bool {
@@ -63,6 +64,18 @@ func owedOf(claim ledger.Claim, s *survey) []ledger.Device {
 		d.Keys, d.Releasing = nil, true
 	}
 	return slices.DeleteFunc(owed, settled)
+}
+
+// adoptOldID gives a device of an earlier release's claim the id that its card has
+// here, so that the release steps are not run on a lookalike.
+func (s *survey) adoptOldID(d *ledger.Device) {
+	if c, present := s.find(d.ID); present && c.port == d.Port {
+		return
+	}
+	cards := slices.DeleteFunc(s.meantByOldRelease(*d), func(c card) bool { return c.port != d.Port })
+	if len(cards) == 1 {
+		d.ID, d.Card, d.OldIDs = cards[0].ID, cards[0].fingerprint, cards[0].oldIDs()
+	}
 }
 
 func settled(d ledger.Device) bool { return len(d.Release) == 0 && !d.Preparing }

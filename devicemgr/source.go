@@ -43,9 +43,14 @@ type Findings struct {
 
 // Device is a card as its source sees it.
 type Device struct {
-	// ID is what the card is called, unless it has a twin of the same ID. It
-	// must be valid by [api.ValidID].
+	// ID is what the card is called, unless another has the same ID. It must be
+	// valid by [api.ValidID].
 	ID string
+	// Identity, if set, is all that tells the card from others: the text that ID
+	// was made from, and its make if need be. Cards with one ID and different
+	// identities are never taken for each other. The first that the host has seen
+	// keeps the ID, and the others get a suffix.
+	Identity string
 	// Port is where it is plugged in, and tells twins apart. Twins without a
 	// port are withheld.
 	Port string

@@ -7,11 +7,14 @@ import (
 	"path/filepath"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
-	"github.com/hotbay/hotbay/devicemgr/internal/lane"
+	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/names"
 	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
+	"github.com/hotbay/hotbay/internal/lane"
 )
 
 // slowWrite is how long a write to the state folder may keep the ledger locked.
@@ -21,6 +24,11 @@ const slowWrite = time.Second
 type stateView struct {
 	cordons cordons
 	deeds   deeds.View
+	// keepers are as they were at the first read that went well.
+	keepers ledger.Keepers
+	// twins are by id. problems are those of the files of keepers and twins.
+	twins    map[string]names.Twin
+	problems []string
 }
 
 // stateFolder is a registry's access to the state folder, which may be on a disk
@@ -37,6 +45,8 @@ type stateFolder struct {
 	hints chan struct{}
 	// publish passes a new view to the registry.
 	publish func(stateView)
+	// failing is true if the latest read has met an error, whose end causes no event.
+	failing atomic.Bool
 	// last belongs to the lane of reads.
 	last *stateView
 }
@@ -55,13 +65,28 @@ func (f *stateFolder) read(ctx context.Context) error {
 		return nil
 	}
 	return f.explain(f.reads.Do(ctx, func() error {
-		view := stateView{cordons: readCordons(f.dir), deeds: deeds.In(f.dir).Read()}
+		view := f.load()
+		f.failing.Store(view.cordons.err != nil)
+		if view.cordons.err != nil {
+			poke(f.hints)
+		}
 		if !reflect.DeepEqual(f.last, &view) {
 			f.last = &view
 			f.publish(view)
 		}
 		return nil
 	}))
+}
+
+func (f *stateFolder) load() stateView {
+	view := stateView{cordons: readCordons(f.dir), deeds: deeds.In(f.dir).Read()}
+	view.twins, view.problems = names.Folder(f.dir).Twins()
+	if f.last != nil && f.last.cordons.err == nil {
+		view.keepers = f.last.keepers
+	} else {
+		view.keepers = names.Folder(f.dir).Keepers()
+	}
+	return view
 }
 
 // write returns once the registry has seen the change.
@@ -86,9 +111,15 @@ func (f *stateFolder) explain(err error) error {
 	return err
 }
 
-// follow reads the folder at each hint.
+// follow reads the folder at each hint, and then until that succeeds.
 func (f *stateFolder) follow(ctx context.Context) {
-	retryAtHints(ctx, f.hints, func() error { return f.read(ctx) })
+	retryAtHints(ctx, f.hints, func() error {
+		err := f.read(ctx)
+		if err == nil && f.failing.Load() {
+			return errors.New("the cordons cannot be read")
+		}
+		return err
+	})
 }
 
 // watch keeps reports and evictions prompt. Each claim reads the folder itself, and

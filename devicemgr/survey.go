@@ -23,11 +23,13 @@ type survey struct {
 	ids []string
 	// byID and byKey index the same holds, by device id and by exclusive key.
 	byID, byKey map[string][]hold
-	cordons     cordons
-	embargoes   embargoes
-	slurm       slurm
-	keeping     keeping
-	tenants     []tenant
+	// otherIDs are the result of naming.otherIDs.
+	otherIDs  map[string][]string
+	cordons   cordons
+	embargoes embargoes
+	slurm     slurm
+	keeping   keeping
+	tenants   []tenant
 	estate
 	// stall, if set, is why the cordons and reservations may be out of date.
 	stall error
@@ -97,6 +99,9 @@ func (s *survey) addClaim(claim ledger.Claim, own *Claim, doubt string) {
 		if d.Releasing {
 			c, _ := s.find(d.ID)
 			d.Keys = c.keys()
+			for _, lookalike := range s.meantByOldRelease(d) {
+				d.Keys = append(d.Keys, lookalike.keys()...)
+			}
 		}
 		h := hold{Device: d, holder: claim.Holder, own: own, stuck: claim.Stuck, doubt: doubt}
 		s.byID[d.ID] = append(s.byID[d.ID], h)
@@ -138,6 +143,17 @@ func (s *survey) find(id string) (card, bool) {
 		return card{}, false
 	}
 	return found[0], true
+}
+
+// meantByOldRelease returns the cards with another id that a claim may be on, if
+// it is from a release that knows no lookalikes.
+func (s *survey) meantByOldRelease(d ledger.Device) (cards []card) {
+	for i := range s.all {
+		if c := &s.all[i]; d.Card == "" && !c.absent && slices.Contains(c.oldIDs(), d.ID) {
+			cards = append(cards, *c)
+		}
+	}
+	return cards
 }
 
 // rival finds a claim other than self that holds one of the keys under another id.
@@ -212,7 +228,7 @@ func (s *survey) holders(id string) []api.Holder {
 
 // state gives the first reason, in this order, why a device is not free.
 func (s *survey) state(d api.Device, c *card) (api.State, string) {
-	note, cordoned := s.cordons.reasons[d.ID]
+	note, cordoned := s.cordonOn(d.ID)
 	for _, h := range s.byID[d.ID] {
 		if state, reason := h.state("held by task " + h.holder.Task); state != api.Claimed || h.Releasing && !cordoned {
 			return state, reason
@@ -272,11 +288,29 @@ func (h hold) state(held string) (api.State, string) {
 	}
 }
 
+// cordonOn also finds a cordon from when the card may have had another id.
+func (s *survey) cordonOn(id string) (reason string, cordoned bool) {
+	if reason, cordoned := s.cordons.reasons[id]; cordoned {
+		return reason, true
+	}
+	for _, other := range s.otherIDs[id] {
+		if reason, cordoned := s.cordons.reasons[other]; cordoned {
+			return fmt.Sprintf("it may be the card that is cordoned as %s: %s", other, reason), true
+		}
+	}
+	return "", false
+}
+
 func (s *survey) cordonedAlias(c *card) (string, bool) {
 	if len(s.cordons.reasons) == 0 {
 		return "", false
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.cordons.reasons)) {
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(s.cordons.reasons)), maps.Keys(s.otherIDs))
+	slices.Sort(ids)
+	for _, id := range ids {
+		if _, cordoned := s.cordonOn(id); !cordoned {
+			continue
+		}
 		for _, other := range s.cards[id] {
 			if slices.ContainsFunc(other.keys(), func(key string) bool { return slices.Contains(c.keys(), key) }) {
 				return id, true

@@ -1,7 +1,9 @@
 package slurm
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -9,7 +11,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/lane"
 	"github.com/hotbay/hotbay/slurm/internal/board"
+)
+
+const (
+	// writeTimeout is how long a job that has yet to start waits for the state folder.
+	writeTimeout = 30 * time.Second
+	// abandonTimeout is how long one that has ended does.
+	abandonTimeout = time.Second
 )
 
 // page is a site's record in the state folder. It is locked while the site lives.
@@ -35,6 +45,8 @@ type book struct {
 	board  board.Board
 	id     string
 	unlock func()
+	// writes keeps a stalled state folder from blocking whoever needs mu.
+	writes *lane.Lane
 
 	mu     sync.Mutex
 	page   page
@@ -44,24 +56,36 @@ type book struct {
 func openBook(stateDir, ref string) (b *book, err error) {
 	b = &book{
 		board: board.Board{Dir: filepath.Join(stateDir, "slurm")}, id: strings.ToLower(rand.Text()[:10]),
-		page: page{Ref: ref, Intents: map[string]string{}, Jobs: map[string]entry{}},
+		writes: lane.New(writeTimeout, func() {}),
+		page:   page{Ref: ref, Intents: map[string]string{}, Jobs: map[string]entry{}},
 	}
 	if b.unlock, err = b.board.Own(b.id); err == nil {
 		// Only by its page is a dead site found, and its lock removed. If the disk
 		// is full, the first job will say so.
-		_ = board.Write(b.board, b.id, b.page, true)
+		_ = b.save(context.Background())
 	}
 	return b, err
+}
+
+// save writes the page as it is when its turn comes.
+func (b *book) save(ctx context.Context) error {
+	err := b.writes.Do(ctx, func() error { return board.Write(b.board, b.id, b.read(), true) })
+	if errors.Is(err, lane.ErrStalled) {
+		return fmt.Errorf("%s is stalled: %w", b.board.Dir, err)
+	}
+	return err
 }
 
 // intend returns the name for a job, once it is on disk that Slurm may have it.
 func (b *book) intend(prefix, task string) (string, error) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.serial++
 	name := fmt.Sprintf("%s%s-%d", prefix, b.id, b.serial)
 	b.page.Intents[name], b.page.Changed = task, time.Now()
-	if err := board.Write(b.board, b.id, b.page, true); err != nil {
+	b.mu.Unlock()
+	if err := b.save(context.Background()); err != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
 		delete(b.page.Intents, name)
 		return "", fmt.Errorf("record a Slurm job before asking for it: %w", err)
 	}
@@ -71,9 +95,9 @@ func (b *book) intend(prefix, task string) (string, error) {
 // record must succeed before the job runs anything, or has a task behind it.
 func (b *book) record(e entry) error {
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.page.Jobs[e.Name] = e
-	if err := board.Write(b.board, b.id, b.page, true); err != nil {
+	b.mu.Unlock()
+	if err := b.save(context.Background()); err != nil {
 		return fmt.Errorf("record Slurm job %d: %w", e.ID, err)
 	}
 	return nil
@@ -89,10 +113,12 @@ func (b *book) forget(name string) {
 // abandon has the job cancelled whenever it is seen again.
 func (b *book) abandon(name string) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	delete(b.page.Intents, name)
 	b.page.Changed = time.Now()
-	_ = board.Write(b.board, b.id, b.page, true) // the page as it was serves as well
+	b.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), abandonTimeout)
+	defer cancel()
+	_ = b.save(ctx) // the page as it was serves as well
 }
 
 func (b *book) read() page {
@@ -105,10 +131,12 @@ func (b *book) read() page {
 
 // close leaves the page if a job has been asked for, since that may yet turn up.
 func (b *book) close() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.page.Changed.IsZero() {
-		b.board.Remove(b.id)
-	}
-	b.unlock()
+	// After the writes under way. If they are stalled, the lock ends with the process.
+	_ = b.writes.Do(context.Background(), func() error {
+		if b.read().Changed.IsZero() {
+			b.board.Remove(b.id)
+		}
+		b.unlock()
+		return nil
+	})
 }

@@ -24,6 +24,9 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/plugin"
 )
 
+// nameAttribute has the full name, which also tells apart devices that come to one id.
+const nameAttribute = "cdi.name"
+
 // Plugin is a [devicemgr.Plugin] that only adds.
 type Plugin struct {
 	// Dirs hold the specs. A later one overrides an earlier, device by device.
@@ -78,7 +81,7 @@ func (p *Plugin) Discover(_ context.Context, inv api.Inventory) (api.Inventory, 
 		}
 		// Two of one name in the same folder are both kept, and so collide.
 		found = append(slices.DeleteFunc(found, func(old api.Item) bool {
-			return slices.ContainsFunc(here, func(item api.Item) bool { return item.ID == old.ID })
+			return slices.ContainsFunc(here, func(item api.Item) bool { return item.Attributes[nameAttribute] == old.Attributes[nameAttribute] })
 		}), here...)
 	}
 	p.known, inv.Devices = known, append(inv.Devices, found...)
@@ -99,7 +102,7 @@ func read(file string) (items []api.Item, problem string, err error) {
 		class, own := api.CleanID(spec.Kind), map[string]bool{}
 		item := api.Item{
 			ID: api.CleanID(class + "-" + device.Name), Class: class,
-			Attributes: map[string]string{"cdi.name": spec.Kind + "=" + device.Name}, Env: map[string]string{},
+			Attributes: map[string]string{nameAttribute: spec.Kind + "=" + device.Name}, Env: map[string]string{},
 		}
 		item.SharedNodes = apply(&item, spec.ContainerEdits, own)
 		item.Nodes = apply(&item, device.ContainerEdits, own)

@@ -68,7 +68,7 @@ func (p Pattern) Scan(context.Context) (devicemgr.Findings, error) {
 			return devicemgr.Findings{}, err
 		default:
 			id := api.CleanID(filepath.Base(path))
-			findings.Devices = append(findings.Devices, devicemgr.Device{ID: id, Instance: info.Instance(id), Nodes: []devicemgr.Node{
+			findings.Devices = append(findings.Devices, devicemgr.Device{ID: id, Identity: filepath.Base(path), Instance: info.Instance(id), Nodes: []devicemgr.Node{
 				{Name: id, Path: path, Block: info.Block, Major: info.Major, Minor: info.Minor, Shared: info.Shared},
 			}})
 		}

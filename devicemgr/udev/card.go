@@ -50,9 +50,15 @@ func (c Class) describe(sys *sysfs, card string, members []string) devicemgr.Dev
 		Instance:   sys.instance(card),
 		Attributes: map[string]string{"port": port},
 	}
+	if whole := c.Name + "-port-" + port; len(whole) > len(d.ID) {
+		d.Identity = whole
+	}
 	// Only the card's own serial counts: its hub has one too.
 	if serial, err := sys.attr(card, c.serialAttr()); serial != "" {
 		d.ID, d.Attributes["serial"] = api.CleanID(c.Name+"-"+serial), serial
+		if d.Identity, err = identity(sys, card, c.Name, serial); err != nil {
+			d.Unhealthy = fmt.Sprintf("its make cannot be read: %v", err)
+		}
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		d.Unhealthy = fmt.Sprintf("its serial number cannot be read: %v", err)
 	}

@@ -33,10 +33,13 @@ func (s *sysfs) note(err error) {
 	s.failOn(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, fs.ErrPermission)
 }
 
+// passingFaults are how a device fails to give a value that it has.
+var passingFaults = []error{syscall.EIO, syscall.ETIMEDOUT, syscall.EBUSY, syscall.EAGAIN}
+
 // needed is note for a value that decides whether a card is listed. Then even
 // the device's own failure to answer leaves that in doubt.
 func (s *sysfs) needed(err error) {
-	s.failOn(err, syscall.EIO, syscall.ETIMEDOUT, syscall.EBUSY, syscall.EAGAIN)
+	s.failOn(err, passingFaults...)
 }
 
 func (s *sysfs) failOn(err error, kinds ...error) {

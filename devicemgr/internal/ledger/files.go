@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -13,6 +14,8 @@ import (
 
 // version is that of the files below. Fields may be added without changing it.
 const version = 1
+
+var errObserver = errors.New("an observer cannot write the ledger")
 
 // Claim is what one task holds.
 type Claim struct {
@@ -41,6 +44,12 @@ type Tenancy struct {
 type Device struct {
 	ID   string `json:"id"`
 	Port string `json:"port,omitzero"`
+	// Card is its fingerprint. A release that knows no lookalikes writes none.
+	Card string `json:"card,omitzero"`
+	// OldIDs are what such a release may call the card, if that is not ID.
+	OldIDs []string `json:"old_ids,omitempty"`
+	// StandIn marks an entry that is only for such a release: see withStandIns.
+	StandIn bool `json:"stand_in,omitzero"`
 	// Class and Nodes, which are paths, let a reader with no sources judge a tenancy.
 	Class string   `json:"class,omitzero"`
 	Nodes []string `json:"nodes,omitempty"`
@@ -73,17 +82,35 @@ type Kept struct {
 	Classes map[string]string `json:"classes,omitempty"`
 }
 
-// document is the content of NAME.json, of twins.json or of kept.
+// document is the content of NAME.json, of twins.json, of keepers or of kept.
 type document struct {
 	Version int     `json:"version"`
 	Claims  []Claim `json:"claims,omitempty"`
 	Twins   Twins   `json:"twins,omitempty"`
 	Kept    Kept    `json:"kept,omitzero"`
+	Keepers Keepers `json:"keepers,omitempty"`
 }
 
 // Write replaces this process's claims. To add to them, hold the lock.
 func (l *Ledger) Write(claims []Claim) error {
-	return l.write(l.path(l.name+claimsSuffix), document{Claims: claims})
+	return l.write(l.path(l.name+claimsSuffix), document{Claims: withStandIns(claims)})
+}
+
+// withStandIns repeats each device that is being released under its old ids. Such a
+// claim has no keys, so an earlier release would not know it for the same card.
+func withStandIns(claims []Claim) []Claim {
+	claims = slices.Clone(claims)
+	for i, claim := range claims {
+		for _, d := range claim.Devices {
+			if !d.Releasing {
+				continue
+			}
+			for _, id := range d.OldIDs {
+				claims[i].Devices = append(slices.Clip(claims[i].Devices), Device{ID: id, Port: d.Port, Releasing: true, StandIn: true})
+			}
+		}
+	}
+	return claims
 }
 
 // WriteTwins replaces the twins, and sets an unreadable file aside. The caller
@@ -93,19 +120,23 @@ func (l *Ledger) WriteTwins(twins Twins) error {
 		l.twins = twins
 		return nil
 	}
-	path := l.path(twinsFile)
+	return l.replace(l.path(twinsFile), document{Twins: twins})
+}
+
+// replace is write, but sets an unreadable file aside.
+func (l *Ledger) replace(path string, doc document) error {
 	if _, err := read(path); err != nil {
 		if err := os.Rename(path, path+badSuffix); err != nil {
 			return err
 		}
 	}
-	return l.write(path, document{Twins: twins})
+	return l.write(path, doc)
 }
 
 // WriteKept replaces what Mesos keeps. The caller holds the lock.
 func (l *Ledger) WriteKept(kept Kept) error {
 	if l.name == "" {
-		return errors.New("an observer cannot write the ledger")
+		return errObserver
 	}
 	return l.write(l.path(keptFile), document{Kept: kept})
 }
@@ -139,8 +170,12 @@ func read(path string) (document, error) {
 	} else if err != nil {
 		return document{}, err
 	}
+	return decode(path, data)
+}
+
+func decode(path string, data []byte) (document, error) {
 	var doc document
-	err = json.Unmarshal(data, &doc)
+	err := json.Unmarshal(data, &doc)
 	switch {
 	case doc.Version > version:
 		return document{}, fmt.Errorf("%s has version %d, and this release reads only %d", path, doc.Version, version)

@@ -5,6 +5,7 @@
 //	NAME.alive   locked for one executor's life; says where its tasks run
 //	NAME.json    that executor's claims
 //	twins.json   which of several cards with one serial keeps the plain id
+//	keepers      which card each id belongs to, of those that look alike
 //	kept         which devices Mesos has allocated or reserved
 //	steps/ID     held while a plug-in prepares or releases that device
 //	*.bad        files that could not be read, set aside
@@ -36,6 +37,8 @@ const (
 	badSuffix    = ".bad"
 	twinsFile    = "twins.json"
 	keptFile     = "kept"
+	// Any other NAME.json would be an executor to an earlier release.
+	keepersFile = "keepers"
 
 	lockPatience = 3 * time.Second
 )
@@ -59,6 +62,8 @@ type Ledger struct {
 	name, ref string
 	alive     *os.File
 	twins     Twins
+
+	keepers keepersCache
 }
 
 // Observe returns a ledger that touches no file.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +17,9 @@ import (
 type View struct {
 	Peers []Peer
 	Twins Twins
-	Kept  Kept
+	// Keepers is nil if there is no file that can be read. It must not be modified.
+	Keepers Keepers
+	Kept    Kept
 	// KeptErr is why Kept is not known.
 	KeptErr error
 	// Problems are for the operator, and hide no claim.
@@ -58,6 +61,11 @@ func (l *Ledger) Read() View {
 			if maps.Copy(view.Twins, doc.Twins); err != nil {
 				view.Problems = append(view.Problems, err.Error())
 			}
+		case file == keepersFile:
+			view.Keepers, err = l.keepers.read(l.path(file))
+			if err != nil {
+				view.Problems = append(view.Problems, err.Error())
+			}
 		case file == keptFile:
 			doc, err := read(l.path(file))
 			view.Kept, view.KeptErr = doc.Kept, err
@@ -93,6 +101,9 @@ func (l *Ledger) readPeer(name string) (Peer, bool) {
 	}
 	doc, err := read(peer.Path + claimsSuffix)
 	peer.Claims, peer.Err = doc.Claims, err
+	for i, claim := range peer.Claims {
+		peer.Claims[i].Devices = slices.DeleteFunc(claim.Devices, func(d Device) bool { return d.StandIn })
+	}
 	return peer, true
 }
 
