@@ -54,6 +54,18 @@ func Cordon(stateDir, id, reason string) error {
 	return plainfile.SyncDir(filepath.Dir(stateDir))
 }
 
+// Cordon is [Cordon] for the registry's state folder. It also records which card is
+// meant if that has a twin, which otherwise takes an executor that is running.
+func (r *Registry) Cordon(id, reason string) error {
+	if r.state.dir == "" {
+		return errors.New("devicemgr: cordons need a state folder")
+	}
+	if err := Cordon(r.state.dir, id, reason); err != nil {
+		return err
+	}
+	return r.storeTwinsNow([]string{id})
+}
+
 // Uncordon puts a device back into service.
 func Uncordon(stateDir, id string) error {
 	path, err := cordonPath(stateDir, id)

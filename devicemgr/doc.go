@@ -16,6 +16,10 @@
 // process dies, its claims stand until another registry has made sure that the
 // tasks behind them are gone.
 //
+// A source gives each card an id, which the registry extends only if another card
+// comes to the same: see [Device]. Cordons and reservations are in the state folder.
+// While that is stalled nothing is granted, and no holder of a claim waits for it.
+//
 // The registry enforces nothing. The holder of a [Claim] does: it calls
 // [Claim.Prepare], passes [Claim.Sync] a function that applies its grants, and
 // calls [Claim.Release] when the task is gone.

@@ -203,6 +203,27 @@ func TestACordonOfATwinHoldsWithNoRecordOfTheTwins(t *testing.T) {
 	}
 }
 
+func TestATwinIsRecordedWithNoExecutorRunning(t *testing.T) {
+	at9, at2 := cardAt("x", "9", 1), cardAt("x", "2", 2)
+	for state, name := range map[string]func(member) error{
+		"cordoned": func(m member) error { return m.Cordon("x", "") },
+		"reserved": func(m member) error {
+			return m.Reserve(api.Reservation{ID: "mine", Devices: []string{"x"}, Users: []string{"ann"}})
+		},
+	} {
+		s := newSite(t, at9)
+		r := s.open("")
+		s.replug(r, at9, at2)
+		must(t, r.close())
+		command := s.adopt(Observe(s.dir, s.dir))
+		must(t, name(command))
+
+		r = s.reboot(command, at2)
+		s.replug(r, at2, at9)
+		r.shows("x=" + state + " x-2=free")
+	}
+}
+
 func TestTwinsThatNothingNamesAreForgottenByAReboot(t *testing.T) {
 	at9, at2 := cardAt("x", "9", 1), cardAt("x", "2", 2)
 	s := newSite(t, at9, at2)

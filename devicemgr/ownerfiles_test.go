@@ -99,9 +99,9 @@ func FuzzWhatAnOwnerWrites(f *testing.F) {
 }
 
 func TestAReclaimThatIsNoneIsSkipped(t *testing.T) {
-	writes := func(old, new string) func(string) error {
+	writes := func(from, to string) func(string) error {
 		return func(path string) error {
-			return os.WriteFile(path, []byte(strings.Replace(fullReclaim, old, new, 1)), 0o644)
+			return os.WriteFile(path, []byte(strings.Replace(fullReclaim, from, to, 1)), 0o644)
 		}
 	}
 	for name, c := range map[string]struct {

@@ -62,6 +62,7 @@ func (r *Registry) addReservation(reservation api.Reservation) error {
 	if err := r.conflictOf(reservation); err != nil {
 		return errors.Join(err, folder.RemoveReservation(reservation.ID), r.state.read(r.ctx))
 	}
+	_ = r.storeTwinsNow(reservation.Devices) // an owner who is not root leaves that to the executors
 	return nil
 }
 

@@ -26,11 +26,8 @@ func TestNoHolderWaitsForAStalledStateFolder(t *testing.T) {
 	r.lend("a", 0)
 	guest := r.borrow("guest", patient("a"))
 
-	thaw := make(chan struct{})
-	stall := func() error {
-		<-thaw
-		return nil
-	}
+	thaw := make(chan error)
+	stall := func() error { return <-thaw }
 	defer close(thaw)
 	go func() { _ = r.state.writes.Do(t.Context(), stall) }()
 	_ = r.state.reads.Do(t.Context(), stall)
@@ -51,8 +48,8 @@ func TestNoHolderWaitsForAStalledStateFolder(t *testing.T) {
 	must(t, guest.Release())
 	r.shows("a=unknown b=unknown", "is stalled")
 
-	thaw <- struct{}{}
-	thaw <- struct{}{}
+	thaw <- nil
+	thaw <- nil
 	r.shows("a=reserved b=free")
 	r.claim(named("b"))
 }

@@ -2,6 +2,7 @@ package devicemgr
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -108,6 +109,20 @@ func (t *twinRecords) update(cards []card, n naming, stored map[string]names.Twi
 			later.Add("twin "+id, func() error { return folder.RemoveTwin(id) })
 		}
 	}
+}
+
+// storeTwinsNow writes the records of the twins among some ids, even for an observer.
+func (r *Registry) storeTwinsNow(ids []string) error {
+	err := r.state.read(r.ctx)
+	r.mu.Lock()
+	records := namedTwins(r.survey().all, r.naming())
+	r.mu.Unlock()
+	for _, id := range ids {
+		if twin, isTwin := records[id]; isTwin {
+			err = errors.Join(err, names.Folder(r.state.dir).WriteTwin(id, twin))
+		}
+	}
+	return err
 }
 
 // namedTwins returns the records as they should be, by id.

@@ -37,6 +37,6 @@ func identity(sys *sysfs, card, name, serial string) (string, error) {
 // FFFFFFFF or 0123456789ABCDEF.
 func isPlaceholder(serial string) bool {
 	rest := strings.ToUpper(strings.TrimLeft(serial, "0"))
-	return len(rest) <= 2 || strings.Trim(rest, rest[:1]) == "" ||
-		strings.HasPrefix("123456789ABCDEF", rest) || strings.HasPrefix("1234567890ABCDEF", rest)
+	counts := slices.ContainsFunc([]string{"123456789ABCDEF", "1234567890ABCDEF"}, func(count string) bool { return strings.HasPrefix(count, rest) })
+	return counts || len(rest) <= 2 || strings.Trim(rest, rest[:1]) == ""
 }

@@ -14,11 +14,10 @@ import (
 func TestAStallFailsItsCallersUntilItEnds(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		var changes, runs atomic.Int32
-		l, thaw := New(time.Minute, func() { changes.Add(1) }), make(chan struct{})
+		l, thaw := New(time.Minute, func() { changes.Add(1) }), make(chan error)
 		op := func() error {
 			runs.Add(1)
-			<-thaw
-			return nil
+			return <-thaw
 		}
 		var callers sync.WaitGroup
 		for range 3 {

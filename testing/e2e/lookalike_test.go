@@ -44,6 +44,34 @@ func TestAFileWithALookalikeNameIsAnotherDevice(t *testing.T) {
 	a.wentThrough("job", mesos.TaskRunning)
 }
 
+func TestTheReleaseAndTodayNeverBothHoldALookalike(t *testing.T) {
+	bothWays(t, func(t *testing.T, first, second programs) {
+		h := inBest(t)
+		left, right := h.plug(1), h.plug(2)
+		must(t, os.Mkdir(h.path("links"), 0o755))
+		must(t, os.Symlink(left.Node, h.path("links/BENCH+5")))
+		h.writeConfig(fmt.Sprintf("classes: {card: {glob: %q}}", h.path("links/*")))
+		holder, rival := first.start(h, "first"), second.start(h, "second")
+		holder.finish(task("left", "true", anyCard))
+		rival.finish(task("left", "true", anyCard))
+
+		// The two have different ids for the next card.
+		must(t, os.Remove(h.path("links/BENCH+5")))
+		must(t, os.Symlink(right.Node, h.path("links/BENCH#5")))
+		for _, a := range []*agent{holder, rival} {
+			a.until("the next card is there", func(heard *testbed.Heard) bool {
+				d := heard.Capacity.Devices
+				return len(d) == 1 && d[0].Nodes[0] == h.path("links/BENCH#5")
+			})
+		}
+		holder.run(task("right", obedient, anyCard))
+		rival.launch(task("right", "true", anyCard))
+		rival.ends("right", mesos.TaskDropped, api.CauseDeviceUnavailable, "held by task right")
+		holder.kill("right")
+		rival.finish(task("next", "true", anyCard))
+	})
+}
+
 func TestACDIDeviceWithALookalikeNameIsAnotherDevice(t *testing.T) {
 	h := inBest(t)
 	first, second := h.plug(1), h.plug(2)
