@@ -34,11 +34,23 @@ func (r *Registry) newTwins(cards []card, incumbents map[string]string) ledger.T
 	return found
 }
 
+// possibleTwins spares most scans the making of cards. The caller holds the lock.
+func (r *Registry) possibleTwins(f *feed, devices []Device) []card {
+	ids := make(map[string]struct{}, len(devices))
+	for i := range devices {
+		ids[devices[i].ID] = struct{}{}
+	}
+	if len(ids) == len(devices) && len(r.stored.twins) == 0 {
+		return nil
+	}
+	return f.appendFound(nil, devices)
+}
+
 // recordTwins puts the twins in a scan into the ledger, before the scan is
 // published. Until that succeeds their ids collide, which withholds them.
 func (r *Registry) recordTwins(ctx context.Context, f *feed, devices []Device) {
-	cards := f.appendFound(nil, devices)
 	r.mu.Lock()
+	cards := r.possibleTwins(f, devices)
 	none := len(r.newTwins(cards, nil)) == 0
 	r.mu.Unlock()
 	if none {
@@ -58,7 +70,7 @@ func (r *Registry) recordTwins(ctx context.Context, f *feed, devices []Device) {
 // hasUnrecordedTwins reports whether recordTwins has failed for the latest scan.
 // The caller holds the lock.
 func (r *Registry) hasUnrecordedTwins(f *feed) bool {
-	return f.source != nil && len(r.newTwins(f.appendFound(nil, f.findings.Devices), nil)) > 0
+	return f.source != nil && len(r.newTwins(r.possibleTwins(f, f.findings.Devices), nil)) > 0
 }
 
 // incumbents prefers the card that a task holds to the one seen last.
