@@ -68,7 +68,7 @@ func frozenExecutor(t *testing.T, l *lab) {
 	s.until(stuck, "says why it does not start", func(j jobs.Job) bool { return strings.Contains(j.Reason, "does not answer") })
 	later := s.waits(s.submit("--retries 0", l.noted("later")), "its executor does not answer")
 	_, notes := output(t, s.hotbay("devices"), 0)
-	wantIn(t, notes, "only takes no job now", "its executor does not answer")
+	wantIn(t, notes, "takes no job now: its executor does not answer")
 
 	signal(syscall.SIGCONT)
 	s.reaches(stuck, jobs.Finished)
