@@ -96,9 +96,12 @@ func TestTheImagesParametersLetTheAgentRaiseItsMemory(t *testing.T) {
 // asDocker is the agent's --docker. It gives the container the host's folders
 // of this test, and keeps it among the test's cgroups.
 const asDocker = `#!/bin/sh
+cd %[2]s # conmon may leave a file
 shift 2 # -H SOCKET
 verb=$1
 shift
+# Mesos reads the version up to a comma.
+test "$verb" != --version || exec echo "$(%[1]s --version), as Docker"
 for word; do
 	shift
 	case $word in
@@ -120,14 +123,12 @@ func TestMesosRunsTheExecutorFromItsImage(t *testing.T) {
 	t.Cleanup(p.removeAll) // before the host kills what is in its cgroups
 	n.rightFlags()         // for the folders
 	p.install("docker", fmt.Sprintf(asDocker, p.program(), n.dir))
-	n.agent.set("docker", p.dir+"/docker")
-	n.agent.set("docker_socket", p.dir+"/unused.sock")
-	growsInItsImage(t, l, n)
-}
-
-func growsInItsImage(t *testing.T, l *lab, n *node) {
-	card := n.plug(1)
+	// With Podman's folder among its arguments, the agent would pass for a process of Podman's.
+	must(t, os.Symlink(p.dir+"/docker", n.path("docker")))
+	n.agent.set("docker", n.path("docker"))
+	n.agent.set("docker_socket", n.path("unused.sock"))
 	n.agent.set("containerizers", "docker,mesos")
+	card := n.plug(1)
 	s := l.schedule("lab", "--executor-image", ownImage, "--executor-mem", "64")
 	// This job is launched as soon as can be, when the agent may have yet to see the container.
 	first := s.submit("--retries 0 --mem 400 --device card", "ls /usr/local/bin; echo $HOTBAY_DEVICES; sleep 1; "+glutton)
@@ -141,7 +142,8 @@ func growsInItsImage(t *testing.T, l *lab, n *node) {
 	s.reaches(s.submit("--retries 0 --mem 400", glutton), jobs.Finished)
 	wantEqual(t, "the executors", len(n.executorLogs()), 1)
 
-	framework, _ := filepath.Glob(n.path("agent/slaves/*-S0/frameworks/*"))
-	must(t, operate(l.master, fmt.Sprintf(`{"type":"TEARDOWN","teardown":{"framework_id":{"value":%q}}}`, filepath.Base(framework[0]))))
+	s.crash()
+	frameworks, _ := filepath.Glob(n.path("agent/slaves/*-S0/frameworks/*"))
+	must(t, operate(l.master, fmt.Sprintf(`{"type":"TEARDOWN","teardown":{"framework_id":{"value":%q}}}`, filepath.Base(frameworks[0]))))
 	eventually(t, "the executor has left", func() bool { return len(n.leftovers()) == 0 })
 }
