@@ -40,8 +40,8 @@ type Host struct {
 	memlock unix.Rlimit
 	// images is nil until UseContainers has succeeded.
 	images *imageSource
-	// ownTmpfs are the folders given to UseOwnTmpfs.
-	ownTmpfs []string
+	// ownTmpfs are the folders given to UseOwnTmpfs. The pointer keeps Host comparable.
+	ownTmpfs *[]string
 	// early is the shim that Expect has started, or nil.
 	early atomic.Pointer[earlyShim]
 }
@@ -78,7 +78,7 @@ func OpenUnconfined(runDir string) (*Host, error) {
 	if !shimReady.Load() {
 		return nil, errors.New("cgroup.RunShim was not called at the start of main")
 	}
-	h := &Host{prefix: "hotbay-" + strings.ToLower(rand.Text()[:12]) + "-"}
+	h := &Host{prefix: "hotbay-" + strings.ToLower(rand.Text()[:12]) + "-", ownTmpfs: new([]string)}
 	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &h.memlock); err != nil {
 		return nil, fmt.Errorf("read RLIMIT_MEMLOCK: %w", err)
 	}

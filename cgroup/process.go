@@ -146,7 +146,7 @@ func (g *Group) plan(c Command) shim.Plan {
 	for _, dir := range g.tree.dirs() {
 		plan.Join = append(plan.Join, filepath.Join(dir, join))
 	}
-	plan.View = &shim.View{Source: g.viewDir(), Target: g.host.runDir, Tmpfs: g.host.ownTmpfs}
+	plan.View = &shim.View{Source: g.viewDir(), Target: g.host.runDir, Tmpfs: *g.host.ownTmpfs}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, d := range g.devices {

@@ -17,14 +17,14 @@ const sharedMemory = "/dev/shm"
 //
 // A group's later commands then join the mounts of its first. Call it before Expect
 // and NewGroup.
-func (h *Host) UseOwnTmpfs(dirs ...string) { h.ownTmpfs = slices.Clone(dirs) }
+func (h *Host) UseOwnTmpfs(dirs ...string) { *h.ownTmpfs = slices.Clone(dirs) }
 
 // namespaceFlags are the clone flags of the namespaces that each group has.
 func (h *Host) namespaceFlags() uintptr {
 	switch {
 	case h.tree == nil:
 		return 0
-	case slices.Contains(h.ownTmpfs, sharedMemory):
+	case slices.Contains(*h.ownTmpfs, sharedMemory):
 		return unix.CLONE_NEWNS | unix.CLONE_NEWIPC
 	default:
 		return unix.CLONE_NEWNS

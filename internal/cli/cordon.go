@@ -36,7 +36,7 @@ reboot or a replug. A task that holds it runs on.`,
 			return fmt.Errorf("no device has the id %q: see hotbay devices, or pass --force", id)
 		}
 		syscall.Umask(0o022) // anyone may see what is cordoned
-		if err := devicemgr.Cordon(host.config.Current().StateDir, id, *reason); err != nil {
+		if err := host.registry.Cordon(id, *reason); err != nil {
 			return fmt.Errorf("cannot record the cordon, which usually needs root: %w", err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is cordoned.\n", id)

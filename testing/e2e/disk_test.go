@@ -224,7 +224,7 @@ func TestADeadExecutorsTasksAreKilledWhileTheRunDirIsUnwritable(t *testing.T) {
 }
 
 func TestAFullSandboxKeepsNoCard(t *testing.T) {
-	inEach(t, confinedModes, func(t *testing.T, h *host) {
+	inEach(t, confinedModes, func(_ *testing.T, h *host) {
 		d, card := h.mountDisk("agent", noInodes), h.plug(1)
 		a := h.start()
 		d.fail()

@@ -143,7 +143,7 @@ func (m *realMesos) startAgent() {
 		mounts = "umount -l /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && mkdir -p /sys/fs/cgroup/mesos"
 		container = []string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, m.container.dirs[0]}
 	}
-	wrapper := append(container, "unshare", "--cgroup", "--mount", "sh", "-c", mounts+` && exec "$@"`, "sh")
+	wrapper := slices.Concat(container, []string{"unshare", "--cgroup", "--mount", "sh", "-c", mounts + ` && exec "$@"`, "sh"})
 	m.agent = m.daemon(wrapper, "mesos-agent", m.agentFlags...)
 }
 

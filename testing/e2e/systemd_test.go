@@ -20,7 +20,7 @@ export PATH=/bin
 mkdir -p /dev /root
 mount -t devtmpfs none /dev
 for module in /modules/*; do insmod $module; done
-until mount -t ext4 /dev/vda /root; do sleep 1; done
+mount -t ext4 /dev/vda /root || exit
 cp /e2e.test /root/
 ip link set lo up; ip address add 127.0.0.2/8 dev lo
 umount /dev
@@ -40,7 +40,7 @@ Wants=mesos-master.service dbus.service
 [Service]
 WorkingDirectory=/checkout/testing/e2e
 Environment=%s=%s %s=/nowhere
-ExecStart=sh -c '/e2e.test -test.v -test.timeout=25m -test.run=^TestMesosInstall$; echo "exit status $?"; systemctl poweroff -ff'
+ExecStart=sh -c '/e2e.test -test.v -test.timeout=20m -test.run=^TestMesosInstall$; echo "exit status $?"; systemctl poweroff -ff'
 StandardOutput=tty
 TTYPath=/dev/ttyS0
 `, guestVariable, installedGuest, binVariable),
@@ -68,7 +68,7 @@ func TestMesosInstall(t *testing.T) {
 	}{{v2, "cgroup_no_v1=all"}, {v1, "systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1"}} {
 		t.Run(string(c.cgroups), func(t *testing.T) {
 			t.Parallel()
-			g.boot(t, systemdInit, c.kernelArgs+" systemd.unit=e2e.service", 30*time.Minute, names,
+			g.boot(t, systemdInit, c.kernelArgs+" systemd.unit=e2e.service", 22*time.Minute, names,
 				append(usbHardware(t), "-m", "3072", "-drive", "if=virtio,format=raw,snapshot=on,file="+disk)...)
 		})
 	}

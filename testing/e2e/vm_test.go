@@ -34,6 +34,7 @@ var guestTests = map[mode][]string{
 		"TestAForkingTaskIsLimitedAndKilledWhole",
 		"TestWhatATaskLeavesInMemoryEndsWithIt",
 		"TestLimitsOutsideAMesosContainer",
+		"TestTasksOutgrowTheFirstLimitsOfTheExecutorsContainer",
 		"TestDemo",
 	},
 }
@@ -49,7 +50,7 @@ echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control`,
 // guestModules are in the order in which they must be loaded.
 var guestModules = []string{
 	"veth", "macvlan", "tap", "macvtap", "loop", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4",
-	"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_blk",
+	"virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_blk",
 	"usb-common", "usbcore", "xhci-hcd", "xhci-pci", "usbserial", "ftdi_sio",
 }
 
