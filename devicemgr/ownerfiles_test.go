@@ -129,26 +129,34 @@ func TestAReclaimThatIsNoneIsSkipped(t *testing.T) {
 
 func TestTheFolderOfReservationsHasLimits(t *testing.T) {
 	r, folder := ownedSite(t)
-	large := func(i int) api.Reservation {
-		return api.Reservation{ID: fmt.Sprint("r", i), Class: fmt.Sprint("k", i), Users: []string{strings.Repeat("x", 900_000)}}
+	reservation := func(i int, user string) api.Reservation {
+		return api.Reservation{ID: fmt.Sprint("r", i), Class: fmt.Sprint("k", i), Users: []string{user}}
+	}
+	// Blanks at the end count, and are not decoded. On a busy machine, megabytes of
+	// JSON would take long enough to be a stall.
+	writeLarge := func(i int) {
+		data, _ := json.Marshal(map[string]any{"version": 1, "reservation": reservation(i, "ann")})
+		draft := filepath.Join(folder, "draft")
+		must(t, os.WriteFile(draft, append(data, strings.Repeat(" ", 1_045_000)...), 0o644))
+		must(t, os.Rename(draft, filepath.Join(folder, fmt.Sprintf("r%d.reservation", i))))
 	}
 	for i := range 4 {
-		must(t, r.Reserve(large(i)))
+		writeLarge(i)
 	}
-	if err := r.Reserve(large(4)); err == nil || !strings.Contains(err.Error(), "4 MiB in all") {
+	must(t, r.Reserve(reservation(5, strings.Repeat("x", 10_000))))
+	if err := r.Reserve(reservation(4, strings.Repeat("x", 10_000))); err == nil || !strings.Contains(err.Error(), "4 MiB in all") {
 		t.Errorf("got %v", err)
 	}
 	r.shows("a=claimed b=free c=free")
 
 	// What an owner puts there by hand, beyond a limit, may cover anything.
-	data, _ := json.Marshal(map[string]any{"version": 1, "reservation": large(4)})
-	must(t, os.WriteFile(filepath.Join(folder, "r4.reservation"), data, 0o644))
+	writeLarge(4)
 	if _, err := r.try(); !errors.Is(err, api.ErrReserved) {
 		t.Errorf("got %v", err)
 	}
 	r.shows("a=claimed b=reserved c=reserved", "too full")
-	for i := range 5 {
-		must(t, r.Unreserve(large(i).ID))
+	for i := range 6 {
+		must(t, r.Unreserve(fmt.Sprint("r", i)))
 	}
 	r.shows("a=claimed b=free c=free")
 
