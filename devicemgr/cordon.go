@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/names"
 	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
 )
@@ -77,8 +78,12 @@ func Uncordon(stateDir, id string) error {
 	} else if err != nil {
 		return err
 	}
-	// If a reservation names it too, a registry records the twin again.
-	return errors.Join(plainfile.SyncDir(cordonDir(stateDir)), names.Folder(stateDir).RemoveTwin(id))
+	err = plainfile.SyncDir(cordonDir(stateDir))
+	if isReserved := (stateView{deeds: deeds.In(stateDir).Read()}).namedIDs(nil); isReserved(id) {
+		return err
+	}
+	// If the config names it too, a registry records the twin again.
+	return errors.Join(err, names.Folder(stateDir).RemoveTwin(id))
 }
 
 // cordons are the reasons by id, unless they cannot be listed.

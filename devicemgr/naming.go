@@ -126,10 +126,14 @@ func (r *Registry) surveyNames(s *survey) {
 // otherIDs finds the cordons and reservations that may have been made for a card
 // while it had another id. It returns those ids, by the one that the card has now.
 func (n naming) otherIDs(cards []card) map[string][]string {
-	others, away := map[string][]string{}, n.twinsAway(cards)
+	others, away, mistaken := map[string][]string{}, n.twinsAway(cards), n.mistakenTwins(cards)
 	for i := range cards {
 		c := &cards[i]
-		for _, id := range slices.Concat(n.possibleIDs(c), n.storedTwins(c, away)) {
+		ids := slices.Concat(n.possibleIDs(c), n.storedTwins(c, away))
+		if _, isStored := n.stored[c.name]; mistaken[c.name] && !isStored {
+			ids = append(ids, c.name)
+		}
+		for _, id := range ids {
 			if id != c.ID && n.isNamed(id) && !slices.Contains(others[c.ID], id) {
 				others[c.ID] = append(others[c.ID], id)
 			}
@@ -160,6 +164,18 @@ func (n naming) possibleIDs(c *card) (ids []string) {
 		}
 	}
 	return ids
+}
+
+// mistakenTwins has the names that are tied to the port of a lookalike, as by a release
+// that takes it for a twin. That port does not say which card had the name before.
+func (n naming) mistakenTwins(cards []card) map[string]bool {
+	mistaken := map[string]bool{}
+	for i := range cards {
+		if c := &cards[i]; c.name != c.base && c.port != "" && c.port == n.twins[c.base] {
+			mistaken[c.base] = true
+		}
+	}
+	return mistaken
 }
 
 // twinsAway has the ids of the stored twins that are not at their ports.

@@ -131,7 +131,8 @@ func (f *stateFolder) watch(ctx context.Context) {
 	}
 	// An id may start with a dot, which * skips.
 	cordons, folder := pathwatch.Literal(cordonDir(dir)), pathwatch.Literal(string(deeds.In(dir)))
-	patterns := []string{cordons + "/*", cordons + "/.*" + cordonSuffix, folder + "/*.*", folder + "/.*"}
+	twins := pathwatch.Literal(names.Folder(dir).TwinsDir())
+	patterns := []string{cordons + "/*", cordons + "/.*" + cordonSuffix, folder + "/*.*", folder + "/.*", twins + "/*", twins + "/.*.json"}
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)

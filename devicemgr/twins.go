@@ -140,6 +140,7 @@ func (r *Registry) storeTwinsNow(ids []string) error {
 // namedTwins returns the records as they should be, by id.
 func namedTwins(cards []card, n naming) map[string]names.Twin {
 	portsOf, records := map[string][]string{}, map[string]names.Twin{}
+	mistaken := n.mistakenTwins(cards)
 	for i := range cards {
 		c := &cards[i]
 		keeper, twinned := n.twins[c.name]
@@ -148,6 +149,9 @@ func namedTwins(cards []card, n naming) map[string]names.Twin {
 		}
 		portsOf[c.name] = append(portsOf[c.name], c.port)
 		for id, port := range map[string]string{c.name: keeper, c.ID: c.port} {
+			if mistaken[id] {
+				port = ""
+			}
 			if n.isNamed(id) {
 				records[id] = names.Twin{Name: c.name, Keeper: keeper, Port: port}
 			}

@@ -4,8 +4,8 @@
 //	keepers.json     a copy of the ledger's keepers
 //	twins/ID.json    where the twin is that a cordon or a reservation calls ID
 //
-// Neither is needed for safety: without them, a cordon or a reservation holds for
-// every card that it could mean.
+// Without them, a cordon or a reservation holds for every card that it could mean,
+// but for a twin that arrives after another has taken the plain id.
 package names
 
 import (
@@ -50,9 +50,11 @@ type document struct {
 	Twin    *Twin          `json:"twin,omitzero"`
 }
 
+// TwinsDir holds the records of twins.
+func (f Folder) TwinsDir() string { return filepath.Join(string(f), "twins") }
+
 func (f Folder) keepersPath() string       { return filepath.Join(string(f), "keepers"+suffix) }
-func (f Folder) twinsDir() string          { return filepath.Join(string(f), "twins") }
-func (f Folder) twinPath(id string) string { return filepath.Join(f.twinsDir(), id+suffix) }
+func (f Folder) twinPath(id string) string { return filepath.Join(f.TwinsDir(), id+suffix) }
 
 // Keepers returns none if the file cannot be read. WriteKeepers then sets it aside.
 func (f Folder) Keepers() ledger.Keepers {
@@ -77,9 +79,9 @@ func (f Folder) Twins() (twins map[string]Twin, problems []string) {
 		setAside(f.keepersPath() + badSuffix)
 	}
 	twins = map[string]Twin{}
-	entries, _ := os.ReadDir(f.twinsDir()) // a write says what is wrong
+	entries, _ := os.ReadDir(f.TwinsDir()) // a write says what is wrong
 	for _, entry := range entries {
-		path := filepath.Join(f.twinsDir(), entry.Name())
+		path := filepath.Join(f.TwinsDir(), entry.Name())
 		if strings.HasSuffix(path, badSuffix) {
 			setAside(path)
 		} else if id, ok := strings.CutSuffix(entry.Name(), suffix); ok && api.ValidID(id) {
