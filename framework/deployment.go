@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	executorPrefix = "hotbay-"
 	capacityPrefix = "hotbay-capacity-"
 	// askEvery is the pause between MESSAGEs that have had no answer.
 	askEvery = time.Second
@@ -208,19 +209,12 @@ func (f *Fleet) tend(a *agent) (calls []scheduler.Call) {
 		e.since = now
 	} else if e.info == nil && now.Sub(e.since) > describePatience {
 		f.config.Log.Warn("an executor does not answer, and is replaced", "agent", a.name(), "executor", e.id.Value)
-		a.liveness.silent = e.id
+		a.liveness.doubt(e.id).silent = true
 		a.dismiss()
 		a.capacity = nil // it may never end
 		return nil
 	}
-	suspect := a.liveness.suspect == e.id
-	if suspect && a.liveness.probe() {
-		f.config.Log.Warn("an executor does not answer, and gets no task until it does", "agent", a.name(), "executor", e.id.Value)
-		for t := range f.tasksOn[a.id] {
-			t.checkAt = now
-		}
-	}
-	if !e.described || suspect {
+	if !e.described {
 		calls = append(calls, message(a.id, e.id, api.Message{Type: api.MessageDescribe}))
 	}
 	if !a.fresh && a.capacity != nil {

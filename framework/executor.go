@@ -96,5 +96,5 @@ func (e Executor) idPrefix() string {
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(e.Info(mesos.ID{}, mesos.ID{}, nil)) // plain data always encodes
 	fmt.Fprintf(hash, "%q %v", e.Version, e.need())
-	return fmt.Sprintf("hotbay-%x-", hash.Sum(nil)[:4])
+	return fmt.Sprintf("%s%x-", executorPrefix, hash.Sum(nil)[:4])
 }

@@ -66,6 +66,7 @@ func (f *Fleet) Flush() []scheduler.Call {
 			calls = append(calls, o.answer())
 		}
 		calls = append(calls, f.tend(a)...)
+		calls = append(calls, f.probe(a)...)
 		if a.offers = nil; len(a.earmarked) > 0 {
 			a.devices = nil
 			clear(a.earmarked)

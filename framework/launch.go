@@ -132,10 +132,8 @@ func (f *Fleet) chase() (calls []scheduler.Call) {
 			overdue = overdue || !t.taken
 			doubtful, t.checkAt = append(doubtful, scheduler.Task{TaskID: id, AgentID: t.agent}), now.Add(chaseEvery)
 		}
-		if overdue && !isCapacity(t.id) {
-			if a := f.servedBy(t.agent, t.executor); a != nil {
-				a.liveness.doubt(t.executor)
-			}
+		if overdue {
+			f.doubtExecutorOf(t)
 		}
 	}
 	// Asking for all finds the tasks that we do not know, and asking by name

@@ -83,3 +83,40 @@ func TestTheTasksOfAnExecutorThatFrozeBeforeAFailoverAreUnreachable(t *testing.T
 		}
 	})
 }
+
+// After an upgrade, or once it has been replaced, an executor only finishes its tasks.
+func TestAnExecutorThatTakesNoMoreTasksIsProbedToo(t *testing.T) {
+	play(t, func(s *script) {
+		old := s.executor.ExecutorID
+		s.restart(framework.Executor{Version: "next"})
+		s.Resume(job("stuck", 1, 0), agentID)
+		s.reconciled(s.capacity, old, mesos.TaskRunning)
+		s.reconciled("stuck", old, mesos.TaskStaging)
+		s.reconciled("foreign", mesos.ID{Value: "another-kind"}, mesos.TaskStaging)
+		s.pass(30*time.Second, false)
+		if got := s.reconciled("stuck", old, mesos.TaskStaging); got != mesos.TaskUnreachable {
+			t.Errorf("its task is %s", got)
+		}
+		if got := s.reconciled("foreign", mesos.ID{Value: "another-kind"}, mesos.TaskStaging); got != mesos.TaskStaging {
+			t.Errorf("the task of an executor that is not Hotbay's is %s", got)
+		}
+	})
+}
+
+func TestAReplacedExecutorThatThawsHasItsTasksBack(t *testing.T) {
+	play(t, func(s *script) {
+		frozen := s.executor.ExecutorID
+		s.restart(framework.Executor{})
+		s.Resume(job("quiet", 1, 0), agentID)
+		s.reconciled("quiet", frozen, mesos.TaskRunning)
+		s.offer(2.89) // its capacity task has ended, so it has no update to send
+		s.pass(35*time.Second, false)
+		if got := s.reconciled("quiet", frozen, mesos.TaskRunning); got != mesos.TaskUnreachable {
+			t.Errorf("its task is %s", got)
+		}
+		s.pass(2*time.Second, true)
+		if got := s.reconciled("quiet", frozen, mesos.TaskRunning); got != mesos.TaskRunning {
+			t.Errorf("after the thaw, its task is %s", got)
+		}
+	})
+}

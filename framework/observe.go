@@ -84,7 +84,7 @@ func (f *Fleet) subscribed(id mesos.ID) {
 		t.checkAt, t.killAt = time.Time{}, time.Time{}
 	}
 	for _, a := range f.agents {
-		a.liveness.probes = 0
+		a.liveness.recount()
 		if a.fresh, a.askAt, a.seen = false, (time.Time{}), time.Now(); a.executor != nil {
 			a.executor.since = time.Time{}
 		}
