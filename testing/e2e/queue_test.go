@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -175,6 +177,11 @@ func exitedJob(t *testing.T, l *lab) {
 	job := s.reaches(s.submit("--device fpga", l.gated("job")+"; echo done; exit 3"), jobs.Running)
 	l.open("job")
 	eventually(t, "its device is being released", func() bool { return exists(n.path("releasing")) })
+	eventually(t, "its result has reached the disk", func() bool {
+		return slices.ContainsFunc(n.executorLogs(), func(log string) bool {
+			return exists(filepath.Join(filepath.Dir(log), "output", job.Last().Task, api.ResultFile))
+		})
+	})
 	s.crash()
 	for _, executor := range n.executors() {
 		_ = executor.Kill() // a spare shim may have gone with its executor
