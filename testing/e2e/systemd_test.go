@@ -90,7 +90,7 @@ func makeGuestDisk(t *testing.T, debian string) string {
 	}
 	programs, _ := filepath.Glob(os.Getenv("MESOS_BIN_DIR") + "/mesos-*")
 	run(append([]string{"cp", "-L", "-t", root + "/usr/sbin"}, programs...)...)
-	for _, library := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(run("ldd", root+"/usr/sbin/mesos-agent"), -1) {
+	for _, library := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(run("ldd", root+"/usr/sbin/mesos-agent", root+"/usr/sbin/mesos-master"), -1) {
 		if own := filepath.Join(root, "usr/lib/x86_64-linux-gnu", filepath.Base(library[1])); !exists(own) {
 			run("cp", "-L", library[1], own)
 		}
