@@ -3,9 +3,9 @@ package api
 // ResultFile is the file, in the folder of [OutputLabel], that holds a task's [Result].
 const ResultFile = "result"
 
-// Result is how a task's command ended. The executor stores it as soon as that is
-// known, which is before the task's devices are released and its terminal update is
-// sent. So a framework whose executor has died can tell whether the task has to run
+// Result is how a task's command ended. The executor starts to write it as soon
+// as that is known, ahead of the release of the task's devices and of its terminal
+// update. So a framework whose executor has died can tell whether the task has to run
 // again. Readers ignore unknown fields.
 type Result struct {
 	Version int `json:"version"`

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/opencontainers/cgroups"
 	_ "github.com/opencontainers/cgroups/devices" // provides DevicesSetV1 and DevicesSetV2
@@ -96,15 +97,23 @@ func (g *Group) RestoreDevices() error {
 	if g.tree == nil {
 		return nil
 	}
+	var allowed []Device
+	var denied []string
 	for _, d := range g.devices {
 		if g.copied(d) && errors.Is(unix.Access(g.nodePath(d.Name), unix.R_OK|unix.W_OK), unix.EPERM) {
-			return fmt.Errorf("%s: %w", d.HostPath, ErrDeniedAbove)
+			denied = append(denied, d.HostPath)
+		} else {
+			allowed = append(allowed, d)
 		}
 	}
-	if g.tree.unified {
-		return nil
+	var err error
+	if !g.tree.unified {
+		err = setRules(g.tree, allowed)
 	}
-	return setRules(g.tree, g.devices)
+	if denied != nil {
+		return fmt.Errorf("%s: %w", strings.Join(denied, ", "), ErrDeniedAbove)
+	}
+	return err
 }
 
 func (g *Group) removeNodesBut(kept []Device) error {

@@ -99,7 +99,11 @@ func (g *Group) runShim(ctx context.Context, c Command) (*shim.Shim, error) {
 	defer g.starting.Unlock()
 	plan := g.plan(c)
 	if g.namespaces.Mount != nil {
-		plan.View, plan.Enter, plan.EnterIPC = nil, true, g.namespaces.IPC != nil
+		plan.Enter = &shim.Entry{IPC: g.namespaces.IPC != nil}
+		if g.image == nil {
+			plan.Enter.Nodes = plan.View.Nodes
+		}
+		plan.View = nil
 		s, err := shim.StartBeside(g.namespaces)
 		if err != nil {
 			return nil, err

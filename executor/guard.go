@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -91,7 +92,7 @@ func (g guard) run(ctx context.Context) {
 // report shows as a problem that the task cannot use its devices. It runs on, since
 // the denial may pass.
 func (g guard) report(before, now error) {
-	if (before == nil) != (now == nil) {
+	if fmt.Sprint(before) != fmt.Sprint(now) {
 		g.task.executor.Registry.SetProblem("devices of task "+g.task.id, now)
 	}
 }

@@ -17,6 +17,8 @@ const (
 	// descriptorsPerTask are its two pipes, two namespaces, process and memory
 	// alarm, and one to spare for starts and health checks.
 	descriptorsPerTask = 7
+	// descriptorsPerSlurmJob are both ends of its two pipes.
+	descriptorsPerSlurmJob = 4
 	// ownDescriptors are for all else, so that a full executor can still kill.
 	ownDescriptors = 256
 )
@@ -28,13 +30,36 @@ func descriptorLimit() int {
 	return int(min(limit.Max, math.MaxInt32))
 }
 
+func (p plan) descriptors() int {
+	switch {
+	case p.capacity:
+		return 0
+	case p.slurm != nil:
+		return descriptorsPerSlurmJob
+	default:
+		return descriptorsPerTask
+	}
+}
+
+// hasDescriptorsFor admits one task however low the limit is.
+func (e *executor) hasDescriptorsFor(p plan) bool {
+	room := max(e.descriptors-ownDescriptors, descriptorsPerTask) - p.descriptors()
+	if e.descriptors == 0 || len(e.tasks)*descriptorsPerTask <= room {
+		return true
+	}
+	for _, t := range e.tasks {
+		room -= t.plan.descriptors()
+	}
+	return room >= 0
+}
+
 // roomFor fails if the executor has all the tasks of that kind that it can take.
 func (e *executor) roomFor(p plan) error {
 	if p.capacity {
 		return nil
 	}
-	if fit := max(2, (e.descriptors-ownDescriptors)/descriptorsPerTask); e.descriptors > 0 && len(e.tasks) >= fit {
-		return fmt.Errorf("the executor has too many tasks: the limit is %d at once, since it may open only %d files; raise the agent's LimitNOFILE", fit, e.descriptors)
+	if !e.hasDescriptorsFor(p) {
+		return fmt.Errorf("the executor has too many tasks, since it may open only %d files: raise the agent's LimitNOFILE", e.descriptors)
 	}
 	limit, kind := maxTasks, "tasks"
 	if p.slurm != nil {

@@ -3,10 +3,13 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,14 +29,14 @@ func after(script string) func(*fakeagent.Options) {
 // inMemory gives the executor a /dev/shm and a /var/tmp of the test's own, each with a file.
 var inMemory = after(`for d in /dev/shm /var/tmp; do mkdir -p $d && mount -t tmpfs none $d && touch $d/hosts; done`)
 
-// sharedMemory is how much of the container's memory is in a tmpfs or a segment.
-func (h *host) sharedMemory() (bytes int) {
+// memoryInUse is the container's, in MiB. Unlike memory.stat, these files do not lag.
+func (h *host) memoryInUse() int {
+	var bytes int
 	for _, dir := range h.container.dirs {
-		if stat := readFile(dir + "/memory.stat"); stat != "" {
-			bytes += counter(stat, map[mode]string{v1: "total_shmem", v2: "shmem"}[h.mode])
-		}
+		n, _ := strconv.Atoi(strings.TrimSpace(readFile(dir+"/memory.usage_in_bytes") + readFile(dir+"/memory.current")))
+		bytes += n
 	}
-	return bytes
+	return bytes >> 20
 }
 
 func skipIfTestsAreInVarTmp(t *testing.T) {
@@ -47,12 +50,20 @@ func TestWhatATaskLeavesInMemoryEndsWithIt(t *testing.T) {
 	skipIfTestsAreInVarTmp(t)
 	inEach(t, limitedModes, func(t *testing.T, h *host) {
 		a := h.start(inMemory)
-		a.run(withResources(task("job", "for d in /dev/shm /var/tmp; do dd if=/dev/zero of=$d/big bs=1M count=24; done; echo full; "+forever), 1, 128))
+		script, left := "for d in /dev/shm /var/tmp; do dd if=/dev/zero of=$d/big bs=1M count=24; done", 48
+		if _, err := exec.LookPath("perl"); err == nil {
+			script += `; perl -e 'shmwrite(shmget(0, 24<<20, 0600), "", 0, 24<<20)'`
+			left += 24
+		}
+		a.run(withResources(task("job", script+"; echo full; "+forever), 1, 128))
 		a.prints("job", "full")
-		eventually(t, "its files are charged", func() bool { return h.sharedMemory() > 40<<20 })
 		wantEqual(t, "what another task sees", a.finish(task("other", "find /dev/shm /var/tmp -type f")), "")
+		// An agent lowers the container's limit as soon as it has the status.
+		before := h.memoryInUse()
 		a.kill("job")
-		eventually(t, "its files are gone", func() bool { return h.sharedMemory() < 8<<20 })
+		if freed := before - h.memoryInUse(); freed < left-12 {
+			t.Errorf("%d MiB were freed by the time of its last status, want %d", freed, left)
+		}
 	})
 }
 
@@ -66,6 +77,19 @@ func TestAHealthCheckSharesItsTasksMemory(t *testing.T) {
 		own, err := os.Readlink("/proc/self/ns/ipc")
 		must(t, err)
 		wantEqual(t, "it has the host's segments", a.ask("job", "readlink /proc/self/ns/ipc") == own, false)
+	})
+}
+
+func TestAHealthCheckHasItsOwnNodeAtTheHostsPathAfterAReplug(t *testing.T) {
+	inEach(t, confinedModes, func(t *testing.T, h *host) {
+		card := h.plug(1)
+		a := h.start()
+		job := specTask("job", api.Spec{Command: []string{"sh", "-c", forever}, User: "nobody", Devices: []api.Request{waiting(the(card), time.Hour)}})
+		a.run(checked(job, commandCheck(`test ! -s node || stat -c %U "$(cat node)" >>owners; true`)))
+		h.pull(card)
+		back := h.plug(1)
+		must(t, os.WriteFile(a.file("job", "node"), []byte(back.Node), 0o644))
+		eventually(t, "a check owns the node", func() bool { return strings.Contains(readFile(a.file("job", "owners")), "nobody") })
 	})
 }
 
@@ -137,11 +161,11 @@ func TestAnExecutorShortOfDescriptorsStillKills(t *testing.T) {
 		pids := strings.Fields(readFile(h.container.taskGroups()[0] + "/cgroup.procs"))
 		wantEqual(t, "its processes", len(pids), 401)
 
-		for i := range 4 {
+		for i := range 5 {
 			a.run(task(fmt.Sprint("fits", i), forever))
 		}
 		a.launch(task("one-more", forever))
-		a.ends("one-more", mesos.TaskFailed, api.CauseHostFault, "the limit is 6", "LimitNOFILE")
+		a.ends("one-more", mesos.TaskFailed, api.CauseHostFault, "only 300 files", "LimitNOFILE")
 		must(t, a.Kill("crowd", grace(0)))
 		wantEqual(t, "the message", a.await("crowd", mesos.TaskKilled).Message, "the task was killed on request")
 		wantEqual(t, "any is running", slices.ContainsFunc(pids, isRunning), false)

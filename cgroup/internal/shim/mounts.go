@@ -102,6 +102,9 @@ func cover(node Node) error {
 		own.Rdev != host.Rdev || own.Mode&unix.S_IFMT != host.Mode&unix.S_IFMT {
 		return nil
 	}
+	if covered := own.Dev == host.Dev && own.Ino == host.Ino; covered {
+		return nil
+	}
 	if err := mount(node.Own, node.Host, unix.MS_BIND); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -41,13 +41,17 @@ func (s *Shim) Namespaces() (n Namespaces, err error) {
 }
 
 // enter moves the calling thread, which must be locked, into an earlier shim's namespaces.
-func (p Plan) enter() error {
-	if p.EnterIPC {
+func (e *Entry) enter() error {
+	if e.IPC {
 		if err := unix.Setns(ipcFD, unix.CLONE_NEWIPC); err != nil {
 			return err
 		}
 	}
-	return enterMounts(mountFD)
+	err := enterMounts(mountFD)
+	for i := 0; i < len(e.Nodes) && err == nil; i++ {
+		err = cover(e.Nodes[i])
+	}
+	return err
 }
 
 func enterMounts(namespace int) error {

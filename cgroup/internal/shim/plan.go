@@ -20,9 +20,9 @@ type Plan struct {
 	View *View
 	// Root, if set, takes the place of the host's file system. It needs View.
 	Root *Root
-	// Enter has it enter the mount namespace that it was started beside, and EnterIPC
-	// the IPC namespace too. They go with neither View nor Root.
-	Enter, EnterIPC bool
+	// Enter, if set, has it enter the namespaces that it was started beside. It goes
+	// with neither View nor Root.
+	Enter *Entry
 
 	UID, GID int
 	Groups   []int
@@ -32,6 +32,14 @@ type Plan struct {
 	Args, Env []string
 	// Parent is set by Run.
 	Parent int
+}
+
+// Entry is how a shim joins an earlier one.
+type Entry struct {
+	// IPC is true if that has an IPC namespace.
+	IPC bool
+	// Nodes cover the host's again, since a card may have come back under another name.
+	Nodes []Node
 }
 
 // View is a folder of device nodes, to be mounted over Target.

@@ -39,7 +39,7 @@ type Mount struct {
 }
 
 // onForeignFiles is true if the task's user, or an image, has had a say in the paths.
-func (p Plan) onForeignFiles() bool { return p.Root != nil || p.Enter }
+func (p Plan) onForeignFiles() bool { return p.Root != nil || p.Enter != nil }
 
 // changeRoot comes after the cgroup is joined, so that it has the hooks too.
 func (p Plan) changeRoot() error {
@@ -49,8 +49,8 @@ func (p Plan) changeRoot() error {
 			return err
 		}
 		return pivot(p.Root.dir())
-	case p.Enter:
-		return os.NewSyscallError("enter the task's namespaces", p.enter())
+	case p.Enter != nil:
+		return os.NewSyscallError("enter the task's namespaces", p.Enter.enter())
 	default:
 		return nil
 	}

@@ -2,18 +2,9 @@ package sandbox
 
 import "golang.org/x/sys/unix"
 
-// freeSpace is a disk's free space, in reserves. A Mesos agent whose disk is full aborts
-// at each launch and at each restart, so it must always have some.
-type freeSpace float64
-
-const (
-	// reserve is what output never takes.
-	reserve freeSpace = 1
-	// low is where a task that goes on printing is ended.
-	low freeSpace = 2
-	// short is where folders are removed before their time.
-	short freeSpace = 4
-)
+// stock is what a disk has free of its bytes, or of its inodes. A Mesos agent whose disk
+// is full aborts at each launch and at each restart, so some are a reserve.
+type stock struct{ free, reserve int64 }
 
 // A reserve is 2.5% of the disk's bytes or inodes, and at most these.
 const (
@@ -21,20 +12,23 @@ const (
 	reservedInodes = 25_000
 )
 
-// measure goes by bytes or by inodes, whichever are scarcer. A disk that does not
-// count one of them has plenty.
-func measure(dir string) freeSpace {
-	var disk unix.Statfs_t
-	if unix.Statfs(dir, &disk) != nil {
-		return short
-	}
-	block := uint64(disk.Bsize)
-	return min(inReserves(disk.Bavail*block, disk.Blocks*block, reservedBytes), inReserves(disk.Ffree, disk.Files, reservedInodes))
+func newStock(free, total uint64, largestReserve int64) stock {
+	return stock{int64(free), min(int64(total/40), largestReserve)}
 }
 
-func inReserves(free, total, largest uint64) freeSpace {
-	if total == 0 {
-		return short
-	}
-	return freeSpace(float64(free) / min(float64(total)/40, float64(largest)))
+// isShort means that folders are removed before their time.
+func (s stock) isShort() bool { return s.free < 4*s.reserve }
+
+// isLow means that a task which floods the disk is ended.
+func (s stock) isLow() bool { return s.free < 2*s.reserve }
+
+// spare is negative once the reserve has been touched.
+func (s stock) spare() int64 { return s.free - s.reserve }
+
+// measure returns zeros, which are never short, for what a disk does not count.
+func measure(dir string) (bytes, inodes stock) {
+	var disk unix.Statfs_t
+	_ = unix.Statfs(dir, &disk)
+	block := uint64(disk.Bsize)
+	return newStock(disk.Bavail*block, disk.Blocks*block, reservedBytes), newStock(disk.Ffree, disk.Files, reservedInodes)
 }

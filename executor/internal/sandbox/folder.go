@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 )
@@ -107,10 +109,11 @@ func (f *Folder) makeStream(name string, user cgroup.User) (*os.File, error) {
 	if err := os.WriteFile(public, nil, 0o600); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.Link(public, own), handOver(public, user)); err != nil {
+	var stat unix.Stat_t
+	if err := errors.Join(os.Link(public, own), handOver(public, user), unix.Lstat(public, &stat)); err != nil {
 		return nil, err
 	}
-	return f.pipeTo(public, user)
+	return f.pipeTo(&streamFile{path: public, inode: stat.Ino}, user)
 }
 
 func handOver(path string, user cgroup.User) error {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"os"
 	"sync"
 	"time"
@@ -39,13 +40,13 @@ type Output struct {
 }
 
 // pipeTo returns the task's end of a pipe that leads to the file.
-func (o *Output) pipeTo(path string, user cgroup.User) (*os.File, error) {
+func (o *Output) pipeTo(file *streamFile, user cgroup.User) (*os.File, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	o.readers = append(o.readers, r)
-	o.copying.Go(func() { o.copy(&streamFile{path: path}, r) })
+	o.copying.Go(func() { o.copy(file, r) })
 	if os.Geteuid() == 0 {
 		err = w.Chown(user.UID, user.GID) // or it could not open /dev/stdout
 	}
@@ -56,8 +57,12 @@ func (o *Output) copy(file *streamFile, pipe *os.File) {
 	defer pipe.Close()
 	copyOnce := func(buffer []byte) (int, error) {
 		n, err := pipe.Read(buffer)
-		if room := o.quota.take(n); room > 0 {
-			o.quota.lose(room - file.append(buffer[:room]))
+		data := buffer[:n]
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			data = readRest(pipe) // a slow disk may have used up the time
+		}
+		if room := o.quota.take(len(data)); room > 0 {
+			o.quota.lose(room - file.append(data[:room]))
 		}
 		return n, err
 	}
@@ -75,6 +80,21 @@ func (o *Output) copy(file *streamFile, pipe *os.File) {
 			return
 		}
 	}
+}
+
+// readRest returns what is in a pipe now, whatever its deadline.
+func readRest(pipe *os.File) (data []byte) {
+	conn, err := pipe.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	_ = conn.Control(func(fd uintptr) {
+		size, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+		data = make([]byte, size)
+		n, _ := unix.Read(int(fd), data)
+		data = data[:max(n, 0)]
+	})
+	return data
 }
 
 // Started closes the executor's copies of the task's ends. It does not wait for that.
@@ -117,6 +137,8 @@ func (o *Output) Outcome() (lost int64, tooMuch error) {
 // streamFile is open only during a write, so that a quiet task costs no descriptor.
 type streamFile struct {
 	path string
+	// inode is that of the file which was made. A task of uid 0 could put another there.
+	inode uint64
 	// cached is how much has been written since the cache was last dropped.
 	cached int
 }
@@ -124,11 +146,15 @@ type streamFile struct {
 // append returns how much it could write.
 func (s *streamFile) append(data []byte) int {
 	// The file's owner could otherwise hold this up with a lease.
-	fd, err := unix.Open(s.path, unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(s.path, unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return 0
 	}
 	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Ino != s.inode || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return 0
+	}
 	n, err := unix.Write(fd, data)
 	if err != nil {
 		return 0

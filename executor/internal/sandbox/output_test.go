@@ -85,21 +85,23 @@ func TestOutputIsKeptUpToItsLimit(t *testing.T) {
 }
 
 func TestOnlyAFloodEndsATaskOnADiskThatIsLow(t *testing.T) {
-	const flood = 3 * overdraft
+	const flood, reserve = 6 * overdraft, 4 * overdraft
 	for name, c := range map[string]struct {
-		free        freeSpace
-		printed     int
-		least, most int
-		lost        int64
-		endsTheTask bool
+		free                 int64
+		printed, least, most int
+		lost                 int64
+		endsTheTask          bool
 	}{
-		"a flood with room":     {low, flood, flood, flood, 0, false},
+		"a flood with room":     {2 * reserve, flood, flood, flood, 0, false},
 		"a line when low":       {reserve, 80, 80, 80, 0, false},
 		"a flood when low":      {reserve, flood, overdraft, overdraft + largeRead, 0, true},
-		"a line in the reserve": {reserve / 2, 80, 0, 0, 80, false},
+		"less than is spare":    {2*reserve - 1, flood / 2, flood / 2, flood / 2, 0, false},
+		"more than is spare":    {2*reserve - 1, flood, reserve - 1, reserve + largeRead, 0, true},
+		"a line in the reserve": {reserve - 1, 80, 0, 0, 80, false},
 	} {
 		s := newFixture(t)
-		s.free = func() freeSpace { return c.free }
+		noInodes := stock{0, 10}
+		s.free = func() (stock, stock) { return stock{c.free, reserve}, noInodes }
 		f := s.folder("job")
 		_, _ = f.Stdout.Write(make([]byte, c.printed))
 		f.Drain(t.Context())
@@ -110,13 +112,40 @@ func TestOnlyAFloodEndsATaskOnADiskThatIsLow(t *testing.T) {
 	}
 }
 
+func TestASlowDiskLosesNoOutput(t *testing.T) {
+	s := newFixture(t)
+	stalled := make(chan struct{})
+	s.free = func() (stock, stock) {
+		<-stalled
+		return stock{}, stock{}
+	}
+	f := s.folder("job")
+	_, _ = f.Stdout.Write(make([]byte, 4000))
+	must(t, f.readers[0].SetReadDeadline(time.Now())) // as when Drain's has passed
+	close(stalled)
+	f.Started()
+	f.copying.Wait()
+	if kept := s.size("job", "stdout"); kept != 4000 {
+		t.Errorf("%d bytes were kept, want 4000", kept)
+	}
+}
+
+func TestOutputGoesOnlyToTheFileThatWasMade(t *testing.T) {
+	s, other := newFixture(t), t.TempDir()+"/other"
+	f := s.folder("job")
+	must(t, errors.Join(os.WriteFile(other, nil, 0o600), os.Remove(f.public+"/stdout"), os.Symlink(other, f.public+"/stdout")))
+	_, _ = f.Stdout.WriteString("hello")
+	f.Drain(t.Context())
+	text, err := os.ReadFile(other)
+	if lost, _ := f.Outcome(); err != nil || len(text) > 0 || lost != 5 {
+		t.Errorf("the other file has %q, with %v, and %d bytes count as lost", text, err, lost)
+	}
+}
+
 func TestAReserveIsAShareOfASmallDiskAndFixedOnALargeOne(t *testing.T) {
-	for _, c := range []struct {
-		free, total uint64
-		want        freeSpace
-	}{{100 << 20, 4000 << 20, reserve}, {1 << 30, 8 << 40, short}, {0, 1 << 30, 0}, {0, 0, short}} {
-		if got := inReserves(c.free, c.total, reservedBytes); got != c.want {
-			t.Errorf("%d of %d bytes are %v reserves, want %v", c.free, c.total, got, c.want)
+	for total, want := range map[uint64]int64{4000 << 20: 100 << 20, 8 << 40: 256 << 20, 0: 0} {
+		if got := newStock(0, total, reservedBytes).reserve; got != want {
+			t.Errorf("%d bytes have a reserve of %d, want %d", total, got, want)
 		}
 	}
 }

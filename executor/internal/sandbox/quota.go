@@ -6,8 +6,9 @@ import (
 	"sync"
 )
 
-// overdraft is how much a task may print while the disk is low. It tells the task that
-// floods the disk from its neighbours.
+// overdraft is how much any task may print while the disk is low. Past that, a task is
+// ended once it has printed more than the disk has to spare. So a flood is ended early,
+// and leaves room for its neighbours.
 const overdraft = 1 << 20
 
 // quota decides how much of one task's output is kept.
@@ -27,8 +28,8 @@ func (q *quota) take(n int) int {
 	if n == 0 {
 		return 0
 	}
-	free := q.sandbox.free()
-	if free < short {
+	disk, _ := q.sandbox.free() // appending takes no inode
+	if disk.isShort() {
 		q.sandbox.wakeSweeper()
 	}
 	q.mu.Lock()
@@ -39,19 +40,19 @@ func (q *quota) take(n int) int {
 	room := min(int64(n), q.limit-q.printed)
 	q.printed += room
 	q.whileLow += room
-	if free >= low {
+	if !disk.isLow() {
 		q.whileLow = 0
 	}
 	switch {
 	case room < int64(n):
 		q.exceeded = fmt.Errorf("the task printed more than the %.7g MiB that this host allows (max_output)", float64(q.limit)/(1<<20))
-	case q.whileLow > overdraft:
+	case q.whileLow > overdraft && q.printed > disk.spare():
 		q.exceeded = errors.New("the task went on printing while the agent's disk was nearly full")
 	}
 	if q.exceeded != nil {
 		q.tooMuch(q.exceeded)
 	}
-	if free < reserve {
+	if disk.spare() < 0 {
 		q.lost += room
 		return 0
 	}

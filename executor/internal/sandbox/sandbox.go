@@ -35,7 +35,7 @@ type Sandbox struct {
 	dir    string
 	limits func() Limits
 	// free is a seam for tests, which cannot make a disk without root.
-	free func() freeSpace
+	free func() (bytes, inodes stock)
 	// wake has the sweeper look at the disk.
 	wake chan struct{}
 
@@ -51,7 +51,7 @@ type Sandbox struct {
 // New calls limits whenever it needs one, so they may change.
 func New(dir string, limits func() Limits) *Sandbox {
 	return &Sandbox{
-		dir: dir, limits: limits, free: func() freeSpace { return measure(dir) },
+		dir: dir, limits: limits, free: func() (stock, stock) { return measure(dir) },
 		wake: make(chan struct{}, 1), busy: map[string]chan struct{}{},
 	}
 }

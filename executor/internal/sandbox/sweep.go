@@ -14,6 +14,8 @@ import (
 
 const (
 	sweepEvery = 5 * time.Second
+	// rescanEvery finds folders that have moved, or whose times a step of the clock has reordered.
+	rescanEvery = 10 * time.Minute
 	// leastAge gives a job's user the time to read its output on a disk that is short.
 	leastAge = time.Minute
 	// queueLength is how many folders a scan notes. The disk is the only full list.
@@ -31,7 +33,8 @@ type sweeper struct {
 	*Sandbox
 	log *slog.Logger
 	// queue has the oldest folders, in order.
-	queue []endedFolder
+	queue   []endedFolder
+	scanned time.Time
 }
 
 // Sweep removes each folder when its time is up, and the oldest sooner while the disk
@@ -51,15 +54,15 @@ func (s *Sandbox) Sweep(ctx context.Context, log *slog.Logger) {
 
 func (w *sweeper) sweep(ctx context.Context) {
 	for ctx.Err() == nil {
-		if len(w.queue) == 0 {
-			w.queue = w.oldest()
+		if len(w.queue) == 0 || time.Since(w.scanned) > rescanEvery {
+			w.queue, w.scanned = w.oldest(), time.Now()
 		}
 		if len(w.queue) == 0 {
 			return
 		}
-		next, free := w.queue[0], w.free()
-		age, keep := time.Since(next.ended), w.limits().Keep
-		if early := free < reserve || free < short && age >= leastAge; age < keep && !early {
+		next, keep := w.queue[0], w.limits().Keep
+		age := time.Since(next.ended)
+		if age < keep && !w.needsRoom(age) {
 			return
 		}
 		w.queue = w.queue[1:]
@@ -72,6 +75,15 @@ func (w *sweeper) sweep(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// needsRoom reports whether the disk calls for the removal of a folder of that age.
+func (w *sweeper) needsRoom(age time.Duration) bool {
+	bytes, inodes := w.free()
+	if bytes.spare() < 0 || inodes.spare() < 0 {
+		return true
+	}
+	return age >= leastAge && (bytes.isShort() || inodes.isShort())
 }
 
 // remove passes over a folder whose id has been used again since the scan.

@@ -38,7 +38,7 @@ func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	s := &fixture{t: t, settings: Limits{MaxOutput: 1 << 30, Keep: 7 * day}}
 	s.sweeper = &sweeper{Sandbox: New(t.TempDir(), func() Limits { return s.settings }), log: slog.New(slog.DiscardHandler)}
-	s.free = func() freeSpace { return short }
+	s.free = func() (stock, stock) { return stock{}, stock{} }
 	return s
 }
 
@@ -106,17 +106,26 @@ func TestAnIDThatIsUsedAgainKeepsItsNewFolder(t *testing.T) {
 	s.sweepLeaves("job")
 }
 
+func TestAFolderFromTheFutureHoldsUpNoOther(t *testing.T) {
+	s := newFixture(t)
+	s.end(s.folder("future"), -30*day)
+	s.sweepLeaves("future")
+	s.end(s.folder("old"), 8*day)
+	s.scanned = s.scanned.Add(-2 * rescanEvery)
+	s.sweepLeaves("future")
+}
+
 func TestAShortDiskCostsTheOldestFoldersAndNoMore(t *testing.T) {
 	s := newFixture(t)
 	for id, ago := range map[string]time.Duration{"a": time.Hour, "b": 3 * time.Hour, "c": 2 * time.Hour, "just-now": 0} {
 		s.end(s.folder(id), ago)
 	}
 	defer s.end(s.folder("running"), 0)
-	s.free = func() freeSpace { return short + 3 - freeSpace(len(s.list(tasksFolder))) }
+	s.free = func() (stock, stock) { return stock{7 - int64(len(s.list(tasksFolder))), 1}, stock{} }
 	s.sweepLeaves("a", "just-now", "running")
-	s.free = func() freeSpace { return low }
+	s.free = func() (stock, stock) { return stock{}, stock{2, 1} }
 	s.sweepLeaves("just-now", "running")
-	s.free = func() freeSpace { return 0 }
+	s.free = func() (stock, stock) { return stock{0, 1}, stock{} }
 	s.sweepLeaves("running")
 }
 
