@@ -26,42 +26,48 @@ linters:
       forbid: [{pattern: '^synctest\.Test$', msg: use bubble.Test}]
     thelper:
       test: {begin: false}
-    # Each layer imports only those below it.
+    # Each layer imports only those below it. Any may import internal/leaf.
     depguard:
       rules:
+        leaf:
+          files: ["**/internal/leaf/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hotbay/hotbay/internal/leaf]
+          deny: [{pkg: github.com/hotbay/hotbay}]
         mesos:
           files: ["**/mesos/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/mesos]
+          allow: [github.com/hotbay/hotbay/mesos, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
         api:
           files: ["**/api/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/api]
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
         cgroup:
           files: ["**/cgroup/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/cgroup]
+          allow: [github.com/hotbay/hotbay/cgroup, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
         devicemgr:
           files: ["**/devicemgr/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/devicemgr, github.com/hotbay/hotbay/internal/lane]
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/devicemgr, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
         slurm:
           files: ["**/slurm/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/slurm, github.com/hotbay/hotbay/internal/lane]
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/slurm, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
         framework:
           files: ["**/framework/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/mesos]
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/mesos, github.com/hotbay/hotbay/framework, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
         executor:
           files: ["**/executor/**", "!$test"]
           list-mode: lax
+          allow: [github.com/hotbay/hotbay/internal/leaf, github.com/hotbay/hotbay/internal/runner]
           deny: [{pkg: github.com/hotbay/hotbay/internal}, {pkg: github.com/hotbay/hotbay/testing}]
   exclusions:
     presets: [std-error-handling]

@@ -13,7 +13,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
-	"github.com/hotbay/hotbay/internal/lane"
+	"github.com/hotbay/hotbay/internal/leaf/lane"
 )
 
 // rescanPatience is how long a task waits for a second look at the hardware.

@@ -13,7 +13,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/names"
-	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 // A cordon is a file of its own, so two never need a lock between them. That

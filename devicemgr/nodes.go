@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/hotbay/hotbay/devicemgr/internal/node"
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 )
 
 // sighting is the outcome of looking at a path that a plug-in gave.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/node"
-	"github.com/hotbay/hotbay/devicemgr/internal/run"
+	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
 
 // ErrPrepare means that a device could not be made ready.
@@ -105,7 +105,7 @@ func (r *Registry) lockSteps(ctx context.Context, id string) (context.Context, f
 	if err != nil {
 		return ctx, func() {}, err
 	}
-	return run.Bequeath(ctx, lock.File), lock.Unlock, nil
+	return subprocess.Bequeath(ctx, lock.File), lock.Unlock, nil
 }
 
 // callStep calls one plug-in about one of the claim's cards. The caller holds

@@ -13,8 +13,8 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 	"github.com/hotbay/hotbay/devicemgr/internal/names"
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
-	"github.com/hotbay/hotbay/internal/lane"
+	"github.com/hotbay/hotbay/internal/leaf/lane"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 )
 
 // slowWrite is how long a write to the state folder may keep the ledger locked.

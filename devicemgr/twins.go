@@ -8,7 +8,7 @@ import (
 
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 	"github.com/hotbay/hotbay/devicemgr/internal/names"
-	"github.com/hotbay/hotbay/internal/lane"
+	"github.com/hotbay/hotbay/internal/leaf/lane"
 )
 
 // newTwins finds the twins among the cards that the ledger does not have: those that

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hotbay/hotbay/internal/lane"
+	"github.com/hotbay/hotbay/internal/leaf/lane"
 	"github.com/hotbay/hotbay/slurm/internal/board"
 )
 

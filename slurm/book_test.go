@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/bubble"
-	"github.com/hotbay/hotbay/internal/lane"
+	"github.com/hotbay/hotbay/internal/leaf/lane"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 )
 

@@ -20,8 +20,8 @@ import (
 	"tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
 	"github.com/hotbay/hotbay/devicemgr/plugin"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 )
 
 // nameAttribute has the full name, which also tells apart devices that come to one id.

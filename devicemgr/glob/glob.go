@@ -13,7 +13,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/internal/node"
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 )
 
 // Pattern is a [devicemgr.Source]: an absolute path in which any part may have

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
 	"github.com/hotbay/hotbay/devicemgr/internal/pci"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 )
 
 // readDriver fails with [fs.ErrNotExist] only if there is no driver.

@@ -21,8 +21,8 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/pci"
-	"github.com/hotbay/hotbay/devicemgr/internal/run"
 	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
+	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
 
 // The classes of its devices.
@@ -41,7 +41,7 @@ type Plugin struct {
 	// SMI is the path of nvidia-smi. By default it is looked up in $PATH.
 	SMI string
 
-	runner run.Runner
+	runner subprocess.Runner
 	// foundSMI is kept, so that its absence during an upgrade is a failure, and
 	// not the end of every MIG instance.
 	foundSMI string
@@ -168,7 +168,7 @@ func (p *Plugin) Prepare(ctx context.Context, _ api.Use) (api.Preparation, error
 	helper, notInstalled := exec.LookPath("nvidia-modprobe")
 	if _, missing := os.Stat(p.path("dev/nvidia-uvm")); missing != nil && notInstalled == nil && p.Root == "" {
 		// Not every task needs it, and CUDA says so if one does.
-		_, _ = p.runner.Run(ctx, run.Command{Path: helper, Args: []string{"-u", "-c=0"}})
+		_, _ = p.runner.Run(ctx, subprocess.Command{Path: helper, Args: []string{"-u", "-c=0"}})
 	}
 	return api.Preparation{}, nil
 }

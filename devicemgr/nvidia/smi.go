@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/devicemgr/internal/pci"
-	"github.com/hotbay/hotbay/devicemgr/internal/run"
+	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
 
 // The exit statuses of nvidia-smi that concern one GPU.
@@ -28,7 +28,7 @@ type query struct {
 
 // ask returns the output also with an error.
 func (q query) ask(ctx context.Context, args ...string) ([]byte, error) {
-	output, err := q.runner.Run(ctx, run.Command{Path: q.smi, Args: args})
+	output, err := q.runner.Run(ctx, subprocess.Command{Path: q.smi, Args: args})
 	if err == nil || exitStatus(err) == exitCorruptROM {
 		return output, nil
 	}

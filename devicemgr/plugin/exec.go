@@ -15,9 +15,9 @@ import (
 	"sync"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/pathwatch"
-	"github.com/hotbay/hotbay/devicemgr/internal/run"
 	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
+	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
 
 // versionsVariable lists, comma-separated, the versions that Hotbay speaks. The
@@ -33,7 +33,7 @@ type Exec struct {
 	// udev patterns for fields, such as SUBSYSTEM and ACTION, that must all match.
 	Uevents []map[string]string
 
-	// runners has a [*run.Runner] for each device's steps, and one under "" for
+	// runners has a [*subprocess.Runner] for each device's steps, and one under "" for
 	// discovery, so that a run which is stuck holds up no other.
 	runners sync.Map
 }
@@ -66,9 +66,9 @@ func invoke[T api.Inventory | api.Use](ctx context.Context, e *Exec, device stri
 	if err = errors.Join(err, Trusted(e.Path)); err != nil {
 		return err
 	}
-	stored, _ := e.runners.LoadOrStore(device, new(run.Runner))
-	runner, _ := stored.(*run.Runner)
-	_, err = runner.Run(ctx, run.Command{
+	stored, _ := e.runners.LoadOrStore(device, new(subprocess.Runner))
+	runner, _ := stored.(*subprocess.Runner)
+	_, err = runner.Run(ctx, subprocess.Command{
 		Path: e.Path, Args: slices.Concat(e.Args, verb), Env: []string{versionsVariable + "=" + strconv.Itoa(api.Version)},
 		Input: append(data, '\n'), Check: read,
 	})

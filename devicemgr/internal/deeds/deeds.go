@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 const (

@@ -20,7 +20,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
-	"github.com/hotbay/hotbay/devicemgr/internal/plainfile"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 const (

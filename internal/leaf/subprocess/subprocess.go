@@ -1,5 +1,5 @@
-// Package run runs a program that may crash, hang or never stop printing.
-package run
+// Package subprocess runs a program that may crash, hang or never stop printing.
+package subprocess
 
 import (
 	"bytes"
