@@ -81,6 +81,6 @@ func (d Device) equal(o Device) bool {
 		d.Topology.numa() == o.Topology.numa() && d.Topology.Group == o.Topology.Group && maps.Equal(d.Topology.Links, o.Topology.Links)
 }
 
-// Verdict gives a device's state as far as someone outside Hotbay is concerned,
-// with a reason for any but [Free].
-type Verdict func(Device) (State, string)
+// StateFunc gives a device's state as another system, such as Slurm, sees it,
+// with a reason for any state but [Free].
+type StateFunc func(Device) (State, string)

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hotbay/hotbay/api/internal/strictjson"
+	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
 // Inventory is what a host has. A plug-in is given the inventory so far, and

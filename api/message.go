@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hotbay/hotbay/api/internal/strictjson"
+	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
 // ResyncMessage is the MESSAGE that asks for a full report. Mesos may lose it,

@@ -1,13 +1,12 @@
 package api
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/hotbay/hotbay/api/internal/pick"
+	"github.com/hotbay/hotbay/internal/leaf/preempt"
 )
 
 // Borrower is a best-effort task that uses what is someone else's.
@@ -146,7 +145,7 @@ func (r Report) Victims(demand Demand) ([]Borrower, error) {
 	}
 	cpus := toGiveUp(demand.CPUs, demand.SpareCPUs, others, candidates, func(cpus, _ float64) float64 { return cpus })
 	mem := toGiveUp(demand.Mem, demand.SpareMem, others, candidates, func(_, mem float64) float64 { return mem })
-	victims, enough := Fewest(candidates, cpus, mem, func(gone []Borrower) bool { return unmet(gone) == nil })
+	victims, enough := preempt.Fewest(candidates, Borrower.task, cpus, mem, func(gone []Borrower) bool { return unmet(gone) == nil })
 	if !enough {
 		return nil, fmt.Errorf("the borrowers do not have %g cpus and %g MiB", cpus, mem)
 	}
@@ -174,32 +173,8 @@ func toGiveUp(need, spare float64, others []Reclaim, borrowers []Borrower, amoun
 	return max(need+min(awaited, theirs-spare), 0)
 }
 
-// Fewest chooses borrowers who together have those cpus and mem, and satisfy also,
-// which may be nil. It takes all who are leaving, and then as few as it can, the
-// youngest first.
-func Fewest(borrowers []Borrower, cpus, mem float64, also func(gone []Borrower) bool) (gone []Borrower, enough bool) {
-	var leaving, others []Borrower
-	for _, b := range borrowers {
-		if b.Leaving {
-			leaving, cpus, mem = append(leaving, b), cpus-b.CPUs, mem-b.Mem
-		} else {
-			others = append(others, b)
-		}
-	}
-	slices.SortFunc(others, func(a, b Borrower) int { return cmp.Or(b.Since.Compare(a.Since), cmp.Compare(a.ID, b.ID)) })
-	sizes := make([][2]float64, len(others))
-	for i, b := range others {
-		sizes[i] = [2]float64{b.CPUs, b.Mem}
-	}
-	with := func(set []int) []Borrower {
-		gone := slices.Clone(leaving)
-		for _, i := range set {
-			gone = append(gone, others[i])
-		}
-		return gone
-	}
-	set, enough := pick.Fewest(sizes, [2]float64{cpus, mem}, func(set []int) bool { return also == nil || also(with(set)) })
-	return with(set), enough
+func (b Borrower) task() preempt.Task {
+	return preempt.Task{ID: b.ID, CPUs: b.CPUs, Mem: b.Mem, Since: b.Since, Leaving: b.Leaving}
 }
 
 // without returns the devices as they will be when those borrowers are gone.

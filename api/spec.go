@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hotbay/hotbay/api/internal/strictjson"
+	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
 // MaxSpecSize is the largest spec, in bytes, that [ParseSpec] accepts.

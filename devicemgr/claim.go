@@ -28,7 +28,7 @@ type Want struct {
 	Requests []api.Request
 	// Granted, if set, stands in for the verdict of [Registry.SetSlurm], for all
 	// the wants of this claim. It frees what Slurm has allocated to them.
-	Granted api.Verdict
+	Granted api.StateFunc
 	// Offered are the classes that the task has among its resources in Mesos. For
 	// all the wants of this claim, their devices in state [api.Mesos] count as free.
 	Offered []string

@@ -10,6 +10,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/internal/leaf/preempt"
 )
 
 const (
@@ -246,7 +247,10 @@ func (e *estate) yieldToSlurm(tenants []tenant, s slurm) {
 		unfenced, cpus, mem = append(unfenced, b), cpus+b.CPUs, mem+b.Mem
 	}
 	if cpus > 0.0005 || mem > 0.0005 {
-		victims, _ := api.Fewest(unfenced, cpus, mem, nil) // all of them always do
+		describe := func(b api.Borrower) preempt.Task {
+			return preempt.Task{ID: b.ID, CPUs: b.CPUs, Mem: b.Mem, Since: b.Since, Leaving: b.Leaving}
+		}
+		victims, _ := preempt.Fewest(unfenced, describe, cpus, mem, nil) // all of them always do
 		for _, b := range victims {
 			e.evict(b, Eviction{api.SlurmReservation, "Slurm needs its cpus or memory", deadline(loan.MaxWait)})
 		}

@@ -157,7 +157,7 @@ func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
 // SetSlurm puts Slurm's load into the reports, and withholds the devices that
 // the verdict does not call free. jobs is the same without the placeholders, and
 // evicts Slurm's borrowers. Both are called under the registry's lock.
-func (r *Registry) SetSlurm(load api.SlurmLoad, verdict, jobs api.Verdict) {
+func (r *Registry) SetSlurm(load api.SlurmLoad, verdict, jobs api.StateFunc) {
 	r.update(func() { r.slurm = slurm{&load, verdict, jobs} })
 }
 

@@ -64,7 +64,7 @@ func (e embargoes) on(d api.Device) (first string) {
 // slurm is the effect of [Registry.SetSlurm].
 type slurm struct {
 	load          *api.SlurmLoad
-	verdict, jobs api.Verdict
+	verdict, jobs api.StateFunc
 }
 
 // loan is nil unless Slurm lends.

@@ -29,11 +29,11 @@ func (e *executor) claimBehindFence(ctx context.Context, batch []*task, wants []
 	for _, t := range batch {
 		need.CPUs, need.Mem, need.Requests = need.CPUs+t.plan.cpus, need.Mem+t.plan.mem, append(need.Requests, t.plan.requests...)
 	}
-	need.Choose = func(granted api.Verdict) ([][]api.Device, error) {
+	need.Choose = func(granted api.StateFunc) ([][]api.Device, error) {
 		wants[0].Granted = granted
 		return e.Registry.Choose(wants...)
 	}
-	need.Claim = func(granted api.Verdict) (err error) {
+	need.Claim = func(granted api.StateFunc) (err error) {
 		wants[0].Granted = granted
 		claims, err = e.Registry.Claim(ctx, wants...)
 		return err

@@ -149,4 +149,6 @@ func wait(b *Batch) (last Status) {
 	return last
 }
 
-func aNeed(cpus float64) Need { return Need{CPUs: cpus, Claim: func(api.Verdict) error { return nil }} }
+func aNeed(cpus float64) Need {
+	return Need{CPUs: cpus, Claim: func(api.StateFunc) error { return nil }}
+}

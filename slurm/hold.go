@@ -23,10 +23,10 @@ type Need struct {
 	Requests  []api.Request
 	// Choose returns, for each request, the devices that Claim would give it now.
 	// If granted is nil, that is from those that the latest poll calls free.
-	Choose func(granted api.Verdict) ([][]api.Device, error)
+	Choose func(granted api.StateFunc) ([][]api.Device, error)
 	// Claim claims devices for the requests, from those that granted calls free. It
 	// may be called again after an error that wraps [api.ErrUnavailable].
-	Claim func(granted api.Verdict) error
+	Claim func(granted api.StateFunc) error
 }
 
 // Hold keeps Slurm off what a task has.

@@ -30,7 +30,7 @@ var errOnlyLooks = errors.New("slurm: a site with no Reap only looks")
 
 // Registry is told what each poll means. A [*devicemgr.Registry] is one.
 type Registry interface {
-	SetSlurm(load api.SlurmLoad, verdict, jobs api.Verdict)
+	SetSlurm(load api.SlurmLoad, verdict, jobs api.StateFunc)
 	SetProblem(source string, err error)
 	// Released fails while any process on the host has a claim on one of the
 	// devices, which lasts until its release steps have succeeded.

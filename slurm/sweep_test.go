@@ -18,7 +18,7 @@ import (
 // wipes is a registry that owes a release of the device "a".
 type wipes struct{ done atomic.Bool }
 
-func (*wipes) SetSlurm(api.SlurmLoad, api.Verdict, api.Verdict) {}
+func (*wipes) SetSlurm(api.SlurmLoad, api.StateFunc, api.StateFunc) {}
 
 func (*wipes) SetProblem(string, error) {}
 

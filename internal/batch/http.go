@@ -17,6 +17,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
 const (
@@ -173,7 +174,7 @@ func (s *Scheduler) postKill(c call) error {
 	}
 	var how jobs.KillRequest
 	if len(data) > 0 {
-		if err := api.Decode(data, &how); err != nil {
+		if err := strictjson.Decode(data, &how); err != nil {
 			return invalid(err)
 		}
 	}

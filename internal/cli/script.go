@@ -18,7 +18,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/spelling"
+	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/testing/fakeagent"
@@ -143,7 +144,7 @@ func (s script) do(ctx context.Context, line string) error {
 	case verb == "sleep":
 		return sleep(ctx, rest)
 	case !slices.Contains(scriptVerbs, verb):
-		return fmt.Errorf("cannot understand %.60q; %ssee hotbay fake-agent --help", strings.TrimSpace(line), api.Suggest(verb, scriptVerbs...))
+		return fmt.Errorf("cannot understand %.60q; %ssee hotbay fake-agent --help", strings.TrimSpace(line), spelling.Suggest(verb, scriptVerbs))
 	default:
 		return fmt.Errorf("cannot understand %.60q; see hotbay fake-agent --help", strings.TrimSpace(line))
 	}
@@ -169,7 +170,7 @@ func (s script) settle(ctx context.Context) {
 }
 
 func decode[T mesos.TaskInfo | mesos.TaskGroupInfo](text string, v *T) error {
-	if err := api.Decode([]byte(text), v); err != nil {
+	if err := strictjson.Decode([]byte(text), v); err != nil {
 		return fmt.Errorf("%w (write it as in Mesos' API, with data in base64)", err)
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/spelling"
 )
 
 // value is a YAML node that knows where it is. Its readers record an error and
@@ -129,7 +130,7 @@ func (v value) fields(readers map[string]func(value)) bool {
 			read(entry)
 		} else {
 			keys := slices.Sorted(maps.Keys(readers))
-			entry.failf("unknown key; %sthe keys here are %s", api.Suggest(key, keys...), strings.Join(keys, ", "))
+			entry.failf("unknown key; %sthe keys here are %s", spelling.Suggest(key, keys), strings.Join(keys, ", "))
 		}
 	})
 	return v.errs.count == before

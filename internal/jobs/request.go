@@ -8,6 +8,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
 // MaxRequestSize is the largest request, in bytes.
@@ -68,10 +69,10 @@ type Request struct {
 // ParseRequest reads and checks a request, and fills in its defaults.
 func ParseRequest(data []byte) (Request, error) {
 	r := Request{CPUs: DefaultCPUs, Mem: DefaultMem, Retries: DefaultRetries}
-	err := api.Decode(data, &r)
+	err := strictjson.Decode(data, &r)
 	if err == nil && r.Slurm != nil {
 		r = Request{CPUs: HeadCPUs, Mem: HeadMem, Retries: DefaultRetries}
-		err = api.Decode(data, &r)
+		err = strictjson.Decode(data, &r)
 	}
 	if err == nil {
 		err = r.Check()

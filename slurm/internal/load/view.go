@@ -165,7 +165,7 @@ func (v *View) holdBack(job ask.Job) {
 	}
 }
 
-// Verdict is an [api.Verdict].
+// Verdict is an [api.StateFunc].
 func (v *View) Verdict(d api.Device) (api.State, string) { return v.judge(d, v.holders) }
 
 // Granted is the verdict on a device that Slurm has granted to a placeholder.

@@ -1,16 +1,17 @@
-package strictjson
+// Package spelling finds what a mistyped word was meant to be.
+package spelling
 
 import "strings"
 
-// Suggest returns such as "did you mean count? " if word is a slip for one of
+// Suggest returns such as "did you mean count? " if word is a typo of one of
 // the choices, and else "". Of those that are equally near, it takes the first.
 func Suggest(word string, choices []string) string {
 	word = plain(word)
 	best, least := "", 3
 	for _, choice := range choices {
-		// Any short word is within two slips of another.
+		// Any short word is within two typos of another.
 		if allowed := min(1+len(choice)/6, least-1); len(word) <= len(choice)+allowed {
-			if n := slips(word, plain(choice)); n <= allowed {
+			if n := typos(word, plain(choice)); n <= allowed {
 				best, least = choice, n
 			}
 		}
@@ -26,8 +27,8 @@ func plain(word string) string {
 	return strings.ToLower(strings.Join(strings.FieldsFunc(word, func(c rune) bool { return strings.ContainsRune("_- \u00a0", c) }), ""))
 }
 
-// slips counts the letters that were added, dropped, changed or swapped.
-func slips(a, b string) int {
+// typos counts the letters that were added, dropped, changed or swapped.
+func typos(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {
 		d[i] = make([]int, len(b)+1)

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/hotbay/hotbay/internal/leaf/spelling"
 )
 
 // maxEntries is for each list and object. Two bytes of JSON can make a struct of
@@ -165,7 +167,7 @@ func checkObject(data json.RawMessage, t reflect.Type, path string) error {
 			err = check(value, t.Elem(), at)
 		} else if known := fields(t); known[key] == nil {
 			names := slices.Sorted(maps.Keys(known))
-			err = fmt.Errorf("%s: unknown field; %sthe fields here are %s", at, Suggest(key, names), strings.Join(names, ", "))
+			err = fmt.Errorf("%s: unknown field; %sthe fields here are %s", at, spelling.Suggest(key, names), strings.Join(names, ", "))
 		} else if string(value) != "null" {
 			err = check(value, known[key], at)
 		}
