@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/hotbay/hotbay/internal/leaf/size"
 )
 
 // Amount is how much a host has of a resource. In JSON it is a number, or for
@@ -35,7 +37,7 @@ func parseAmount(text string) (Amount, error) {
 		}
 		return Amount{Value: value}, nil
 	}
-	if size, _ := parseQuantity(text); size.sized {
+	if s, _ := size.Parse(text); s.Unit != "" {
 		return Amount{}, fmt.Errorf("%.40q has a unit: give a bare number, which for mem and disk is MiB", text)
 	} else if strings.Count(text, ",") >= maxRanges {
 		return Amount{}, fmt.Errorf("too many ranges: the limit is %d", maxRanges)

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/hotbay/hotbay/internal/leaf/size"
 )
 
 // Constraint is a test of one attribute of a device. JSON carries it as text:
@@ -52,8 +53,13 @@ func ParseConstraint(text string) (Constraint, error) {
 			return Constraint{}, fmt.Errorf("%.80q: %w", text, err)
 		}
 	case "<", "<=", ">", ">=":
-		if _, ok := parseQuantity(parts[3]); !ok {
+		bound, ok := size.Parse(parts[3])
+		if !ok {
 			return Constraint{}, fmt.Errorf("%.80q: %s needs a number, or a size such as 40GiB or 40GB", text, c.op)
+		}
+		// Earlier releases read only the standard spelling, so 4G travels as 4GiB.
+		if _, standard := parseQuantity(parts[3]); !standard {
+			c.values[0] = bound.Number + bound.Unit
 		}
 	}
 	return c, nil
@@ -90,36 +96,42 @@ func (c Constraint) Check(d Device) error {
 }
 
 func (c Constraint) holds(actual string) (bool, error) {
-	have, isNumber := parseQuantity(actual)
 	switch c.op {
 	case "":
 		return false, errNoConstraint
 	case "=", "!=", "in":
-		equal := slices.ContainsFunc(c.values, func(value string) bool {
-			want, _ := parseQuantity(value)
-			return value == actual || have.sized && have == want
-		})
-		// 40960 may well mean 40GiB, so it is not known to differ from it.
-		if !equal && isNumber && slices.ContainsFunc(c.values, func(value string) bool {
-			want, ok := parseQuantity(value)
-			return ok && have.sized != want.sized
-		}) {
-			return false, errOneUnit
-		}
-		return (c.op != "!=") == equal, nil
+		found, err := isAmong(actual, c.values)
+		return err == nil && found == (c.op != "!="), err
 	case "~", "!~":
 		// To path.Match, a slash is special.
 		ok, _ := path.Match(strings.ReplaceAll(c.values[0], "/", "\x00"), strings.ReplaceAll(actual, "/", "\x00"))
 		return ok == (c.op == "~"), nil
 	}
-	want, _ := parseQuantity(c.values[0])
+	want, _ := size.Parse(c.values[0])
+	have, isNumber := size.Parse(actual)
 	if !isNumber {
 		return false, errors.New("it is not a number")
-	} else if have.sized != want.sized {
+	} else if (have.Unit == "") != (want.Unit == "") {
 		return false, errOneUnit
 	}
 	// The operator's characters are the outcomes that it accepts.
-	return strings.Contains(c.op, string("<=>"[1+cmp.Compare(have.value, want.value)])), nil
+	return strings.Contains(c.op, string("<=>"[1+cmp.Compare(have.Value, want.Value)])), nil
+}
+
+// isAmong compares sizes by value, and all else as text.
+func isAmong(actual string, values []string) (bool, error) {
+	have, isNumber := parseQuantity(actual)
+	var err error
+	for _, value := range values {
+		if bytes, _ := size.Parse(value); value == actual || have.sized && bytes.Unit != "" && bytes.Value == have.value {
+			return true, nil
+		}
+		// 40960 may well mean 40GiB, so it is not known to differ from it.
+		if want, ok := parseQuantity(value); isNumber && ok && have.sized != want.sized {
+			err = errOneUnit
+		}
+	}
+	return false, err
 }
 
 // quantity is a number, or a size in bytes.
@@ -128,29 +140,14 @@ type quantity struct {
 	sized bool
 }
 
-// parseQuantity reads such as -1.5, 40GiB and 512 kB. Every match runs through it.
+// parseQuantity is for text that need not be a size at all, such as 5G. So it takes
+// a unit only in its standard spelling, or as KB.
 func parseQuantity(text string) (quantity, bool) {
-	number := strings.TrimRight(text, "kKMGTPiB")
-	unit, base := text[len(number):], 1000.0
-	number = strings.TrimSuffix(number, " ")
-	prefix, sized := strings.CutSuffix(unit, "B")
-	if len(prefix) == 2 && prefix[1] == 'i' {
-		prefix, base = prefix[:1], 1024
-	}
-	power := slices.Index([]string{"", "K", "M", "G", "T", "P"}, strings.Replace(prefix, "k", "K", 1))
-	whole, fraction, dotted := strings.Cut(strings.TrimPrefix(number, "-"), ".")
-	if power < 0 || unit != "" && !sized || !isDigits(whole) || dotted && !isDigits(fraction) {
+	s, ok := size.Parse(text)
+	if !ok || !strings.HasSuffix(text, s.Unit) && !strings.HasSuffix(text, "KB") && !strings.HasSuffix(text, "kiB") {
 		return quantity{}, false
 	}
-	value, err := strconv.ParseFloat(number, 64)
-	for range power {
-		value *= base
-	}
-	return quantity{value, sized}, err == nil
-}
-
-func isDigits(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
+	return quantity{s.Value, s.Unit != ""}, true
 }
 
 // attribute returns "" for one that the device lacks.

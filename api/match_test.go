@@ -27,6 +27,7 @@ func TestConstraints(t *testing.T) {
 	}}
 	for text, want := range map[string]string{
 		"memory>=40GiB": "", "memory = 40 GiB": "", "memory>42.9GB": "", "memory<=40960MiB": "", "memory in (16GiB, 40GiB)": "",
+		"memory>=40G": "", "memory>42.9gb": "", "memory=40g": "", "memory>40G": "fails memory>40GiB", "cores!=1G": "",
 		"cores<1000": "", "model~*PCIe*": "", "model!~H*": "", "model==A100 PCIe/40": "", "id=g": "", "numa=0": "", "group!=mesh": "", "idVendor=0403": "",
 		"memory>40GiB":     "its memory is 40960MiB, which fails memory>40GiB",
 		"memory<0.03TiB":   "fails",
@@ -62,7 +63,7 @@ func TestTheShortFormAndJSONAgree(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"": "class: missing", "gpu:two": "not a whole number", "gpu:0": "less than 1", "gpu,": "not a constraint", "gpu,memory=>4GiB": "not a constraint",
-		"gpu,memory>=40G": "a size such as 40GiB", "gpu,memory>=40gb": "a size such as", "gpu,model~[": "syntax error", "gpu,a in (b,)": "empty item",
+		"gpu,memory>=40X": "a size such as 40GiB", "gpu,memory>=40.GB": "a size such as", "gpu,model~[": "syntax error", "gpu,a in (b,)": "empty item",
 		"gpu,same:a,same:b": "give one attribute", "gpu,wait:5": "not a duration", "memory>=4GiB": "is not a name",
 	} {
 		if _, err := api.ParseRequest(text); err == nil || !strings.Contains(err.Error(), want) {

@@ -52,7 +52,7 @@ func Cordon(stateDir, id, reason string) error {
 	if err := plainfile.Replace(path, append(data, '\n')); err != nil {
 		return err
 	}
-	return plainfile.SyncDir(filepath.Dir(stateDir))
+	return plainfile.SyncDir(stateDir)
 }
 
 // Cordon is [Cordon] for the registry's state folder. It also records which card is

@@ -105,7 +105,7 @@ func (r *Registry) lockSteps(ctx context.Context, id string) (context.Context, f
 	if err != nil {
 		return ctx, func() {}, err
 	}
-	return subprocess.Bequeath(ctx, lock.File), lock.Unlock, nil
+	return subprocess.Inherit(ctx, lock.File), lock.Unlock, nil
 }
 
 // callStep calls one plug-in about one of the claim's cards. The caller holds

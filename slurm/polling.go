@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/flock"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 	"github.com/hotbay/hotbay/slurm/internal/board"
 	"github.com/hotbay/hotbay/slurm/internal/load"
@@ -51,13 +53,15 @@ type unitList struct {
 
 // keepPolling polls whenever that is due and no other site is doing so.
 func (s *Site) keepPolling() {
-	defer s.board.Watch(func() { poke(s.wake) })()
+	folder := pathwatch.NewFolder(s.board.Dir, nil)
+	defer folder.Close()
+	folder.Watch()
 	name, p, units := "poll-"+s.scope, posting{Failure: notYet}, unitList{}
 	found := make(chan unitList, 1)
 	for finding := false; s.ctx.Err() == nil; {
 		if p = s.latest(name, p); time.Until(s.due(p)) <= 0 {
 			// If the folder is broken, each site polls for itself.
-			if unlock, err := s.board.TryLock(name); !errors.Is(err, board.ErrLocked) {
+			if unlock, err := s.board.TryLock(name); !errors.Is(err, flock.ErrLocked) {
 				if p = s.latest(name, p); time.Until(s.due(p)) <= 0 {
 					if p = s.poll(p); s.ctx.Err() == nil {
 						_ = board.Write(s.board, name, p, false)
@@ -80,6 +84,7 @@ func (s *Site) keepPolling() {
 		select {
 		case <-s.ctx.Done():
 		case <-s.wake:
+		case <-folder.Changed():
 		case <-time.After(min(max(time.Until(s.due(p)), shortestGap), glance)):
 		case list := <-found:
 			if finding = false; list.For != "" {
@@ -152,7 +157,7 @@ func runOf(n ask.Node) string {
 func (s *Site) findUnits(run string) unitList {
 	name := "units-" + s.scope
 	unlock, err := s.board.TryLock(name)
-	if errors.Is(err, board.ErrLocked) {
+	if errors.Is(err, flock.ErrLocked) {
 		sleep(s.ctx, glance)
 		return unitList{}
 	} else if err == nil {

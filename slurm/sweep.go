@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/flock"
 	"github.com/hotbay/hotbay/slurm/internal/ask"
 	"github.com/hotbay/hotbay/slurm/internal/board"
 	"github.com/hotbay/hotbay/slurm/internal/load"
@@ -105,7 +106,7 @@ func (s *Site) sweep(ctx context.Context, now state) (left []string, err error) 
 			names, failure := s.succeed(ctx, now, site)
 			left, err = append(left, names...), errors.Join(err, failure)
 			unlock()
-		} else if errors.Is(locked, board.ErrLocked) && !s.book.board.Owned(site) {
+		} else if errors.Is(locked, flock.ErrLocked) && !s.book.board.Owned(site) {
 			err = errors.Join(err, errRival)
 		}
 	}

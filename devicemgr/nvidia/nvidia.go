@@ -41,7 +41,7 @@ type Plugin struct {
 	// SMI is the path of nvidia-smi. By default it is looked up in $PATH.
 	SMI string
 
-	runner subprocess.Runner
+	runner subprocess.Tool
 	// foundSMI is kept, so that its absence during an upgrade is a failure, and
 	// not the end of every MIG instance.
 	foundSMI string
@@ -168,7 +168,7 @@ func (p *Plugin) Prepare(ctx context.Context, _ api.Use) (api.Preparation, error
 	helper, notInstalled := exec.LookPath("nvidia-modprobe")
 	if _, missing := os.Stat(p.path("dev/nvidia-uvm")); missing != nil && notInstalled == nil && p.Root == "" {
 		// Not every task needs it, and CUDA says so if one does.
-		_, _ = p.runner.Run(ctx, subprocess.Command{Path: helper, Args: []string{"-u", "-c=0"}})
+		_, _ = p.runner.Run(ctx, subprocess.Command{Path: helper, Args: []string{"-u", "-c=0"}}, nil)
 	}
 	return api.Preparation{}, nil
 }

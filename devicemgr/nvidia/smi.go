@@ -28,7 +28,7 @@ type query struct {
 
 // ask returns the output also with an error.
 func (q query) ask(ctx context.Context, args ...string) ([]byte, error) {
-	output, err := q.runner.Run(ctx, subprocess.Command{Path: q.smi, Args: args})
+	output, err := q.runner.Run(ctx, subprocess.Command{Path: q.smi, Args: args}, nil)
 	if err == nil || exitStatus(err) == exitCorruptROM {
 		return output, nil
 	}

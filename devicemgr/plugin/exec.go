@@ -7,6 +7,7 @@
 package plugin
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +34,7 @@ type Exec struct {
 	// udev patterns for fields, such as SUBSYSTEM and ACTION, that must all match.
 	Uevents []map[string]string
 
-	// runners has a [*subprocess.Runner] for each device's steps, and one under "" for
+	// runners has a [*subprocess.Tool] for each device's steps, and one under "" for
 	// discovery, so that a run which is stuck holds up no other.
 	runners sync.Map
 }
@@ -66,12 +67,12 @@ func invoke[T api.Inventory | api.Use](ctx context.Context, e *Exec, device stri
 	if err = errors.Join(err, Trusted(e.Path)); err != nil {
 		return err
 	}
-	stored, _ := e.runners.LoadOrStore(device, new(subprocess.Runner))
-	runner, _ := stored.(*subprocess.Runner)
+	stored, _ := e.runners.LoadOrStore(device, new(subprocess.Tool))
+	runner, _ := stored.(*subprocess.Tool)
 	_, err = runner.Run(ctx, subprocess.Command{
 		Path: e.Path, Args: slices.Concat(e.Args, verb), Env: []string{versionsVariable + "=" + strconv.Itoa(api.Version)},
-		Input: append(data, '\n'), Check: read,
-	})
+		Stdin: bytes.NewReader(append(data, '\n')),
+	}, read)
 	return err
 }
 

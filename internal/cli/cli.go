@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotbay/hotbay/internal/leaf/text"
 	"github.com/hotbay/hotbay/internal/version"
 )
 
@@ -118,7 +119,7 @@ func readSecret(path string) (string, error) {
 		return "", nil
 	}
 	data, err := os.ReadFile(path)
-	if secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); secret != "" {
+	if secret := strings.TrimSpace(string(text.Decode(data))); secret != "" {
 		return secret, nil
 	}
 	return "", fmt.Errorf("--secret-file: %w", cmp.Or(err, errors.New("it is empty")))

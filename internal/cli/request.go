@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -16,6 +14,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/size"
 )
 
 // requestFlags returns a function that builds the request, once flags are parsed.
@@ -139,19 +138,11 @@ func parseEnv(entries []string) (map[string]string, error) {
 	return env, nil
 }
 
-var memorySyntax = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([KMGT])(|IB?|B))?$`)
-
-// parseMemory gives MiB. 4G is 4GiB, as in Slurm and Docker, and 4GB is what it
-// is in a device request.
+// parseMemory gives MiB, which is also the unit of a bare number.
 func parseMemory(text string) (float64, error) {
-	parts := memorySyntax.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
-	if parts == nil {
+	mem, ok := size.Parse(strings.TrimSpace(text))
+	if !ok || mem.Value < 0 || mem.Unit == "B" {
 		return 0, fmt.Errorf("%.40q is not a size such as 512MiB or 4GiB", text)
 	}
-	size, err := strconv.ParseFloat(parts[1], 64)
-	if parts[2] == "" {
-		return size, err
-	}
-	base := map[bool]float64{true: 1000, false: 1024}[parts[3] == "B"]
-	return size * math.Pow(base, float64(1+strings.Index("KMGT", parts[2]))) / (1 << 20), err
+	return mem.In(size.MiB), nil
 }

@@ -15,11 +15,10 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/hotbay/hotbay/internal/leaf/spelling"
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
+	"github.com/hotbay/hotbay/internal/leaf/text"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/testing/fakeagent"
@@ -61,7 +60,7 @@ func (s script) run(ctx context.Context, in io.Reader) error {
 	if interactive {
 		fmt.Fprintln(s.errOut, scriptHelp)
 	}
-	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	lines := bufio.NewScanner(text.NewReader(in))
 	lines.Buffer(nil, maxScriptLine)
 	lines.Split(longLines())
 	for number := 1; ; number++ {
@@ -77,7 +76,8 @@ func (s script) run(ctx context.Context, in io.Reader) error {
 				return lines.Err()
 			}
 		}
-		if err := s.do(ctx, strings.TrimPrefix(lines.Text(), "\ufeff")); err != nil && interactive {
+		// Scripts that were joined with cat have a byte-order mark each.
+		if err := s.do(ctx, string(text.Decode(lines.Bytes()))); err != nil && interactive {
 			fmt.Fprintln(s.errOut, err)
 		} else if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hotbay/hotbay/devicemgr/plugin"
 	"github.com/hotbay/hotbay/devicemgr/udev"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 // OpenOrEmpty is [Open] for a file that is about to be written, and so need not exist.
@@ -112,19 +113,21 @@ func replaceFile(path, text string) error {
 	} else if err := plugin.Trusted(filepath.Dir(path)); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".hotbay-*")
+	mode := fs.FileMode(0o644)
+	old, _ := os.Stat(path) // there may be none yet
+	if old != nil {
+		mode = old.Mode().Perm()
+	}
+	draft, err := plainfile.Draft(path, []byte(text), mode)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	mode := fs.FileMode(0o644)
-	if info, missing := os.Stat(path); missing == nil {
-		stat, _ := info.Sys().(*syscall.Stat_t)
-		mode, err = info.Mode().Perm(), draft.Chown(int(stat.Uid), int(stat.Gid))
+	defer draft.Cleanup() //nolint:errcheck // a draft that is left does no harm
+	if old != nil {
+		stat, _ := old.Sys().(*syscall.Stat_t)
+		if err := draft.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
+			return err
+		}
 	}
-	_, unwritten := draft.WriteString(text)
-	if err := errors.Join(err, unwritten, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return draft.CloseAtomicallyReplace()
 }

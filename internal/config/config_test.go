@@ -126,7 +126,7 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 		"isolation: off":                         `c.yaml:1: isolation: expected cgroups or none, got "off"`,
 		"idle_timeout: 60":                       "c.yaml:1: idle_timeout: expected a duration",
 		"max_pids: 0":                            "c.yaml:1: max_pids: expected a whole number",
-		"report_budget: 4MB":                     "c.yaml:1: report_budget: expected a size",
+		"report_budget: 4XB":                     "c.yaml:1: report_budget: expected a size",
 		"max_pids: 1\nmax_pids: 2":               "c.yaml:2: max_pids: already set on line 1",
 		"max_pids: x\nversion: y":                "c.yaml:2: version: ",
 		"- a":                                    "c.yaml:1: top level: expected keys and values",

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/hotbay/hotbay/internal/leaf/text"
 )
 
 const (
@@ -61,17 +60,15 @@ type mistakes struct {
 
 // asText returns UTF-8. The YAML library would blame a stray byte on line 1.
 func asText(name string, data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
+	data = text.Decode(data)
 	number := 0
-	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+	for line := range bytes.Lines(data) {
+		number++
+		if !text.Valid(line) {
 			return nil, fmt.Errorf("%s:%d: this is not UTF-8 text; save the file as UTF-8", name, number)
 		}
 	}
-	return text, nil
+	return data, nil
 }
 
 // roomAfter takes a node's size off room, and gives up once that is negative. An

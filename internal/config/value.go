@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/size"
 	"github.com/hotbay/hotbay/internal/leaf/spelling"
 )
 
@@ -202,10 +203,8 @@ func (v value) count(most int64) int64 {
 
 func (v value) size() int {
 	return parsed(v, "a size such as 512KiB or 4MiB", func(text string) (int, bool) {
-		digits := strings.TrimRight(text, "KMGIBkmgib ")
-		unit := map[string]int{"b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}[strings.ToLower(strings.TrimSpace(text[len(digits):]))]
-		n, err := strconv.ParseUint(digits, 10, 31)
-		return int(n) * unit, err == nil && n > 0 && unit > 0
+		s, ok := size.Parse(strings.Join(strings.Fields(text), " "))
+		return int(s.Value), ok && s.Unit != "" && 1 <= s.Value && s.Value < 1<<61
 	})
 }
 

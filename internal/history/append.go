@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"github.com/hotbay/hotbay/internal/leaf/flock"
 )
 
 // fileLimit is the size at which the newer file takes the older one's place.
@@ -57,9 +59,9 @@ func (f folder) tryLock(name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+	if err = flock.Try(file, flock.Exclusive); err == nil {
 		return file, nil
-	} else if errors.Is(err, syscall.EWOULDBLOCK) {
+	} else if errors.Is(err, flock.ErrLocked) {
 		err = nil
 	}
 	return nil, errors.Join(err, file.Close())

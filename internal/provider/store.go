@@ -12,7 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hotbay/hotbay/internal/provider/internal/relay"
+	"github.com/hotbay/hotbay/internal/leaf/flock"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/provider"
 )
@@ -45,7 +46,7 @@ func openStore(ctx context.Context, stateDir string) (s *store, err error) {
 	// One that has just been killed may not have let go yet.
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Second, fmt.Errorf("another provider is running with %s", s.dir))
 	defer cancel()
-	if s.lock, err = relay.Lock(ctx, filepath.Join(s.dir, "lock")); err != nil {
+	if s.lock, err = flock.Acquire(ctx, filepath.Join(s.dir, "lock")); err != nil {
 		return nil, err
 	} else if err := s.read(); err != nil {
 		return nil, errors.Join(err, s.lock.Close())
@@ -75,20 +76,13 @@ func (s *store) read() error {
 // save changes nothing if it fails.
 func (s *store) save(next stored) error {
 	next.Version = storeVersion
-	draft, err := os.Create(s.path() + ".draft")
+	data, err := json.Marshal(next)
 	if err == nil {
-		err = errors.Join(json.NewEncoder(draft).Encode(next), draft.Sync(), draft.Close())
+		err = plainfile.Replace(s.path(), append(data, '\n'))
 	}
-	if err == nil {
-		err = os.Rename(draft.Name(), s.path())
-	}
-	if err != nil {
+	// Once the file is in place, it is too late to fail.
+	if err != nil && !errors.Is(err, plainfile.ErrNotSynced) {
 		return fmt.Errorf("store the provider's state: %w", err)
-	}
-	for _, path := range []string{s.dir, filepath.Dir(s.dir)} {
-		if dir, err := os.Open(path); err == nil {
-			_, _ = dir.Sync(), dir.Close() // the file is in place, so it is too late to fail
-		}
 	}
 	s.stored = next
 	return nil

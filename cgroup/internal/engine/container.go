@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/cgroup/internal/shim"
+	"github.com/hotbay/hotbay/internal/leaf/flock"
 )
 
 const (
@@ -40,7 +41,7 @@ func (e Engine) Record(name string) (*Container, error) {
 		return nil, err
 	}
 	// A sweep must not find the new record before it is locked.
-	all, err := lock(e.Dir, unix.LOCK_SH)
+	all, err := e.lockRecords(flock.Shared)
 	if err != nil {
 		return nil, err
 	}
@@ -52,22 +53,26 @@ func (e Engine) Record(name string) (*Container, error) {
 }
 
 func (e Engine) own(name string) (*Container, error) {
-	record, err := lock(filepath.Join(e.Dir, name), unix.LOCK_EX|unix.LOCK_NB)
+	record, err := os.Open(filepath.Join(e.Dir, name))
 	if err != nil {
 		return nil, err
+	}
+	if err := flock.Try(record, flock.Exclusive); err != nil {
+		return nil, errors.Join(err, record.Close())
 	}
 	return &Container{e, name, record}, nil
 }
 
-func lock(dir string, how int) (*os.File, error) {
-	file, err := os.Open(dir)
+// lockRecords locks the folder of all records, which nobody does for long.
+func (e Engine) lockRecords(mode flock.Mode) (*os.File, error) {
+	dir, err := os.Open(e.Dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(file.Fd()), how); err != nil {
-		return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, file.Close())
+	if err := flock.Wait(context.Background(), dir, mode); err != nil {
+		return nil, errors.Join(err, dir.Close())
 	}
-	return file, nil
+	return dir, nil
 }
 
 func (c *Container) path(name string) string { return filepath.Join(c.record.Name(), name) }
@@ -162,7 +167,7 @@ func (c *Container) Remove(ctx context.Context) error {
 
 // Sweep removes the containers whose owner has died, or has failed to.
 func (e Engine) Sweep(ctx context.Context) error {
-	all, err := lock(e.Dir, unix.LOCK_EX)
+	all, err := e.lockRecords(flock.Exclusive)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -8,16 +8,17 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
 
 // ErrNoImage means that the engine works, and lacks the image.
@@ -110,32 +111,18 @@ func (e Engine) run(ctx context.Context, out io.Writer, args ...string) error {
 // run passes none of our environment on, which has the agent's token and may
 // have a task's variables. Once ctx has ended, out may be written to after it returns.
 func run(ctx context.Context, argv []string, in io.Reader, out io.Writer) error {
-	const timeToUndo = 2 * time.Second
-	var complaint bytes.Buffer
-	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env = []string{"HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", in, out, &complaint
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, timeToUndo
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Run() }()
-	var err error
-	select {
-	case err = <-ended:
-	case <-ctx.Done():
-		select {
-		case err = <-ended:
-		case <-time.After(timeToUndo + time.Second): // it has been killed, and is stuck in the kernel
-			return context.Cause(ctx)
-		}
-	}
-	switch text := strings.TrimSpace(complaint.String()); {
+	output, err := subprocess.Run(ctx, subprocess.Command{
+		Path: argv[0], Args: argv[1:], Stdin: in, Stdout: cmp.Or(out, io.Discard),
+		Env:   []string{"HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+		Grace: 2 * time.Second, // an engine undoes what it has begun
+	})
+	switch text := output.Complaint(600); {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case text != "":
-		return errors.New(strings.ToValidUTF8(text[max(0, len(text)-600):], ""))
+		return errors.New(text)
 	default:
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -43,7 +44,10 @@ type document struct {
 
 // AddReservation fails with [fs.ErrExist] if the id is taken.
 func (f Folder) AddReservation(r api.Reservation) error {
-	return errors.Join(f.add(r.ID+reservationSuffix, document{Reservation: &r}, f.link), f.sync())
+	if err := f.add(r.ID+reservationSuffix, document{Reservation: &r}, f.link); err != nil {
+		return err
+	}
+	return f.sync()
 }
 
 // AddReclaim does not wait for the disk, since none matters after a reboot.
@@ -68,22 +72,19 @@ func (f Folder) add(name string, doc document, place func(draft, path string) er
 		return err
 	} else if len(data) > maxSize { // nobody could read it, and so it might cover anything
 		return plainfile.TooLarge(maxSize)
-	} else if err := os.MkdirAll(string(f), 0o755); err != nil {
-		return err
 	}
-	draft, err := os.CreateTemp(string(f), "draft-")
+	path := filepath.Join(string(f), name)
+	draft, err := plainfile.Draft(path, data, 0o644)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(data)
-	if err = errors.Join(err, draft.Chmod(0o644)); doc.Reservation != nil {
-		err = errors.Join(err, draft.Sync())
+	defer draft.Cleanup() //nolint:errcheck // a draft that is left does no harm
+	if doc.Reservation != nil {
+		if err := draft.Sync(); err != nil {
+			return err
+		}
 	}
-	if err := errors.Join(err, draft.Close()); err != nil {
-		return err
-	}
-	return place(draft.Name(), filepath.Join(string(f), name))
+	return place(draft.Name(), path)
 }
 
 // link gives a draft its name, unless Read would then find the folder too full.
@@ -120,11 +121,10 @@ func (f Folder) RemoveReclaims(ids []string) {
 	}
 }
 
-func (f Folder) sync() (err error) {
-	for _, path := range []string{string(f), filepath.Dir(string(f))} {
-		if dir, missing := os.Open(path); missing == nil {
-			err = errors.Join(err, dir.Sync(), dir.Close())
-		}
+// sync skips a folder that the caller may only pass through.
+func (f Folder) sync() error {
+	if err := plainfile.SyncDir(string(f)); !errors.Is(err, fs.ErrPermission) {
+		return err
 	}
-	return err
+	return nil
 }

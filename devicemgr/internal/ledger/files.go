@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 // version is that of the files below. Fields may be added without changing it.
@@ -146,15 +147,11 @@ func (l *Ledger) write(path string, doc document) error {
 	doc.Version = version
 	data, err := json.Marshal(doc)
 	if err == nil {
-		err = os.WriteFile(path+draftSuffix, data, 0o644)
-	}
-	if err == nil {
-		err = os.Rename(path+draftSuffix, path)
+		err = plainfile.Publish(path, data, 0o644)
 	}
 	if err == nil {
 		return nil
 	}
-	discard(path + draftSuffix)
 	select {
 	case l.failed <- struct{}{}:
 	default:

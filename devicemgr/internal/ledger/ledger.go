@@ -28,12 +28,15 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/internal/leaf/flock"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 const (
 	aliveSuffix  = ".alive"
 	claimsSuffix = ".json"
-	draftSuffix  = ".draft"
+	draftSuffix  = plainfile.DraftSuffix
 	badSuffix    = ".bad"
 	twinsFile    = "twins.json"
 	keptFile     = "kept"
@@ -102,7 +105,7 @@ func (l *Ledger) Enrol() error {
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(alive.Sync(), flock(alive, unix.LOCK_EX)); err == nil {
+	if err = errors.Join(alive.Sync(), flock.Try(alive, flock.Exclusive)); err == nil {
 		err = os.Rename(draft, l.path(l.name+aliveSuffix))
 	}
 	if err != nil {
@@ -123,8 +126,7 @@ func (l *Ledger) Close(holdsNothing bool) error {
 	if holdsNothing {
 		err = l.Remove(Peer{Name: l.name})
 	}
-	// A child between fork and exec shares the lock, so closing is not enough.
-	return errors.Join(err, flock(l.alive, unix.LOCK_UN), l.alive.Close())
+	return errors.Join(err, flock.Release(l.alive))
 }
 
 // Lock keeps every other process from taking anything until unlock is called.
@@ -163,31 +165,21 @@ type FileLock struct {
 
 // Unlock unlocks for every process that has the file.
 func (l *FileLock) Unlock() {
-	_ = flock(l.File, unix.LOCK_UN) // closing unlocks too, at worst later
-	_ = l.File.Close()
+	_ = flock.Release(l.File) // closing unlocks too, at worst later
 }
 
-// lockFile polls, because a blocking flock cannot be given up.
 func lockFile(ctx context.Context, path string) (*FileLock, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+	file, err := flock.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("lock the ledger: %w", err)
 	}
-	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
-		if err = flock(file, unix.LOCK_EX); err == nil {
-			return &FileLock{file}, nil
-		} else if !errors.Is(err, unix.EWOULDBLOCK) {
-			break
-		}
-		if time.Sleep(pause); ctx.Err() != nil {
-			err = context.Cause(ctx)
-			break
-		}
+	if err := flock.Wait(ctx, file, flock.Exclusive); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	return nil, errors.Join(err, file.Close())
+	return &FileLock{file}, nil
 }
 
 // Remove drops a peer whose tasks are gone. Its claims are set aside if they
@@ -212,7 +204,3 @@ func (l *Ledger) path(file string) string { return filepath.Join(l.dir, file) }
 
 // discard removes a draft, if it is still there.
 func discard(draft string) { _ = unix.Unlink(draft) }
-
-func flock(file *os.File, how int) error {
-	return os.NewSyscallError("flock", unix.Flock(int(file.Fd()), how|unix.LOCK_NB))
-}

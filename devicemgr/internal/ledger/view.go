@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/hotbay/hotbay/internal/leaf/flock"
 )
 
 // View is the ledger at one moment, less this process's own claims.
@@ -92,7 +92,7 @@ func (l *Ledger) readPeer(name string) (Peer, bool) {
 	// Whoever may not open the file cannot tell, and so takes it for alive.
 	if alive, err := os.Open(peer.Path + aliveSuffix); err == nil {
 		defer alive.Close()
-		if peer.Dead = flock(alive, unix.LOCK_SH) == nil; peer.Dead {
+		if peer.Dead = flock.Try(alive, flock.Shared) == nil; peer.Dead {
 			ref, _ := io.ReadAll(alive) // reaping refuses half a ref
 			peer.Ref = string(ref)
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
+	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 )
 
 const (
@@ -18,17 +18,12 @@ const (
 // also polls: often while busy returns true, after a write has failed, and while
 // the folder cannot be watched, as before the first executor has made it.
 func (l *Ledger) Watch(ctx context.Context, busy func() bool, check func()) {
-	var events <-chan fsnotify.Event
-	var overflows <-chan error
-	watcher, err := fsnotify.NewWatcher()
-	if err == nil {
-		defer watcher.Close()
-		events, overflows = watcher.Events, watcher.Errors
-	}
+	folder := pathwatch.NewFolder(l.dir, l.isOwnOrDraft)
+	defer folder.Close()
 	poll := time.NewTicker(fastPoll)
 	defer poll.Stop()
 	for {
-		watching := watcher != nil && watcher.Add(l.dir) == nil
+		watching := folder.Watch()
 		check()
 		failed := l.failed
 		if watching && !busy() {
@@ -41,13 +36,11 @@ func (l *Ledger) Watch(ctx context.Context, busy func() bool, check func()) {
 			select {
 			case <-ctx.Done():
 				return
-			case event := <-events:
-				waiting = l.isOwnOrDraft(event.Name)
+			case <-folder.Changed():
+				waiting = false
 			case <-failed:
 				poll.Reset(fastPoll)
 				failed = nil
-			case <-overflows:
-				waiting = false
 			case <-poll.C:
 				waiting = false
 			}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 // recordTimeout is how long a stalled disk may hold up a terminal status.
@@ -169,10 +170,7 @@ func (f *Folder) Record(result api.Result) {
 	f.result, f.recording = data, new(sync.WaitGroup)
 	f.recording.Go(func() {
 		previous.Wait()
-		path := filepath.Join(f.public, api.ResultFile)
-		if os.WriteFile(path+".draft", data, 0o600) == nil {
-			_ = os.Rename(path+".draft", path)
-		}
+		_ = plainfile.Publish(filepath.Join(f.public, api.ResultFile), data, 0o600)
 	})
 }
 

@@ -1,5 +1,5 @@
-// Package plainfile reads and replaces the small files of the state folder. It
-// takes nothing there for what it seems: a link, a pipe or a huge file is an error.
+// Package plainfile reads small files, and replaces them so that no reader sees half
+// of one. It takes nothing for what it seems: a link, a pipe or a huge file is an error.
 package plainfile
 
 import (
@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/google/renameio/v2"
 )
 
 var errNotPlain = errors.New("it is not a plain file")
@@ -46,30 +48,66 @@ func check(info fs.FileInfo, err error) error {
 	return err
 }
 
-// Replace puts a file that anyone may read in place whole, and waits for the disk.
-// It makes the folder if need be.
+// ErrNotSynced means that a file is in place, and may not outlive a power cut.
+var ErrNotSynced = errors.New("the folder was not synced")
+
+// Replace puts a file that anyone may read in place, and waits for the disk.
 func Replace(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(dir, ".draft-")
+	draft, err := Draft(path, data, 0o644)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(data)
-	if err := errors.Join(err, draft.Chmod(0o644), draft.Sync(), draft.Close()); err != nil {
+	defer draft.Cleanup() //nolint:errcheck // a draft that is left does no harm
+	if err := draft.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), path); err != nil {
-		return err
+	if err := SyncDir(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("%w: %w", ErrNotSynced, err)
 	}
-	return errors.Join(SyncDir(dir), SyncDir(filepath.Dir(dir)))
+	return nil
 }
 
-// SyncDir waits until a folder's entries are on the disk.
+// Draft writes a hidden file beside path, for the caller to put in place and to
+// clean up. It makes the folder if need be.
+func Draft(path string, data []byte, mode fs.FileMode) (*renameio.PendingFile, error) {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := draft.Write(data); err != nil {
+		return nil, errors.Join(err, draft.Cleanup())
+	}
+	return draft, nil
+}
+
+// DraftSuffix ends the name of a file that [Publish] is writing.
+const DraftSuffix = ".draft"
+
+// Publish is for a file that has one writer at a time, and need not outlive a power
+// cut. It does not wait for the disk, as renameio always does.
+func Publish(path string, data []byte, mode fs.FileMode) error {
+	draft := path + DraftSuffix
+	err := os.WriteFile(draft, data, mode)
+	if err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
+		_ = syscall.Unlink(draft) // there may be none
+	}
+	return err
+}
+
+// SyncDir waits until a folder's entries are on the disk, and its own entry too,
+// since the folder may be new.
 func SyncDir(path string) error {
+	return errors.Join(syncEntries(path), syncEntries(filepath.Dir(path)))
+}
+
+func syncEntries(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err

@@ -3,15 +3,13 @@ package subprocess
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"slices"
-	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,151 +17,163 @@ import (
 )
 
 const (
-	// MaxOutput is the most that a program may print.
-	MaxOutput = 8 << 20
-	// keptErrors is how much of the end of its stderr goes into an error.
-	keptErrors = 1000
-	// dying is how long it may take to go, and to let go of its output.
-	dying = time.Second
+	defaultMaxOutput = 8 << 20
+	// exitTimeout is how long a program may take to go, and to let go of its output.
+	exitTimeout = time.Second
 )
 
-var errFlood = fmt.Errorf("it printed more than %d MiB", MaxOutput>>20)
-
-// Runner starts nothing while a program that it has killed is still there, so
-// that those stuck in a driver cannot pile up. The zero Runner is ready.
-type Runner struct {
-	undead atomic.Int32
-}
-
-// Command is a program to run in /, in a process group of its own.
+// Command is a program to run in /, in a session of its own.
 type Command struct {
 	Path string
 	Args []string
-	// Env is added to this process's own, less what the agent put there.
-	Env   []string
-	Input []byte
-	// Check, if set, is given the output of a run that succeeded. Its error is
-	// that of the run, and so shows the stderr too.
-	Check func(output []byte) error
+	// Env is its whole environment.
+	Env []string
+	// As is the user to run as, or nil for our own.
+	As    *syscall.Credential
+	Stdin io.Reader
+	// Stdout, if set, gets the output in place of [Output.Stdout], with no limit. It
+	// may be written to after Run has returned, if the program could not be killed.
+	Stdout io.Writer
+	// MaxOutput is the most that the program may print on a stream. The default is 8 MiB.
+	MaxOutput int
+	// Grace, if set, is the time between SIGTERM and SIGKILL when the run is cancelled.
+	Grace time.Duration
 }
 
-type bequest struct{}
+// Output is what a program has printed.
+type Output struct{ Stdout, Stderr []byte }
 
-// Bequeath has each program that is run with the new context inherit file.
-func Bequeath(ctx context.Context, file *os.File) context.Context {
-	return context.WithValue(ctx, bequest{}, file)
+// Complaint is the end of stderr, as text of at most limit bytes.
+func (o Output) Complaint(limit int) string {
+	end := o.Stderr[max(0, len(o.Stderr)-limit):]
+	return string(bytes.ToValidUTF8(bytes.TrimSpace(end), nil))
 }
 
-// Run returns what the program printed, also if it then failed. An error ends
-// with its stderr, and wraps an [*exec.ExitError] if it exited by itself.
-func (r *Runner) Run(ctx context.Context, c Command) ([]byte, error) {
-	if r.undead.Load() > 0 {
-		return nil, errors.New("an earlier run hangs and cannot be killed, so no other is started")
-	}
-	ctx, cut := context.WithCancelCause(ctx)
-	defer cut(nil)
-	stdout, stderr := &capped{cut: cut}, &capped{cut: cut}
-	cmd, err := c.start(ctx, stdout, stderr)
+// stuckError means that a program has outlived SIGKILL, as one that waits in a
+// driver does.
+type stuckError struct {
+	cause error
+	// gone is closed when it has ended after all.
+	gone <-chan struct{}
+}
+
+func (e stuckError) Error() string { return e.cause.Error() + ", and not all of it can be killed" }
+func (e stuckError) Unwrap() error { return e.cause }
+
+type inheritedKey struct{}
+
+// Inherit has each program that is run with the new context inherit file.
+func Inherit(ctx context.Context, file *os.File) context.Context {
+	return context.WithValue(ctx, inheritedKey{}, file)
+}
+
+// Run returns what the program printed, also if it then failed, and kills what it has
+// left in its process group. The error is an [*exec.ExitError] if it exited by itself.
+func Run(ctx context.Context, c Command) (Output, error) {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	limit := cmp.Or(c.MaxOutput, defaultMaxOutput)
+	stdout := &capped{limit: limit, abort: abort}
+	stderr := &capped{limit: limit, abort: abort}
+	cmd, err := c.start(ctx, cmp.Or[io.Writer](c.Stdout, stdout), stderr)
 	if err != nil {
-		return nil, err
+		return Output{}, err
 	}
 	// Wait also waits for whoever else has the program's output, so it shows a
 	// child that a wrapper script has left stuck.
-	gone := make(chan error, 1)
-	go func() { gone <- cmd.Wait() }()
+	gone := make(chan struct{})
 	go func() {
-		for errors.Is(unix.Waitid(unix.P_PID, cmd.Process.Pid, nil, unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
-			continue
-		}
-		select {
-		case <-time.After(dying):
-			cut(errors.New("it left a process behind that kept its output open"))
-		case <-ctx.Done():
+		err = cmd.Wait()
+		close(gone)
+	}()
+	go func() {
+		awaitExit(cmd.Process.Pid)
+		if !closesWithin(ctx.Done(), max(exitTimeout, c.Grace)) {
+			abort(errors.New("it left a process behind that kept its output open"))
 		}
 	}()
 
 	select {
-	case err = <-gone:
-		killGroup(cmd)
+	case <-gone:
 	case <-ctx.Done():
-		killGroup(cmd)
-		if !r.awaitDeath(gone) {
-			return nil, fmt.Errorf("%w, and not all of it can be killed", context.Cause(ctx))
+		if c.Grace > 0 {
+			_ = cmd.Process.Signal(syscall.SIGTERM) // it may have exited
+			closesWithin(gone, c.Grace)
 		}
 	}
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
-	} else if err == nil && c.Check != nil {
-		err = c.Check(stdout.data)
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // they may all have exited
+	if !closesWithin(gone, 2*exitTimeout) {
+		return Output{}, stuckError{context.Cause(ctx), gone}
 	}
-	if complaint := bytes.TrimSpace(stderr.data[max(0, len(stderr.data)-keptErrors):]); err != nil && len(complaint) > 0 {
-		err = fmt.Errorf("%w; its stderr: %s", err, bytes.ToValidUTF8(complaint, nil))
-	}
-	return stdout.data, err
+	return Output{stdout.data, stderr.data}, cmp.Or(context.Cause(ctx), err)
 }
 
 // start waits for a file that is still being written, and explains the errors
 // that mislead.
 func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*exec.Cmd, error) {
-	for {
+	for ctx.Err() == nil {
 		cmd := exec.Command(c.Path, c.Args...)
-		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(c.Input), stdout, stderr
-		cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), isAgents), c.Env)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-		if file, ok := ctx.Value(bequest{}).(*os.File); ok {
+		cmd.Dir = "/"
+		cmd.Env = append([]string{}, c.Env...) // to os/exec, nil means our own
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, stdout, stderr
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL, Credential: c.As}
+		if file, ok := ctx.Value(inheritedKey{}).(*os.File); ok {
 			cmd.ExtraFiles = []*os.File{file}
 		}
 		err := cmd.Start()
-		if errors.Is(err, syscall.ETXTBSY) && ctx.Err() == nil {
-			time.Sleep(20 * time.Millisecond)
-			continue
-		} else if err == nil {
+		if err == nil {
 			return cmd, nil
+		} else if !errors.Is(err, syscall.ETXTBSY) {
+			return nil, explain(c.Path, err)
 		}
-		switch _, missing := os.Stat(c.Path); {
-		case errors.Is(err, syscall.ENOEXEC):
-			err = fmt.Errorf("%w: a script must start with a #! line, in UTF-8 with no byte-order mark", err)
-		case missing == nil && errors.Is(err, syscall.ENOENT):
-			err = fmt.Errorf("%s: the program on its #! line does not exist; are its line ends CRLF?", c.Path)
-		case missing == nil && errors.Is(err, syscall.EACCES):
-			err = fmt.Errorf("%w: is it executable?", err)
+		if closesWithin(ctx.Done(), 20*time.Millisecond) {
+			return nil, err
 		}
-		return nil, err
+	}
+	return nil, context.Cause(ctx)
+}
+
+func explain(path string, err error) error {
+	switch _, missing := os.Stat(path); {
+	case errors.Is(err, syscall.ENOEXEC):
+		return fmt.Errorf("%w: a script must start with a #! line, in UTF-8 with no byte-order mark", err)
+	case missing == nil && errors.Is(err, syscall.ENOENT):
+		return fmt.Errorf("%s: the program on its #! line does not exist; are its line ends CRLF?", path)
+	case missing == nil && errors.Is(err, syscall.EACCES):
+		return fmt.Errorf("%w: is it executable?", err)
+	default:
+		return err
 	}
 }
 
-func killGroup(cmd *exec.Cmd) {
-	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // they may all have exited
+// awaitExit leaves the process for [exec.Cmd.Wait] to reap.
+func awaitExit(pid int) {
+	for errors.Is(unix.Waitid(unix.P_PID, pid, nil, unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		continue
+	}
 }
 
-func (r *Runner) awaitDeath(exited <-chan error) bool {
+func closesWithin(done <-chan struct{}, timeout time.Duration) bool {
 	select {
-	case <-exited:
+	case <-done:
 		return true
-	case <-time.After(2 * dying):
-		r.undead.Add(1)
-		go func() {
-			<-exited
-			r.undead.Add(-1)
-		}()
+	case <-time.After(timeout):
 		return false
 	}
 }
 
-func isAgents(variable string) bool {
-	return strings.HasPrefix(variable, "MESOS_") || strings.HasPrefix(variable, "LIBPROCESS_")
-}
-
-// capped collects output, and cuts the program off at the limit.
+// capped collects output, and aborts the run at the limit.
 type capped struct {
-	data []byte
-	cut  context.CancelCauseFunc
+	data  []byte
+	limit int
+	abort context.CancelCauseFunc
 }
 
 func (c *capped) Write(p []byte) (int, error) {
-	if len(c.data)+len(p) > MaxOutput {
-		c.cut(errFlood)
-		return 0, errFlood
+	if len(c.data)+len(p) > c.limit {
+		err := fmt.Errorf("it printed more than %d MiB", c.limit>>20)
+		c.abort(err)
+		return 0, err
 	}
 	c.data = append(c.data, p...)
 	return len(p), nil

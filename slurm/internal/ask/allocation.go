@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/hotbay/hotbay/internal/leaf/size"
 )
 
 // Allocation is what a job has on one node.
@@ -53,7 +55,7 @@ func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocati
 		cpus, badCPUs := parseIndexes(parts[2])
 		gres, badGRES := parseGRES(parts[4])
 		if badCPUs == nil && badGRES == nil && slices.Contains(Members(parts[1]), node) {
-			a.Mem, _ = parseSize(parts[3], mebibytes)
+			a.Mem, _ = parseSize(parts[3], size.MiB)
 			a.CPUs, a.GRES, found = int64(len(cpus)), slices.DeleteFunc(gres, func(g GRES) bool { return g.Count == 0 }), true
 		}
 	}
@@ -61,7 +63,7 @@ func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocati
 		a.CPUs, a.Mem = job.CPUs/max(job.Nodes, 1), job.Mem/max(job.Nodes, 1)
 	}
 	if parts := wantMemory().FindStringSubmatch(believed); a.Mem == 0 && parts != nil {
-		if a.Mem, _ = parseSize(parts[2], mebibytes); parts[1] == "CPU" {
+		if a.Mem, _ = parseSize(parts[2], size.MiB); parts[1] == "CPU" {
 			a.Mem *= a.CPUs
 		}
 	}

@@ -5,7 +5,6 @@
 package ask
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
 
 const maxOutput = 64 << 20
@@ -63,16 +64,18 @@ func Installed(path []string, conf string, timeout time.Duration) Slurm {
 func (c Command) run(ctx context.Context, program string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("%w: %s took more than %s", ErrNoAnswer, c.Args[0], c.Timeout))
 	defer cancel()
-	var out, errOut capped
-	cmd := exec.CommandContext(ctx, program, c.Args[1:]...)
-	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Env, "/", strings.NewReader(c.Input), &out, &errOut
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL, Credential: c.As}, time.Second
-	if err = cmd.Run(); err != nil && ctx.Err() != nil {
+	output, err := subprocess.Run(ctx, subprocess.Command{
+		Path: program, Args: c.Args[1:], Env: c.Env, As: c.As, Stdin: strings.NewReader(c.Input), MaxOutput: maxOutput,
+	})
+	stdout, stderr = string(output.Stdout), string(output.Stderr)
+	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
+	} else if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		err = Failure(c.Args[0], stderr+stdout, err)
 	} else if err != nil {
-		err = Failure(c.Args[0], errOut.text.String()+out.text.String(), err)
+		err = Failure(c.Args[0], "", err)
 	}
-	return out.text.String(), errOut.text.String(), err
+	return stdout, stderr, err
 }
 
 // Failure words the error of a command that has printed text.
@@ -92,15 +95,6 @@ var partitionShut = pattern(`(?i)partition in \w+ state|partition not available`
 // IsPartitionShut reports whether a job was refused because its partition is
 // down, drained or inactive.
 func IsPartitionShut(err error) bool { return err != nil && partitionShut().MatchString(err.Error()) }
-
-type capped struct{ text bytes.Buffer }
-
-func (c *capped) Write(p []byte) (int, error) {
-	if c.text.Len()+len(p) > maxOutput {
-		return 0, fmt.Errorf("it printed more than %d MiB", maxOutput>>20)
-	}
-	return c.text.Write(p)
-}
 
 func (s Slurm) output(ctx context.Context, args ...string) (string, error) {
 	stdout, _, err := s(ctx, Command{Args: args})

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/hotbay/hotbay/internal/leaf/size"
 )
 
 // JobState is Slurm's own.
@@ -130,13 +132,13 @@ func parseJob(f []string) (Job, error) {
 	job := Job{
 		ID: r.parseNumber(line, "JobID", least(f[0])), Restarts: r.parseNumber(line, "RestartCnt", f[1]), State: JobState(f[2]), Reason: f[3],
 		UID: r.parseNumber(line, "UserID", f[4]), User: f[5], Partitions: split(f[6]), NodeList: f[7],
-		Mem: tres(f[10], "mem", mebibytes), Exit: parseExit(f[15]), Name: f[16],
+		Mem: tres(f[10], "mem", size.MiB), Exit: parseExit(f[15]), Name: f[16],
 		Part: partSyntax().FindString(f[17]), Submitted: r.parseNumber(line, "SubmitTime", f[18]),
 	}
 	job.Ends, _ = strconv.ParseInt(f[19], 10, 64) // else it is a word, such as NONE
 	var nodesOK, cpusOK bool
-	job.Nodes, nodesOK = parseSize(least(f[8]), 0)
-	if job.CPUs, cpusOK = parseSize(least(f[9]), 0); !nodesOK || !cpusOK {
+	job.Nodes, nodesOK = parseSize(least(f[8]), 1)
+	if job.CPUs, cpusOK = parseSize(least(f[9]), 1); !nodesOK || !cpusOK {
 		r.fail(line, errors.New("NumNodes or NumCPUs is not a number"))
 	}
 	_, err := expand(job.NodeList)

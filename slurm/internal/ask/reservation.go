@@ -30,7 +30,7 @@ func (s Slurm) Reservations(ctx context.Context) (active []Reservation, err erro
 			nodes, _ := r.text("Nodes")
 			_, bad := expand(nodes)
 			r.fail(line, bad)
-			cpus := max(tres(r.optional("TRES"), "cpu", 0), r.number("CoreCnt"))
+			cpus := max(tres(r.optional("TRES"), "cpu", 1), r.number("CoreCnt"))
 			cores := max(r.number("CoreCnt"), 1)
 			threads := (cpus + cores - 1) / cores
 			listed := nodeCores().FindAllStringSubmatch(line, -1)
@@ -59,7 +59,7 @@ func Members(list string) []string {
 }
 
 // tres finds one amount in such as cpu=2,mem=4G. It is 0 if that is missing.
-func tres(list, name string, unit int) int64 {
+func tres(list, name string, unit float64) int64 {
 	for item := range strings.SplitSeq(list, ",") {
 		if text, found := strings.CutPrefix(item, name+"="); found {
 			amount, _ := parseSize(text, unit)

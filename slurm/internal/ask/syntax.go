@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hotbay/hotbay/internal/leaf/size"
 )
 
 const maxListed = 1 << 17
@@ -83,23 +85,15 @@ func parseIndexes(text string) (indexes []int, err error) {
 	return indexes, err
 }
 
-var sizeSyntax = pattern(`^(\d{1,15}(?:\.\d+)?)([KMGTP]?)$`)
-
-// parseSize reads a number that may end in K, M, G, T or P. bare is the power
-// of 1024 that one without stands for, and the result is in that unit.
-func parseSize(text string, bare int) (int64, bool) {
-	parts := sizeSyntax().FindStringSubmatch(strings.ToUpper(text))
-	if parts == nil {
+// parseSize reads a number that may end in K, M, G, T or P. bare is the unit of one
+// without, and of the result.
+func parseSize(text string, bare float64) (int64, bool) {
+	s, ok := size.Parse(text)
+	if !ok || s.Value < 0 {
 		return 0, false
 	}
-	size, _ := strconv.ParseFloat(parts[1], 64)
-	if parts[2] != "" {
-		size *= math.Pow(1024, float64(1+strings.Index("KMGTP", parts[2])-bare))
-	}
-	return int64(math.Ceil(min(size, 1<<50))), true
+	return int64(math.Ceil(min(s.In(bare), 1<<50))), true
 }
-
-const mebibytes = 2
 
 // GRES is one entry of a list of generic resources.
 type GRES struct {
@@ -124,7 +118,7 @@ func parseGRES(text string) (list []GRES, err error) {
 		}
 		words := strings.FieldsFunc(parts[1], func(c rune) bool { return c == ':' || c == '=' })
 		g := GRES{Name: words[0], Count: 1}
-		count, counted := parseSize(words[len(words)-1], 0)
+		count, counted := parseSize(words[len(words)-1], 1)
 		if counted = counted && len(words) > 1; counted {
 			g.Count, words = count, words[:len(words)-1]
 		}
@@ -147,7 +141,7 @@ func (g *GRES) readNote(note string) (err error) {
 	if list, found := strings.CutPrefix(note, "IDX:"); found {
 		g.Indexes, err = parseIndexes(list)
 	} else if count, found := strings.CutPrefix(note, "CNT:"); found {
-		g.Count, _ = parseSize(count, 0)
+		g.Count, _ = parseSize(count, 1)
 	} else if shareSyntax().MatchString(note) {
 		for i, share := range strings.Split(note, ",") {
 			if !strings.HasPrefix(share, "0/") {

@@ -15,8 +15,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/internal/leaf/flock"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
 const (
@@ -61,30 +63,13 @@ func Write[T any](b Board, name string, content T, durable bool) error {
 		return err
 	}
 	path := filepath.Join(b.Dir, name+".json")
-	if err := os.WriteFile(path+".draft", data, 0o644); err != nil {
-		return err
-	} else if !durable {
-		return os.Rename(path+".draft", path)
-	} else if err := sync(path + ".draft"); err != nil {
-		return err
+	if durable {
+		return plainfile.Replace(path, data)
 	}
-	return errors.Join(os.Rename(path+".draft", path), sync(b.Dir))
+	return plainfile.Publish(path, data, 0o644)
 }
 
-func sync(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
-}
-
-// ErrLocked means that another process has the lock.
-var ErrLocked = errors.New("it is locked")
-
-// TryLock makes the folder if need be. Only its owner can open a lock, so no other
-// user can keep one.
+// TryLock makes the folder if need be. It fails with [flock.ErrLocked] if another has the lock.
 func (b Board) TryLock(name string) (unlock func(), err error) { return b.lock(name, false) }
 
 // Own is TryLock for the process whose document it is.
@@ -108,15 +93,12 @@ func (b Board) lock(name string, mark bool) (unlock func(), err error) {
 	} else if err := os.MkdirAll(b.Dir, 0o755); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(filepath.Join(b.Dir, name+".lock"), os.O_RDONLY|os.O_CREATE, 0o600)
+	file, err := flock.Open(filepath.Join(b.Dir, name+".lock"))
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		if _ = file.Close(); errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, ErrLocked
-		}
-		return nil, os.NewSyscallError("flock", err)
+	if err := flock.Try(file, flock.Exclusive); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	if mark {
 		// Without it, others only look again more often.
@@ -124,8 +106,7 @@ func (b Board) lock(name string, mark bool) (unlock func(), err error) {
 	}
 	return func() {
 		_ = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
-		_ = unix.Flock(int(file.Fd()), unix.LOCK_UN) // a child between fork and exec shares the file
-		_ = file.Close()
+		_ = flock.Release(file)
 	}, nil
 }
 
@@ -160,28 +141,4 @@ func (b Board) RefreshAsked() time.Time {
 	data, _ := os.ReadFile(filepath.Join(b.Dir, refreshFile))
 	nanoseconds, _ := strconv.ParseInt(string(data), 10, 64)
 	return time.Unix(0, nanoseconds)
-}
-
-// Watch calls changed after any change to the folder, until stop is called. It
-// is only a hint: it does nothing where inotify cannot be had.
-func (b Board) Watch(changed func()) (stop func()) {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return func() {}
-	}
-	_ = watcher.Add(b.Dir)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for open := true; open; changed() {
-			select {
-			case _, open = <-watcher.Events:
-			case _, open = <-watcher.Errors:
-			}
-		}
-	}()
-	return func() {
-		_ = watcher.Close()
-		<-done
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/flock"
 	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/provider"
 )
@@ -120,7 +121,7 @@ func (r *relay) run(ctx context.Context, order Order) (err error) {
 	if r.client, err = wire.NewClient(order.Agent); err != nil {
 		return err
 	}
-	lock, err := Lock(ctx, order.Lock)
+	lock, err := flock.Acquire(ctx, order.Lock)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,76 @@
+// Package flock takes advisory locks that the kernel gives up when their holder dies.
+package flock
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrLocked means that the lock is held through another open file.
+var ErrLocked = errors.New("it is locked")
+
+// Mode says who else may hold a lock.
+type Mode int
+
+// A lock has one exclusive holder, or any number of shared ones.
+const (
+	Exclusive Mode = unix.LOCK_EX
+	Shared    Mode = unix.LOCK_SH
+)
+
+// Open makes a lock file if need be. Only its owner can open it, so no other user
+// can keep the lock.
+func Open(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+}
+
+// Try locks an open file, or fails at once with [ErrLocked].
+func Try(file *os.File, mode Mode) error {
+	err := unix.Flock(int(file.Fd()), int(mode)|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return ErrLocked
+	} else if err != nil {
+		return &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
+	}
+	return nil
+}
+
+// Wait locks an open file, unless ctx ends first. It polls, because a blocking
+// flock cannot be given up: every 10 ms at most, and less often after a second.
+func Wait(ctx context.Context, file *os.File, mode Mode) error {
+	began := time.Now()
+	for pause := 100 * time.Microsecond; ; pause *= 2 {
+		if err := Try(file, mode); !errors.Is(err, ErrLocked) {
+			return err
+		}
+		pause = min(pause, max(10*time.Millisecond, time.Since(began)/100), time.Second)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Acquire opens a lock file and waits for its exclusive lock.
+func Acquire(ctx context.Context, path string) (*os.File, error) {
+	file, err := Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := Wait(ctx, file, Exclusive); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// Release unlocks a file for every process that has it, and closes it. Closing
+// alone is not enough while a child that is between fork and exec shares the file.
+func Release(file *os.File) error {
+	return errors.Join(os.NewSyscallError("flock", unix.Flock(int(file.Fd()), unix.LOCK_UN)), file.Close())
+}
