@@ -53,7 +53,7 @@ behind. Jobs run on this machine, as you, with no isolation.`,
 		}
 		defer func() { err = errors.Join(err, lab.Close()) }()
 		s.mesos = scheduler.Options{Master: lab.Master.Address(), Principal: lab.Principal, Secret: lab.Secret}
-		s.StateDir, s.AllowRoot, s.Framework.FailoverTimeout = filepath.Join(lab.Dir, "scheduler"), true, time.Hour
+		s.StateDir, s.allowRoot, s.Framework.FailoverTimeout = filepath.Join(lab.Dir, "scheduler"), true, time.Hour
 		s.socket = cmp.Or(*socket, os.Getenv(socketVariable), filepath.Join(lab.Dir, "scheduler.sock"))
 		s.socketMode, s.Log = 0o600, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		return s.serve(cmd.Context(), func() { fmt.Fprintf(cmd.OutOrStdout(), devHelp, *agents, s.socket, lab.Dir) })

@@ -45,7 +45,7 @@ the next scheduler with that folder takes them over.`,
 	flags.Var((*durationValue)(&s.Framework.FailoverTimeout), "failover-timeout", "how long Mesos keeps jobs running without a scheduler")
 	flags.StringVar(&s.StateDir, "state-dir", "/var/lib/hotbay/scheduler", "`folder` for the queue")
 	flags.StringVar(&s.policyFile, "policy", "", "`file` with projects, weights, admins and tokens")
-	flags.BoolVar(&s.AllowRoot, "allow-root", false, "let root's jobs run, as root")
+	flags.BoolVar(&s.allowRoot, "allow-root", false, "let root's jobs run, as root")
 	flags.StringVar(&s.socket, "socket", "", "`path` of the API's socket (default $"+socketVariable+", else "+jobs.DefaultSocket+")")
 	flags.StringVar(&s.listen, "listen", "", "also serve the API on this TCP `address`, to those who have a token")
 	flags.StringVar(&s.listenTLS.Cert, "tls-cert", "", "PEM `file` with the certificate for --listen")

@@ -11,16 +11,18 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/hotbay/hotbay/internal/batch"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/metrics"
+	"github.com/hotbay/hotbay/internal/scheduler/queue"
+	"github.com/hotbay/hotbay/internal/scheduler/server"
 	"github.com/hotbay/hotbay/internal/tlsfiles"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
 // service is a scheduler's settings, as its flags give them.
 type service struct {
-	batch.Options
+	queue.Options
+	allowRoot              bool
 	mesos                  scheduler.Options
 	mesosTLS               mesosTLS
 	secretFile, policyFile string
@@ -44,20 +46,20 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 		return err
 	}
 	defer s.Mesos.Close()
-	queue, err := batch.Open(s.Options)
+	q, err := queue.Open(s.Options)
 	if err != nil {
 		return nameFlag(err, "--state-dir")
 	}
-	defer func() { err = errors.Join(err, queue.Close()) }()
+	defer func() { err = errors.Join(err, q.Close()) }()
 
 	if s.metrics != "" {
-		stop, err := s.serveMetrics(ctx, queue)
+		stop, err := s.serveMetrics(ctx, q)
 		if err != nil {
 			return fmt.Errorf("--metrics: %w", err)
 		}
 		defer stop()
 	}
-	socket, err := batch.ListenOnSocket(s.socket, cmp.Or(s.socketMode, 0o666))
+	socket, err := server.ListenOnSocket(s.socket, cmp.Or(s.socketMode, 0o666))
 	if err != nil {
 		return nameFlag(err, "--socket")
 	}
@@ -71,7 +73,8 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 		listeners = append(listeners, tcp)
 	}
 	ready()
-	return queue.Serve(ctx, listeners...)
+	api := server.Server{Queue: q, Mesos: s.Mesos, Policy: s.Policy, AllowRoot: s.allowRoot, Log: s.Log}
+	return api.Serve(ctx, listeners...)
 }
 
 // nameFlag helps a user other than root, to whom the default paths are closed.
@@ -83,7 +86,7 @@ func nameFlag(err error, flag string) error {
 }
 
 // serveMetrics lets the jobs go on if it fails later.
-func (s service) serveMetrics(ctx context.Context, queue *batch.Scheduler) (stop func(), err error) {
+func (s service) serveMetrics(ctx context.Context, q *queue.Queue) (stop func(), err error) {
 	listener, err := listenForMetrics(s.metrics)
 	if err != nil {
 		return nil, err
@@ -91,7 +94,7 @@ func (s service) serveMetrics(ctx context.Context, queue *batch.Scheduler) (stop
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := metrics.ServeQueue(ctx, listener, queue, s.Log); err != nil {
+		if err := metrics.ServeQueue(ctx, listener, q, s.Log); err != nil {
 			s.Log.Error("metrics are no longer served", "error", err)
 		}
 	})

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/hotbay/hotbay/internal/batch"
+	"github.com/hotbay/hotbay/internal/scheduler/queue"
 )
 
 var (
@@ -17,17 +17,17 @@ var (
 )
 
 // ServeQueue serves a scheduler's state, until ctx ends.
-func ServeQueue(ctx context.Context, listener net.Listener, queue *batch.Scheduler, log *slog.Logger) error {
+func ServeQueue(ctx context.Context, listener net.Listener, q *queue.Queue, log *slog.Logger) error {
 	return serve(ctx, listener, log, gauges(func(add adder) {
-		census := queue.Census()
-		for state, n := range census.Jobs {
+		byState, unmet, longestWait := q.Stats()
+		for state, n := range byState {
 			add(queueJobs, float64(n), string(state))
 		}
-		add(queueUnmet, float64(census.Unmet))
-		add(queueWait, census.LongestWait.Seconds())
+		add(queueUnmet, float64(unmet))
+		add(queueWait, longestWait.Seconds())
 		add(clusterAgents, 0, "available")
 		add(clusterAgents, 0, "unavailable")
-		for _, agent := range census.Agents {
+		for _, agent := range q.Agents() {
 			if agent.Problem != "" {
 				add(clusterAgents, 1, "unavailable")
 			} else {

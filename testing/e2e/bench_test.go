@@ -123,7 +123,7 @@ func benchChoice(t *testing.T, table *results) {
 }
 
 func benchScheduler(t *testing.T, table *results) {
-	rates := goBenchmark(t, "internal/batch", "BenchmarkPlacement", "placements/s", 3)
+	rates := goBenchmark(t, "internal/scheduler/queue", "BenchmarkPlacement", "placements/s", 3)
 	cost := func(rate float64) float64 { return 1e6 / rate }
 	table.add(row{what: "Scheduler, 5,000 agents: placements", unit: "/s", ours: samples{rates["agents=5000"].median()}, least: 1000})
 	table.add(row{

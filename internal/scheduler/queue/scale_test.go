@@ -1,4 +1,4 @@
-package batch
+package queue
 
 import (
 	"encoding/json"
@@ -43,7 +43,7 @@ func TestABusyClusterRunsEachJobOnce(t *testing.T) {
 	c := newCluster(t, 30)
 	c.enqueue(200)
 	c.drain()
-	for _, r := range c.jobs {
+	for _, r := range c.table.all {
 		if r.Launches != 1 || r.State != jobs.Running && r.State != jobs.Finished {
 			t.Errorf("job %d is %s after %d launches", r.ID, r.State, r.Launches)
 		}
@@ -52,7 +52,7 @@ func TestABusyClusterRunsEachJobOnce(t *testing.T) {
 
 // cluster stands for a master and its agents, with no network in between.
 type cluster struct {
-	*Scheduler
+	*Queue
 	tb     testing.TB
 	random *rand.Rand
 	nodes  map[mesos.ID]*node
@@ -79,7 +79,7 @@ func newCluster(tb testing.TB, agents int) *cluster {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { _ = s.Close() })
-	c := &cluster{Scheduler: s, tb: tb, random: rand.New(rand.NewPCG(1, 2)), nodes: map[mesos.ID]*node{}}
+	c := &cluster{Queue: s, tb: tb, random: rand.New(rand.NewPCG(1, 2)), nodes: map[mesos.ID]*node{}}
 	for i := range agents {
 		n := &node{id: mesos.ID{Value: fmt.Sprint("node", i)}, offerable: true, report: api.Report{Version: api.Version, Epoch: "e", Full: true}}
 		n.unused = []mesos.Resource{mesos.ScalarResource("cpus", 64), mesos.ScalarResource("mem", 512<<10)}
@@ -99,20 +99,21 @@ func newCluster(tb testing.TB, agents int) *cluster {
 
 func (c *cluster) enqueue(count int) {
 	large, _ := api.ParseConstraint("memory>=80GiB")
-	var all []*record
+	var all []*job
 	for range count {
 		gpus := api.Request{Class: "gpu", Count: new([]int{1, 2, 4, 8, 8}[c.random.IntN(5)])}
 		if c.random.IntN(4) == 0 {
 			gpus.Where = []api.Constraint{large}
 		}
-		c.lastID++
-		r := &record{Job: jobs.Job{ID: c.lastID, State: jobs.Waiting, Submitted: time.Now(), Request: jobs.Request{
+		c.table.LastID++
+		r := new(job)
+		r.Job = jobs.Job{ID: c.table.LastID, State: jobs.Waiting, Submitted: time.Now(), Request: jobs.Request{
 			Command: []string{"train"}, User: fmt.Sprint("user", c.random.IntN(10)), Devices: []api.Request{gpus},
 			CPUs: float64(4 * *gpus.Count), Mem: float64(8192 * (1 + c.random.IntN(2))),
-		}}}
-		c.jobs[r.ID], c.live[r.ID], all = r, r, append(all, r)
+		}}
+		c.table.all[r.ID], c.table.live[r.ID], all = r, r, append(all, r)
 	}
-	if err := c.store.write(&c.state, all, nil); err != nil {
+	if err := c.table.write(nil, all...); err != nil {
 		c.tb.Fatal(err)
 	}
 }
@@ -122,7 +123,7 @@ func (c *cluster) drain() {
 	for _, n := range c.nodes {
 		n.offerable = true
 	}
-	for idle := 0; c.launched < len(c.jobs); {
+	for idle := 0; c.launched < len(c.table.all); {
 		c.allocate()
 		if c.settle(); len(c.running) == 0 {
 			if idle++; idle > 2 {
@@ -161,14 +162,14 @@ func (c *cluster) settle() {
 		start := time.Now()
 		var updates []mesos.TaskStatus
 		for _, event := range events {
-			if status, ours := c.fleet.Observe(event); ours {
+			if status, ours := c.lifecycle.fleet.Observe(event); ours {
 				updates = append(updates, status)
 			}
 		}
 		if err := c.round(updates); err != nil {
 			c.tb.Fatal(err)
 		}
-		calls := c.fleet.Flush()
+		calls := c.lifecycle.fleet.Flush()
 		c.busy += time.Since(start)
 		for _, call := range calls {
 			if call.Type == scheduler.CallAccept {

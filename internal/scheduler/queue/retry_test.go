@@ -1,4 +1,4 @@
-package batch
+package queue
 
 import (
 	"fmt"
@@ -18,14 +18,14 @@ func inCluster(t *testing.T, agents int, test func(*testing.T, *cluster)) {
 	bubble.Test(t, func(t *testing.T) { test(t, newCluster(t, agents)) })
 }
 
-func (c *cluster) submit(request jobs.Request) *record {
+func (c *cluster) submit(request jobs.Request) *job {
 	c.tb.Helper()
 	request.User, request.Command, request.CPUs, request.Mem = "alice", []string{"true"}, 1, 64
-	id, err := c.Scheduler.enqueue(request, 100)
+	id, err := c.Submit(request, 100)
 	if err != nil {
 		c.tb.Fatal(err)
 	}
-	return c.jobs[id]
+	return c.table.all[id]
 }
 
 // turn offers every agent, has one round, and returns what that has launched.
@@ -37,7 +37,7 @@ func (c *cluster) turn() (launched []mesos.TaskInfo) {
 	c.allocate()
 	var updates []mesos.TaskStatus
 	for _, event := range c.events {
-		if status, ours := c.fleet.Observe(event); ours {
+		if status, ours := c.lifecycle.fleet.Observe(event); ours {
 			updates = append(updates, status)
 		}
 	}
@@ -45,7 +45,7 @@ func (c *cluster) turn() (launched []mesos.TaskInfo) {
 	if err := c.round(updates); err != nil {
 		c.tb.Fatal(err)
 	}
-	for _, call := range c.fleet.Flush() {
+	for _, call := range c.lifecycle.fleet.Flush() {
 		if call.Type == scheduler.CallAccept {
 			launched = append(launched, call.Accept.Operations[0].Launch.TaskInfos...)
 		} else if call.Type == scheduler.CallMessage && string(call.Message.Data) == api.ResyncMessage {
@@ -65,7 +65,7 @@ func (c *cluster) answer(task mesos.TaskInfo, status mesos.TaskStatus) {
 }
 
 // drive answers each launch until the job has ended, and returns the agents of those launches.
-func (c *cluster) drive(r *record, answer func(agent string) mesos.TaskStatus) (agents []string) {
+func (c *cluster) drive(r *job, answer func(agent string) mesos.TaskStatus) (agents []string) {
 	c.tb.Helper()
 	for giveUp := time.Now().Add(time.Hour); !r.State.Ended(); {
 		if time.Now().After(giveUp) {

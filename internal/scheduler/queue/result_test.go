@@ -1,4 +1,4 @@
-package batch
+package queue
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/results"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
@@ -36,11 +37,12 @@ const (
 )
 
 // loseExecutor launches a job that has one retry, and has Mesos end its task.
-func (c *cluster) loseExecutor(running bool, files func(sandbox string) agentFiles) *record {
+func (c *cluster) loseExecutor(running bool, files func(sandbox string) agentFiles) *job {
 	r := c.submit(jobs.Request{Retries: 1})
 	task := c.turn()[0]
 	r.Outputs[0].Agent.Address.Hostname = "node0"
-	c.results.files = files("/frameworks/ours/executors/" + task.Executor.ExecutorID.Value + "/runs/latest")
+	c.lifecycle.results.Close()
+	c.lifecycle.results = results.NewReader(files("/frameworks/ours/executors/"+task.Executor.ExecutorID.Value+"/runs/latest"), c.opts.Log)
 	if running {
 		c.answer(task, afterRunning(mesos.TaskRunning, ""))
 	}
@@ -52,7 +54,7 @@ func (c *cluster) loseExecutor(running bool, files func(sandbox string) agentFil
 }
 
 // fate has rounds until the job has ended or has been launched again.
-func (c *cluster) fate(r *record) string {
+func (c *cluster) fate(r *job) string {
 	for !r.State.Ended() && r.Launches == 1 {
 		c.turn()
 	}
@@ -83,8 +85,8 @@ func TestAResultOnTheAgentIsConsultedBeforeARetry(t *testing.T) {
 		{"cut short", resultExit3[:30], 0, retried},
 		{"not terminal", `{"version":1,"state":"TASK_RUNNING","cause":"exited"}`, 0, retried},
 		{"of a later version", `{"version":2,"state":"TASK_FINISHED","cause":"exited"}`, 0, retried},
-		{"the agent restarts", resultExit3, resultTimeout / 2, "failed exited 3"},
-		{"the agent is gone", resultExit3, 2 * resultTimeout, retried},
+		{"the agent restarts", resultExit3, results.Timeout / 2, "failed exited 3"},
+		{"the agent is gone", resultExit3, 2 * results.Timeout, retried},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inCluster(t, 1, func(t *testing.T, cluster *cluster) {
@@ -129,11 +131,11 @@ func TestTheQuestionForAResultOutlivesTheScheduler(t *testing.T) {
 		r := c.loseExecutor(true, func(string) agentFiles { return agentFiles{back: time.Now().Add(time.Hour)} })
 		must(t, c.Close())
 
-		next, err := openWith(c.Options, agentFiles{files: map[string]string{resultPath: resultExit3}})
+		next, err := openWith(c.opts, agentFiles{files: map[string]string{resultPath: resultExit3}})
 		must(t, err)
 		defer next.Close()
-		c.Scheduler = next
-		if got := c.fate(next.jobs[r.ID]); got != "failed exited 3" {
+		c.Queue = next
+		if got := c.fate(next.table.all[r.ID]); got != "failed exited 3" {
 			t.Errorf("got %q", got)
 		}
 	})

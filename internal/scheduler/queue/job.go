@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/results"
+	"github.com/hotbay/hotbay/internal/scheduler/store"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// job is a stored record, and what a restart may forget of it.
+type job struct {
+	store.Record
+	// taskKey caches [framework.Task.Key].
+	taskKey string
+	// pass is the latest of its user's to have tried it while it was unmet.
+	pass    int
+	backoff backoff
+}
+
+func (j *job) nextTask() string { return fmt.Sprintf("job-%d.%d", j.ID, j.Launches+1) }
+
+// jobOf is 0, which no job has, for another's task.
+func jobOf(task string) (id jobs.ID) {
+	_, _ = fmt.Sscanf(task, "job-%d.", &id)
+	return id
+}
+
+// attempt and output are the latest, and there must be one.
+func (j *job) attempt() *jobs.Attempt { return &j.Attempts[len(j.Attempts)-1] }
+func (j *job) output() *store.Output  { return &j.Outputs[len(j.Outputs)-1] }
+
+func (j *job) setState(state jobs.State, reason string) {
+	j.State, j.Reason = state, reason
+	j.Unmet = false
+}
+
+// observe notes what a status says of the latest attempt: what that holds, and whether it has started.
+func (j *job) observe(status mesos.TaskStatus) {
+	attempt, output := j.attempt(), j.output()
+	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
+		attempt.Devices = strings.Split(ids, ",")
+	}
+	if ids := status.Labels.Get(api.BorrowedLabel); ids != "" {
+		attempt.Borrowed = strings.Split(ids, ",")
+	}
+	attempt.SlurmJob = cmp.Or(status.Labels.Get(api.SlurmJobLabel), attempt.SlurmJob)
+	output.Folder = cmp.Or(status.Labels.Get(api.OutputLabel), output.Folder)
+	if attempt.Started.IsZero() && (status.State == mesos.TaskRunning || output.Folder != "") {
+		attempt.Started = timeOf(status)
+		j.State = jobs.Running
+		j.backoff.refusals = 0
+	}
+}
+
+// endAttempt notes how the latest attempt has ended, and returns it.
+func (j *job) endAttempt(status mesos.TaskStatus) *jobs.Attempt {
+	j.attempt().Ended = timeOf(status)
+	j.attempt().Message = fmt.Sprintf("%.2000s", cmp.Or(status.Message, string(status.State)))
+	return j.attempt()
+}
+
+// forgetAttempt drops the latest, which never ran.
+func (j *job) forgetAttempt() {
+	last := len(j.Attempts) - 1
+	j.Attempts, j.Outputs = j.Attempts[:last], j.Outputs[:last]
+}
+
+// tries counts the attempts that use up retries.
+func (j *job) tries() (n int) {
+	for _, attempt := range j.Attempts {
+		if !attempt.Preempted {
+			n++
+		}
+	}
+	return n - j.Unstarted
+}
+
+// neverRan is true if a terminal update proves that the command has not run. An executor
+// knows that, except of a Slurm job, which may start and end between two polls.
+func (j *job) neverRan(status mesos.TaskStatus) bool {
+	turnedAway := status.State == mesos.TaskDropped || status.State == mesos.TaskError
+	return j.Last().Started.IsZero() && (turnedAway || causeOf(status) != "" && j.Slurm == nil)
+}
+
+// resultQuery asks for the result of a job that is Lost.
+func (j *job) resultQuery(frameworkID mesos.ID) results.Query {
+	q := results.Query{Task: j.Last().Task, Agent: j.output().Agent, Folder: j.output().Folder}
+	if executor := j.Lost.ExecutorID.Value; q.Folder == "" && executor != "" && j.Last().Started.IsZero() {
+		q.Sandbox = path.Join("/frameworks", frameworkID.Value, "executors", executor, "runs/latest")
+	}
+	return q
+}
+
+// placementKey is the same for jobs that fit in the same places, and avoid the same agents.
+func (j *job) placementKey(avoided []string) string {
+	if j.taskKey == "" {
+		j.taskKey = j.Task("").Key()
+	}
+	return j.taskKey + strings.Join(avoided, " ")
+}
+
+// view shares nothing that will change. Other users learn what a job holds, but
+// not what it runs.
+func (j *job) view(viewer string) jobs.Job {
+	view := j.Job
+	view.Attempts = append([]jobs.Attempt{}, view.Attempts...)
+	if viewer == view.User {
+		return view
+	}
+	view.Command, view.Env, view.Key = nil, nil, ""
+	for i := range view.Attempts {
+		view.Attempts[i].Message = ""
+	}
+	if view.State.Ended() {
+		view.Reason = string(view.Cause)
+	}
+	return view
+}
+
+func byID(a, b *job) int { return cmp.Compare(a.ID, b.ID) }
+
+func byEnd(a, b *job) int { return cmp.Or(a.Ended.Compare(b.Ended), byID(a, b)) }
+
+func causeOf(status mesos.TaskStatus) api.Cause { return api.Cause(status.Labels.Get(api.CauseLabel)) }
+
+// wasRefused is true if the agent itself has dropped a launch, which it may well do again.
+func wasRefused(status mesos.TaskStatus) bool {
+	return status.State == mesos.TaskDropped && status.Source == mesos.SourceAgent
+}
+
+// timeOf goes by the executor's clock, since the update may have waited for
+// the scheduler to come back.
+func timeOf(status mesos.TaskStatus) time.Time {
+	if then := time.UnixMicro(int64(status.Timestamp * 1e6)); status.Timestamp > 0 && then.Before(time.Now()) {
+		return then
+	}
+	return time.Now()
+}

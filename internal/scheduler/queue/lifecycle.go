@@ -1,0 +1,262 @@
+package queue
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/results"
+	"github.com/hotbay/hotbay/internal/scheduler/store"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// lifecycle takes jobs from state to state, and owns the fleet that runs their tasks.
+// The usual way is from the top down: launch, update, apply, conclude, end. What
+// follows end is for kills, and for launches, executors and agents that fail.
+type lifecycle struct {
+	table *table
+	// fleet is used only in rounds, but for Wake.
+	fleet   *framework.Fleet
+	results *results.Reader
+	policy  func() config.Policy
+	log     *slog.Logger
+}
+
+// resume makes a fleet for the stored framework, and tells it of the tasks that may be running.
+func (l *lifecycle) resume(config framework.Config) {
+	config.ID = l.table.FrameworkID
+	l.fleet = framework.NewFleet(config)
+	for _, j := range l.table.live {
+		if j.Lost != nil {
+			l.results.Ask(j.resultQuery(config.ID))
+		} else if j.State != jobs.Waiting {
+			l.fleet.Resume(j.Task(j.Last().Task), mesos.ID{Value: j.Last().AgentID})
+		}
+	}
+}
+
+// launch starts an attempt on an agent other than those avoided. It returns nil if the
+// job no longer waits.
+func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
+	task := j.Task(j.nextTask())
+	for _, agent := range avoided {
+		if elsewhere, err := api.ParseConstraint("id!=" + agent); err == nil {
+			task.Where = append(slices.Clip(task.Where), elsewhere)
+		}
+	}
+	agent, err := l.fleet.Place(task)
+	if wait, ok := errors.AsType[*framework.Wait](err); ok {
+		return wait
+	} else if err != nil {
+		l.end(j, jobs.Failed, api.CauseInvalidSpec, err.Error())
+		return nil
+	}
+	j.Attempts = append(j.Attempts, jobs.Attempt{Task: task.ID, AgentID: agent.ID.Value, Hostname: agent.Hostname})
+	j.Outputs = append(j.Outputs, store.Output{Agent: agent.URL})
+	j.Launches++
+	j.setState(jobs.Starting, "")
+	l.table.markChanged(j)
+	return nil
+}
+
+// keepWaiting notes why a job waits. The job fails if it has given up every agent that fits.
+func (l *lifecycle) keepWaiting(j *job, wait *framework.Wait, avoided []string) {
+	if wait.Unmet && len(avoided) > 0 {
+		if len(j.backoff.givenUp(j.Retries)) == len(avoided) {
+			l.end(j, jobs.Failed, j.backoff.cause, j.backoff.message+"; no other agent could run it")
+			return
+		}
+		wait = &framework.Wait{Reason: "each agent that fits has just failed it, and gets a pause"}
+	}
+	if j.Reason != wait.Reason || j.Unmet != wait.Unmet {
+		j.Reason, j.Unmet = wait.Reason, wait.Unmet
+		l.table.notify(j)
+	}
+}
+
+// update takes a status from Mesos. A task that is not a job's current one has
+// been given up, and must not run beside its successor.
+func (l *lifecycle) update(status mesos.TaskStatus) {
+	task := status.TaskID.Value
+	switch j := l.table.live[jobOf(task)]; {
+	case j == nil || j.State == jobs.Waiting || j.Last().Task != task:
+		l.fleet.Kill(task)
+	case j.Lost == nil:
+		l.apply(j, status)
+	}
+}
+
+// apply follows a job's current attempt.
+func (l *lifecycle) apply(j *job, status mesos.TaskStatus) {
+	defer l.table.markChanged(j)
+	j.observe(status)
+	switch outcome := framework.Judge(status, !j.attempt().Started.IsZero()); {
+	case status.State == mesos.TaskUnreachable:
+		l.awaitAgent(j, status)
+	case outcome == framework.Pending:
+		if !j.Unreachable.IsZero() || status.Source == mesos.SourceExecutor {
+			j.Unreachable = time.Time{}
+			j.Reason = ""
+		}
+		if status.State == mesos.TaskStarting && status.Source == mesos.SourceExecutor {
+			j.Reason = status.Message
+		}
+	case outcome == framework.Unlaunched && !wasRefused(status):
+		j.forgetAttempt()
+		l.requeue(j)
+	case outcome == framework.Unlaunched, outcome == framework.Disrupted && j.neverRan(status):
+		l.relaunch(j, status)
+	case outcome == framework.Disrupted && causeOf(status) == "" && j.output().Agent != (mesos.URL{}):
+		j.Lost = &status
+		j.Reason = "its executor is gone, and " + j.attempt().Hostname + " is being asked whether the job had ended"
+		l.results.Ask(j.resultQuery(l.table.FrameworkID))
+	default:
+		l.conclude(j, status, outcome)
+	}
+}
+
+// conclude ends an attempt, and the job too unless it is to be placed again.
+func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.Outcome) {
+	attempt := j.endAttempt(status)
+	cause := causeOf(status)
+	if !attempt.Started.IsZero() {
+		l.table.Usage.Charge(&j.Job, attempt.Ended.Sub(attempt.Started), l.policy().HalfLife)
+	}
+	attempt.Preempted = outcome == framework.Preempted
+	if j.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && j.tries() <= j.Retries) {
+		l.log.Info("a job is placed again", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
+		if isHostFault(cause) {
+			j.backoff.avoid(attempt.AgentID, longestPause)
+		}
+		l.requeue(j)
+		return
+	}
+
+	if code, err := strconv.Atoi(status.Labels.Get(api.ExitLabel)); err == nil {
+		j.ExitCode = &code
+	}
+	switch {
+	case status.State == mesos.TaskFinished:
+		l.end(j, jobs.Finished, cause, attempt.Message)
+	case j.Kill != nil && cause != api.CauseExited:
+		l.endKilled(j)
+	case outcome == framework.Disrupted:
+		l.end(j, jobs.Failed, cause, attempt.Message+"; no retry is left")
+	case status.State == mesos.TaskKilled:
+		l.end(j, jobs.Killed, cause, attempt.Message)
+	default:
+		l.end(j, jobs.Failed, cause, attempt.Message)
+	}
+}
+
+func (l *lifecycle) end(j *job, state jobs.State, cause api.Cause, reason string) {
+	j.setState(state, reason)
+	j.Cause = cause
+	j.Ended = time.Now()
+	j.Env = nil // it may hold secrets, and is of no more use
+	l.table.retire(j)
+	l.log.Info("a job has ended", "job", j.ID, "user", j.User, "state", state, "reason", reason)
+}
+
+func (l *lifecycle) endKilled(j *job) {
+	l.end(j, jobs.Killed, api.CauseKilled, j.Kill.By+" asked for it to be killed")
+}
+
+// sendKills carries out the kills that have been asked for.
+func (l *lifecycle) sendKills() {
+	for _, j := range l.table.live {
+		switch {
+		case j.Kill == nil:
+		case j.State == jobs.Waiting:
+			l.endKilled(j)
+		case j.Kill.Interrupt:
+			l.fleet.Interrupt(j.Last().Task)
+		default:
+			l.fleet.Kill(j.Last().Task)
+		}
+	}
+}
+
+// requeue keeps the job's place in the queue.
+func (l *lifecycle) requeue(j *job) {
+	j.setState(jobs.Waiting, "")
+	j.Unreachable = time.Time{}
+	if j.Kill != nil {
+		l.endKilled(j)
+	}
+}
+
+// relaunch places a job again, at no cost, after a launch that never ran. Only a host's
+// fault stays among the attempts, since someone has to mend that.
+func (l *lifecycle) relaunch(j *job, status mesos.TaskStatus) {
+	attempt := j.endAttempt(status)
+	l.log.Info("a launch has not run", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
+	j.backoff.refused(*attempt, causeOf(status))
+	switch {
+	case j.backoff.refusals >= maxRefusals && j.Kill == nil:
+		l.end(j, jobs.Failed, causeOf(status), fmt.Sprintf("%s; %d launches in a row have not run", attempt.Message, maxRefusals))
+		return
+	case isHostFault(causeOf(status)):
+		j.Unstarted++
+	default:
+		j.forgetAttempt()
+	}
+	l.requeue(j)
+}
+
+// takeResults ends the attempts whose executor is gone, by what their agents have of them.
+func (l *lifecycle) takeResults() {
+	for _, answer := range l.results.Take() {
+		j := l.table.live[jobOf(answer.Task)]
+		if j == nil || j.Lost == nil || j.Last().Task != answer.Task {
+			continue // a job may have been asked about twice
+		}
+		lost := *j.Lost
+		j.Lost = nil
+		if answer.Folder != "" {
+			j.output().Folder = answer.Folder
+			j.attempt().Started = cmp.Or(j.attempt().Started, timeOf(lost))
+		}
+		if answer.NeverStarted && j.Slurm == nil {
+			l.relaunch(j, lost)
+		} else {
+			status := answer.StatusOr(lost, j.Kill != nil)
+			l.conclude(j, status, framework.Judge(status, true))
+		}
+		l.table.markChanged(j)
+	}
+}
+
+// awaitAgent gives a job up only on the master's fresh word. It is not placed
+// again, since it might then run twice.
+func (l *lifecycle) awaitAgent(j *job, status mesos.TaskStatus) {
+	trouble := j.attempt().Hostname + " is unreachable"
+	if status.Source == mesos.SourceAgent { // the fleet has found that out, and says how
+		trouble += ": " + status.Message
+	}
+	j.Unreachable = cmp.Or(j.Unreachable, time.Now())
+	j.Reason = trouble + ", and the job may still be running there"
+	if j.Kill != nil || time.Since(j.Unreachable) >= l.policy().LostAfter {
+		l.fleet.Kill(j.attempt().Task)
+		status.Message = trouble + "; the job will be killed if that comes back"
+		status.Labels.Labels = []mesos.Label{{Key: api.CauseLabel, Value: string(jobs.CauseLost)}}
+		l.conclude(j, status, framework.Done)
+	}
+}
+
+// loseAll takes every task to be gone.
+func (l *lifecycle) loseAll(why error) {
+	for _, j := range l.table.live {
+		if j.State != jobs.Waiting && j.Lost == nil {
+			l.apply(j, mesos.TaskStatus{State: mesos.TaskGone, Message: why.Error()})
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package queue
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/fairshare"
+	"github.com/hotbay/hotbay/internal/scheduler/store"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func policyOf(t *testing.T, text string) config.Policy {
+	t.Helper()
+	policy, err := config.ParsePolicy("policy", []byte(text))
+	must(t, err)
+	return policy
+}
+
+// open returns a queue that has no Mesos.
+func open(t *testing.T, dir, policy string) *Queue {
+	t.Helper()
+	s, err := Open(Options{StateDir: dir, Log: slog.New(slog.DiscardHandler), Policy: func() config.Policy { return policyOf(t, policy) }})
+	must(t, err)
+	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func TestTheQueueAndTheHistoryAreBounded(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir, "")
+	for i := range 3 {
+		_, err := s.Submit(jobs.Request{User: "alice"}, maxQueuedSize)
+		must(t, err)
+		if _, err := s.Submit(jobs.Request{User: "alice"}, 1); err == nil || !strings.Contains(err.Error(), "the limit is") {
+			t.Fatalf("got %v", err)
+		}
+		must(t, s.Kill(jobs.ID(i+1), store.Kill{By: "alice"}, false))
+		must(t, s.round(nil))
+		s.table.all[jobs.ID(i+1)].Ended = time.Now().Add(-minAge)
+	}
+	must(t, s.Close())
+	if s = open(t, dir, ""); len(s.table.all) != 2 || s.table.all[1] != nil || s.table.LastID != 3 {
+		t.Errorf("got %v", s.table.all)
+	}
+}
+
+func TestAJobIsNotGivenUpBeforeMesosHasBeenAsked(t *testing.T) {
+	golden, err := os.ReadFile("testdata/queue-v1.json")
+	must(t, err)
+	s := open(t, storeOf(t, golden), "lost_after: 1ms")
+	if must(t, s.round(nil)); s.table.all[8].State != jobs.Running {
+		t.Errorf("got %+v", s.table.all[8])
+	}
+}
+
+func TestUnmetJobsTakeTurnsAndHoldNoOtherUp(t *testing.T) {
+	s := open(t, t.TempDir(), "")
+	for i := range 2*maxDepth + 1 {
+		r := new(job)
+		r.Job = jobs.Job{ID: jobs.ID(i + 1), State: jobs.Waiting, Unmet: i < 2*maxDepth}
+		r.Request = jobs.Request{User: "a", Command: []string{"true"}, CPUs: 1, Mem: float64(i + 1)}
+		s.table.all[r.ID], s.table.live[r.ID] = r, r
+	}
+	tried := func(id jobs.ID) bool { return strings.Contains(s.table.all[id].Reason, "no connection") }
+	if must(t, s.round(nil)); !tried(1) || tried(2*maxDepth) || !tried(2*maxDepth+1) {
+		t.Errorf("after one round: %t %t %t", tried(1), tried(2*maxDepth), tried(2*maxDepth+1))
+	}
+	if must(t, s.round(nil)); !tried(2 * maxDepth) {
+		t.Error("the last unmet job has not been tried")
+	}
+}
+
+const storeFile = "queue.db"
+
+// storeOf writes a file from its buckets, as JSON.
+func storeOf(t *testing.T, text []byte) (dir string) {
+	t.Helper()
+	var buckets map[string]map[string]json.RawMessage
+	must(t, json.Unmarshal(text, &buckets))
+	dir = t.TempDir()
+	db, err := bbolt.Open(filepath.Join(dir, storeFile), 0o600, nil)
+	must(t, err)
+	defer db.Close()
+	must(t, db.Update(func(tx *bbolt.Tx) error {
+		for name, entries := range buckets {
+			bucket, _ := tx.CreateBucket([]byte(name))
+			for key, value := range entries {
+				must(t, bucket.Put([]byte(key), value))
+			}
+		}
+		return nil
+	}))
+	return dir
+}
+
+func TestVersion1OpensWhole(t *testing.T) {
+	golden, err := os.ReadFile("testdata/queue-v1.json")
+	must(t, err)
+	s := open(t, storeOf(t, golden), "")
+	var want struct{ Jobs map[string]json.RawMessage }
+	must(t, json.Unmarshal(golden, &want))
+	for _, r := range s.table.all {
+		var compact bytes.Buffer
+		must(t, json.Compact(&compact, want.Jobs[string(binary.BigEndian.AppendUint64(nil, uint64(r.ID)))]))
+		r.Revision = 0
+		if got, _ := json.Marshal(r.Record); string(got) != compact.String() {
+			t.Errorf("got  %s\nwant %s", got, &compact)
+		}
+	}
+	if got := fmt.Sprint(s.table.FrameworkID, s.table.LastID, len(s.table.live), len(s.table.history), s.table.Usage[fairshare.Account{Project: "vision"}].Average); got != "{framework-0000} 9 1 1 2.5" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAFileThatCannotBeReadIsLeftAlone(t *testing.T) {
+	golden, err := os.ReadFile("testdata/queue-v1.json")
+	must(t, err)
+	spoiled := func(spoil func([]byte) []byte) string {
+		dir := storeOf(t, golden)
+		data, err := os.ReadFile(filepath.Join(dir, storeFile))
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(dir, storeFile), spoil(data), 0o600))
+		return dir
+	}
+	for dir, want := range map[string]string{
+		storeOf(t, bytes.Replace(golden, []byte(`"version": 1`), []byte(`"version": 2`), 1)): "version 2, and this release reads only 1",
+		storeOf(t, bytes.Replace(golden, []byte(`"id": 8`), []byte(`"id": "8"`), 1)):         "job 8 is damaged",
+		storeOf(t, bytes.Replace(golden, []byte(`"running"`), []byte(`"runninG"`), 1)):       "job 8 is damaged: its state",
+		spoiled(func([]byte) []byte { return nil }):                                          "it is empty; restore it",
+		storeOf(t, []byte(`{"other":{}}`)):                                                   "not a Hotbay queue",
+		spoiled(func(data []byte) []byte { return data[:2*os.Getpagesize()] }):               "damaged",
+		spoiled(func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) }):    "invalid",
+	} {
+		before, _ := os.ReadFile(filepath.Join(dir, storeFile))
+		if _, err := Open(Options{StateDir: dir}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		if after, _ := os.ReadFile(filepath.Join(dir, storeFile)); !bytes.Equal(before, after) {
+			t.Errorf("%s: the file was changed", want)
+		}
+	}
+}

@@ -1,0 +1,237 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/executor/account"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/strictjson"
+	"github.com/hotbay/hotbay/internal/scheduler/queue"
+	"github.com/hotbay/hotbay/internal/scheduler/store"
+)
+
+const (
+	// roundTimeout is how long a reply waits for what the next round does with the job.
+	roundTimeout = 2 * time.Second
+	longestWait  = 30 * time.Second
+)
+
+// call is a request whose caller is known.
+type call struct {
+	*http.Request
+	w      http.ResponseWriter
+	caller account.Account
+}
+
+func (s *Server) handler() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handle := range map[string]func(call) error{
+		"POST /v1/jobs":            s.postJob,
+		"GET /v1/jobs":             s.getJobs,
+		"GET /v1/jobs/{id}":        s.getJob,
+		"POST /v1/jobs/{id}/kill":  s.postKill,
+		"GET /v1/jobs/{id}/output": s.getOutput,
+		"GET /v1/agents":           s.getAgents,
+		"/": func(c call) error {
+			return refuse(http.StatusNotFound, "there is no %.20s %.80s", c.Method, c.URL.Path)
+		},
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			caller, err := s.authenticate(r)
+			if err == nil {
+				err = handle(call{r, w, caller})
+			}
+			if err == nil {
+				return
+			}
+			status := statusOf(err)
+			if status == http.StatusInternalServerError {
+				s.Log.Error("a request has failed", "request", r.Pattern, "error", err)
+			}
+			reply(w, status, jobs.Refusal{Message: err.Error()})
+		})
+	}
+	return mux
+}
+
+func (s *Server) postJob(c call) error {
+	data, err := c.body()
+	if err != nil {
+		return err
+	}
+	request, err := jobs.ParseRequest(data)
+	if err != nil {
+		return invalid(err)
+	} else if err := s.authorize(c, request); err != nil {
+		return err
+	}
+	request.User = c.caller.Name
+	id, err := s.Queue.Submit(request, len(data))
+	if err != nil {
+		return err
+	}
+	return s.replyWhen(c, http.StatusCreated, id, roundTimeout, func(j jobs.Job) bool { return j.State != jobs.Waiting || j.Reason != "" })
+}
+
+func (s *Server) getJob(c call) error {
+	id, badID := c.id()
+	after, badAfter := c.number("after", 0)
+	if err := cmp.Or(badID, badAfter); err != nil {
+		return err
+	}
+	var wait api.Duration
+	if wait.UnmarshalText([]byte(cmp.Or(c.URL.Query().Get("wait"), longestWait.String()))) != nil {
+		return refuse(http.StatusBadRequest, "wait: expected a duration such as 5s")
+	}
+	return s.replyWhen(c, http.StatusOK, id, min(time.Duration(wait), longestWait), func(j jobs.Job) bool { return j.Revision != after })
+}
+
+// replyWhen sends a job as soon as it is ready, or else as it is after the timeout.
+func (s *Server) replyWhen(c call, status int, id jobs.ID, timeout time.Duration, ready func(jobs.Job) bool) error {
+	ctx, cancel := context.WithTimeout(c.Context(), timeout)
+	defer cancel()
+	job, err := s.Queue.Await(ctx, id, c.caller.Name, ready)
+	if err == nil {
+		reply(c.w, status, job)
+	}
+	return err
+}
+
+func (s *Server) getJobs(c call) error {
+	ended, err := c.number("ended", math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	list := s.Queue.List(c.URL.Query().Get("user"), int(min(ended, math.MaxInt32)), c.caller.Name)
+	slices.SortFunc(list, func(a, b jobs.Job) int { return cmp.Compare(a.ID, b.ID) })
+	reply(c.w, http.StatusOK, jobs.List{Jobs: list})
+	return nil
+}
+
+func (s *Server) postKill(c call) error {
+	id, badID := c.id()
+	data, err := c.body()
+	if err := cmp.Or(badID, err); err != nil {
+		return err
+	}
+	var how jobs.KillRequest
+	if len(data) > 0 {
+		if err := strictjson.Decode(data, &how); err != nil {
+			return invalid(err)
+		}
+	}
+	admin := c.caller.UID == 0 || c.isAmong(s.Policy().Admins)
+	if err := s.Queue.Kill(id, store.Kill{By: c.caller.Name, Interrupt: how.Interrupt}, admin); err != nil {
+		return err
+	}
+	return s.replyWhen(c, http.StatusOK, id, roundTimeout, func(j jobs.Job) bool { return j.State != jobs.Waiting })
+}
+
+func (s *Server) getOutput(c call) error {
+	id, badID := c.id()
+	attempt, badAttempt := c.number("attempt", 0)
+	offset, badOffset := c.number("offset", 0)
+	stream := cmp.Or(jobs.Stream(c.URL.Query().Get("stream")), jobs.Stdout)
+	if err := cmp.Or(badID, badAttempt, badOffset); err != nil {
+		return err
+	} else if stream != jobs.Stdout && stream != jobs.Stderr {
+		return refuse(http.StatusBadRequest, "stream: expected stdout or stderr")
+	}
+	where, err := s.Queue.Output(id, attempt, c.caller.Name)
+	if err != nil {
+		return err
+	}
+	var data []byte
+	if where.Folder != "" {
+		if data, err = s.Mesos.ReadFile(c.Context(), where.Agent, path.Join(where.Folder, string(stream)), offset); err != nil {
+			return refuse(http.StatusBadGateway, "%v", err)
+		}
+	}
+	c.w.Header().Set("Content-Type", "application/octet-stream")
+	_, _ = c.w.Write(data) // the caller may have hung up
+	return nil
+}
+
+func (s *Server) getAgents(c call) error {
+	cluster := jobs.Cluster{Agents: []jobs.Agent{}}
+	for _, a := range s.Queue.Agents() {
+		cluster.Agents = append(cluster.Agents, jobs.Agent{
+			ID: a.ID.Value, Hostname: a.Hostname, Unavailable: a.Problem, Resources: a.Resources, Attributes: a.Attributes,
+			Devices: append([]api.Device{}, a.Report.Devices...), Problems: a.Report.Problems, Slurm: a.Report.Slurm, Reservations: a.Report.Reservations,
+		})
+	}
+	reply(c.w, http.StatusOK, cluster)
+	return nil
+}
+
+func (c call) body() ([]byte, error) {
+	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, jobs.MaxRequestSize))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, refuse(http.StatusRequestEntityTooLarge, "the request is too large: the limit is %d KiB", jobs.MaxRequestSize>>10)
+	}
+	return data, invalid(err)
+}
+
+func (c call) id() (jobs.ID, error) {
+	id, err := jobs.ParseID(c.PathValue("id"))
+	return id, invalid(err)
+}
+
+// number reads a parameter of the query.
+func (c call) number(name string, fallback int64) (int64, error) {
+	text := c.URL.Query().Get(name)
+	if text == "" {
+		return fallback, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < 0 {
+		return 0, refuse(http.StatusBadRequest, "%s: %.40q is not a whole number from 0 up", name, text)
+	}
+	return n, nil
+}
+
+func reply[T jobs.Job | jobs.List | jobs.Cluster | jobs.Refusal](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the caller may have hung up
+}
+
+func refuse(status int, format string, args ...any) error {
+	return &jobs.Refusal{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// invalid blames the request for an error, if there is one.
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return refuse(http.StatusBadRequest, "%v", err)
+}
+
+func statusOf(err error) int {
+	var refusal *jobs.Refusal
+	switch {
+	case errors.As(err, &refusal):
+		return refusal.Status
+	case errors.As(err, new(queue.NotFoundError)):
+		return http.StatusNotFound
+	case errors.As(err, new(queue.NotOwnerError)):
+		return http.StatusForbidden
+	case errors.As(err, new(queue.LimitError)):
+		return http.StatusTooManyRequests
+	default:
+		return http.StatusInternalServerError
+	}
+}

@@ -1,0 +1,86 @@
+// Package server is the scheduler's HTTP API. It finds out who calls (auth.go), and
+// passes each request on to the queue (routes.go). Package jobs has the documents.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/scheduler/queue"
+	"github.com/hotbay/hotbay/mesos/scheduler"
+)
+
+// Server serves one queue. All fields are required but AllowRoot.
+type Server struct {
+	Queue *queue.Queue
+	// Mesos reads the output of jobs from their agents.
+	Mesos     *scheduler.Client
+	Policy    func() config.Policy
+	AllowRoot bool
+	Log       *slog.Logger
+
+	users userCache
+}
+
+// Serve runs the queue with the API on the listeners, and closes them.
+func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	server := &http.Server{
+		Handler: s.handler(), BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: notePeer,
+		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 16 << 10,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * longestWait, WriteTimeout: 2 * longestWait,
+	}
+	failures := make([]error, len(listeners))
+	var serving sync.WaitGroup
+	for i, listener := range listeners {
+		serving.Go(func() {
+			if err := server.Serve(listener); ctx.Err() == nil {
+				failures[i] = err
+				stop()
+			}
+		})
+	}
+	err := s.Queue.Run(ctx)
+	stop()
+	_ = server.Close() // whatever was accepted is on disk
+	serving.Wait()
+	return errors.Join(err, errors.Join(failures...))
+}
+
+// ListenOnSocket makes a socket with that mode. It replaces one that
+// a killed scheduler has left, and nothing else.
+func ListenOnSocket(path string, mode fs.FileMode) (net.Listener, error) {
+	if longest := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > longest {
+		return nil, fmt.Errorf("the socket's path %s is longer than the %d bytes that Linux allows", path, longest)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, fmt.Errorf("make the socket's folder: %w", err)
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
+		return nil, fmt.Errorf("%s exists, and is not a socket", path)
+	} else if conn, err := net.Dial("unix", path); err == nil {
+		return nil, errors.Join(conn.Close(), fmt.Errorf("another scheduler listens on %s: give each its own --socket", path))
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path) // else Listen says so
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, mode); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
