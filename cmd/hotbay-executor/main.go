@@ -12,18 +12,11 @@ import (
 	"os/signal"
 	"syscall"
 
-	"go.uber.org/dig"
-	"go.uber.org/fx"
-
 	"github.com/hotbay/hotbay/cgroup"
-	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/executor"
-	"github.com/hotbay/hotbay/internal/config"
-	"github.com/hotbay/hotbay/internal/history"
-	"github.com/hotbay/hotbay/internal/incontainer"
+	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/internal/version"
 	"github.com/hotbay/hotbay/mesos"
-	"github.com/hotbay/hotbay/slurm"
 )
 
 func main() {
@@ -33,7 +26,8 @@ func main() {
 
 	configPath := flag.String("config", "", "config `file` (default $HOTBAY_CONFIG, else /etc/hotbay/config.yaml)")
 	printVersion := flag.Bool("version", false, "print the release")
-	if flag.Parse(); *printVersion {
+	flag.Parse()
+	if *printVersion {
 		fmt.Println("hotbay-executor", version.String())
 	} else if err := run(*configPath); err != nil {
 		fmt.Fprintln(os.Stderr, "hotbay-executor:", err)
@@ -53,99 +47,12 @@ func run(configPath string) error {
 		return err
 	}
 
-	opts := executor.Options{Env: env, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
-	var live *config.Live
-	app := fx.New(
-		fx.NopLogger,
-		fx.Supply(opts.Log, env),
-		fx.Provide(func() (*config.Live, error) { return config.Open(configPath) }, openHost, openRegistry, openSlurm),
-		fx.Populate(&live, &opts.Host, &opts.Registry, &opts.Slurm),
-	)
-	if err := app.Start(context.Background()); err != nil {
-		err = dig.RootCause(err)
-		executor.Refuse(ctx, env, opts.Log, err)
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	host, opts, err := node.StartExecutor(configPath, env, log)
+	if err != nil {
+		executor.Refuse(ctx, env, log, err)
 		return err
 	}
-	journal := history.OpenJournal(live.Current().StateDir, opts.Log)
-	defer journal.Close()
-	opts.Observe = journal.Observe
-	opts.Settings = func() executor.Settings { return live.Current().Executor }
 	err = executor.Run(ctx, opts)
-	return errors.Join(err, app.Stop(context.Background()))
-}
-
-func openHost(live *config.Live, env mesos.Environment, log *slog.Logger) (*cgroup.Host, error) {
-	c := live.Current()
-	container := incontainer.FindMesosContainer()
-	container.AwaitFirstUpdate()
-	if !c.Isolation {
-		log.Warn("isolation is off: a task can open any device that its user can, and has no limits")
-		return cgroup.OpenUnconfined(c.RunDir)
-	}
-	host, err := cgroup.Open(c.RunDir)
-	if err != nil {
-		advice := "run the executor as root, or set isolation: none"
-		if errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOSPC) {
-			advice = "mend that disk, or set another run_dir"
-		}
-		err = fmt.Errorf("cannot isolate tasks: %w (%s in %s)", err, advice, live.Path())
-		return nil, errors.Join(err, missingFlags(c, env))
-	}
-	host.UseOwnTmpfs(c.OwnTmpfs()...)
-	if err := container.LiftLimits(); err != nil {
-		return nil, fmt.Errorf("cannot make room for tasks in the executor's container: %w", err)
-	}
-	return host, nil
-}
-
-// missingFlags says what is wrong with the container that this runs in, if any.
-func missingFlags(c config.Config, env mesos.Environment) error {
-	needs := incontainer.Needs{RunDir: c.RunDir, StateDir: c.StateDir, Isolation: c.Isolation}
-	// Otherwise Mesos has mounted the sandbox, where it saw fit.
-	if env.Sandbox == env.Directory {
-		needs.WorkDir = incontainer.WorkDirOf(env.Sandbox)
-	}
-	return errors.Join(incontainer.Check(needs)...)
-}
-
-func openRegistry(life fx.Lifecycle, live *config.Live, env mesos.Environment, host *cgroup.Host, log *slog.Logger) (*devicemgr.Registry, error) {
-	c := live.Current()
-	noImages := useContainers(c, host, log) // the host's ref names the runtime
-	registry, err := devicemgr.Open(devicemgr.Options{RunDir: c.RunDir, StateDir: c.StateDir, Ref: host.Ref(), Reap: cgroup.Reap})
-	if err != nil {
-		return nil, err
-	}
-	life.Append(fx.StopHook(registry.Close))
-	registry.SetProblem("containers", noImages)
-	if err := missingFlags(c, env); err != nil {
-		log.Warn("the executor's container lacks flags", "problem", err)
-		registry.SetProblem("own container", err)
-	}
-	admitOwners := func() { registry.SetProblem("owners", live.Current().AdmitOwners(context.Background())) }
-	admitOwners()
-	life.Append(fx.StopHook(live.Drive(registry, log, func(problem error) {
-		if admitOwners(); problem != nil {
-			log.Error("the config was edited", "problem", problem)
-		} else {
-			log.Info("the config was edited")
-		}
-	})))
-	return registry, nil
-}
-
-func useContainers(c config.Config, host *cgroup.Host, log *slog.Logger) error {
-	if c.Containers == nil {
-		return nil
-	}
-	containers := *c.Containers
-	containers.Log = log
-	return host.UseContainers(containers)
-}
-
-func openSlurm(life fx.Lifecycle, live *config.Live, host *cgroup.Host, registry *devicemgr.Registry, log *slog.Logger) (*slurm.Site, error) {
-	site, err := live.Current().OpenSlurm(slurm.Options{Registry: registry, Ref: host.Ref(), Reap: cgroup.Reap, Log: log})
-	if site != nil {
-		life.Append(fx.StopHook(site.Close))
-	}
-	return site, err
+	return errors.Join(err, host.Close())
 }

@@ -29,18 +29,18 @@ reboot or a replug. A task that holds it runs on.`,
 		if err != nil {
 			return err
 		}
-		defer host.close()
+		defer host.Close()
 		id := args[0]
 		report, _ := host.report(1)
 		if !*force && !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.ID == id }) {
 			return fmt.Errorf("no device has the id %q: see hotbay devices, or pass --force", id)
 		}
 		syscall.Umask(0o022) // anyone may see what is cordoned
-		if err := host.registry.Cordon(id, *reason); err != nil {
+		if err := host.Registry.Cordon(id, *reason); err != nil {
 			return fmt.Errorf("cannot record the cordon, which usually needs root: %w", err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is cordoned.\n", id)
-		for _, holder := range host.registry.Holders()[id] {
+		for _, holder := range host.Registry.Holders()[id] {
 			fmt.Fprintf(cmd.OutOrStdout(), "Task %s still holds it.\n", show.Text(holder.Task))
 		}
 		return nil

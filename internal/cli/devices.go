@@ -55,7 +55,7 @@ With --history it shows when one device of this host came and went, and who had 
 		if err != nil {
 			return err
 		}
-		defer host.close()
+		defer host.Close()
 		last, changed := host.report(1)
 		err = host.print(cmd, last, *asJSON, columns{[]string{"TASK", "USER", "FRAMEWORK", "REASON"}, holders})
 		for err == nil && *watch {

@@ -29,7 +29,7 @@ device with its nodes and attributes. It needs no Mesos and claims nothing.`,
 		if err != nil {
 			return err
 		}
-		defer host.close()
+		defer host.Close()
 		report, _ := host.report(1)
 		switch {
 		case *trace:
@@ -59,7 +59,7 @@ func hardware(d api.Device) []string {
 
 func (h *host) printTrace(cmd *cobra.Command, report api.Report) {
 	var before api.Inventory
-	for _, stage := range h.registry.Trace() {
+	for _, stage := range h.Registry.Trace() {
 		lines := show.InventoryChanges(before, stage.Inventory)
 		if stage.Err != nil {
 			lines = []string{"failed"}
@@ -74,7 +74,7 @@ func (h *host) printTrace(cmd *cobra.Command, report api.Report) {
 
 // failure names the first step that has failed.
 func (h *host) failure() error {
-	for _, stage := range h.registry.Trace() {
+	for _, stage := range h.Registry.Trace() {
 		if stage.Err != nil {
 			return fmt.Errorf("%s failed, so something may be missing", stage.Step)
 		}

@@ -79,12 +79,12 @@ func examine(cmd *cobra.Command, configPath string, agent *provider.Client) erro
 	if err != nil {
 		return err
 	}
-	defer host.close()
+	defer host.Close()
 	report, _ := host.report(1)
 	check("devices", doctor.Devices(c.Chain, report))
 	check("plug-ins", doctor.Plugins(c.Chain, report))
 	check("GPUs", doctor.GPUs(c.Chain))
-	check("Slurm", doctor.Slurm(c, host.slurm, report))
+	check("Slurm", doctor.Slurm(c, host.Slurm, report))
 	check("runtime", doctor.Containers(c))
 	check("agent", doctor.Agent(ctx, agent, c, report))
 	if failed {

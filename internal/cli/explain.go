@@ -40,9 +40,9 @@ It may also be JSON, as in a spec's "devices".`,
 		if err != nil {
 			return err
 		}
-		defer host.close()
+		defer host.Close()
 		report, _ := host.report(1)
-		picks, unmet := host.registry.Choose(devicemgr.Want{Requests: []api.Request{request}})
+		picks, unmet := host.Registry.Choose(devicemgr.Want{Requests: []api.Request{request}})
 		verdicts := judge(request, report.Devices, slices.Concat(picks...))
 		if *asJSON {
 			return errors.Join(json.NewEncoder(cmd.OutOrStdout()).Encode(explanation{request, verdicts}), unmet)

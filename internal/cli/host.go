@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -14,61 +12,44 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/internal/show"
-	"github.com/hotbay/hotbay/slurm"
 )
 
-// host is a look at this host's devices that claims nothing.
+// host is a view of this host's devices that claims nothing.
 type host struct {
-	config   *config.Live
-	registry *devicemgr.Registry
-	// slurm is nil on a host that has nothing to do with it.
-	slurm *slurm.Site
-	stop  func()
-	epoch string
+	*node.Node
+	config *config.Live
+	epoch  string
 }
 
 // observeHost returns once every plug-in, and Slurm, has answered or failed.
 func observeHost(ctx context.Context, configPath string) (*host, error) {
-	return openHost(ctx, configPath, nil)
+	return openHost(ctx, configPath, node.StartObserver)
 }
 
-// openHost is observeHost, except that with a log it also keeps the history.
-func openHost(ctx context.Context, configPath string, log *slog.Logger) (*host, error) {
+func openHost(ctx context.Context, configPath string, start func(*config.Live) (*node.Node, error)) (*host, error) {
 	live, err := config.Open(configPath)
 	if err != nil {
 		return nil, err
 	}
-	registry := devicemgr.Observe(live.Current().RunDir, live.Current().StateDir)
-	h := &host{config: live, registry: registry, epoch: strings.ToLower(rand.Text())}
-	if log == nil {
-		h.stop, log = live.Observe(registry), slog.New(slog.DiscardHandler)
-	} else {
-		h.stop = live.Drive(registry, log, nil)
+	n, err := start(live)
+	if err != nil {
+		return nil, err
 	}
-	if h.slurm, err = live.Current().OpenSlurm(slurm.Options{Registry: registry, Log: log}); h.slurm != nil {
-		h.slurm.Settle(ctx)
+	n.Settle(ctx)
+	if ctx.Err() != nil {
+		_ = n.Close() // an observer has nothing to undo
+		return nil, ctx.Err()
 	}
-	if registry.Settle(ctx); cmp.Or(err, ctx.Err()) != nil {
-		h.close()
-		return nil, cmp.Or(err, ctx.Err())
-	}
-	return h, nil
-}
-
-func (h *host) close() {
-	if h.stop(); h.slurm != nil {
-		h.slurm.Close()
-	}
-	_ = h.registry.Close() // an observer has nothing to undo
+	return &host{Node: n, config: live, epoch: strings.ToLower(rand.Text())}, nil
 }
 
 // report returns a full report, and a channel that is closed when it is out of
 // date.
 func (h *host) report(generation uint64) (api.Report, <-chan struct{}) {
-	report, changed := h.registry.Snapshot()
+	report, changed := h.Registry.Snapshot()
 	report.Epoch, report.Generation = h.epoch, generation
 	return report, changed
 }
@@ -100,7 +81,7 @@ func (h *host) print(cmd *cobra.Command, report api.Report, asJSON bool, extra c
 			fmt.Fprintf(cmd.ErrOrStderr(), "Class %s has no device now.\n", class)
 		}
 	}
-	holders := h.registry.Holders()
+	holders := h.Registry.Holders()
 	for _, id := range slices.Sorted(maps.Keys(holders)) {
 		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.ID == id }) {
 			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which no class or plug-in lists now.", holders[id][0].Task, id)))

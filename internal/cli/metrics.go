@@ -8,7 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/metrics"
+	"github.com/hotbay/hotbay/internal/node"
 )
 
 func metricsCommand() *cobra.Command {
@@ -30,12 +32,12 @@ each host, as root. It claims nothing, and no task depends on it.`,
 			return fmt.Errorf("--listen: %w", err)
 		}
 		defer listener.Close()
-		host, err := openHost(cmd.Context(), *configPath, log)
+		host, err := openHost(cmd.Context(), *configPath, func(live *config.Live) (*node.Node, error) { return node.StartMonitor(live, log) })
 		if err != nil {
 			return err
 		}
-		defer host.close()
-		return metrics.ServeHost(cmd.Context(), listener, host.config, host.registry, log)
+		defer host.Close()
+		return metrics.ServeHost(cmd.Context(), listener, host.config, host.Registry, log)
 	}
 	return cmd
 }

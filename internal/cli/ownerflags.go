@@ -34,7 +34,7 @@ And they let only frameworks that use Hotbay's executor run tasks, since no othe
 		if err != nil {
 			return err
 		}
-		defer h.close()
+		defer h.Close()
 		report, _ := h.report(1)
 		flags, err := h.ownerFlags(report, *roles, *principals)
 		if err == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/slurm"
 )
 
@@ -31,7 +32,7 @@ func makeWay(ctx context.Context, c config.Config) error {
 		slurm.Refresh(polling, c.RunDir)
 		return nil
 	}
-	site, err := c.OpenSlurm(slurm.Options{Registry: registry, Log: slog.New(slog.DiscardHandler)})
+	site, err := node.OpenSlurm(c, slurm.Options{Registry: registry, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}

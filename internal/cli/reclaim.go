@@ -55,7 +55,7 @@ Nothing is lent again until --hold has passed, which replaces any earlier one.`,
 			if err != nil {
 				return err
 			}
-			return followReclaim(cmd, h.registry, reclaim)
+			return followReclaim(cmd, h.Registry, reclaim)
 		})
 	}
 	return cmd
@@ -74,7 +74,7 @@ func (h *host) reclaim(ctx context.Context, named []string, demand api.Demand, h
 	case ids == nil:
 		return api.Reclaim{}, errors.New("no such reservation is in force: see hotbay reserve list")
 	case demand.Empty():
-		return h.registry.ReclaimAll(ctx, demand.ID, ids, hold)
+		return h.Registry.ReclaimAll(ctx, demand.ID, ids, hold)
 	case len(ids) > 1:
 		return api.Reclaim{}, errors.New("name one of the reservations " + strings.Join(ids, ", "))
 	}
@@ -86,7 +86,7 @@ func (h *host) reclaim(ctx context.Context, named []string, demand api.Demand, h
 			return api.Reclaim{}, fmt.Errorf("--device: this host has no class or device %.80q", request.Class)
 		}
 	}
-	reclaim, err := h.registry.Reclaim(ctx, "", demand, hold)
+	reclaim, err := h.Registry.Reclaim(ctx, "", demand, hold)
 	if err == nil && reclaim.State == api.Refused {
 		err = errors.New(reclaim.Reason)
 	}

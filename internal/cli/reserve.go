@@ -17,6 +17,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/internal/show"
 )
 
@@ -63,7 +64,7 @@ It is for root, and for those whom the config lists as the node's owners.`,
 			report, _ := h.report(1)
 			if name := h.missing(r, report); name != "" && !*force {
 				return fmt.Errorf("this host has no %s: see hotbay devices, or pass --force", name)
-			} else if err := h.registry.Reserve(r); err != nil {
+			} else if err := h.Registry.Reserve(r); err != nil {
 				return err
 			} else if warnOfUsers(cmd, r.Users); *asJSON {
 				return printJSON(cmd, r)
@@ -98,9 +99,9 @@ func asOwner(cmd *cobra.Command, configPath string, change func(*host) error) er
 	if err != nil {
 		return err
 	}
-	defer h.close()
+	defer h.Close()
 	if syscall.Umask(0o022); os.Geteuid() == 0 { // anyone may see what is reserved
-		if err := h.config.Current().AdmitOwners(cmd.Context()); err != nil {
+		if err := node.AdmitOwners(cmd.Context(), h.config.Current()); err != nil {
 			remark(cmd, "owners: "+err.Error())
 		}
 	}
@@ -174,7 +175,7 @@ func reserveCancelCommand() *cobra.Command {
 	configPath := configFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return asOwner(cmd, *configPath, func(h *host) error {
-			err := h.registry.Unreserve(args[0])
+			err := h.Registry.Unreserve(args[0])
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Reservation %s is cancelled.\n", args[0])
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/slurm"
 )
 
@@ -81,7 +82,7 @@ release steps of their devices.`,
 		if live.Current().Slurm == nil {
 			return fmt.Errorf("%s has no slurm section", live.Path())
 		}
-		reaper, err := live.OpenReaper(slog.New(slog.DiscardHandler), nil)
+		reaper, err := node.StartReaper(live, slog.New(slog.DiscardHandler), nil)
 		if err != nil {
 			return err
 		}

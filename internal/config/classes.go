@@ -9,11 +9,20 @@ import (
 
 const maxClasses = 1000
 
-func (c *Config) readClass(name string, class value) {
-	if len(c.Chain.Classes) == maxClasses {
-		class.failf("too many classes: the limit is %d", maxClasses)
-		return
-	} else if !api.ValidID(name) {
+func readClasses(section value) map[string]devicemgr.Class {
+	classes := map[string]devicemgr.Class{}
+	section.each(func(name string, entry value) {
+		if len(classes) == maxClasses {
+			entry.failf("too many classes: the limit is %d", maxClasses)
+		} else if class, ok := readClass(name, entry); ok {
+			classes[name] = class
+		}
+	})
+	return classes
+}
+
+func readClass(name string, class value) (devicemgr.Class, bool) {
+	if !api.ValidID(name) {
 		class.failf("a class name may use only A-Za-z0-9._-")
 	}
 	var sources []devicemgr.Source
@@ -31,12 +40,13 @@ func (c *Config) readClass(name string, class value) {
 	})
 	switch {
 	case len(sources) == 1:
-		c.Chain.Classes[name] = devicemgr.Class{Source: sources[0], Shares: shares}
+		return devicemgr.Class{Source: sources[0], Shares: shares}, true
 	case len(sources) == 0 && shares > 0:
-		c.Chain.Classes[name] = devicemgr.Class{Shares: shares}
+		return devicemgr.Class{Shares: shares}, true
 	case ok:
 		class.failf("needs either udev or glob; or, if a plug-in finds its devices, shares")
 	}
+	return devicemgr.Class{}, false
 }
 
 func readUdev(name string, rules value) udev.Class {

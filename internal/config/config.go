@@ -1,9 +1,13 @@
 // Package config reads a host's config file and a scheduler's policy file, and
-// follows edits to them.
+// follows edits to them. Package node acts on what the config says.
+//
+// Each section has a reader: a function that takes the section's [value], and
+// returns what it says.
 package config
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
@@ -24,8 +28,9 @@ type Config struct {
 	// Owners are users, and groups after an @, who may change the other reservations.
 	Owners []string
 
-	// Blind is true if the file names rivals for the devices that Startup does not.
-	Blind bool
+	// MustRestart is true if the file now has another run_dir or slurm.node than Startup.
+	// This program would not see the claims or Slurm jobs there, so it may give out no device.
+	MustRestart bool
 }
 
 // Startup is the part that a running program cannot change.
@@ -48,9 +53,8 @@ func (s Startup) OwnTmpfs() []string {
 	return slices.DeleteFunc(slices.Clone(tmpfsFolders), func(dir string) bool { return slices.Contains(s.HostTmpfs, dir) })
 }
 
-// hasOtherRivals is true if a program with one would not see the claims, or the Slurm
-// jobs, that a program with the other keeps clear of.
-func (s Startup) hasOtherRivals(running Startup) bool {
+// hiddenFrom is true if s has claims or Slurm jobs that the running program cannot see.
+func (s Startup) hiddenFrom(running Startup) bool {
 	node := func(s Startup) string { return cmp.Or(s.Slurm, new(slurm.Config)).Node }
 	return s.RunDir != running.RunDir || node(s) != "" && node(s) != node(running)
 }
@@ -80,14 +84,26 @@ func (c *Config) read(root value) {
 		"keep_folders":  func(v value) { c.Executor.KeepFolders = v.duration() },
 		"host_tmpfs":    func(v value) { c.HostTmpfs = v.list(func(v value) string { return v.oneOf(tmpfsFolders...) }) },
 		"report_budget": func(v value) { c.Executor.ReportBudget = v.size() },
-		"classes":       func(v value) { v.each(c.readClass) },
-		"plugins":       c.readPlugins,
-		"slurm":         c.readSlurm,
-		"containers":    c.readContainers,
-		"offers":        c.readOffers,
-		"reservations":  c.readReservations,
+		"classes":       func(v value) { c.Chain.Classes = readClasses(v) },
+		"plugins":       func(v value) { c.Chain.Steps = readPlugins(v) },
+		"slurm":         func(v value) { c.Slurm = readSlurm(v) },
+		"containers":    func(v value) { c.Containers, c.Executor.CDIDirs = readContainers(v) },
+		"offers":        func(v value) { c.Offers = readOffers(v) },
+		"reservations":  func(v value) { c.Reservations = readReservations(v) },
 		"owners":        func(v value) { c.Owners = v.list(value.text) },
 	})
-	c.checkOffers(root)
-	c.checkContainers(root)
+	// The rest concerns several sections at once.
+	if c.Offers != nil {
+		c.Executor.Offers = true
+		if section, _ := root.field("offers"); c.Offers.Partitions && (c.Slurm == nil || c.Slurm.Partitions == nil) {
+			section.failf("partitions applies only with slurm.partitions")
+		}
+		checkOfferable(root, c.Chain.Classes)
+	}
+	if c.Containers != nil {
+		c.Containers.Dir = filepath.Join(c.StateDir, "containers")
+		if section, _ := root.field("containers"); !c.Isolation {
+			section.failf("images need isolation, which is set to none")
+		}
+	}
 }

@@ -28,7 +28,8 @@ const (
 	settleTime = 100 * time.Millisecond
 )
 
-const restartAdvice = "restart Hotbay's services, the scheduler with another --executor-env such as EDIT=2"
+// RestartAdvice says how to apply an edit of [Startup].
+const RestartAdvice = "restart Hotbay's services, the scheduler with another --executor-env such as EDIT=2"
 
 // Live is the last good config of a file that may be edited.
 type Live struct {
@@ -73,16 +74,18 @@ func (l *Live) Problem() error {
 // Follow calls changed after each edit, until ctx ends, with the config now in
 // force and with what kept the edit from taking effect in full.
 func (l *Live) Follow(ctx context.Context, changed func(Config, error)) {
-	last := l.seen
-	for pause := pollInterval; ; {
+	last, pause := l.seen, pollInterval
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
 		now := read(l.path)
-		if pause = pollInterval; !now.equal(last) {
-			last, pause = now, settleTime
+		pause = pollInterval
+		if !now.equal(last) {
+			last = now
+			pause = settleTime
 		} else if !now.equal(l.seen) {
 			l.seen = now
 			problem := l.reload()
@@ -97,14 +100,15 @@ func (l *Live) reload() error {
 		return fmt.Errorf("the previous config stays in force: %w", err)
 	}
 	if running := l.Current().Startup; !reflect.DeepEqual(config.Startup, running) {
-		config.Startup, config.Blind = running, config.hasOtherRivals(running)
-		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation, host_tmpfs, slurm or containers applies only to executors that start later: %s", l.path, restartAdvice)
+		config.MustRestart = config.hiddenFrom(running)
+		config.Startup = running
+		err = fmt.Errorf("%s: a change to run_dir, state_dir, isolation, host_tmpfs, slurm or containers applies only to executors that start later: %s", l.path, RestartAdvice)
 	}
 	l.current.Store(&config)
 	return err
 }
 
-// reading is the outcome of one look at the file.
+// reading is the result of reading the file once.
 type reading struct {
 	data []byte
 	err  error

@@ -6,6 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
 )
 
 // Offers says what "hotbay provider" puts into Mesos' offers.
@@ -20,43 +21,35 @@ type Offers struct {
 	Interval time.Duration
 }
 
-func (c *Config) readOffers(section value) {
+// readOffers returns nil if they are off.
+func readOffers(section value) *Offers {
 	o := &Offers{Roles: map[string]string{}, Interval: 2 * time.Second}
 	if section.node.Tag == "!!null" || section.node.Kind == yaml.ScalarNode && !section.boolean() {
-		return
+		return nil
 	} else if section.node.Kind != yaml.ScalarNode {
 		section.fields(map[string]func(value){
-			"scalars":    func(v value) { o.Scalars = v.list(func(v value) string { return v.offerable(v.name()) }) },
-			"roles":      func(v value) { v.each(func(class string, v value) { o.Roles[v.offerable(class)] = v.role() }) },
+			"scalars":    func(v value) { o.Scalars = v.list(func(v value) string { return offerable(v, v.name()) }) },
+			"roles":      func(v value) { v.each(func(class string, v value) { o.Roles[offerable(v, class)] = role(v) }) },
 			"host":       func(v value) { o.Host = v.boolean() },
 			"partitions": func(v value) { o.Partitions = v.boolean() },
 			"interval":   func(v value) { o.Interval = v.duration() },
 		})
 	}
-	c.Offers, c.Executor.Offers = o, true
+	return o
 }
 
-// checkOffers comes after all keys have been read.
-func (c *Config) checkOffers(root value) {
-	section, _ := root.field("offers")
-	if c.Offers == nil {
-		return
-	} else if c.Offers.Partitions && (c.Slurm == nil || c.Slurm.Partitions == nil) {
-		section.failf("partitions applies only with slurm.partitions")
-	}
-	if classes, ok := root.field("classes"); ok {
-		errs := classes.errs
-		classes.errs = new(mistakes) // they have been reported
-		classes.each(func(class string, entry value) {
-			if _, read := c.Chain.Classes[class]; read {
-				entry.errs = errs
-				entry.offerable(class)
+// checkOfferable checks the names of the classes that have been read.
+func checkOfferable(root value, read map[string]devicemgr.Class) {
+	if section, ok := root.field("classes"); ok {
+		section.revisit(func(class string, entry value) {
+			if _, ok := read[class]; ok {
+				offerable(entry, class)
 			}
 		})
 	}
 }
 
-func (v value) offerable(class string) string {
+func offerable(v value, class string) string {
 	if class != "" && !api.ValidID(class) {
 		v.failf("a class name may use only A-Za-z0-9._-")
 	} else if !api.Offerable(class) {
@@ -65,7 +58,7 @@ func (v value) offerable(class string) string {
 	return class
 }
 
-// role has Mesos' rules. A resource that breaks them vanishes without a word.
-func (v value) role() string {
+// role applies Mesos' rules, since Mesos silently drops a resource that breaks them.
+func role(v value) string {
 	return parsed(v, "a role such as lab or lab/optics", func(text string) (string, bool) { return text, api.ValidRole(text) })
 }

@@ -19,12 +19,13 @@ import (
 
 const maxPlugins = 100
 
-// readPlugins puts NVIDIA's first unless the list has it. It does nothing on a
-// host without the driver.
-func (c *Config) readPlugins(list value) {
+// readPlugins puts NVIDIA's plug-in first, unless the list has it. That plug-in
+// does nothing on a host without the driver.
+func readPlugins(list value) []devicemgr.Step {
 	if !list.atMost(maxPlugins) {
-		return
+		return nil
 	}
+	defaults := defaultSteps()
 	var steps []devicemgr.Step
 	names := map[string]bool{}
 	list.items(func(entry value) {
@@ -32,17 +33,18 @@ func (c *Config) readPlugins(list value) {
 		if names[step.Name] && step.Name != "" {
 			entry.failf("an earlier plug-in is also called %s; give this one a name", step.Name)
 		}
-		if names[step.Name] = true; enabled {
+		names[step.Name] = true
+		if enabled {
 			steps = append(steps, step)
 		}
 		if _, isNVIDIA := step.Plugin.(*nvidia.Plugin); isNVIDIA {
-			c.Chain.Steps = nil
+			defaults = nil
 		}
 	})
-	if len(c.Chain.Steps) > 0 && names[c.Chain.Steps[0].Name] {
+	if len(defaults) > 0 && names[defaults[0].Name] {
 		list.failf("the name nvidia is that of a built-in plug-in")
 	}
-	c.Chain.Steps = append(c.Chain.Steps, steps...)
+	return append(defaults, steps...)
 }
 
 func defaultSteps() []devicemgr.Step {
@@ -77,17 +79,20 @@ func readPlugin(entry value) (step devicemgr.Step, enabled bool) {
 }
 
 func builtinKeys(kind string, step *devicemgr.Step) map[string]func(value) {
-	step.Name, step.Independent = kind, true
+	step.Name = kind
+	step.Independent = true
 	keys := map[string]func(value){"builtin": func(value) {}}
 	switch kind {
 	case "nvidia":
 		p := &nvidia.Plugin{}
-		step.Plugin, step.Classes = p, []string{nvidia.ClassGPU, nvidia.ClassMIG}
+		step.Plugin = p
+		step.Classes = []string{nvidia.ClassGPU, nvidia.ClassMIG}
 		keys["root"] = func(v value) { p.Root = v.path() }
 		keys["smi"] = func(v value) { p.SMI = v.path() }
 	case "amd":
 		p := &amd.Plugin{}
-		step.Plugin, step.Classes = p, []string{amd.ClassGPU}
+		step.Plugin = p
+		step.Classes = []string{amd.ClassGPU}
 		keys["root"] = func(v value) { p.Root = v.path() }
 	case "cdi":
 		p := &cdi.Plugin{}
@@ -105,22 +110,23 @@ func execKeys(step *devicemgr.Step) map[string]func(value) {
 		"args":         func(v value) { p.Args = v.list(value.text) },
 		"classes":      func(v value) { step.Classes = v.list(value.name) },
 		"step_timeout": func(v value) { step.StepTimeout = v.duration() },
-		"uevents": func(v value) {
-			v.items(func(filter value) {
-				patterns := map[string]string{}
-				filter.each(func(field string, v value) {
-					patterns[strings.ToUpper(field)] = parsed(v, "a pattern", func(text string) (string, bool) {
-						if strings.EqualFold(field, "action") {
-							text = strings.ToLower(text) // as are all of the kernel's
-						}
-						return text, !slices.ContainsFunc(strings.Split(text, "|"), func(alternative string) bool {
-							_, err := path.Match(alternative, "")
-							return err != nil
-						})
-					})
-				})
-				p.Uevents = append(p.Uevents, patterns)
-			})
-		},
+		"uevents":      func(v value) { v.items(func(v value) { p.Uevents = append(p.Uevents, readUeventFilter(v)) }) },
 	}
+}
+
+func readUeventFilter(filter value) map[string]string {
+	isBad := func(pattern string) bool {
+		_, err := path.Match(pattern, "")
+		return err != nil
+	}
+	patterns := map[string]string{}
+	filter.each(func(field string, v value) {
+		patterns[strings.ToUpper(field)] = parsed(v, "a pattern", func(text string) (string, bool) {
+			if strings.EqualFold(field, "action") {
+				text = strings.ToLower(text) // the kernel's actions are in lower case
+			}
+			return text, !slices.ContainsFunc(strings.Split(text, "|"), isBad)
+		})
+	})
+	return patterns
 }

@@ -48,7 +48,7 @@ func ParsePolicy(name string, data []byte) (Policy, error) {
 	err := readDocument(name, data, func(root value) {
 		root.fields(map[string]func(value){
 			"version":       func(v value) { v.oneOf("1") },
-			"admins":        func(v value) { p.Admins = v.list(value.member) },
+			"admins":        func(v value) { p.Admins = v.list(member) },
 			"projects":      func(v value) { v.each(p.readProject) },
 			"users":         func(v value) { v.each(p.readUser) },
 			"half_life":     func(v value) { p.HalfLife = v.duration() },
@@ -65,8 +65,8 @@ func (p *Policy) readProject(name string, v value) {
 	}
 	project := Project{Weight: 1}
 	v.fields(map[string]func(value){
-		"members": func(v value) { project.Members = v.list(value.member) },
-		"weight":  func(v value) { project.Weight = v.weight() },
+		"members": func(v value) { project.Members = v.list(member) },
+		"weight":  func(v value) { project.Weight = weight(v) },
 		"priority": func(v value) {
 			project.Priority = parsed(v, "a whole number", func(text string) (int, bool) {
 				n, err := strconv.Atoi(text)
@@ -82,7 +82,7 @@ func (p *Policy) readUser(name string, v value) {
 		v.failf("expected the name of one user")
 	}
 	v.fields(map[string]func(value){
-		"weight": func(v value) { p.Weights[name] = v.weight() },
+		"weight": func(v value) { p.Weights[name] = weight(v) },
 		"token_sha256": func(v value) {
 			// The text is not shown, since it may be the token itself.
 			sum, err := hex.DecodeString(v.text())
@@ -99,7 +99,7 @@ func (p *Policy) readUser(name string, v value) {
 	})
 }
 
-func (v value) weight() float64 {
+func weight(v value) float64 {
 	return parsed(v, "a number from 0.001 to 1000", func(text string) (float64, bool) {
 		n, err := strconv.ParseFloat(text, 64)
 		return n, err == nil && 0.001 <= n && n <= 1000
@@ -108,7 +108,7 @@ func (v value) weight() float64 {
 
 func isMember(name string) bool { return name != "" && !strings.ContainsAny(name, " \t\n\f\r,:") }
 
-func (v value) member() string {
+func member(v value) string {
 	return parsed(v, "one user or @group", func(text string) (string, bool) { return text, isMember(text) })
 }
 
@@ -135,7 +135,9 @@ func OpenPolicy(path string, log *slog.Logger) (func() Policy, error) {
 		// A change counts once it has stood for two readings: see settleTime.
 		now := read(path)
 		settled := now.equal(last) && !now.equal(seen)
-		if last, readAt = now, time.Now(); !settled {
+		last = now
+		readAt = time.Now()
+		if !settled {
 			return policy
 		}
 		seen = now

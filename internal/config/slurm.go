@@ -16,66 +16,68 @@ import (
 // longestPrologWait keeps a hook within the 10 s of Slurm's BatchStartTimeout.
 const longestPrologWait = 5 * time.Second
 
-func (c *Config) readSlurm(section value) {
+// readSlurm returns nil for an empty section.
+func readSlurm(section value) *slurm.Config {
 	if section.empty() {
-		return
+		return nil
 	}
 	s := &slurm.Config{MaxWait: 2 * time.Second}
-	// These say what else a key needs.
-	var forNode, forPartitions, forLend []value
-	onNode := func(read func(value)) func(value) { return func(v value) { read(v); forNode = append(forNode, v) } }
-	onHead := func(read func(value)) func(value) {
-		return func(v value) { read(v); forPartitions = append(forPartitions, v) }
-	}
 	ok := section.fields(map[string]func(value){
 		"node": func(v value) { s.Node = nodeName(v) },
-		"policy": onNode(func(v value) {
+		"policy": func(v value) {
 			s.Policy = slurm.Policy(v.oneOf(string(slurm.Yield), string(slurm.Jump), string(slurm.HoldBack), string(slurm.Watch)))
-		}),
-		"placeholder": onNode(func(v value) {
+		},
+		"placeholder": func(v value) {
 			v.fields(map[string]func(value){
-				"partition": func(v value) { s.Placeholder.Partition = v.slurmName() },
-				"account":   func(v value) { s.Placeholder.Account = v.slurmName() },
-				"qos":       func(v value) { s.Placeholder.QOS = v.slurmName() },
+				"partition": func(v value) { s.Placeholder.Partition = slurmName(v) },
+				"account":   func(v value) { s.Placeholder.Account = slurmName(v) },
+				"qos":       func(v value) { s.Placeholder.QOS = slurmName(v) },
 				"time":      func(v value) { s.Placeholder.Time = v.duration() },
 			})
-		}),
-		"lend": onNode(func(v value) { s.Lend = v.boolean() }),
+		},
+		"lend": func(v value) { s.Lend = v.boolean() },
 		"max_wait": func(v value) {
-			if s.MaxWait, forLend = v.wait(), append(forLend, v); s.MaxWait > longestPrologWait {
+			s.MaxWait = v.wait()
+			if s.MaxWait > longestPrologWait {
 				v.failf("at most %s, since a Prolog that takes too long drains the node", longestPrologWait)
 			}
 		},
 		"partitions": func(v value) {
 			v.items(func(v value) {
-				if name := v.slurmName(); !slices.Contains(s.Partitions, name) {
+				if name := slurmName(v); !slices.Contains(s.Partitions, name) {
 					s.Partitions = append(s.Partitions, name)
 				}
 			})
 		},
-		"max_pending": onHead(func(v value) { s.MaxPending = int(v.count(1 << 30)) }),
-		"work_dir":    onHead(func(v value) { s.WorkDir = v.folder() }),
+		"max_pending": func(v value) { s.MaxPending = int(v.count(1 << 30)) },
+		"work_dir":    func(v value) { s.WorkDir = v.folder() },
 		"interval":    func(v value) { s.Interval = v.duration() },
 		"timeout":     func(v value) { s.Timeout = v.duration() },
-		"conf":        func(v value) { s.Conf = v.trusted() },
-		"path":        func(v value) { s.Path = v.list(value.trusted) },
+		"conf":        func(v value) { s.Conf = trustedPath(v) },
+		"path":        func(v value) { s.Path = v.list(trustedPath) },
 	})
-	switch c.Slurm = s; {
-	case !ok:
-	case s.Node == "" && s.Partitions == nil:
-		section.failf("needs node, on a compute node, or partitions, on the head node")
-	case s.Node == "" && forNode != nil:
-		forNode[0].failf("applies only with node")
-	case !s.Lend && forLend != nil:
-		forLend[0].failf("applies only with lend")
-	case s.Partitions == nil && forPartitions != nil:
-		forPartitions[0].failf("applies only with partitions")
+	// needs refuses the first of some keys that apply only with another, which is not set.
+	needs := func(other string, isSet bool, keys ...string) {
+		section.revisit(func(key string, v value) {
+			if ok && !isSet && slices.Contains(keys, key) {
+				v.failf("applies only with %s", other)
+				ok = false
+			}
+		})
 	}
+	if ok && s.Node == "" && s.Partitions == nil {
+		section.failf("needs node, on a compute node, or partitions, on the head node")
+		return s
+	}
+	needs("node", s.Node != "", "policy", "placeholder", "lend")
+	needs("lend", s.Lend, "max_wait")
+	needs("partitions", s.Partitions != nil, "max_pending", "work_dir")
+	return s
 }
 
 // nodeName lets one file serve every node.
 func nodeName(v value) string {
-	name := v.slurmName()
+	name := slurmName(v)
 	if name == "auto" {
 		host, err := os.Hostname()
 		v.check(err)
@@ -84,27 +86,24 @@ func nodeName(v value) string {
 	return name
 }
 
-var slurmName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.+-]*$`) })
+var slurmNameSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.+-]*$`) })
 
-func (v value) slurmName() string {
-	return parsed(v, "one name", func(text string) (string, bool) { return text, slurmName().MatchString(text) })
+func slurmName(v value) string {
+	return parsed(v, "one name", func(text string) (string, bool) { return text, slurmNameSyntax().MatchString(text) })
 }
 
-// trusted is a path that decides what root runs. It may be on a file system that
-// is not mounted yet.
-func (v value) trusted() string {
+func trustedPath(v value) string {
 	path := v.path()
-	if err := plugin.Trusted(path); path != "" && !errors.Is(err, os.ErrNotExist) {
-		v.check(err)
+	if path != "" {
+		checkTrusted(v, path)
 	}
 	return path
 }
 
-// OpenSlurm completes the options, and returns nil if the config has no Slurm.
-func (c Config) OpenSlurm(opts slurm.Options) (*slurm.Site, error) {
-	if c.Slurm == nil {
-		return nil, nil
+// checkTrusted is for a path that decides what root runs. The path may be missing,
+// since its file system may not be mounted yet.
+func checkTrusted(v value, path string) {
+	if err := plugin.Trusted(path); !errors.Is(err, os.ErrNotExist) {
+		v.check(err)
 	}
-	opts.Config, opts.RunDir, opts.StateDir = *c.Slurm, c.RunDir, c.StateDir
-	return slurm.Open(opts)
 }

@@ -32,7 +32,8 @@ func (v value) check(err error) {
 	if err == nil {
 		return
 	}
-	if v.errs.count++; v.errs.count <= maxErrors {
+	v.errs.count++
+	if v.errs.count <= maxErrors {
 		v.errs.first = append(v.errs.first, fmt.Errorf("%s:%d: %s: %.500s", v.file, v.line, cmp.Or(v.key, "top level"), err.Error()))
 	}
 }
@@ -51,9 +52,9 @@ func (v value) each(visit func(key string, v value)) {
 	}
 	firstLine := map[string]int{}
 	for pair := range slices.Chunk(v.node.Content, 2) {
-		key, entry := cmp.Or(pair[0].Alias, pair[0]), v
-		entry.node, entry.line = cmp.Or(pair[1].Alias, pair[1]), pair[0].Line
-		entry.key = strings.TrimPrefix(fmt.Sprintf("%s.%.200s", v.key, key.Value), ".")
+		key := cmp.Or(pair[0].Alias, pair[0])
+		path := strings.TrimPrefix(fmt.Sprintf("%s.%.200s", v.key, key.Value), ".")
+		entry := value{cmp.Or(pair[1].Alias, pair[1]), v.file, path, pair[0].Line, v.errs}
 		if key.Tag == "!!merge" {
 			entry.failf("merging is not supported; write the keys out, or use the alias for the whole value")
 			continue
@@ -110,16 +111,23 @@ func (v value) list(read func(value) string) (names []string) {
 	return names
 }
 
-// field looks one key up, and leaves any complaints to a later reading.
-func (v value) field(name string) (found value, ok bool) {
+// revisit is each, less the errors in the keys, which another pass reports.
+func (v value) revisit(visit func(key string, v value)) {
 	errs := v.errs
 	v.errs = new(mistakes)
 	v.each(func(key string, entry value) {
+		entry.errs = errs
+		visit(key, entry)
+	})
+}
+
+// field looks one key up.
+func (v value) field(name string) (found value, ok bool) {
+	v.revisit(func(key string, entry value) {
 		if key == name {
 			found, ok = entry, true
 		}
 	})
-	found.errs = errs
 	return found, ok
 }
 
@@ -161,7 +169,7 @@ func parsed[T any](v value, expected string, parse func(text string) (T, bool)) 
 	return result
 }
 
-// oneOf takes the choices, which are in lower case, in any.
+// oneOf ignores case. The choices must be in lower case.
 func (v value) oneOf(choices ...string) string {
 	return parsed(v, strings.Join(choices, " or "), func(text string) (string, bool) {
 		text = strings.ToLower(text)
@@ -216,3 +224,5 @@ func (v value) wait() time.Duration {
 	}
 	return v.duration()
 }
+
+func (v value) time() time.Time { return parsed(v, "a time such as 2027-03-01 09:00", ParseTime) }

@@ -7,13 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/node"
 )
 
 // Config takes the results of [config.Open].
@@ -31,16 +30,9 @@ func Config(live *config.Live, err error) []Finding {
 
 // Owners names those in the config whom this host does not know.
 func Owners(ctx context.Context, c config.Config) (findings []Finding) {
-	for _, owner := range c.Owners {
-		var err error
-		if group, isGroup := strings.CutPrefix(owner, "@"); isGroup {
-			_, err = account.LookupGroup(ctx, group)
-		} else {
-			_, err = account.Lookup(ctx, owner)
-		}
-		if err != nil {
-			findings = append(findings, warn("owners: "+err.Error(), "Correct that name, or take it out of owners."))
-		}
+	_, _, unknown := node.LookupOwners(ctx, c.Owners)
+	for _, err := range unknown {
+		findings = append(findings, warn("owners: "+err.Error(), "Correct that name, or take it out of owners."))
 	}
 	return findings
 }

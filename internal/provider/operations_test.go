@@ -14,7 +14,7 @@ import (
 
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/glob"
-	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/provider"
 	"github.com/hotbay/hotbay/mesos/scheduler"
@@ -46,7 +46,7 @@ func newTalk(t *testing.T) *talk {
 
 	k := &talk{t: t}
 	k.session = &session{
-		service: &service{Options: Options{Log: slog.New(slog.DiscardHandler)}, Reaper: &config.Reaper{Registry: registry}, store: store},
+		service: &service{Options: Options{Log: slog.New(slog.DiscardHandler)}, Node: &node.Node{Registry: registry}, store: store},
 		agent:   mesos.AgentInfo{ID: mesos.ID{Value: "agent"}}, resend: backOff{first: time.Hour, last: time.Hour},
 		send: func(call wire.Call) {
 			if call.State != nil {

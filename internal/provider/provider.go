@@ -14,6 +14,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/internal/provider/internal/relay"
 	"github.com/hotbay/hotbay/internal/tlsfiles"
 	"github.com/hotbay/hotbay/mesos"
@@ -44,7 +45,7 @@ func Relay(ctx context.Context) error { return relay.Main(ctx) }
 // service is what lasts from one subscription to the next.
 type service struct {
 	Options
-	*config.Reaper
+	*node.Node
 	client *wire.Client
 	store  *store
 	// edited is signalled when the config has been.
@@ -67,16 +68,13 @@ func Run(ctx context.Context, opts Options) (err error) {
 	defer s.store.lock.Close()
 
 	// It reaps, or the devices of the last executor to die would never be offered again.
-	if s.Reaper, err = opts.Config.OpenReaper(s.Log, s.noteEdit); err != nil {
+	if s.Node, err = node.StartReaper(opts.Config, s.Log, s.noteEdit); err != nil {
 		return err
 	}
 	defer s.Close()
 	settling, cancel := context.WithTimeout(ctx, settlePatience)
 	defer cancel()
-	if s.Slurm != nil {
-		s.Slurm.Settle(settling)
-	}
-	s.Registry.Settle(settling)
+	s.Settle(settling)
 	report, _ := s.Registry.Snapshot()
 	if err := s.Registry.Keep(ctx, picture{offers: *c.Offers, report: report, picks: s.Slurm.Picks, reserved: s.store.Reservations}.keptAtFirst()); err != nil {
 		return err

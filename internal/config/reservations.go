@@ -1,15 +1,12 @@
 package config
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/executor/account"
 )
 
 const maxReservations = 2000
@@ -17,9 +14,9 @@ const maxReservations = 2000
 // DefaultMaxWait is that of a reservation which names none.
 const DefaultMaxWait = 30 * time.Second
 
-func (c *Config) readReservations(list value) {
+func readReservations(list value) (reservations []api.Reservation) {
 	if !list.atMost(maxReservations) {
-		return
+		return nil
 	}
 	var entries []value
 	list.items(func(entry value) {
@@ -31,7 +28,7 @@ func (c *Config) readReservations(list value) {
 			"devices":  func(v value) { r.Devices = v.list(value.name) },
 			"users":    func(v value) { r.Users = v.list(value.text) },
 			"projects": func(v value) { r.Projects = v.list(value.name) },
-			"roles":    func(v value) { r.Roles = v.list(value.role) },
+			"roles":    func(v value) { r.Roles = v.list(role) },
 			"lend":     func(v value) { r.Lend = v.boolean() },
 			"max_wait": func(v value) { r.MaxWait = api.Duration(v.wait()) },
 			"from":     func(v value) { r.From = v.time() },
@@ -39,14 +36,14 @@ func (c *Config) readReservations(list value) {
 		}) {
 			entry.check(r.Check())
 		}
-		c.Reservations, entries = append(c.Reservations, r), append(entries, entry)
+		reservations = append(reservations, r)
+		entries = append(entries, entry)
 	})
-	if i, err := devicemgr.CheckReservations(c.Reservations); err != nil {
+	if i, err := devicemgr.CheckReservations(reservations); err != nil {
 		entries[i].check(err)
 	}
+	return reservations
 }
-
-func (v value) time() time.Time { return parsed(v, "a time such as 2027-03-01 09:00", ParseTime) }
 
 // ParseTime reads a date, with or without a time of day. Without a zone it is the host's.
 func ParseTime(text string) (time.Time, bool) {
@@ -56,24 +53,4 @@ func ParseTime(text string) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
-}
-
-// AdmitOwners lets the node's owners, and nobody else, change its reservations. It
-// needs root. One that the host does not know is an error, and keeps no other out.
-func (c Config) AdmitOwners(ctx context.Context) (err error) {
-	var uids, gids []int
-	for _, owner := range c.Owners {
-		if group, isGroup := strings.CutPrefix(owner, "@"); isGroup {
-			gid, unknown := account.LookupGroup(ctx, group)
-			if err = errors.Join(err, unknown); unknown == nil {
-				gids = append(gids, gid)
-			}
-		} else {
-			user, unknown := account.Lookup(ctx, owner)
-			if err = errors.Join(err, unknown); unknown == nil {
-				uids = append(uids, user.UID)
-			}
-		}
-	}
-	return errors.Join(err, devicemgr.AdmitOwners(c.StateDir, uids, gids))
 }
