@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -49,10 +50,29 @@ func TestRunningOutOfMemoryEndsOnlyThatTask(t *testing.T) {
 	})
 }
 
+// memoryLimitHits counts how often the only task has run into its memory limit.
+func (h *host) memoryLimitHits() int {
+	if h.mode == v2 {
+		return counter(h.control("memory.events"), "high")
+	}
+	// Where swap is accounted, that limit is the first to be hit.
+	memory, _ := strconv.Atoi(h.control("memory.failcnt"))
+	withSwap, _ := strconv.Atoi(h.control("memory.memsw.failcnt"))
+	return memory + withSwap
+}
+
 func TestAFullPageCacheIsNotOutOfMemory(t *testing.T) {
-	inEach(t, limitedModes, func(_ *testing.T, h *host) {
+	inEach(t, limitedModes, func(t *testing.T, h *host) {
+		a := h.start()
+		const reader = "truncate -s 200M big && cat big big >/dev/null && echo read && until [ -e checked ]; do sleep 0.1; done"
+		a.run(withResources(task("reader", reader), 1, 24))
+		a.prints("reader", "read")
 		// Reading a sparse file fills the cache on a disk, and uses nothing on tmpfs.
-		h.start().finish(withResources(task("reader", "truncate -s 200M big && cat big big >/dev/null"), 1, 24))
+		if h.memoryLimitHits() == 0 {
+			t.Errorf("the cache never filled, so nothing was tested: is %s in memory?", h.dir)
+		}
+		must(t, os.WriteFile(a.file("reader", "checked"), nil, 0o644))
+		a.ends("reader", mesos.TaskFinished, api.CauseExited)
 	})
 }
 
