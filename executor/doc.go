@@ -1,17 +1,16 @@
-// Package executor is Hotbay's Mesos executor: one long-lived process that runs
-// many tasks, gives each its own devices, and reports the host's capacity.
+// Package executor is Hotbay's Mesos executor: one long-lived process that runs many
+// tasks, gives each its own devices, and reports the host's capacity.
 //
-// One loop, in executor.go, owns the set of tasks. It turns the agent's events
-// into new tasks and requests to stop, and it alone sends terminal updates, so
-// each task gets exactly one. Everything that can block happens elsewhere:
+// To build one, open a [cgroup.Host] to confine the tasks and a [devicemgr.Registry]
+// to find and claim the devices, and pass both to [Run] with the environment that the
+// agent has set. The example does that. The program must call [cgroup.RunShim] first
+// in main, because it starts every task through a copy of itself.
 //
-//   - plan.go decides whether a TaskInfo can be carried out, and how;
-//   - launch.go finds the user and claims the devices, for a task or a group;
-//   - turn.go keeps those claims in the order of their launches;
-//   - task.go is the life of one task, from its folder to the release of its claim;
-//   - result.go says what a command's exit means, and stores that;
-//   - guard.go keeps the task's cgroup in step with its cards.
+// The package is an adapter between the agent and a task runner that knows no Mesos:
 //
-// Many things can end a task at once: its own exit, a KILL, an unplug, a failed
-// health check. Each is an ending, and the first one counts.
+//   - executor.go is the loop. It owns the set of tasks, and it alone sends terminal
+//     updates, so each task gets exactly one. Nothing on it blocks.
+//   - launch.go turns a LAUNCH into tasks, and chooses their allocator and hooks.
+//   - status.go turns what becomes of a task into status updates.
+//   - message.go answers a framework's messages.
 package executor

@@ -4,18 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/executor/internal/capacity"
 	"github.com/hotbay/hotbay/executor/internal/link"
-	"github.com/hotbay/hotbay/executor/internal/sandbox"
+	"github.com/hotbay/hotbay/executor/internal/taskinfo"
+	"github.com/hotbay/hotbay/internal/runner"
+	"github.com/hotbay/hotbay/internal/runner/nvidia"
+	"github.com/hotbay/hotbay/internal/runner/sandbox"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -26,9 +28,9 @@ const (
 	// afterKill is how long it stays when its last task was killed. With no
 	// capacity task, that is the only sign that the agent may be draining.
 	afterKill = 2 * time.Second
-	// lastWords is how long an executor that was told to go waits for its final
-	// updates to be acknowledged. After a teardown they never are.
-	lastWords = time.Second
+	// finalAckTimeout is how long an executor that was told to go waits for its
+	// final updates to be acknowledged. After a teardown they never are.
+	finalAckTimeout = time.Second
 )
 
 // Run serves the agent until it is told to shut down, ctx ends, the agent is
@@ -41,18 +43,23 @@ func Run(ctx context.Context, opts Options) error {
 	client := mesos.NewClient(opts.Env)
 	defer client.Close()
 	e := newExecutor(opts, agentBehind(client, opts.Env))
-	e.descriptors = descriptorLimit()
+	e.room.descriptors = descriptorLimit()
 	folders := sandbox.New(opts.Env.Sandbox, func() sandbox.Limits {
 		settings := opts.settings()
 		return sandbox.Limits{MaxOutput: settings.MaxOutput, Keep: settings.KeepFolders}
 	})
-	defer background(ctx, func(ctx context.Context) { folders.Sweep(ctx, e.Log) })()
-	return e.runOn(ctx, realMachine{opts.Host, folders})
+	defer runner.Background(ctx, func(ctx context.Context) { folders.Sweep(ctx, e.Log) })()
+	return e.runOn(ctx, runner.Cgroups{Host: opts.Host}, folders)
 }
 
-func (e *executor) runOn(ctx context.Context, m machine) error {
-	e.machine, e.reporter = m, capacity.NewReporter(e.Registry.Snapshot, features(m.Enforces()))
-	e.Registry.SetProblem("cgroups", missingLimits(m.Enforces()))
+// runOn is Run on a machine that may be the simulation's.
+func (e *executor) runOn(ctx context.Context, machine runner.Machine, folders sandbox.Maker) error {
+	e.runner = &runner.Runner{Machine: machine, Registry: e.Registry, Allocator: e.allocator(), Log: e.Log}
+	defer e.runner.Wait()
+	e.folders = folders
+	e.enforced = machine.Enforces()
+	e.reporter = capacity.NewReporter(e.Registry.Snapshot, features(e.enforced))
+	e.Registry.SetProblem("cgroups", missingLimits(e.enforced))
 	return e.run(ctx)
 }
 
@@ -71,18 +78,17 @@ func Refuse(ctx context.Context, env mesos.Environment, log *slog.Logger, fault 
 
 type executor struct {
 	Options
-	machine  machine
+	runner   *runner.Runner
+	folders  sandbox.Maker
+	enforced cgroup.Enforcement
 	agent    link.Agent
 	link     *link.Link
 	reporter *capacity.Reporter
-	// descriptors is how many files the executor may have open, or 0 for no limit.
-	descriptors int
 	// fault, if set, is the answer to every launch.
 	fault error
 	// ended carries each task once, when it is over.
 	ended chan *task
-	// leftovers is work that outlives a task or an event, such as killing a
-	// process that would not die.
+	// leftovers is work that outlives the event that asked for it.
 	leftovers sync.WaitGroup
 	// leaving ends when a shutdown has no more time for Slurm.
 	leaving context.Context
@@ -93,9 +99,8 @@ type executor struct {
 	// These belong to the loop.
 	subscribed mesos.Subscribed
 	tasks      map[string]*task
-	// lastTurn is that of the latest launch.
-	lastTurn *turn
-	// lastDemand is closed when the latest has been dealt with. It is nil before the first.
+	room       room
+	// lastDemand is closed when the latest reclaim has been dealt with. It is nil before the first.
 	lastDemand chan struct{}
 	// draining is true if no more launches are expected: the capacity task was
 	// killed, which is all that an executor sees of DRAIN_AGENT, or the executor
@@ -112,8 +117,8 @@ func agentBehind(client *mesos.Client, env mesos.Environment) link.Agent {
 		Subscribe: func(ctx context.Context, missed mesos.Subscribe) (link.Stream, error) {
 			return client.Subscribe(ctx, missed)
 		},
-		Send:     client.Send,
-		Patience: env.RecoveryTimeout,
+		Send:            client.Send,
+		RecoveryTimeout: env.RecoveryTimeout,
 	}
 }
 
@@ -127,7 +132,8 @@ func newExecutor(opts Options, agent link.Agent) *executor {
 func (e *executor) run(signalled context.Context) (err error) {
 	// The link and the tasks outlive the signal, which only starts the shutdown.
 	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
-	events, lost := make(chan mesos.Event), make(chan error, 1)
+	events := make(chan mesos.Event)
+	lost := make(chan error, 1)
 	var linking sync.WaitGroup
 	linking.Go(func() { lost <- e.link.Run(ctx, events) })
 	defer linking.Wait()
@@ -150,22 +156,25 @@ func (e *executor) run(signalled context.Context) (err error) {
 				idle = time.After(e.settings().IdleTimeout)
 			}
 		default:
-			if acknowledged = e.link.Oldest(); acknowledged == nil || err != nil {
+			acknowledged = e.link.Oldest()
+			if acknowledged == nil || err != nil {
 				e.Log.Info("exiting", "reason", cmp.Or(e.closing, "no task is left"))
 				return err
 			}
 			if e.closing != "" && deadline == nil {
-				deadline = time.After(lastWords)
+				deadline = time.After(finalAckTimeout)
 			}
 		}
 
 		select {
 		case event := <-events:
-			if e.handle(ctx, event); len(event.Tasks()) > 0 {
-				idle, idled = nil, false
+			e.handle(ctx, event)
+			if len(event.Tasks()) > 0 {
+				idle = nil
+				idled = false
 			}
 		case t := <-e.ended:
-			e.finish(t)
+			e.finish(t, t.result)
 		case <-signal:
 			signal = nil
 			e.shutDown("the executor was told to stop")
@@ -188,7 +197,7 @@ func (e *executor) handle(ctx context.Context, event mesos.Event) {
 	case mesos.EventSubscribed:
 		e.subscribed = event.Subscribed
 		if e.fault == nil && mesos.Total(event.Subscribed.AgentInfo.Resources, "gpus") > 0 {
-			e.Registry.Withhold(`the agent hands out NVIDIA GPUs itself, as "gpus": take gpu/nvidia out of its --isolation`, isNVIDIA)
+			e.Registry.Withhold(`the agent hands out NVIDIA GPUs itself, as "gpus": take gpu/nvidia out of its --isolation`, nvidia.IsGPU)
 		}
 		e.Log.Info("subscribed", "framework", event.Subscribed.FrameworkInfo.Name, "agent", event.Subscribed.AgentInfo.Hostname)
 	case mesos.EventLaunch, mesos.EventLaunchGroup:
@@ -206,21 +215,14 @@ func (e *executor) handle(ctx context.Context, event mesos.Event) {
 	}
 }
 
-// isNVIDIA also knows a GPU that a class or a CDI spec has found.
-func isNVIDIA(d api.Device) bool {
-	return d.Attributes["vendor"] == "nvidia" || slices.ContainsFunc(d.Nodes, isNVIDIANode)
-}
-
-func isNVIDIANode(path string) bool { return strings.HasPrefix(filepath.Base(path), "nvidia") }
-
 func (e *executor) kill(kill mesos.Kill) {
 	t := e.tasks[kill.TaskID.Value]
 	if t == nil {
 		e.Log.Info("asked to kill a task that is not running", "task", kill.TaskID.Value)
 		return
 	}
-	e.draining = e.draining || t.plan.capacity
-	t.stop(killed(api.CauseKilled, "the task was killed on request"), gracePeriod(kill.KillPolicy, t.plan.grace))
+	e.draining = e.draining || t.plan.Capacity
+	t.Stop(runner.Killed.For(api.CauseKilled, "the task was killed on request"), taskinfo.GracePeriod(kill.KillPolicy, t.Grace))
 }
 
 // shutDown keeps back some of the agent's grace period for cleaning up.
@@ -230,18 +232,21 @@ func (e *executor) shutDown(reason string) {
 	allowed -= min(allowed/2, time.Second)
 	time.AfterFunc(allowed, e.leave)
 	for _, t := range e.tasks {
-		t.stop(killed(api.CauseShutdown, e.closing), min(t.plan.grace, allowed))
+		t.Stop(runner.Killed.For(api.CauseShutdown, e.closing), min(t.Grace, allowed))
 	}
 }
 
-func (e *executor) finish(t *task) {
-	delete(e.tasks, t.id)
-	e.lastKilled = t.result.cause == api.CauseKilled || t.result.cause == api.CauseGroupFailed && e.lastKilled
-	t.send(t.result.status())
-	e.Log.Info("task ended", "task", t.id, "state", t.result.state, "cause", t.result.cause, "message", t.result.message)
-	if t.result.state != mesos.TaskFinished {
-		for _, sibling := range t.group {
-			sibling.stop(groupFailed(t), sibling.plan.grace)
+// finish sends a task's terminal status. Unless it has succeeded, its group ends too.
+func (e *executor) finish(t *task, result runner.Result) {
+	delete(e.tasks, t.ID)
+	e.room.add(t.plan, -1)
+	e.lastKilled = result.Cause == api.CauseKilled || result.Cause == api.CauseGroupFailed && e.lastKilled
+	result.Message += advice(result.Err)
+	t.send(t.terminalStatus(result))
+	e.Log.Info("task ended", "task", t.ID, "state", result.State, "cause", result.Cause, "message", result.Message)
+	if result.State != runner.Finished {
+		for _, peer := range t.Peers {
+			peer.Stop(runner.Killed.For(api.CauseGroupFailed, fmt.Sprintf("task %s of its group ended: %s", t.ID, result.Message)), peer.Grace)
 		}
 	}
 }

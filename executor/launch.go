@@ -4,160 +4,162 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/executor/account"
+	"github.com/hotbay/hotbay/executor/internal/taskinfo"
+	"github.com/hotbay/hotbay/internal/runner"
+	"github.com/hotbay/hotbay/internal/runner/image"
+	"github.com/hotbay/hotbay/internal/runner/nvidia"
+	"github.com/hotbay/hotbay/internal/runner/owners"
+	"github.com/hotbay/hotbay/internal/runner/sandbox"
+	"github.com/hotbay/hotbay/internal/runner/slurmtask"
 	"github.com/hotbay/hotbay/mesos"
 )
 
 // launch accepts a task, or all the tasks of a group. It runs on the loop.
 func (e *executor) launch(ctx context.Context, event mesos.Event) {
-	var batch []*task
-	var culprit *task
-	var objection error
+	e.draining = slices.ContainsFunc(event.Tasks(), taskinfo.IsMarathonApp)
+	group, culprit, err := e.admitGroup(event)
+	if len(group) == 0 {
+		return
+	}
+	switch first := e.tasks[group[0].ID]; {
+	case err != nil:
+		runner.Refuse(group, culprit, err)
+		for _, t := range group {
+			e.finish(e.tasks[t.ID], t.Result())
+		}
+	case first.plan.Capacity:
+		e.reportThrough(first)
+	case first.plan.Slurm != nil:
+		job := slurmtask.Job{SlurmJob: *first.plan.Slurm, Site: e.Slurm, Folders: e.folders, Env: map[string]string{taskIDVariable: first.ID}}
+		go func() { first.Ended(job.Run(e.leaving, first.Task)) }()
+	default:
+		e.runner.Launch(ctx, group)
+	}
+}
+
+// admitGroup adds a launch's tasks to the executor's, also if it then refuses them.
+// culprit is the task that the error is due to, if there is one.
+func (e *executor) admitGroup(event mesos.Event) (group []*runner.Task, culprit *runner.Task, err error) {
+	var plans []taskinfo.Plan
 	for _, info := range event.Tasks() {
-		if e.tasks[info.TaskID.Value] != nil {
+		id := info.TaskID.Value
+		if e.tasks[id] != nil {
 			// Any status would be taken for that of the task which is running.
-			e.Log.Error("ignored a second launch of a task", "task", info.TaskID.Value)
+			e.Log.Error("ignored a second launch of a task", "task", id)
 			continue
 		}
-		t := &task{executor: e, stopper: newStopper(), id: info.TaskID.Value, framework: e.subscribed.FrameworkInfo, launched: time.Now()}
-		var err error
-		if t.plan, err = e.admit(event, info); err != nil && objection == nil {
-			culprit, objection = t, err
+		plan, refused := e.admit(event, info)
+		t := e.newTask(id, plan)
+		if refused != nil && err == nil {
+			culprit, err = t.Task, refused
 		}
-		e.tasks[t.id] = t
-		batch = append(batch, t)
+		e.tasks[id] = t
+		e.room.add(plan, 1)
+		plans = append(plans, plan)
+		group = append(group, t.Task)
 	}
-	for _, t := range batch {
-		t.group = batch
+	if err != nil {
+		return group, culprit, err
 	}
-	if objection == nil {
-		culprit, objection = checkOfferedAlike(batch)
+	i, err := taskinfo.CheckGroup(plans)
+	if i >= 0 {
+		culprit = group[i]
 	}
-	if objection == nil && slices.ContainsFunc(batch, func(t *task) bool { return t.plan.bestEffort != batch[0].plan.bestEffort }) {
-		objection = invalid(api.CauseInvalidSpec, "the tasks of a group end together, so all must be best-effort or none")
-	}
-	e.draining = slices.ContainsFunc(event.Tasks(), isMarathonApp)
-
-	switch {
-	case len(batch) == 0:
-	case objection != nil:
-		refuse(batch, culprit, objection)
-		for _, t := range batch {
-			t.result = t.verdict()
-			e.finish(t)
-		}
-	case batch[0].plan.capacity:
-		for _, t := range e.tasks {
-			if t.plan.capacity && t != batch[0] {
-				t.stop(finished(api.CauseSuperseded, "task "+batch[0].id+" reports the capacity now"), 0)
-			}
-		}
-		go func() { batch[0].end(batch[0].report()) }()
-	case batch[0].plan.slurm != nil:
-		go func() { batch[0].end(batch[0].runInSlurm()) }()
-	default:
-		e.machine.Expect()
-		e.lastTurn = turnAfter(e.lastTurn)
-		go e.start(ctx, batch, e.lastTurn)
-	}
+	return group, culprit, err
 }
 
-func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (plan, error) {
+// admit reads one task, and checks that this executor can take it now.
+func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (taskinfo.Plan, error) {
+	var none taskinfo.Plan
 	switch {
 	case e.fault != nil:
-		return plan{}, fmt.Errorf("the executor cannot work on this host: %w", e.fault)
+		return none, fmt.Errorf("the executor cannot work on this host: %w", e.fault)
 	case e.closing != "":
-		return plan{}, dropped(api.CauseShutdown, e.closing)
+		return none, runner.Dropped.For(api.CauseShutdown, e.closing)
 	case event.Unreadable != nil:
-		return plan{}, invalid(api.CauseInvalidSpec, "the launch cannot be read: "+event.Unreadable.Error())
+		return none, runner.Invalid.For(api.CauseInvalidSpec, "the launch cannot be read: "+event.Unreadable.Error())
 	}
-	p, err := makePlan(info, e.machine.Enforces())
+	plan, err := taskinfo.Read(info, e.enforced)
 	switch {
 	case err != nil:
-		return plan{}, err
-	case p.capacity && event.Type == mesos.EventLaunchGroup:
-		return plan{}, invalid(api.CauseInvalidSpec, "the capacity task cannot be in a task group")
-	case p.slurm != nil && event.Type == mesos.EventLaunchGroup:
-		return plan{}, invalid(api.CauseInvalidSpec, "a Slurm job cannot be in a task group")
+		return none, err
+	case plan.Capacity && event.Type == mesos.EventLaunchGroup:
+		return none, runner.Invalid.For(api.CauseInvalidSpec, "the capacity task cannot be in a task group")
+	case plan.Slurm != nil && event.Type == mesos.EventLaunchGroup:
+		return none, runner.Invalid.For(api.CauseInvalidSpec, "a Slurm job cannot be in a task group")
 	}
-	if err := e.roomFor(p); err != nil {
-		return plan{}, err
+	if err := e.room.check(plan); err != nil {
+		return none, err
 	}
 	host, _ := e.Registry.Snapshot()
-	err = p.addOffered(info.Resources, host)
-	return p, err
+	err = plan.AddOffered(info.Resources, host)
+	return plan, err
 }
 
-// refuse stops all the tasks of a launch, so that they end in the same state.
-// culprit is nil if it is no one task's doing.
-func refuse(batch []*task, culprit *task, err error) {
-	for _, t := range batch {
-		why := endingOf(err)
-		if culprit != nil && culprit != t {
-			why.message = fmt.Sprintf("task %s of its group cannot start: %s", culprit.id, why.message)
-		}
-		t.stop(why, 0)
+// newTask completes a plan with what the framework and the settings say.
+func (e *executor) newTask(id string, plan taskinfo.Plan) *task {
+	framework := e.subscribed.FrameworkInfo
+	spec := plan.Spec
+	spec.ID = id
+	spec.User = cmp.Or(spec.User, framework.User)
+	spec.Want.Holder = api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID, Task: id}
+	if roles := rolesOf(framework); spec.Want.Claimant.Role == "" && len(roles) == 1 {
+		spec.Want.Claimant.Role = roles[0]
 	}
+	spec.Limits.Pids = e.settings().MaxPids
+	spec.Hooks = e.hooks(plan)
+	t := &task{executor: e, plan: plan, framework: framework, launched: time.Now()}
+	t.Task = runner.NewTask(spec, t)
+	return t
 }
 
-// start claims for the whole batch, and lets each task go its own way.
-func (e *executor) start(ctx context.Context, batch []*task, turn *turn) {
-	claims, culprit, err := e.claim(ctx, batch, turn)
-	if turn.end(); err != nil {
-		refuse(batch, culprit, err)
+// hooks lists the optional features of one task, in the order in which they act.
+func (e *executor) hooks(plan taskinfo.Plan) []runner.Hook {
+	folder := &sandbox.Hook{Maker: e.folders, TakeFetched: plan.Sole}
+	if !e.enforced.Devices {
+		folder.LetPass = e.Env.Sandbox
 	}
-	for i, t := range batch {
-		if err != nil {
-			t.end(t.verdict())
-		} else {
-			go func() { t.end(t.run(ctx, claims[i])) }()
-		}
+	hooks := []runner.Hook{folder}
+	if plan.Image != "" {
+		hooks = append(hooks, image.Hook{Name: plan.Image, Registry: e.Registry, CDIDirs: e.settings().CDIDirs})
 	}
+	hooks = append(hooks, mesosVariables{}, nvidia.Hook{})
+	if plan.Want.Claimant.BestEffort {
+		hooks = append(hooks, new(owners.Borrower))
+	}
+	if plan.Health != nil {
+		hooks = append(hooks, plan.Health)
+	}
+	return hooks
 }
 
-func (e *executor) claim(ctx context.Context, batch []*task, turn *turn) (claims []*devicemgr.Claim, culprit *task, err error) {
-	wants := make([]devicemgr.Want, len(batch))
-	for i, t := range batch {
-		if err := t.lookUpUser(); err != nil {
-			return nil, t, err
-		}
-		wants[i] = devicemgr.Want{Holder: t.holder(), Requests: t.plan.requests, Offered: t.plan.offered, Claimant: t.claimant(), CPUs: t.plan.cpus, Mem: t.plan.mem}
+// allocator is the registry, behind Slurm's fence if the host has one, behind the owners.
+func (o Options) allocator() owners.Allocator {
+	var next runner.Allocator = runner.Registry{Registry: o.Registry}
+	if o.Slurm != nil {
+		next = slurmtask.Fence{Next: next, Site: o.Slurm, Registry: o.Registry}
 	}
-	if slices.ContainsFunc(wants, func(w devicemgr.Want) bool { return len(w.Requests) > 0 }) {
-		if err := turn.wait(batch[0].stopping); err != nil {
-			return nil, batch[0], err
-		}
-	}
-	try := func() (err error) {
-		claims, err = e.claimBehindFence(ctx, batch, wants)
-		return err
-	}
-	if err = try(); mayPass(err) {
-		reclaiming := e.reclaimFor(ctx, batch, err)
-		if wait := max(reclaiming, batch[0].plan.wait); wait > 0 {
-			turn.end()
-			err = batch[0].keepTrying(try, wait, err)
-		}
-		if reclaiming > 0 && err != nil {
-			e.callOff(ctx, batch[0])
-		}
-	}
-	return claims, nil, err
+	return owners.Allocator{Next: next, Registry: o.Registry}
 }
 
-func (t *task) lookUpUser() (err error) {
-	if t.account, err = account.Lookup(t.stopping, cmp.Or(t.plan.user, t.framework.User)); err != nil {
-		return cmp.Or(context.Cause(t.stopping), err)
-	}
-	if uid := os.Geteuid(); uid != 0 && uid != t.account.UID {
-		return invalid(api.CauseUnsupported, fmt.Sprintf(
-			"the executor runs as uid %d and cannot become user %s: set ExecutorInfo.command.user to root", uid, t.account.Name))
-	}
+const taskIDVariable = "MESOS_TASK_ID"
+
+// mesosVariables is a hook that sets what a task of Mesos' own executors would get.
+type mesosVariables struct{ runner.NopHook }
+
+func (mesosVariables) Prestart(e *runner.Execution) error {
+	e.Env["MESOS_SANDBOX"] = e.Folder
+	e.Env[taskIDVariable] = e.ID
 	return nil
+}
+
+func rolesOf(f mesos.FrameworkInfo) []string {
+	if f.Has(mesos.MultiRole) {
+		return f.Roles
+	}
+	return []string{cmp.Or(f.Role, mesos.Unreserved)}
 }

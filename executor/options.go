@@ -55,7 +55,10 @@ func (o Options) settings() Settings {
 	if o.Settings != nil {
 		s = o.Settings()
 	}
-	s.IdleTimeout, s.MaxPids, s.ReportBudget = cmp.Or(s.IdleTimeout, time.Minute), cmp.Or(s.MaxPids, 4096), cmp.Or(s.ReportBudget, 4<<20)
-	s.MaxOutput, s.KeepFolders = cmp.Or(s.MaxOutput, 1<<30), cmp.Or(s.KeepFolders, 7*24*time.Hour)
+	s.IdleTimeout = cmp.Or(s.IdleTimeout, time.Minute)
+	s.MaxPids = cmp.Or(s.MaxPids, 4096)
+	s.MaxOutput = cmp.Or(s.MaxOutput, 1<<30)
+	s.KeepFolders = cmp.Or(s.KeepFolders, 7*24*time.Hour)
+	s.ReportBudget = cmp.Or(s.ReportBudget, 4<<20)
 	return s
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/executor/internal/taskinfo"
 )
 
 const (
@@ -30,52 +32,38 @@ func descriptorLimit() int {
 	return int(min(limit.Max, math.MaxInt32))
 }
 
-func (p plan) descriptors() int {
+// room counts an executor's tasks against its limits.
+type room struct {
+	// descriptors is how many files the executor may have open, or 0 for no limit.
+	descriptors      int
+	tasks, slurmJobs int
+}
+
+// add counts a task that has come, or with n of -1 one that has gone.
+func (r *room) add(p taskinfo.Plan, n int) {
+	if p.Slurm != nil {
+		r.slurmJobs += n
+	} else if !p.Capacity {
+		r.tasks += n
+	}
+}
+
+// check fails if the executor has all the tasks of that kind that it can take. One
+// task fits however few descriptors there are.
+func (r *room) check(p taskinfo.Plan) error {
+	after := *r
+	after.add(p, 1)
+	needed := after.tasks*descriptorsPerTask + after.slurmJobs*descriptorsPerSlurmJob
 	switch {
-	case p.capacity:
-		return 0
-	case p.slurm != nil:
-		return descriptorsPerSlurmJob
+	case p.Capacity:
+		return nil
+	case r.descriptors > 0 && needed > max(r.descriptors-ownDescriptors, descriptorsPerTask):
+		return fmt.Errorf("the executor has too many tasks, since it may open only %d files: raise the agent's LimitNOFILE", r.descriptors)
+	case p.Slurm == nil && after.tasks > maxTasks:
+		return fmt.Errorf("the executor has too many tasks: the limit is %d at once", maxTasks)
+	case p.Slurm != nil && after.slurmJobs > maxSlurmJobs:
+		return fmt.Errorf("the executor has too many Slurm jobs: the limit is %d at once", maxSlurmJobs)
 	default:
-		return descriptorsPerTask
-	}
-}
-
-// hasDescriptorsFor admits one task however low the limit is.
-func (e *executor) hasDescriptorsFor(p plan) bool {
-	room := max(e.descriptors-ownDescriptors, descriptorsPerTask) - p.descriptors()
-	if e.descriptors == 0 || len(e.tasks)*descriptorsPerTask <= room {
-		return true
-	}
-	for _, t := range e.tasks {
-		room -= t.plan.descriptors()
-	}
-	return room >= 0
-}
-
-// roomFor fails if the executor has all the tasks of that kind that it can take.
-func (e *executor) roomFor(p plan) error {
-	if p.capacity {
 		return nil
 	}
-	if !e.hasDescriptorsFor(p) {
-		return fmt.Errorf("the executor has too many tasks, since it may open only %d files: raise the agent's LimitNOFILE", e.descriptors)
-	}
-	limit, kind := maxTasks, "tasks"
-	if p.slurm != nil {
-		limit, kind = maxSlurmJobs, "Slurm jobs"
-	}
-	if len(e.tasks) < limit {
-		return nil
-	}
-	n := 0
-	for _, t := range e.tasks {
-		if !t.plan.capacity && (t.plan.slurm == nil) == (p.slurm == nil) {
-			n++
-		}
-	}
-	if n >= limit {
-		return fmt.Errorf("the executor has too many %s: the limit is %d at once", kind, limit)
-	}
-	return nil
 }

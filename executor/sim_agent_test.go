@@ -87,7 +87,7 @@ func (e *simExecutor) run(ctx context.Context) error {
 		Env:      mesos.Environment{FrameworkID: e.scheduler.role, ExecutorID: e.info.ExecutorID.Value, ShutdownGracePeriod: time.Second},
 		Registry: registry, Log: slog.New(slog.DiscardHandler), Settings: func() Settings { return Settings{ReportBudget: 30_000} },
 	}
-	return newExecutor(opts, link.Agent{Subscribe: e.subscribe, Send: e.send, Patience: time.Hour}).runOn(ctx, e)
+	return newExecutor(opts, link.Agent{Subscribe: e.subscribe, Send: e.send, RecoveryTimeout: time.Hour}).runOn(ctx, e, e)
 }
 
 // die is kill -9. The code runs on for a moment, but is cut off from everything.

@@ -17,7 +17,8 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/executor/internal/sandbox"
+	"github.com/hotbay/hotbay/internal/runner"
+	"github.com/hotbay/hotbay/internal/runner/sandbox"
 )
 
 const simBays = 4
@@ -324,12 +325,12 @@ func (e *simExecutor) MakeFolder(context.Context, string, cgroup.User, func(erro
 
 func (g *simGroup) RestoreDevices() error { return nil }
 
-func (e *simExecutor) newGroup(cgroup.User, cgroup.Limits) (group, error) {
+func (e *simExecutor) NewGroup(cgroup.User, cgroup.Limits) (runner.Group, error) {
 	e.Lock()
 	defer e.Unlock()
 	g := &simGroup{e: e, done: make(chan struct{}), stubborn: e.oneIn(2)}
 	if e.oneIn(5) {
-		g.stuck = killPatience + 3*time.Second
+		g.stuck = runner.KillTimeout + 3*time.Second
 	}
 	if !e.dead {
 		e.groups = append(e.groups, g)
@@ -354,7 +355,7 @@ func (g *simGroup) SetDevices(devices []cgroup.Device) error {
 	return nil
 }
 
-func (g *simGroup) start(_ context.Context, command cgroup.Command) (process, error) {
+func (g *simGroup) Start(_ context.Context, command cgroup.Command) (runner.Process, error) {
 	e := g.e
 	e.Lock()
 	defer e.Unlock()

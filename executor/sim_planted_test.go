@@ -18,8 +18,8 @@ var plantedBugs = []plantedBug{
 		"s.rivalOf(c); taken", "s.rivalOf(c); taken && false", "rule 1: .* may both open",
 	},
 	{
-		"a card is released under a process that cannot be killed", "task.go",
-		"t.quarantine(ctx, claim, group, err)", "_ = claim.Release(); t.quarantine(ctx, claim, group, err)", "rule [13]: ",
+		"a card is released under a process that cannot be killed", "../internal/runner/lifecycle.go",
+		"return e.quarantine(ctx, result, err)", "_ = e.Allocation.Release(); return e.quarantine(ctx, result, err)", "rule [13]: ",
 	},
 	{
 		"an offer does not shrink with a launch", "../framework/launch.go",

@@ -18,11 +18,11 @@ const (
 	// retryPause does not grow, because an agent that has restarted waits only
 	// two seconds before it kills the executors that have not come back.
 	retryPause = 200 * time.Millisecond
-	// firstPatience is the agent's default for an executor's first SUBSCRIBE.
-	firstPatience  = time.Minute
-	complainEvery  = 10 * time.Second
-	writeOffAfter  = 10 * time.Second
-	heartbeatEvery = 30 * time.Minute
+	// subscribeTimeout is the agent's default for an executor's first SUBSCRIBE.
+	subscribeTimeout = time.Minute
+	complainEvery    = 10 * time.Second
+	writeOffAfter    = 10 * time.Second
+	heartbeatEvery   = 30 * time.Minute
 )
 
 // Stream is a [*mesos.Stream].
@@ -35,8 +35,8 @@ type Stream interface {
 type Agent struct {
 	Subscribe func(context.Context, mesos.Subscribe) (Stream, error)
 	Send      func(context.Context, mesos.Call) error
-	// Patience is how long to wait for it to come back.
-	Patience time.Duration
+	// RecoveryTimeout is how long to wait for it to come back.
+	RecoveryTimeout time.Duration
 }
 
 // Link is the connection. Its [Outbox] may be used before and after Run.
@@ -52,11 +52,11 @@ func New(agent Agent, log *slog.Logger) *Link { return &Link{newOutbox(), agent,
 // Run passes on events until ctx ends or the agent is gone for good, and says
 // which. Acknowledgements and heartbeats are not passed on.
 func (l *Link) Run(ctx context.Context, events chan<- mesos.Event) error {
-	giveUp := time.Now().Add(firstPatience)
+	giveUp := time.Now().Add(subscribeTimeout)
 	for quietUntil := time.Now(); ; {
 		subscribed, err := l.session(ctx, events)
 		if subscribed {
-			giveUp = time.Now().Add(l.agent.Patience)
+			giveUp = time.Now().Add(l.agent.RecoveryTimeout)
 		}
 		switch {
 		case ctx.Err() != nil:

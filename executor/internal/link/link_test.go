@@ -97,10 +97,10 @@ func (a *agent) expect(t *testing.T, want ...string) {
 	a.calls = nil
 }
 
-func start(t *testing.T, patience time.Duration) (*agent, *Link, <-chan error) {
+func start(t *testing.T, timeout time.Duration) (*agent, *Link, <-chan error) {
 	t.Helper()
 	a, result := new(agent), make(chan error, 1)
-	l := New(Agent{a.subscribe, a.send, patience}, slog.New(slog.DiscardHandler))
+	l := New(Agent{a.subscribe, a.send, timeout}, slog.New(slog.DiscardHandler))
 	go func() { result <- l.Run(t.Context(), make(chan mesos.Event, 100)) }()
 	a.expect(t, "SUBSCRIBE")
 	return a, l, result
@@ -138,7 +138,7 @@ func TestResubscribesWithinTwoSecondsOfAnAgentThatWasAwayForAMinute(t *testing.T
 
 func TestGivesUpAfterTheRecoveryTimeoutOrARefusal(t *testing.T) {
 	for _, c := range []struct {
-		patience, want time.Duration
+		timeout, want time.Duration
 		fault          error
 		mention        string
 	}{
@@ -147,7 +147,7 @@ func TestGivesUpAfterTheRecoveryTimeoutOrARefusal(t *testing.T) {
 		{15 * time.Minute, retryPause, &mesos.CallError{StatusCode: http.StatusBadRequest, Body: "Executor cannot be found"}, "cannot be found"},
 	} {
 		bubble.Test(t, func(t *testing.T) {
-			a, _, result := start(t, c.patience)
+			a, _, result := start(t, c.timeout)
 			time.Sleep(time.Hour)
 			crashed := time.Now()
 			a.crash(c.fault)

@@ -1,0 +1,69 @@
+package runner
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/cgroup"
+)
+
+// OwnVariables say what a task holds. No spec, image or plug-in may set them.
+var OwnVariables = []string{api.EnvDevices, api.EnvDeviceNodes, api.EnvBorrowed, api.EnvMaxWait}
+
+// DefaultPath is the PATH of a task that gets no other.
+const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Program is a command, with the variables that it has asked for.
+type Program struct {
+	// Path may be empty if a hook fills it in.
+	Path string
+	Args []string
+	Env  map[string]string
+}
+
+// In makes the program a command in dir, with its own variables on top of base.
+func (p Program) In(dir string, base map[string]string) cgroup.Command {
+	env := maps.Clone(base)
+	maps.Copy(env, p.Env)
+	command := cgroup.Command{Path: p.Path, Args: p.Args, Dir: dir}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		command.Env = append(command.Env, name+"="+env[name])
+	}
+	return command
+}
+
+// hostVariables takes only the path and the locale from this process's environment,
+// which may hold tokens and secrets.
+func hostVariables(home string) map[string]string {
+	env := map[string]string{"PATH": DefaultPath, "HOME": home}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == "PATH" || name == "LANG" || name == "TZ" || strings.HasPrefix(name, "LC_") {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// addOwnVariables tells the task its user and its devices.
+func (e *Execution) addOwnVariables(deviceEnv map[string]string) {
+	e.Env["USER"] = e.Account.Name
+	e.Env["LOGNAME"] = e.Account.Name
+	maps.Copy(e.Env, deviceEnv)
+	for _, name := range OwnVariables {
+		delete(e.Env, name)
+	}
+	var nodes []string
+	listed := map[string]bool{} // several devices may share a node
+	for _, d := range devicesOf(e.Grants) {
+		if !listed[d.HostPath] {
+			listed[d.HostPath] = true
+			nodes = append(nodes, e.Group.DevicePath(d.Name))
+		}
+	}
+	e.Env[api.EnvDevices] = e.Labels[api.DevicesLabel]
+	e.Env[api.EnvDeviceNodes] = strings.Join(nodes, ",")
+}

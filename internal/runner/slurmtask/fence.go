@@ -1,0 +1,127 @@
+// Package slurmtask has the two ways in which a task meets Slurm. On one of Slurm's
+// nodes, a [Fence] keeps Slurm off what the task has. On a host that may submit, a
+// [Job] runs the task through Slurm.
+package slurmtask
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/runner"
+	"github.com/hotbay/hotbay/slurm"
+)
+
+// busyPause is the time between tries. Slurm may find room with no change to the devices.
+const busyPause = 2 * time.Second
+
+// Fence is an allocator that has Slurm hold a launch's CPUs, memory and devices with a
+// placeholder job. Where Slurm lends, best-effort tasks need none.
+type Fence struct {
+	Next     runner.Allocator
+	Site     *slurm.Site
+	Registry *devicemgr.Registry
+}
+
+// Allocate implements [runner.Allocator].
+func (f Fence) Allocate(ctx context.Context, request runner.Request) (allocations []runner.Allocation, err error) {
+	claim := func(granted api.StateFunc) (err error) {
+		request.Wants[0].Granted = granted
+		allocations, err = f.Next.Allocate(ctx, request)
+		return err
+	}
+	var hold *slurm.Hold
+	if f.Site.Lends() && !slices.ContainsFunc(request.Wants, func(w devicemgr.Want) bool { return !w.Claimant.BestEffort }) {
+		for i := range request.Wants {
+			request.Wants[i].Unfenced = true
+		}
+		err = f.Site.Borrow(request.Tasks[0].Stopping, func() error { return claim(nil) })
+	} else {
+		hold, err = f.hold(request, claim)
+	}
+	if err != nil {
+		return nil, translate(err)
+	}
+	for i := range allocations {
+		allocations[i].Check = f.replugCheck(allocations[i].Claim)
+	}
+	if hold != nil {
+		share(hold, request.Tasks, allocations)
+	}
+	return allocations, nil
+}
+
+// hold has Slurm set aside what the tasks need, and calls claim for what it has granted.
+func (f Fence) hold(request runner.Request, claim func(api.StateFunc) error) (*slurm.Hold, error) {
+	report, _ := f.Registry.Snapshot()
+	need := slurm.Need{Task: request.Tasks[0].ID, Claim: claim}
+	for _, want := range request.Wants {
+		// Spare Slurm a placeholder for tasks that the claim would turn away.
+		if err := api.Admit(report.Reservations, want.Claimant); err != nil {
+			return nil, err
+		}
+		need.CPUs += want.CPUs
+		need.Mem += want.Mem
+		need.Requests = append(need.Requests, want.Requests...)
+	}
+	need.Choose = func(granted api.StateFunc) ([][]api.Device, error) {
+		request.Wants[0].Granted = granted
+		return f.Registry.Choose(request.Wants...)
+	}
+	return f.Site.Hold(request.Tasks[0].Stopping, need)
+}
+
+// share ends the tasks if Slurm takes the placeholder away, and gives that back when
+// the last of them has released its devices.
+func share(hold *slurm.Hold, tasks []*runner.Task, allocations []runner.Allocation) {
+	var holders atomic.Int32
+	holders.Store(int32(len(tasks)))
+	for i, t := range tasks {
+		t.Labels[api.SlurmJobLabel] = hold.Job()
+		stopWatching := context.AfterFunc(hold.Lost(), func() {
+			t.Abort(runner.Failed.For(api.CauseSlurmRevoked, context.Cause(hold.Lost()).Error()))
+		})
+		allocations[i].Released = func() {
+			stopWatching()
+			if holders.Add(-1) == 0 {
+				hold.Release()
+			}
+		}
+	}
+}
+
+// replugCheck refuses a card that has come back where no placeholder keeps Slurm off
+// it. A card that was Slurm's from the start cannot wait for a replug.
+func (f Fence) replugCheck(claim *devicemgr.Claim) func(devicemgr.Grant) error {
+	if borrowed, _ := claim.Loan(); slices.Contains(borrowed, api.SlurmReservation) {
+		return nil
+	}
+	return func(grant devicemgr.Grant) error {
+		d := api.Device{ID: grant.ID}
+		for _, n := range grant.Nodes {
+			d.Nodes = append(d.Nodes, n.Path)
+		}
+		if grant.ReplugWait > 0 && f.Site.Fences(d) {
+			return runner.Failed.For(api.CauseDeviceRemoved, "device "+grant.ID+" was plugged in as one of Slurm's")
+		}
+		return nil
+	}
+}
+
+// translate says what an error of Slurm's means for a task.
+func translate(err error) error {
+	switch {
+	case runner.ResultOf(err).Cause != api.CauseHostFault:
+		return err
+	case errors.Is(err, slurm.ErrBusy):
+		return runner.Pending{Err: runner.Dropped.For(api.CauseSlurmBusy, err.Error()), Poll: busyPause}
+	case errors.Is(err, slurm.ErrRefused):
+		return runner.Invalid.For(api.CauseSlurmRefused, err.Error())
+	default:
+		return err
+	}
+}
