@@ -69,13 +69,13 @@ func TestOutputIsKeptUpToItsLimit(t *testing.T) {
 		s.settings.MaxOutput = 100_000
 		f := s.folder("job")
 		_, _ = f.Stderr.WriteString("oops")
-		for s.size("job", "stderr") < 4 {
+		for s.size("stderr") < 4 {
 			time.Sleep(time.Millisecond)
 		}
 		_, _ = f.Stdout.Write(make([]byte, size-4))
 		f.Drain(t.Context())
 		lost, tooMuch := f.Outcome()
-		if kept := s.size("job", "stdout") + s.size("job", "stderr"); kept != min(size, 100_000) || lost != 0 || (tooMuch != nil) != over {
+		if kept := s.size("stdout") + s.size("stderr"); kept != min(size, 100_000) || lost != 0 || (tooMuch != nil) != over {
 			t.Errorf("of %d bytes, %d were kept and %d lost, with %v", size, kept, lost, tooMuch)
 		}
 		if told := s.told.Load(); (told == 1) != over {
@@ -106,7 +106,7 @@ func TestOnlyAFloodEndsATaskOnADiskThatIsLow(t *testing.T) {
 		_, _ = f.Stdout.Write(make([]byte, c.printed))
 		f.Drain(t.Context())
 		lost, tooMuch := f.Outcome()
-		if kept := s.size("job", "stdout"); kept < c.least || kept > c.most || lost != c.lost || (tooMuch != nil) != c.endsTheTask {
+		if kept := s.size("stdout"); kept < c.least || kept > c.most || lost != c.lost || (tooMuch != nil) != c.endsTheTask {
 			t.Errorf("%s: %d bytes were kept and %d lost, with %v", name, kept, lost, tooMuch)
 		}
 	}
@@ -125,7 +125,7 @@ func TestASlowDiskLosesNoOutput(t *testing.T) {
 	close(stalled)
 	f.Started()
 	f.copying.Wait()
-	if kept := s.size("job", "stdout"); kept != 4000 {
+	if kept := s.size("stdout"); kept != 4000 {
 		t.Errorf("%d bytes were kept, want 4000", kept)
 	}
 }

@@ -58,8 +58,8 @@ func (s *fixture) end(f *Folder, ago time.Duration) {
 	must(s.t, os.Chtimes(f.Path, time.Time{}, time.Now().Add(-ago)))
 }
 
-func (s *fixture) size(id, stream string) int {
-	info, err := os.Stat(filepath.Join(s.dir, tasksFolder, id, stream))
+func (s *fixture) size(stream string) int {
+	info, err := os.Stat(filepath.Join(s.dir, tasksFolder, "job", stream))
 	must(s.t, err)
 	return int(info.Size())
 }
