@@ -1,0 +1,197 @@
+// Package hostcmd has the verbs that set up, show and check one host.
+package hostcmd
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/cli/cmdutil"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+// Devices is "hotbay devices".
+func Devices() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "devices",
+		Short: "Show the devices of this host or of the cluster, and who holds them",
+		Long: `Devices shows each device on this host with its state and its holder, whichever
+executor that is under. It works with no executor running, and changes nothing.
+
+With --cluster or --socket it asks the scheduler for those of every agent. That is
+also the default while $HOTBAY_SOCKET is set, unless --config is given.
+
+With --history it shows when one device of this host came and went, and who had it.`,
+		Args: cobra.NoArgs,
+	}
+	configPath := cmdutil.ConfigFlag(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON, one document on each line")
+	watch := cmd.Flags().BoolP("watch", "w", false, "go on to print each change, until interrupted")
+	connect := cmdutil.ClientFlag(cmd)
+	cluster := cmd.Flags().Bool("cluster", false, "ask the scheduler; --cluster=false looks at this host")
+	cmd.MarkFlagsMutuallyExclusive("config", "socket")
+	historyOf := cmd.Flags().String("history", "", "show the past of the device with this `id`")
+	for _, other := range []string{"watch", "socket", "cluster"} {
+		cmd.MarkFlagsMutuallyExclusive("history", other)
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("history") {
+			return showHistory(cmd, *configPath, *historyOf, *asJSON)
+		}
+		if !cmd.Flags().Changed("cluster") {
+			*cluster = cmd.Flags().Changed("socket") || os.Getenv(cmdutil.SocketVariable) != "" && *configPath == ""
+		}
+		if *cluster {
+			client, err := connect()
+			if err != nil {
+				return err
+			}
+			return showCluster(cmd, client, *asJSON, *watch)
+		}
+		host, err := cmdutil.ObserveHost(cmd.Context(), *configPath)
+		if err != nil {
+			return err
+		}
+		defer host.Close()
+		last, changed := host.Snapshot(1)
+		err = printReport(cmd, host, last, *asJSON, columns{[]string{"TASK", "USER", "FRAMEWORK", "REASON"}, holders})
+		for err == nil && *watch {
+			select {
+			case <-cmd.Context().Done():
+				return nil
+			case <-changed:
+			}
+			var now api.Report
+			now, changed = host.Snapshot(last.Generation + 1)
+			if diff, differs := last.Diff(now); differs {
+				last = now
+				err = printChanges(cmd, diff, *asJSON)
+			}
+		}
+		return err
+	}
+	return cmd
+}
+
+// columns describe each device, after its id, class and state.
+type columns struct {
+	titles []string
+	cells  func(api.Device) []string
+}
+
+// printReport writes a full report as JSON or as a table. Problems that go with a
+// table are written to standard error.
+func printReport(cmd *cobra.Command, h *cmdutil.Host, report api.Report, asJSON bool, extra columns) error {
+	if asJSON {
+		return cmdutil.PrintJSON(cmd, report)
+	}
+	rows := [][]string{append([]string{"ID", "CLASS", "STATE"}, extra.titles...)}
+	for _, d := range report.Devices {
+		rows = append(rows, append([]string{d.ID, d.Class, string(d.State)}, extra.cells(d)...))
+	}
+	if err := show.Table(cmd.OutOrStdout(), rows); err != nil {
+		return err
+	}
+	if len(h.Config.Current().Chain.Classes)+len(report.Devices)+len(report.Problems) == 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "No class of device is configured in %s.\n", h.Config.Path())
+	}
+	for _, class := range slices.Sorted(maps.Keys(h.Config.Current().Chain.Classes)) {
+		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.Class == class }) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Class %s has no device now.\n", class)
+		}
+	}
+	holders := h.Registry.Holders()
+	for _, id := range slices.Sorted(maps.Keys(holders)) {
+		if !cmdutil.HasDevice(report, id) {
+			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Task %s holds %s, which no class or plug-in lists now.", holders[id][0].Task, id)))
+		}
+	}
+	for _, line := range slices.Concat(show.Slurm(report.Slurm), show.Owners(report)) {
+		fmt.Fprintln(cmd.OutOrStdout(), line)
+	}
+	cmdutil.PrintProblems(cmd, report)
+	return nil
+}
+
+func holders(d api.Device) []string {
+	var tasks, users, frameworks []string
+	for _, h := range d.Holders {
+		tasks = append(tasks, h.Task)
+		users = append(users, h.User)
+		frameworks = append(frameworks, h.Framework)
+	}
+	reason := d.Reason
+	if len(d.Holders) > 0 && reason == "held by task "+strings.Join(tasks, " and task ") {
+		reason = "" // the other columns say it
+	}
+	return []string{strings.Join(tasks, ","), strings.Join(users, ","), strings.Join(frameworks, ","), reason}
+}
+
+func printChanges(cmd *cobra.Command, diff api.Report, asJSON bool) error {
+	if asJSON {
+		return cmdutil.PrintJSON(cmd, diff)
+	}
+	for _, line := range show.Changes(diff) {
+		if _, err := fmt.Fprintln(cmd.OutOrStdout(), time.Now().Format(time.TimeOnly), line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// showCluster is "hotbay devices" for all the agents of a scheduler.
+func showCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch bool) error {
+	var last jobs.Cluster
+	for {
+		now, err := client.Cluster(cmd.Context())
+		switch {
+		case watch && cmd.Context().Err() != nil:
+			return nil
+		case err != nil, reflect.DeepEqual(now, last):
+		case asJSON:
+			err = cmdutil.PrintJSON(cmd, now)
+		default:
+			err = printCluster(cmd, now)
+		}
+		if err != nil || !watch {
+			return err
+		}
+		last = now
+		time.Sleep(cmdutil.PollInterval)
+	}
+}
+
+func printCluster(cmd *cobra.Command, cluster jobs.Cluster) error {
+	rows := [][]string{{"AGENT", "ID", "CLASS", "STATE", "TASK", "USER", "FRAMEWORK", "REASON"}}
+	var notes []string
+	for _, a := range cluster.Agents {
+		for _, d := range a.Devices {
+			rows = append(rows, slices.Concat([]string{a.Hostname, d.ID, d.Class, string(d.State)}, holders(d)))
+		}
+		for _, line := range slices.Concat(show.Slurm(a.Slurm), show.Owners(api.Report{Full: true, Reservations: a.Reservations})) {
+			notes = append(notes, "On "+a.Hostname+", "+line)
+		}
+		if a.Unavailable != "" {
+			notes = append(notes, fmt.Sprintf("%s takes no job now: %s", a.Hostname, a.Unavailable))
+		}
+		for _, problem := range a.Problems {
+			notes = append(notes, fmt.Sprintf("Problem on %s with %s", a.Hostname, show.Problem(problem)))
+		}
+	}
+	if len(cluster.Agents) == 0 {
+		notes = append(notes, "Mesos has offered the scheduler no agent yet.")
+	}
+	err := show.Table(cmd.OutOrStdout(), rows)
+	for _, note := range notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), show.Text(note))
+	}
+	return err
+}

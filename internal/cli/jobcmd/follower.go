@@ -1,0 +1,173 @@
+package jobcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/internal/cli/cmdutil"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+const (
+	// remarkDelay is how long a reason must stand, so that a job which starts at
+	// once prints nothing but its own output.
+	remarkDelay = 700 * time.Millisecond
+	// outputTimeout is how long an agent may withhold the end of the output.
+	outputTimeout = 5 * time.Second
+	// readsPerTurn keeps one stream that never pauses from hiding the other.
+	readsPerTurn = 16
+)
+
+// follower prints a job's output, and tells on standard error what becomes of it.
+type follower struct {
+	cmd    *cobra.Command
+	client *jobs.Client
+	job    jobs.Job
+	// quiet leaves the output out.
+	quiet bool
+
+	// finished counts the attempts that have been printed whole, and offsets says
+	// how far the next one has been.
+	finished int
+	offsets  [2]int64
+	// failures counts the tries at the end of the output.
+	failures int
+	// said is the latest remark, and pending one that has stood since then.
+	said, pending string
+	since         time.Time
+}
+
+// follow returns when the job has ended.
+func (f *follower) follow(ctx context.Context) error {
+	for {
+		more, err := f.catchUp(ctx)
+		if _, unprintable := errors.AsType[writeError](err); unprintable || errors.Is(err, errIncomplete) {
+			return err
+		} else if err == nil && !more && f.job.State.Ended() {
+			return nil
+		} else if refusal, _ := errors.AsType[*jobs.Refusal](err); refusal != nil && refusal.Status < http.StatusInternalServerError {
+			return err
+		}
+		f.narrate()
+		wait := cmdutil.PollInterval
+		if more {
+			wait = 0
+		}
+		if err := f.refresh(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// refresh fetches the job's next state. If the scheduler has gone, it waits for its return.
+func (f *follower) refresh(ctx context.Context, wait time.Duration) error {
+	for lost := false; ; lost = true {
+		job, err := f.client.Next(ctx, f.job, wait)
+		switch {
+		case err == nil && !job.Submitted.Equal(f.job.Submitted):
+			return fmt.Errorf("the scheduler has lost its queue: job %d is another one now", job.ID)
+		case err == nil:
+			f.job = job
+			return nil
+		case isRefusal(err) || ctx.Err() != nil:
+			return err
+		case !lost:
+			cmdutil.Remark(f.cmd, err.Error()+"; waiting for it to come back")
+		}
+		time.Sleep(cmdutil.PollInterval)
+	}
+}
+
+var errIncomplete = errors.New("the output is incomplete")
+
+// catchUp prints some of what is new, and says whether there is more already.
+func (f *follower) catchUp(ctx context.Context) (more bool, err error) {
+	for ; f.finished < len(f.job.Attempts); f.finished++ {
+		attempt := f.job.Attempts[f.finished]
+		last := f.finished+1 == len(f.job.Attempts) && f.job.State.Ended()
+		if !attempt.Started.IsZero() && !f.quiet {
+			more, err = f.print(ctx)
+		}
+		switch refusal, _ := errors.AsType[*jobs.Refusal](err); {
+		case refusal == nil || refusal.Status != http.StatusBadGateway:
+		case !last: // the job goes on without its agent, or on another
+			f.say("cannot read the output: " + refusal.Message)
+			err = nil
+		case time.Duration(f.failures)*cmdutil.PollInterval >= outputTimeout:
+			return false, fmt.Errorf("job %d %s (%s), and %w: %w", f.job.ID, f.job.State, show.Text(f.job.Reason), errIncomplete, err)
+		default:
+			f.failures++
+		}
+		if more || err != nil || attempt.Ended.IsZero() {
+			return more, err
+		} else if !last {
+			f.say(fmt.Sprintf("job %d is placed again: on %s, %s", f.job.ID, attempt.Hostname, attempt.Message))
+		}
+		f.offsets = [2]int64{}
+	}
+	return false, nil
+}
+
+// writeError is a failure to print, as opposed to one to read.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
+func (f *follower) print(ctx context.Context) (more bool, err error) {
+	writers := []io.Writer{f.cmd.OutOrStdout(), f.cmd.ErrOrStderr()}
+	for i, stream := range []jobs.Stream{jobs.Stdout, jobs.Stderr} {
+		for reads := 1; ; reads++ {
+			data, err := f.client.Output(ctx, f.job.ID, f.finished+1, stream, f.offsets[i])
+			if err != nil {
+				return false, err
+			} else if len(data) == 0 {
+				break
+			} else if _, err := writers[i].Write(data); err != nil {
+				return false, writeError{err}
+			}
+			f.offsets[i] += int64(len(data))
+			if reads == readsPerTurn {
+				more = true
+				break
+			}
+		}
+	}
+	return more, nil
+}
+
+func (f *follower) narrate() {
+	var note string
+	switch job := f.job; {
+	case (job.State == jobs.Waiting || job.State == jobs.Starting) && job.Reason != "":
+		note = waitingNote(job)
+	case job.State == jobs.Running && job.Reason != "":
+		note = fmt.Sprintf("job %d: %s", job.ID, job.Reason)
+	}
+	if note != f.pending {
+		f.pending, f.since = note, time.Now()
+	}
+	if note != "" && (f.job.Unmet || time.Since(f.since) >= remarkDelay) {
+		f.say(note)
+	}
+}
+
+func (f *follower) say(note string) {
+	if note != f.said {
+		f.said = note
+		cmdutil.Remark(f.cmd, note)
+	}
+}
+
+func waitingNote(job jobs.Job) string {
+	if job.Unmet {
+		return fmt.Sprintf("job %d waits for hardware: %s", job.ID, job.Reason)
+	}
+	return fmt.Sprintf("job %d waits: %s", job.ID, job.Reason)
+}

@@ -1,0 +1,132 @@
+package jobcmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/cli/cmdutil"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/show"
+)
+
+// requestFlags returns a function that builds the request, once flags are parsed.
+func requestFlags(cmd *cobra.Command, connect cmdutil.Connector) func(command []string) (jobs.Request, error) {
+	var r jobs.Request
+	flags := cmd.Flags()
+	devices := flags.StringArray("device", nil, "a `request` such as card or 'gpu:2,memory>=40GiB'; may be repeated")
+	where := flags.StringArray("where", nil, "a `constraint` on the agent, such as rack=r1 or hostname~lab*; may be repeated")
+	env := flags.StringArrayP("env", "e", nil, "`NAME=VALUE` for the job, or NAME to pass yours on; may be repeated")
+	mem := flags.String("mem", fmt.Sprintf("%dMiB", jobs.DefaultMem), "memory, as a `size`; a bare number is MiB")
+	flags.Float64Var(&r.CPUs, "cpus", jobs.DefaultCPUs, "`number` of CPUs, which may be a fraction")
+	flags.UintVar(&r.Ports, "ports", 0, "`number` of ports, which the job finds in $HOTBAY_PORTS")
+	flags.StringVar(&r.Image, "image", "", "run it in the container image of this `name`")
+	flags.StringVar(&r.Project, "project", "", "the `project` whose share and reservations it uses")
+	flags.StringVar(&r.Name, "name", "", "a `name` to show in lists")
+	flags.BoolVar(&r.BestEffort, "best-effort", false, "let it borrow what is reserved for others; it is then preempted and placed again when they need that")
+	cmdutil.DurationFlag(cmd, (*time.Duration)(&r.Time), "time", "its time limit, as a `duration` such as 90m")
+	flags.IntVar(&r.Priority, "priority", 0, "among your own jobs, the highest `number` goes first")
+	flags.IntVar(&r.Retries, "retries", jobs.DefaultRetries, "`number` of times to place it again if it loses its device, its agent or a race")
+	toSlurm := slurmFlags(cmd, connect)
+
+	_ = cmd.RegisterFlagCompletionFunc("device", completeFromCluster(connect, func(a jobs.Agent) (classes []string) { // the flags exist
+		for _, d := range a.Devices {
+			classes = append(classes, d.Class)
+		}
+		return classes
+	}))
+	_ = cmd.RegisterFlagCompletionFunc("where", completeFromCluster(connect, func(a jobs.Agent) []string {
+		pairs := []string{"hostname=" + a.Hostname}
+		for name, value := range a.Attributes {
+			pairs = append(pairs, name+"="+value)
+		}
+		return pairs
+	}))
+
+	return func(command []string) (_ jobs.Request, err error) {
+		r.Command = command
+		if !utf8.ValidString(strings.Join(command, " ")) {
+			return r, cmdutil.ErrNotText
+		} else if flags.Changed("image") && r.Image == "" {
+			return r, errors.New("--image: the name is empty")
+		} else if r.Mem, err = cmdutil.ParseMemory(*mem); err != nil {
+			return r, fmt.Errorf("--mem: %w", err)
+		} else if r.Devices, err = cmdutil.ParseEach(*devices, cmdutil.ParseRequest); err != nil {
+			return r, fmt.Errorf("--device: %w", err)
+		} else if r.Where, err = cmdutil.ParseEach(*where, jobs.ParseWhere); err != nil {
+			return r, fmt.Errorf("--where: %w", err)
+		} else if r.Env, err = cmdutil.ParseEnv(*env); err != nil {
+			return r, fmt.Errorf("--env: %w", err)
+		}
+		if err := toSlurm(&r); err != nil {
+			return r, err
+		}
+		return r, r.Check()
+	}
+}
+
+// slurmFlags returns a function that makes a request a Slurm job, if it is to be one.
+func slurmFlags(cmd *cobra.Command, connect cmdutil.Connector) func(*jobs.Request) error {
+	var job api.SlurmJob
+	flags := cmd.Flags()
+	flags.StringVar(&job.Partition, "partition", "", "run it through Slurm, in this `partition`; --cpus and --mem are then for each node")
+	flags.IntVar(&job.Nodes, "nodes", 0, "with --partition, the `number` of nodes")
+	flags.StringSliceVar(&job.GRES, "gres", nil, "with --partition, `GRES` for each node, such as gpu:2")
+	flags.StringVar(&job.Account, "account", "", "with --partition, the Slurm `account`")
+	_ = cmd.RegisterFlagCompletionFunc("partition", completeFromCluster(connect, func(a jobs.Agent) (names []string) { // the flag exists
+		for _, p := range cmp.Or(a.Slurm, new(api.SlurmLoad)).Partitions {
+			names = append(names, p.Name)
+		}
+		return names
+	}))
+	return func(r *jobs.Request) error {
+		if !flags.Changed("partition") {
+			if slices.ContainsFunc([]string{"nodes", "gres", "account"}, flags.Changed) {
+				return errors.New("--nodes, --gres and --account need --partition")
+			}
+			return nil
+		}
+		if flags.Changed("cpus") {
+			job.CPUs = int(r.CPUs)
+			if float64(job.CPUs) != r.CPUs || job.CPUs < 1 {
+				return errors.New("--cpus: Slurm gives whole CPUs")
+			}
+		}
+		if flags.Changed("mem") {
+			job.Mem = int(min(max(math.Ceil(r.Mem), 1), math.MaxInt32))
+		}
+		job.Time, r.Time = r.Time, 0
+		r.Slurm = &job
+		r.CPUs, r.Mem = jobs.HeadCPUs, jobs.HeadMem
+		return nil
+	}
+}
+
+// completeFromCluster offers what pick finds among the agents.
+func completeFromCluster(connect cmdutil.Connector, pick func(jobs.Agent) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (words []cobra.Completion, _ cobra.ShellCompDirective) {
+		client, err := connect()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		cluster, _ := client.Cluster(cmd.Context()) // a shell has no place for the error
+		seen := map[string]bool{}
+		for _, agent := range cluster.Agents {
+			for _, word := range pick(agent) {
+				if !seen[word] {
+					seen[word] = true
+					words = append(words, show.Text(word))
+				}
+			}
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+}

@@ -1,0 +1,131 @@
+// Package servicecmd has the verbs that run as services.
+package servicecmd
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/cli/cmdutil"
+	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+func notRole(name string) bool { return name != mesos.Unreserved && !api.ValidRole(name) }
+
+// Scheduler is "hotbay scheduler".
+func Scheduler() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scheduler --master HOST:PORT",
+		Short: "Run a Mesos framework that queues jobs for hotbay run",
+		Long: `Scheduler keeps Hotbay's executor on each agent, and places jobs where their
+devices are free. Its queue is in the state folder. Jobs run on when it stops, and
+the next scheduler with that folder takes them over.`,
+		Example: `  hotbay scheduler --master zk://zk1,zk2,zk3/mesos --role lab --principal lab --secret-file /etc/hotbay/secret`,
+		Args:    cobra.NoArgs,
+	}
+	var s service
+	s.Framework.FailoverTimeout = 7 * 24 * time.Hour
+	flags := cmd.Flags()
+	flags.StringVar(&s.mesos.Master, "master", "", "the master's `address`: HOST:PORT, several with commas, or zk://HOST:PORT/PATH")
+	flags.StringVar(&s.mesos.Principal, "principal", "", "the `name` by which Mesos knows the scheduler")
+	s.auth.AddFlags(cmd)
+	flags.StringSliceVar(&s.Framework.Roles, "role", nil, "the Mesos `role`, or several (default *)")
+	flags.StringVar(&s.Framework.Name, "name", "hotbay", "the framework's `name` in Mesos")
+	cmdutil.DurationFlag(cmd, &s.Framework.FailoverTimeout, "failover-timeout", "how long Mesos keeps jobs running without a scheduler")
+	flags.StringVar(&s.StateDir, "state-dir", "/var/lib/hotbay/scheduler", "`folder` for the queue")
+	flags.StringVar(&s.policyFile, "policy", "", "`file` with projects, weights, admins and tokens")
+	flags.BoolVar(&s.allowRoot, "allow-root", false, "let root's jobs run, as root")
+	flags.StringVar(&s.socket, "socket", "", "`path` of the API's socket (default $"+cmdutil.SocketVariable+", else "+jobs.DefaultSocket+")")
+	flags.StringVar(&s.listen, "listen", "", "also serve the API on this TCP `address`, to those who have a token")
+	flags.StringVar(&s.listenTLS.Cert, "tls-cert", "", "PEM `file` with the certificate for --listen")
+	flags.StringVar(&s.listenTLS.Key, "tls-key", "", "PEM `file` with its key")
+	flags.StringVar(&s.listenTLS.CA, "tls-client-ca", "", "PEM `file` with authorities; --listen then also requires a client certificate from one of them")
+	flags.StringVar(&s.metrics, "metrics", "", "serve /metrics on this TCP `address`, to anyone who can reach it")
+	where := flags.StringArray("where", nil, "use only the agents that meet this `constraint`, such as rack=r1; may be repeated")
+	buildExecutor := executorFlags(cmd)
+	_ = cmd.MarkFlagRequired("master") // it exists
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if s.Framework.Where, err = cmdutil.ParseEach(*where, jobs.ParseWhere); err != nil {
+			return fmt.Errorf("--where: %w", err)
+		} else if s.Framework.Executor, err = buildExecutor(); err != nil {
+			return err
+		} else if i := slices.IndexFunc(s.Framework.Roles, notRole); i >= 0 {
+			return fmt.Errorf("--role: %q cannot be a role", s.Framework.Roles[i])
+		} else if s.Framework.FailoverTimeout <= 0 {
+			return errors.New("--failover-timeout must be more than zero, or a restart would kill every job")
+		}
+		if s.listenTLS.Cert != "" && s.listen == "" {
+			return errors.New("--tls-cert is for --listen; the certificate for Mesos is --mesos-cert")
+		}
+		if s.listenTLS.CA != "" && s.listenTLS.Cert == "" {
+			return errors.New("--tls-client-ca needs --listen, --tls-cert and --tls-key")
+		}
+		s.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		s.socket = cmdutil.SocketOr(s.socket)
+		return s.serve(cmd.Context(), func() {})
+	}
+	return cmd
+}
+
+// executorFlags returns a function that describes the executor, once flags are parsed.
+func executorFlags(cmd *cobra.Command) func() (framework.Executor, error) {
+	var e framework.Executor
+	flags := cmd.Flags()
+	flags.StringVar(&e.Path, "executor", "", "the executor's `path` on the agents (default: that of the hotbay-executor beside hotbay)")
+	flags.StringVar(&e.URI, "executor-uri", "", "`URI` from which agents fetch the executor, or an archive of it")
+	flags.StringVar(&e.Image, "executor-image", "", "Docker `image` that has the executor")
+	flags.StringVar(&e.Config, "executor-config", "", "the executor's config `file` on the agents (default /etc/hotbay/config.yaml)")
+	flags.StringVar(&e.Version, "executor-version", "", "any `text`; when it changes, new jobs get new executors (default: a sum of the program here)")
+	env := flags.StringArray("executor-env", nil, "`NAME=VALUE` for the executor; may be repeated")
+	cpus := flags.Float64("executor-cpus", 0.1, "`number` of CPUs for each executor")
+	mem := flags.String("executor-mem", "64MiB", "`size` of each executor's own memory")
+	return func() (_ framework.Executor, err error) {
+		e.Need.Amounts = map[string]float64{"cpus": *cpus}
+		if e.Need.Amounts["mem"], err = cmdutil.ParseMemory(*mem); err != nil {
+			return e, fmt.Errorf("--executor-mem: %w", err)
+		} else if !(*cpus >= 0.01 && e.Need.Amounts["mem"] >= 32) {
+			return e, errors.New("Mesos gives an executor at least 0.01 cpus and 32MiB") //nolint:staticcheck // a name
+		} else if e.Env, err = cmdutil.ParseEnv(*env); err != nil {
+			return e, fmt.Errorf("--executor-env: %w", err)
+		} else if e.Config != "" && !filepath.IsAbs(e.Config) && e.URI == "" {
+			return e, errors.New("--executor-config: give an absolute path, since the executor starts in its sandbox")
+		} else if e.URI != "" || e.Image != "" {
+			return e, nil
+		}
+		if e.Path == "" {
+			e.Path, err = cmdutil.FindExecutor()
+		} else if strings.Contains(e.Path, "/") {
+			e.Path, err = filepath.Abs(e.Path)
+		}
+		e.Version = cmp.Or(e.Version, sumOf(e.Path))
+		return e, err
+	}
+}
+
+// sumOf is "" for a file that only the agents have.
+func sumOf(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
