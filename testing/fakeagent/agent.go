@@ -1,37 +1,21 @@
-// Package fakeagent stands in for a Mesos agent with one framework and one
-// executor, so that both can be tested without Mesos.
-//
-// The methods of an [Agent] are what a scheduler would ask for, and its
-// [Agent.Events] are what a scheduler would hear. Towards the executor it
-// speaks the real HTTP API on loopback, refuses what a real agent refuses, and
-// starts the process as Mesos would: at the first launch, in a sandbox and a
-// session of its own, with Mesos' environment.
-//
-// It also serves one resource provider, and is as unforgiving as Mesos: it
-// destroys an executor whose resources are not published, and where Mesos would
-// crash, [Agent.Close] returns an error.
-//
-// It sets up no cgroups, and leaves offers and resources to package fakemaster. It
-// passes on an update for a task that has already ended, which a real agent
-// would swallow, so that a test can see the mistake.
 package fakeagent
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net"
-	"net/http"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/provider"
+	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
 // Options configure an agent. Only WorkDir is required.
@@ -76,178 +60,147 @@ type Options struct {
 
 // Agent is a running fake agent. It is safe for concurrent use.
 type Agent struct {
-	opts      Options
-	id        mesos.ID
-	framework mesos.FrameworkInfo
-	listener  net.Listener
-	server    *http.Server
-	workers   sync.WaitGroup
+	core      *core
+	events    *eventLog
 	providers *providers
-
-	mu       sync.Mutex
-	phase    phase
-	draining bool
-	// executor is nil when there is none.
-	executor *executor
-	// sandbox is that of the latest executor.
-	sandbox string
-	events  []Event
-	// news is closed and replaced at each change that someone may wait for.
-	news chan struct{}
+	faults    *faults
+	server    *server
 }
-
-type phase int
-
-const (
-	up phase = iota
-	down
-	recovering
-	closed
-)
 
 // Start starts an agent. The caller must close it.
 func Start(opts Options) (*Agent, error) {
-	if opts.WorkDir == "" {
-		return nil, errors.New("fakeagent: Options.WorkDir is required")
-	}
-	var err error
-	if opts.WorkDir, err = filepath.Abs(opts.WorkDir); err != nil {
+	if err := opts.setDefaults(); err != nil {
+		return nil, err
+	} else if err := os.MkdirAll(opts.WorkDir, 0o755); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(opts.WorkDir, 0o755); err != nil {
-		return nil, err
-	}
-	opts.ExecutorID = cmp.Or(opts.ExecutorID, "hotbay")
-	opts.ShutdownGracePeriod = cmp.Or(opts.ShutdownGracePeriod, 5*time.Second)
-	opts.RecoveryTimeout = cmp.Or(opts.RecoveryTimeout, 15*time.Minute)
-	opts.ReregistrationTimeout = cmp.Or(opts.ReregistrationTimeout, 2*time.Second)
-
-	cluster := newID()
-	opts.Info.ID.Value, opts.Info.Hostname = cmp.Or(opts.Info.ID.Value, cluster+"-S0"), cmp.Or(opts.Info.Hostname, "localhost")
-	a := &Agent{opts: opts, id: opts.Info.ID, news: make(chan struct{})}
+	a := &Agent{events: new(eventLog), faults: new(faults)}
 	if opts.Host != nil {
 		a.providers = opts.Host.providers
 	} else {
-		a.providers = &providers{known: map[mesos.ID]provider.Info{}, allocations: map[*Agent][]provider.Allocation{}}
+		a.providers = &providers{known: map[mesos.ID]provider.Info{}, allocations: map[*executor][]provider.Allocation{}}
 	}
-	a.framework = *cmp.Or(opts.Framework, &mesos.FrameworkInfo{
-		Name: "fake", Checkpoint: true,
-		Capabilities: []mesos.Capability{{Type: mesos.PartitionAware}, {Type: mesos.TaskKillingState}},
-	})
-	a.framework.ID.Value = cmp.Or(a.framework.ID.Value, cluster+"-0000")
-	a.framework.User = cmp.Or(a.framework.User, strconv.Itoa(os.Geteuid()))
-	if err := a.listen(); err != nil {
+	listeners, err := listen(&opts)
+	if err != nil {
 		return nil, fmt.Errorf("fakeagent: %w", err)
 	}
+	a.core = &core{
+		opts: &opts, events: a.events, providers: a.providers, online: a.faults.isUp, checkLaunch: checkLaunch,
+		launcher: launcher{opts: &opts, address: listeners[0].Addr().String()},
+	}
+	a.server = &server{opts: &opts, core: a.core, events: a.events, providers: a.providers, faults: a.faults}
+	a.server.start(listeners)
 	return a, nil
 }
 
-func (a *Agent) listen() (err error) {
-	if a.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-		return err
+func (o *Options) setDefaults() (err error) {
+	if o.WorkDir == "" {
+		return errors.New("fakeagent: Options.WorkDir is required")
 	}
-	listeners := []net.Listener{a.listener}
-	if a.opts.TLS != nil {
-		listeners[0] = tls.NewListener(a.listener, a.opts.TLS)
-	}
-	if a.opts.DomainSocket {
-		socket, err := net.Listen("unix", a.socketPath())
-		if err != nil {
-			return errors.Join(err, a.listener.Close())
-		}
-		listeners = append(listeners, socket)
-	}
-	quiet := slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
-	a.server = &http.Server{Handler: http.HandlerFunc(a.serve), ReadHeaderTimeout: time.Minute, ErrorLog: quiet}
-	for _, l := range listeners {
-		a.workers.Go(func() { _ = a.server.Serve(l) }) // it ends with Close
-	}
-	return nil
+	o.ExecutorID = cmp.Or(o.ExecutorID, "hotbay")
+	o.ShutdownGracePeriod = cmp.Or(o.ShutdownGracePeriod, 5*time.Second)
+	o.RecoveryTimeout = cmp.Or(o.RecoveryTimeout, 15*time.Minute)
+	o.ReregistrationTimeout = cmp.Or(o.ReregistrationTimeout, 2*time.Second)
+
+	cluster := newID()
+	o.Info.ID.Value = cmp.Or(o.Info.ID.Value, cluster+"-S0")
+	o.Info.Hostname = cmp.Or(o.Info.Hostname, "localhost")
+	o.Framework = new(*cmp.Or(o.Framework, &mesos.FrameworkInfo{
+		Name: "fake", Checkpoint: true,
+		Capabilities: []mesos.Capability{{Type: mesos.PartitionAware}, {Type: mesos.TaskKillingState}},
+	}))
+	o.Framework.ID.Value = cmp.Or(o.Framework.ID.Value, cluster+"-0000")
+	o.Framework.User = cmp.Or(o.Framework.User, strconv.Itoa(os.Geteuid()))
+	o.WorkDir, err = filepath.Abs(o.WorkDir)
+	return err
 }
 
-func (a *Agent) socketPath() string { return filepath.Join(a.opts.WorkDir, "agent.sock") }
+func (o *Options) socketPath() string { return filepath.Join(o.WorkDir, "agent.sock") }
 
 // Close shuts the executor down, waits for it to exit, and stops the agent.
 func (a *Agent) Close() error {
-	a.mu.Lock()
-	e := a.executor
-	a.shutDown()
-	a.mu.Unlock()
-	if e != nil && e.process != nil {
-		<-e.exited
-	}
-
-	a.mu.Lock()
-	a.phase = closed
-	a.announce()
-	a.mu.Unlock()
-	err := a.server.Close()
-	if a.workers.Wait(); a.opts.Host != nil {
+	a.core.close()
+	a.events.close()
+	err := a.server.close()
+	if a.core.opts.Host != nil {
 		return err
 	}
-	a.providers.mu.Lock()
-	defer a.providers.mu.Unlock()
-	return errors.Join(append(a.providers.crashes, err)...)
+	return errors.Join(a.providers.crashed(), err)
 }
 
-// Crash makes the agent drop its connections and answer nothing, as if it had
-// died. The executor is left running.
-func (a *Agent) Crash() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.phase = down; a.opts.Host == nil {
-		a.providers.hangUp()
-	}
-	if a.executor != nil {
-		a.executor.unsubscribe()
-	}
-	a.announce()
+// Launch launches a task, and starts the executor if none is running. The
+// task's name, agent and executor are filled in if it has none. What a master
+// would refuse ends as TASK_ERROR; the error is for a fault of the agent's own.
+func (a *Agent) Launch(task mesos.TaskInfo) error {
+	return a.core.launch(mesos.EventLaunch, []mesos.TaskInfo{task})
 }
 
-// Restart brings the agent back after Crash. It answers 503 at first, and then
-// kills an executor that does not subscribe in time.
-func (a *Agent) Restart() {
-	const recovery = 250 * time.Millisecond
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.phase != down {
-		return
+// LaunchGroup is Launch for a task group.
+func (a *Agent) LaunchGroup(tasks ...mesos.TaskInfo) error {
+	if len(tasks) == 0 {
+		return errors.New("a task group needs a task")
 	}
-	a.phase = recovering
-	a.later(recovery, func() {
-		if a.phase != recovering {
-			return
-		}
-		a.phase = up
-		if e := a.executor; e != nil {
-			before := e.subscriptions
-			a.later(a.opts.ReregistrationTimeout, func() {
-				if a.phase == up && a.executor == e && e.subscriptions == before {
-					a.destroy(e)
-				}
-			})
+	return a.core.launch(mesos.EventLaunchGroup, slices.Clone(tasks))
+}
+
+// Kill asks for a task to be killed. policy may be nil.
+func (a *Agent) Kill(task string, policy *mesos.KillPolicy) error {
+	return a.core.kill(mesos.ID{Value: task}, policy)
+}
+
+// Message sends data to the executor. As in Mesos, it is lost if the executor
+// is not subscribed.
+func (a *Agent) Message(data []byte) {
+	a.core.withExecutor(func(e *executor) {
+		if e.subscribed {
+			e.send(mesos.Event{Type: mesos.EventMessage, Message: mesos.Message{Data: data}})
 		}
 	})
 }
 
-// later runs f under the lock after a while.
-func (a *Agent) later(d time.Duration, f func()) {
-	time.AfterFunc(d, func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		f()
-	})
+// Drain kills every task and takes no more, as DRAIN_AGENT does. The executor
+// is sent no SHUTDOWN: it has to leave by itself.
+func (a *Agent) Drain() { a.core.drain() }
+
+// Shutdown tells the executor to shut down, and kills it after the grace period.
+func (a *Agent) Shutdown() { a.core.withExecutor(a.core.shutDown) }
+
+// Events yields every event since the agent started, and then waits for more
+// until ctx ends or the agent is closed. Each call starts from the beginning.
+func (a *Agent) Events(ctx context.Context) iter.Seq[Event] {
+	return func(yield func(Event) bool) { a.events.follow(ctx, yield) }
 }
 
-func (a *Agent) announce() {
-	var allocations []provider.Allocation
-	if a.executor != nil {
-		allocations = a.executor.allocations()
-	}
-	a.providers.allocate(a, allocations)
-	close(a.news)
-	a.news = make(chan struct{})
+// Process is the executor that the agent has started, or nil if none is
+// running. Signal it to see how a framework copes.
+func (a *Agent) Process() (process *os.Process) {
+	a.core.withExecutor(func(e *executor) { process = e.process })
+	return process
 }
+
+// Sandbox is the folder of the latest executor, which has its stdout and
+// stderr. It is "" before the first launch.
+func (a *Agent) Sandbox() string { return a.core.latestLauncher().sandbox }
+
+// Environ is the environment of the latest executor.
+func (a *Agent) Environ() []string { return a.core.latestLauncher().environ() }
+
+// Address is the HOST:PORT that a resource provider is to be given.
+func (a *Agent) Address() string { return a.core.latestLauncher().address }
+
+// Provided is what the resource provider has added to the agent. The version is
+// "" while there is none, and differs for each of its updates.
+func (a *Agent) Provided() (total []mesos.Resource, version string) { return a.providers.total() }
+
+// Apply passes on an operation on the provider's resources, from an offer that
+// was made at that version of [Agent.Provided]. As Mesos does, it carries out a
+// RESERVE or an UNRESERVE first, and crashes if the resources are gone.
+func (a *Agent) Apply(framework mesos.ID, op scheduler.Operation, version string) {
+	a.providers.apply(framework, op, version)
+}
+
+// AcknowledgeOperation tells the provider that the status with that UUID has arrived.
+func (a *Agent) AcknowledgeOperation(status []byte) { a.providers.acknowledge(status) }
 
 func newID() string {
 	u := mesos.NewUUID()

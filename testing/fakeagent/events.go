@@ -2,7 +2,7 @@ package fakeagent
 
 import (
 	"context"
-	"iter"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,45 +25,77 @@ type Failure struct {
 	Status syscall.WaitStatus `json:"status"`
 }
 
-// Events yields every event since the agent started, and then waits for more
-// until ctx ends or the agent is closed. Each call starts from the beginning.
-func (a *Agent) Events(ctx context.Context) iter.Seq[Event] {
-	return func(yield func(Event) bool) {
-		for seen := 0; ; {
-			a.mu.Lock()
-			events, news, over := a.events[seen:], a.news, a.phase == closed
-			a.mu.Unlock()
-			for _, event := range events {
-				if seen++; !yield(event) {
-					return
-				}
-			}
-			if over {
+// ownUpdate is a status that the agent or the master has made.
+func ownUpdate(opts *Options, task mesos.ID, source mesos.Source, state mesos.TaskState, reason mesos.Reason, message string) Event {
+	status := mesos.TaskStatus{
+		TaskID: task, AgentID: opts.Info.ID, State: state, Source: source, Reason: reason, Message: message,
+		Timestamp: float64(time.Now().UnixMicro()) / 1e6,
+	}
+	if source == mesos.SourceAgent {
+		status.ExecutorID.Value = opts.ExecutorID
+		status.UUID = mesos.NewUUID()
+	}
+	return Event{Update: &status}
+}
+
+// eventLog has every event since the agent started.
+type eventLog struct {
+	mu      sync.Mutex
+	events  []Event
+	closed  bool
+	changed signal
+}
+
+func (l *eventLog) add(event Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.events = append(l.events, event)
+	l.changed.notify()
+}
+
+func (l *eventLog) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	l.changed.notify()
+}
+
+func (l *eventLog) follow(ctx context.Context, yield func(Event) bool) {
+	for seen := 0; ; {
+		l.mu.Lock()
+		events, changed, closed := l.events[seen:], l.changed.next(), l.closed
+		l.mu.Unlock()
+		seen += len(events)
+		for _, event := range events {
+			if !yield(event) {
 				return
 			}
-			select {
-			case <-news:
-			case <-ctx.Done():
-				return
-			}
+		}
+		if closed {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
 		}
 	}
 }
 
-func (a *Agent) emit(event Event) {
-	a.events = append(a.events, event)
-	a.announce()
+// signal wakes all who wait for a change. Its owner's lock guards it.
+type signal struct{ waiting chan struct{} }
+
+// next returns a channel that the next notify closes.
+func (s *signal) next() <-chan struct{} {
+	if s.waiting == nil {
+		s.waiting = make(chan struct{})
+	}
+	return s.waiting
 }
 
-// decide sends a status of Mesos' own.
-func (a *Agent) decide(task mesos.ID, source mesos.Source, state mesos.TaskState, reason mesos.Reason, message string) {
-	status := mesos.TaskStatus{
-		TaskID: task, AgentID: a.id, State: state, Source: source, Reason: reason, Message: message,
-		Timestamp: float64(time.Now().UnixMicro()) / 1e6,
+func (s *signal) notify() {
+	if s.waiting != nil {
+		close(s.waiting)
+		s.waiting = nil
 	}
-	if source == mesos.SourceAgent {
-		status.ExecutorID, status.UUID = mesos.ID{Value: a.opts.ExecutorID}, mesos.NewUUID()
-		a.executor.tasks[task] = state
-	}
-	a.emit(Event{Update: &status})
 }

@@ -1,43 +1,179 @@
 package fakeagent
 
 import (
-	"fmt"
+	"cmp"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/mesos/provider"
 )
 
-// executor is one run of the executor.
+// executor is one run of the executor: its tasks, and what it has yet to be sent.
 type executor struct {
-	info mesos.ExecutorInfo
+	opts      *Options
+	events    *eventLog
+	providers *providers
+	info      mesos.ExecutorInfo
 	// process is nil if the agent did not start it.
 	process *os.Process
 	exited  chan struct{}
 
-	tasks map[mesos.ID]mesos.TaskState
+	tasks    map[mesos.ID]mesos.TaskState
+	draining bool
 	// seen has the UUID of each update that was passed on.
 	seen map[string]bool
 	// queue is what the executor has not been sent yet.
-	queue []mesos.Event
-	// stream is nil while it is not subscribed, and is closed to cut it off.
-	stream        chan struct{}
+	queue         []mesos.Event
+	subscribed    bool
 	subscriptions int
+	// changed wakes its stream.
+	changed signal
 
-	// provided is what tasks have from a resource provider.
+	// provided is what live tasks have from a resource provider.
 	provided map[mesos.ID][]mesos.Resource
-	// publishing counts the launches that wait for it.
+	// publishing counts the launches that wait for it, and publishErr is why one has failed.
 	publishing int
-	// doom, if set, is why one of them has failed.
-	doom error
+	publishErr error
+}
+
+func (e *executor) launch(kind mesos.EventType, tasks []mesos.TaskInfo) {
+	for i := range tasks {
+		task := &tasks[i]
+		task.Name = cmp.Or(task.Name, task.TaskID.Value)
+		task.AgentID = e.opts.Info.ID
+		task.Executor = &e.info
+		if resources := provided(task.Resources); len(resources) > 0 {
+			e.provided[task.TaskID] = resources
+		}
+		e.setState(task.TaskID, mesos.TaskStaging)
+	}
+	event := mesos.Event{Type: kind}
+	if kind == mesos.EventLaunch {
+		event.Launch.Task = tasks[0]
+	} else {
+		event.LaunchGroup.TaskGroup.Tasks = tasks
+	}
+	e.send(event)
+}
+
+func (e *executor) send(event mesos.Event) {
+	e.queue = append(e.queue, event)
+	e.changed.notify()
+}
+
+// setState also notes which of a provider's resources the executor and its tasks now have.
+func (e *executor) setState(task mesos.ID, state mesos.TaskState) {
+	e.tasks[task] = state
+	if state.Terminal() {
+		delete(e.provided, task)
+	}
+	var allocations []provider.Allocation
+	if own := provided(e.info.Resources); len(own) > 0 {
+		allocations = append(allocations, provider.Allocation{Resources: own})
+	}
+	for id, resources := range e.provided {
+		allocations = append(allocations, provider.Allocation{Resources: resources, State: e.tasks[id]})
+	}
+	e.providers.allocate(e, allocations)
+}
+
+// subscribe replaces the executor's stream, and catches up on what it brings.
+func (e *executor) subscribe(missed mesos.Subscribe) {
+	e.subscribed = true
+	e.subscriptions++
+	e.changed.notify()
+	e.queue = slices.Insert(e.queue, 0, mesos.Event{Type: mesos.EventSubscribed, Subscribed: mesos.Subscribed{
+		ExecutorInfo: e.info, FrameworkInfo: *e.opts.Framework, AgentInfo: e.opts.Info,
+	}})
+	repeated := map[mesos.ID]bool{}
+	for _, u := range missed.UnacknowledgedUpdates {
+		// A real agent forwards each task's first at once, and again when it
+		// has found the master.
+		if status := e.update(u.Status); status != nil && !repeated[status.TaskID] {
+			repeated[status.TaskID] = true
+			e.events.add(Event{Update: status})
+		}
+	}
+	for _, id := range e.liveTasks() {
+		if e.tasks[id] == mesos.TaskStaging && e.queuedLaunch(id) < 0 && !hasTask(missed.UnacknowledgedTasks, id) {
+			e.endTask(id, e.opts.Framework.DroppedState(), mesos.ReasonAgentRestarted, "Task launched during agent restart")
+		}
+	}
+}
+
+func (e *executor) unsubscribe() {
+	e.subscribed = false
+	e.changed.notify()
+}
+
+// update acknowledges a status, unless its task was never launched, and passes
+// it on, unless it has done so before. It returns what it passed on.
+func (e *executor) update(status mesos.TaskStatus) *mesos.TaskStatus {
+	if _, known := e.tasks[status.TaskID]; known && e.subscribed {
+		e.send(mesos.Event{Type: mesos.EventAcknowledged, Acknowledged: mesos.Acknowledged{TaskID: status.TaskID, UUID: status.UUID}})
+	}
+	if e.seen[string(status.UUID)] {
+		return nil
+	}
+	e.seen[string(status.UUID)] = true
+	if e.isLive(status.TaskID) {
+		e.setState(status.TaskID, status.State)
+	}
+	if e.draining && (status.State == mesos.TaskKilling || status.State == mesos.TaskKilled) {
+		status.Reason = mesos.ReasonAgentDraining
+	}
+	status.AgentID, status.ExecutorID = e.opts.Info.ID, mesos.ID{Value: e.opts.ExecutorID}
+	e.events.add(Event{Update: &status})
+	return &status
+}
+
+// kill sends a KILL. If the executor has not been given the task, the agent ends it alone.
+func (e *executor) kill(id mesos.ID, policy *mesos.KillPolicy) {
+	if i := e.queuedLaunch(id); i >= 0 && !e.subscribed {
+		for _, task := range e.queue[i].Tasks() {
+			e.endTask(task.TaskID, mesos.TaskKilled, mesos.ReasonKilledDuringLaunch, "Killed before delivery to the executor")
+		}
+		e.queue = slices.Delete(e.queue, i, i+1)
+		return
+	}
+	e.send(mesos.Event{Type: mesos.EventKill, Kill: mesos.Kill{TaskID: id, KillPolicy: policy}})
+}
+
+func (e *executor) drain() {
+	e.draining = true
+	for _, id := range e.liveTasks() {
+		if e.isLive(id) { // killing one task of a group may have ended it
+			e.kill(id, nil)
+		}
+	}
+}
+
+// endTask ends a task on the agent's own word.
+func (e *executor) endTask(id mesos.ID, state mesos.TaskState, reason mesos.Reason, message string) {
+	e.setState(id, state)
+	e.events.add(ownUpdate(e.opts, id, mesos.SourceAgent, state, reason, message))
+}
+
+// exit gives the resources back, and reports the end of the executor and of its tasks.
+func (e *executor) exit(status syscall.WaitStatus) {
+	e.unsubscribe()
+	e.providers.allocate(e, nil)
+	e.events.add(Event{Failure: &Failure{status}})
+	state, reason, message := mesos.TaskFailed, mesos.ReasonExecutorTerminated, "Executor terminated"
+	if e.publishErr != nil {
+		state, reason, message = mesos.TaskGone, mesos.ReasonUpdateFailed, "Failed to update resources for container: Failed to publish resources: "+e.publishErr.Error()
+	}
+	if state == mesos.TaskGone && !e.opts.Framework.Has(mesos.PartitionAware) {
+		state = mesos.TaskLost
+	}
+	for _, id := range e.liveTasks() {
+		e.events.add(ownUpdate(e.opts, id, mesos.SourceAgent, state, reason, message))
+	}
+	close(e.exited)
 }
 
 func (e *executor) isLive(task mesos.ID) bool {
@@ -65,162 +201,31 @@ func hasTask(tasks []mesos.TaskInfo, id mesos.ID) bool {
 	return slices.ContainsFunc(tasks, func(t mesos.TaskInfo) bool { return t.TaskID == id })
 }
 
-func (e *executor) unsubscribe() {
-	if e.stream != nil {
-		close(e.stream)
-		e.stream = nil
-	}
+// stream is one subscription of an executor, with the lock that guards that.
+type stream struct {
+	mu     *sync.Mutex
+	e      *executor
+	number int
 }
 
-// Sandbox is the folder of the latest executor, which has its stdout and
-// stderr. It is "" before the first launch.
-func (a *Agent) Sandbox() string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.sandbox
+func (s *stream) isCurrent() bool { return s.e.subscribed && s.e.subscriptions == s.number }
+
+// next takes the executor's queue, for writeStream.
+func (s *stream) next() (events []mesos.Event, more <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isCurrent() {
+		return nil, nil
+	} else if s.e.publishing == 0 {
+		events, s.e.queue = s.e.queue, nil
+	}
+	return events, s.e.changed.next()
 }
 
-// Process is the executor that the agent has started, or nil if none is
-// running. Signal it to see how a framework copes.
-func (a *Agent) Process() *os.Process {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.executor == nil {
-		return nil
+func (s *stream) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isCurrent() {
+		s.e.unsubscribe()
 	}
-	return a.executor.process
-}
-
-// Environ is the environment of the latest executor.
-func (a *Agent) Environ() []string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.environ()
-}
-
-func (a *Agent) environ() []string {
-	seconds := func(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "secs" }
-	env := []string{
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-		"LIBPROCESS_IP=127.0.0.1",
-		"LIBPROCESS_PORT=0",
-		"MESOS_AGENT_ENDPOINT=" + a.listener.Addr().String(),
-		"MESOS_SLAVE_PID=" + process + "@" + a.listener.Addr().String(),
-		"MESOS_SLAVE_ID=" + a.id.Value,
-		"MESOS_FRAMEWORK_ID=" + a.framework.ID.Value,
-		"MESOS_EXECUTOR_ID=" + a.opts.ExecutorID,
-		"MESOS_DIRECTORY=" + a.sandbox,
-		"MESOS_SANDBOX=" + a.sandbox,
-		"MESOS_HTTP_COMMAND_EXECUTOR=0",
-		"MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD=" + seconds(a.opts.ShutdownGracePeriod),
-	}
-	if a.framework.Checkpoint {
-		env = append(env, "MESOS_CHECKPOINT=1", "MESOS_SUBSCRIPTION_BACKOFF_MAX=2secs", "MESOS_RECOVERY_TIMEOUT="+seconds(a.opts.RecoveryTimeout))
-	} else {
-		env = append(env, "MESOS_CHECKPOINT=0")
-	}
-	if a.opts.Token != "" {
-		env = append(env, "MESOS_EXECUTOR_AUTHENTICATION_TOKEN="+a.opts.Token)
-	}
-	if a.opts.DomainSocket {
-		env = append(env, "MESOS_DOMAIN_SOCKET="+a.socketPath())
-	}
-	return append(env, a.opts.Env...)
-}
-
-func (a *Agent) startExecutor(info mesos.ExecutorInfo) error {
-	runs := filepath.Join(a.opts.WorkDir, "executors", a.opts.ExecutorID, "runs")
-	a.sandbox = filepath.Join(runs, newID())
-	if err := os.MkdirAll(runs, 0o755); err != nil {
-		return err
-	}
-	if err := os.Mkdir(a.sandbox, 0o750); err != nil {
-		return err
-	}
-	e := &executor{
-		info: info, exited: make(chan struct{}), tasks: map[mesos.ID]mesos.TaskState{}, seen: map[string]bool{}, provided: map[mesos.ID][]mesos.Resource{},
-	}
-	if len(a.opts.Command) > 0 {
-		cmd, err := a.spawn()
-		if err != nil {
-			return err
-		}
-		e.process = cmd.Process
-		a.workers.Go(func() {
-			_ = cmd.Wait() // the status says it all
-			killSession(cmd.Process.Pid)
-			status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			a.bury(e, status)
-		})
-	}
-	a.executor = e
-	return nil
-}
-
-func (a *Agent) spawn() (*exec.Cmd, error) {
-	// The path is relative to our folder, not to the sandbox.
-	path, err := exec.LookPath(a.opts.Command[0])
-	if err == nil {
-		path, err = filepath.Abs(path)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("find the executor: %w", err)
-	}
-	stdout, err := os.Create(filepath.Join(a.sandbox, "stdout"))
-	if err != nil {
-		return nil, err
-	}
-	defer stdout.Close()
-	stderr, err := os.Create(filepath.Join(a.sandbox, "stderr"))
-	if err != nil {
-		return nil, err
-	}
-	defer stderr.Close()
-	cmd := &exec.Cmd{
-		Path: path, Args: a.opts.Command, Dir: a.sandbox, Env: a.environ(), Stdout: stdout, Stderr: stderr,
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	return cmd, cmd.Start()
-}
-
-// killSession ends what an executor has left behind, as Mesos' posix launcher
-// does. A process that has started a session of its own escapes.
-func killSession(leader int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if session, err := unix.Getsid(pid); err == nil && session == leader {
-				_ = unix.Kill(pid, unix.SIGKILL) // it may have exited
-			}
-		}
-	}
-}
-
-// destroy kills an executor, unless it has exited already.
-func (a *Agent) destroy(e *executor) {
-	if e.process != nil {
-		_ = e.process.Kill() // bury follows
-	} else if a.executor == e {
-		a.bury(e, syscall.WaitStatus(syscall.SIGKILL))
-	}
-}
-
-func (a *Agent) bury(e *executor, status syscall.WaitStatus) {
-	e.unsubscribe()
-	a.emit(Event{Failure: &Failure{status}})
-	state, reason, message := mesos.TaskFailed, mesos.ReasonExecutorTerminated, "Executor terminated"
-	if e.doom != nil {
-		state, reason, message = mesos.TaskGone, mesos.ReasonUpdateFailed, "Failed to update resources for container: Failed to publish resources: "+e.doom.Error()
-	}
-	if state == mesos.TaskGone && !a.framework.Has(mesos.PartitionAware) {
-		state = mesos.TaskLost
-	}
-	for _, id := range e.liveTasks() {
-		a.decide(id, mesos.SourceAgent, state, reason, message)
-	}
-	a.executor = nil
-	a.announce()
-	close(e.exited)
 }

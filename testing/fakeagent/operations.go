@@ -16,11 +16,7 @@ type OperationUpdate struct {
 	Status    mesos.OperationStatus `json:"status"`
 }
 
-// Apply passes on an operation on the provider's resources, from an offer that
-// was made at that version of [Agent.Provided]. As Mesos does, it carries out a
-// RESERVE or an UNRESERVE first, and crashes if the resources are gone.
-func (a *Agent) Apply(framework mesos.ID, op scheduler.Operation, version string) {
-	p := a.providers
+func (p *providers) apply(framework mesos.ID, op scheduler.Operation, version string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.current
@@ -35,7 +31,7 @@ func (a *Agent) Apply(framework mesos.ID, op scheduler.Operation, version string
 		return
 	}
 	s.total = mesos.Add(left, unallocated(converted))
-	info, _ := json.Marshal(op) // plain data always encodes
+	info := encode(op)
 	id := mesos.UUID{Value: mesos.NewUUID()}
 	s.operations[string(id.Value)] = &provider.Operation{UUID: id, FrameworkID: framework, Info: info, Latest: mesos.OperationStatus{State: mesos.OperationPending}}
 	s.send(provider.Event{Type: provider.EventApply, Apply: provider.Apply{
@@ -51,9 +47,7 @@ func unallocated(resources []mesos.Resource) []mesos.Resource {
 	return resources
 }
 
-// AcknowledgeOperation tells the provider that the status with that UUID has arrived.
-func (a *Agent) AcknowledgeOperation(status []byte) {
-	p := a.providers
+func (p *providers) acknowledge(status []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current != nil {
@@ -102,7 +96,8 @@ func (s *subscriber) updateOperation(update provider.OperationStatus) *Operation
 	}
 	var info scheduler.Operation
 	_ = json.Unmarshal(op.Info, &info) // one that cannot be read has no ID
-	if op.Latest = update.Status; op.Latest.UUID.Value == nil {
+	op.Latest = update.Status
+	if op.Latest.UUID.Value == nil {
 		delete(s.operations, string(op.UUID.Value))
 	}
 	if info.ID.Value == "" {

@@ -2,8 +2,10 @@ package fakeagent
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -15,14 +17,16 @@ import (
 // hangUpLag is how long the agent takes to notice that a provider has gone.
 const hangUpLag = 50 * time.Millisecond
 
+const streamHeader = "Mesos-Stream-Id"
+
 // providers is the part of an agent that deals with resource providers. Agents
-// with one Host share it. It never takes an agent's lock.
+// with one Host share it. It never takes a core's lock.
 type providers struct {
 	mu    sync.Mutex
 	known map[mesos.ID]provider.Info
 	// current is nil if none is subscribed. The fake takes one at a time.
 	current     *subscriber
-	allocations map[*Agent][]provider.Allocation
+	allocations map[*executor][]provider.Allocation
 	// crashes says where a real Mesos would have.
 	crashes []error
 }
@@ -31,7 +35,7 @@ type subscriber struct {
 	info     provider.Info
 	streamID string
 	queue    []provider.Event
-	news     chan struct{}
+	changed  signal
 
 	total   []mesos.Resource
 	version []byte
@@ -42,26 +46,14 @@ type subscriber struct {
 
 func (s *subscriber) send(event provider.Event) {
 	s.queue = append(s.queue, event)
-	s.poke()
+	s.changed.notify()
 }
-
-func (s *subscriber) poke() {
-	select {
-	case s.news <- struct{}{}:
-	default:
-	}
-}
-
-func isProvided(r mesos.Resource) bool { return r.ProviderID.Value != "" }
 
 func provided(resources []mesos.Resource) []mesos.Resource {
-	return slices.DeleteFunc(slices.Clone(resources), func(r mesos.Resource) bool { return !isProvided(r) })
+	return slices.DeleteFunc(slices.Clone(resources), func(r mesos.Resource) bool { return r.ProviderID.Value == "" })
 }
 
-// Provided is what the resource provider has added to the agent. The version is
-// "" while there is none, and differs for each of its updates.
-func (a *Agent) Provided() (total []mesos.Resource, version string) {
-	p := a.providers
+func (p *providers) total() (total []mesos.Resource, version string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current == nil {
@@ -70,9 +62,36 @@ func (a *Agent) Provided() (total []mesos.Resource, version string) {
 	return slices.Clone(p.current.total), string(p.current.version)
 }
 
-func (p *providers) crash(format string, args ...any) {
-	p.crashes = append(p.crashes, fmt.Errorf("a real Mesos would have crashed: "+format, args...))
-	p.drop(p.current)
+// stream writes a provider's events, until either side ends it.
+func (p *providers) stream(w http.ResponseWriter, r *http.Request, info provider.Info) reply {
+	p.mu.Lock()
+	if p.current != nil && p.current.info.ID != info.ID {
+		p.mu.Unlock()
+		return reply{http.StatusNotImplemented, "The fake takes one provider at a time\n"}
+	}
+	s := p.subscribe(info)
+	p.mu.Unlock()
+	if s == nil {
+		_ = http.NewResponseController(w).Flush() // it may have hung up
+		<-r.Context().Done()
+		return streamed
+	}
+	defer func() {
+		time.Sleep(hangUpLag)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.drop(s)
+	}()
+	w.Header().Set(streamHeader, s.streamID)
+	return writeStream(w, r, func() (events []provider.Event, more <-chan struct{}) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.current != s {
+			return nil, nil
+		}
+		events, s.queue = s.queue, nil
+		return events, s.changed.next()
+	})
 }
 
 // subscribe returns nil, and so gives no event, for an ID that it does not know.
@@ -87,7 +106,7 @@ func (p *providers) subscribe(info provider.Info) *subscriber {
 		p.crash("provider %s subscribed while the agent had its last stream", info.ID.Value)
 	}
 	p.current = &subscriber{
-		info: info, streamID: rand.Text(), news: make(chan struct{}, 1),
+		info: info, streamID: rand.Text(),
 		publishes: map[string]func(error){}, operations: map[string]*provider.Operation{},
 	}
 	p.current.send(provider.Event{Type: provider.EventSubscribed, Subscribed: provider.Subscribed{ProviderID: info.ID}})
@@ -98,7 +117,7 @@ func (p *providers) subscribe(info provider.Info) *subscriber {
 func (p *providers) drop(s *subscriber) {
 	if s != nil && s == p.current {
 		p.current = nil
-		s.poke()
+		s.changed.notify()
 		for _, done := range s.publishes {
 			go done(errors.New("connection closed"))
 		}
@@ -109,6 +128,27 @@ func (p *providers) hangUp() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.drop(p.current)
+}
+
+// handle carries out a provider's call, and calls forward with what a framework is to hear.
+func (p *providers) handle(call provider.Call, stream string, forward func(*OperationUpdate)) reply {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.current
+	switch objection := checkProviderCall(call, stream, s); {
+	case objection != "":
+		return reply{http.StatusBadRequest, objection}
+	case call.Type == provider.CallPublished:
+		s.published(*call.Published)
+	case call.Type == provider.CallOperationStatus:
+		if update := s.updateOperation(*call.OperationStatus); update != nil {
+			forward(update)
+		}
+	default:
+		p.setOperations(call.State.Operations)
+		s.setTotal(*call.State)
+	}
+	return accepted
 }
 
 // setTotal leaves out, without a word, each resource that Mesos finds invalid.
@@ -128,22 +168,23 @@ func (p *providers) has(resources []mesos.Resource) bool {
 	})
 }
 
-// allocate notes what an agent's executor has.
-func (p *providers) allocate(a *Agent, allocations []provider.Allocation) {
+// allocate notes what an executor has.
+func (p *providers) allocate(e *executor, allocations []provider.Allocation) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if delete(p.allocations, a); len(allocations) > 0 {
-		p.allocations[a] = allocations
+	delete(p.allocations, e)
+	if len(allocations) > 0 {
+		p.allocations[e] = allocations
 	}
 }
 
-// publish calls done later, unless the agent's executor has nothing to publish.
-func (p *providers) publish(a *Agent, done func(error)) (started bool) {
+// publish calls done later, unless the executor has nothing to publish.
+func (p *providers) publish(e *executor, done func(error)) (started bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.allocations[a]) == 0 {
+	if len(p.allocations[e]) == 0 {
 		return false
-	} else if id := p.allocations[a][0].Resources[0].ProviderID; p.current == nil || p.current.info.ID != id {
+	} else if id := p.allocations[e][0].Resources[0].ProviderID; p.current == nil || p.current.info.ID != id {
 		go done(fmt.Errorf("Resource provider %s is not subscribed", id.Value)) //nolint:staticcheck // Mesos' words
 		return true
 	}
@@ -167,37 +208,33 @@ func (s *subscriber) published(answer provider.Published) {
 	delete(s.publishes, string(answer.UUID.Value))
 }
 
-// allocations are the provider's resources that the executor and its tasks have.
-func (e *executor) allocations() (list []provider.Allocation) {
-	if own := provided(e.info.Resources); len(own) > 0 {
-		list = append(list, provider.Allocation{Resources: own})
-	}
-	for id, resources := range e.provided {
-		if e.isLive(id) {
-			list = append(list, provider.Allocation{Resources: resources, State: e.tasks[id]})
-		} else {
-			delete(e.provided, id)
+// describe answers the calls of the operator API that a provider makes.
+func (p *providers) describe(body []byte, agent mesos.AgentInfo) reply {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var call struct{ Type string }
+	_ = json.Unmarshal(body, &call) // it then has no type
+	switch call.Type {
+	case "GET_AGENT":
+		return reply{http.StatusOK, fmt.Sprintf(`{"get_agent":{"agent_info":%s}}`, encode(agent))}
+	case "GET_RESOURCE_PROVIDERS":
+		var entry string
+		if s := p.current; s != nil {
+			entry = fmt.Sprintf(`{"resource_provider_info":%s,"total_resources":%s}`, encode(s.info), encode(s.total))
 		}
+		return reply{http.StatusOK, `{"get_resource_providers":{"resource_providers":[` + entry + `]}}`}
+	case "GET_STATE":
+		var all []provider.Allocation
+		for _, allocations := range p.allocations {
+			all = append(all, allocations...)
+		}
+		return reply{http.StatusOK, fmt.Sprintf(`{"get_state":{"get_tasks":{"launched_tasks":%s}}}`, encode(all))}
+	default:
+		return reply{http.StatusNotImplemented, "The fake has no such call"}
 	}
-	return list
 }
 
-// publish holds the executor's events back until the provider has answered, and
-// destroys the executor if it does not.
-func (a *Agent) publish() {
-	e := a.executor
-	a.providers.allocate(a, e.allocations())
-	if a.providers.publish(a, func(err error) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if err == nil || a.phase != up {
-			e.publishing--
-			a.announce()
-		} else if e.doom == nil {
-			e.doom = err
-			a.destroy(e)
-		}
-	}) {
-		e.publishing++
-	}
+func encode[T any](value T) []byte {
+	data, _ := json.Marshal(value) // plain data always encodes
+	return data
 }

@@ -1,0 +1,205 @@
+package fakeagent
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hotbay/hotbay/mesos"
+)
+
+// core starts the executor, gives it tasks, and ends it. It has none of the checks of
+// strict.go and none of the outages of faults.go: those come in through two functions.
+type core struct {
+	opts      *Options
+	events    *eventLog
+	providers *providers
+	// online is false while the agent takes no call.
+	online func() bool
+	// checkLaunch returns an objection, or "". e is nil if no executor is running.
+	checkLaunch func(kind mesos.EventType, tasks []mesos.TaskInfo, info mesos.ExecutorInfo, e *executor) string
+
+	// mu guards the executor's fields too.
+	mu       sync.Mutex
+	launcher launcher
+	// executor is nil when there is none.
+	executor         *executor
+	draining, closed bool
+}
+
+// withExecutor calls f under the lock, if there is an executor.
+func (c *core) withExecutor(f func(*executor)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.executor != nil {
+		f(c.executor)
+	}
+}
+
+func (c *core) latestLauncher() launcher {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.launcher
+}
+
+func (c *core) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.draining {
+		return errors.New("the agent takes no more tasks")
+	}
+	info := mesos.ExecutorInfo{Type: "CUSTOM", ExecutorID: mesos.ID{Value: c.opts.ExecutorID}, FrameworkID: c.opts.Framework.ID}
+	if tasks[0].Executor != nil {
+		info = *tasks[0].Executor
+	} else if c.executor != nil {
+		info = c.executor.info
+	}
+	refuse := func(state mesos.TaskState, reason mesos.Reason, message string) error {
+		for _, task := range tasks {
+			c.events.add(ownUpdate(c.opts, task.TaskID, mesos.SourceMaster, state, reason, message))
+		}
+		return nil
+	}
+	if objection := c.checkLaunch(kind, tasks, info, c.executor); objection != "" {
+		return refuse(mesos.TaskError, mesos.ReasonTaskInvalid, objection)
+	}
+	if slices.ContainsFunc(tasks, func(t mesos.TaskInfo) bool { return !c.providers.has(t.Resources) }) {
+		return refuse(c.opts.Framework.DroppedState(), mesos.ReasonInvalidOffers, "Task assumes outdated resource state")
+	}
+	if c.executor == nil {
+		if err := c.startExecutor(info); err != nil {
+			return fmt.Errorf("start the executor: %w", err)
+		}
+	}
+	c.executor.launch(kind, tasks)
+	if c.executor.subscribed {
+		c.publish(c.executor)
+	}
+	return nil
+}
+
+func (c *core) startExecutor(info mesos.ExecutorInfo) (err error) {
+	e := &executor{
+		opts: c.opts, events: c.events, providers: c.providers, info: info, exited: make(chan struct{}),
+		tasks: map[mesos.ID]mesos.TaskState{}, seen: map[string]bool{}, provided: map[mesos.ID][]mesos.Resource{},
+	}
+	e.process, err = c.launcher.start(func(status syscall.WaitStatus) {
+		c.withExecutor(func(*executor) { c.reap(status) })
+	})
+	if err == nil {
+		c.executor = e
+	}
+	return err
+}
+
+// publish holds the executor's events back until the provider has answered, and
+// destroys the executor if that fails.
+func (c *core) publish(e *executor) {
+	started := c.providers.publish(e, func(err error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if err == nil || !c.online() {
+			e.publishing--
+			e.changed.notify()
+		} else if e.publishErr == nil {
+			e.publishErr = err
+			c.destroy(e)
+		}
+	})
+	if started {
+		e.publishing++
+	}
+}
+
+// handle carries out a call of the executor's. A SUBSCRIBE gets a stream.
+func (c *core) handle(call mesos.Call) (reply, *stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch e := c.executor; {
+	case !c.online():
+		return stillRecovering, nil
+	case call.Type == mesos.CallHeartbeat:
+	case call.FrameworkID != c.opts.Framework.ID:
+		return reply{http.StatusBadRequest, "Framework cannot be found"}, nil
+	case e == nil || call.ExecutorID.Value != c.opts.ExecutorID:
+		return reply{http.StatusBadRequest, "Executor cannot be found"}, nil
+	case call.Type == mesos.CallSubscribe:
+		e.subscribe(*call.Subscribe)
+		// An executor whose first tasks were all killed has nothing to wait for.
+		if e.subscriptions == 1 && len(e.liveTasks()) == 0 {
+			c.shutDown(e)
+		} else if slices.ContainsFunc(e.queue, func(event mesos.Event) bool { return len(event.Tasks()) > 0 }) {
+			c.publish(e)
+		}
+		return accepted, &stream{&c.mu, e, e.subscriptions}
+	case e.subscriptions == 0:
+		return reply{http.StatusForbidden, "Executor is not subscribed"}, nil
+	case call.Type == mesos.CallUpdate:
+		e.update(call.Update.Status)
+	case call.Type == mesos.CallMessage:
+		c.events.add(Event{Message: call.Message})
+	}
+	return accepted, nil
+}
+
+func (c *core) kill(task mesos.ID, policy *mesos.KillPolicy) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.executor == nil || !c.executor.isLive(task) {
+		return fmt.Errorf("task %q is not running", task.Value)
+	}
+	c.executor.kill(task, policy)
+	return nil
+}
+
+func (c *core) drain() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.draining = true
+	if c.executor != nil {
+		c.executor.drain()
+	}
+}
+
+// close shuts the executor down, waits for its process, and then takes no more tasks.
+func (c *core) close() {
+	var closing *executor
+	c.withExecutor(func(e *executor) {
+		closing = e
+		c.shutDown(e)
+	})
+	if closing != nil && closing.process != nil {
+		<-closing.exited
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+}
+
+func (c *core) shutDown(e *executor) {
+	if !e.subscribed && e.process != nil {
+		_ = e.process.Signal(syscall.SIGTERM) // it may have exited
+	}
+	e.send(mesos.Event{Type: mesos.EventShutdown})
+	time.AfterFunc(c.opts.ShutdownGracePeriod, func() {
+		c.withExecutor(func(*executor) { c.destroy(e) })
+	})
+}
+
+// destroy kills an executor, unless it has exited already.
+func (c *core) destroy(e *executor) {
+	if e.process != nil {
+		_ = e.process.Kill() // reap follows
+	} else if c.executor == e {
+		c.reap(syscall.WaitStatus(syscall.SIGKILL))
+	}
+}
+
+func (c *core) reap(status syscall.WaitStatus) {
+	c.executor.exit(status)
+	c.executor = nil
+}
