@@ -43,7 +43,8 @@ func NewTLSClient(address, token string, secure *tls.Config) *Client {
 	c := &Client{address: address, origin: strings.TrimSuffix(address, "/"), token: strings.TrimSpace(token), maxAnswer: maxAnswer}
 	onTCP := strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")
 	if !onTCP {
-		c.origin, c.token = "http://hotbay", ""
+		c.origin = "http://hotbay"
+		c.token = ""
 	}
 	dialer := net.Dialer{Timeout: 10 * time.Second}
 	c.transport = &http.Transport{
@@ -91,7 +92,7 @@ func (c *Client) Next(ctx context.Context, job Job, wait time.Duration) (Job, er
 	return decode[Job](c.do(ctx, fmt.Sprintf("/v1/jobs/%d?after=%d&wait=%dms", job.ID, job.Revision, wait.Milliseconds()), nil))
 }
 
-// Kill returns once the wish has been stored. The job may end later.
+// Kill returns once the request has been stored. The job may end later.
 func (c *Client) Kill(ctx context.Context, id ID, how KillRequest) (Job, error) {
 	body, _ := json.Marshal(how) // plain data always encodes
 	return decode[Job](c.do(ctx, fmt.Sprintf("/v1/jobs/%d/kill", id), body))

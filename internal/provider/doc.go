@@ -7,6 +7,6 @@
 // which devices are Mesos' to give.
 //
 // The stream to the agent is held by a second process, the relay. A provider
-// that vanishes takes executors with it, and the relay is there to take a proper
-// leave when this process cannot.
+// that vanishes takes executors with it, and the relay is there to withdraw the
+// resources gracefully when this process cannot.
 package provider

@@ -21,7 +21,8 @@ type usage struct {
 func usageOf(allocations []wire.Allocation, provider mesos.ID) (u usage) {
 	for _, a := range allocations {
 		a.Resources = slices.DeleteFunc(a.Resources, func(r mesos.Resource) bool { return r.ProviderID != provider })
-		if u.all = mesos.Add(u.all, bare(a.Resources)); a.State == mesos.TaskRunning {
+		u.all = mesos.Add(u.all, bare(a.Resources))
+		if a.State == mesos.TaskRunning {
 			u.running = mesos.Add(u.running, bare(a.Resources))
 		}
 	}
@@ -29,28 +30,29 @@ func usageOf(allocations []wire.Allocation, provider mesos.ID) (u usage) {
 }
 
 // kept is what no task may take without having it among its resources.
-func (p picture) kept() devicemgr.Kept {
+func (in inputs) kept() devicemgr.Kept {
 	kept := devicemgr.Kept{Devices: map[string]string{}, Classes: map[string]string{}}
-	for class, role := range p.offers.Roles {
+	for class, role := range in.offers.Roles {
 		kept.Classes[class] = reservedReason(role)
 	}
-	for _, r := range p.reserved {
+	for _, r := range in.reserved {
 		for _, id := range itemsOf(r) {
 			kept.Devices[id] = reservedReason(r.ReservedFor())
 		}
 	}
-	for _, r := range p.usage.all {
+	for _, r := range in.usage.all {
 		for _, id := range itemsOf(r) {
 			kept.Devices[id] = allocatedReason
 		}
 	}
 	// A number names no device, so the last ones stand in for it. Tasks get the first.
-	promised, _ := mesos.Subtract(p.reserved, p.usage.all)
-	for _, c := range p.classes() {
-		owed := c.unclaimed(mesos.Add(promised, p.usage.all))
+	promised, _ := mesos.Subtract(in.reserved, in.usage.all)
+	for _, c := range in.classes() {
+		unclaimed := c.unclaimed(mesos.Add(promised, in.usage.all))
 		for _, d := range slices.Backward(c.devices) {
-			if c.counted && owed > 0 && room(d) > 0 {
-				kept.Devices[d.ID], owed = "Mesos has allocated or reserved one of its class", owed-float64(room(d))
+			if c.counted && unclaimed > 0 && freeShares(d) > 0 {
+				kept.Devices[d.ID] = "Mesos has allocated or reserved one of its class"
+				unclaimed -= float64(freeShares(d))
 			}
 		}
 	}
@@ -73,29 +75,29 @@ func (c class) unclaimed(resources []mesos.Resource) float64 {
 	return n
 }
 
-// usageInDoubt reports whether the agent has to be asked, since it tells of each
+// needsPoll reports whether the agent has to be asked, since it tells of each
 // launch but not of a task's start or end. A claim in the ledger tells of both.
-func (p picture) usageInDoubt() bool {
+func (in inputs) needsPoll() bool {
 	held := map[string]bool{}
-	for _, d := range p.report.Devices {
+	for _, d := range in.report.Devices {
 		held[d.ID] = offeredHolders(d) > 0
 	}
-	return slices.ContainsFunc(p.classes(), func(c class) bool { return c.unclaimed(p.usage.all) > 0 }) || p.withholdsForUsage() ||
-		slices.ContainsFunc(p.usage.all, func(r mesos.Resource) bool {
+	return slices.ContainsFunc(in.classes(), func(c class) bool { return c.unclaimed(in.usage.all) > 0 }) || in.withholdsForUsage() ||
+		slices.ContainsFunc(in.usage.all, func(r mesos.Resource) bool {
 			return slices.ContainsFunc(itemsOf(r), func(id string) bool { return !held[id] }) || isPartitions(r)
 		})
 }
 
-func (p picture) withholdsForUsage() bool {
-	total := p.total()
-	p.usage.all = nil
-	return !same(total, p.total())
+func (in inputs) withholdsForUsage() bool {
+	total := in.total()
+	in.usage.all = nil
+	return !same(total, in.total())
 }
 
 // keptAtFirst is kept before the agent has answered. What the last provider kept stays so.
-func (p picture) keptAtFirst() devicemgr.Kept {
-	kept := p.kept()
-	for _, d := range p.report.Devices {
+func (in inputs) keptAtFirst() devicemgr.Kept {
+	kept := in.kept()
+	for _, d := range in.report.Devices {
 		if d.State == api.Mesos && kept.Classes[d.Class] == "" {
 			kept.Devices[d.ID] = d.Reason
 		}

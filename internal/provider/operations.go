@@ -51,15 +51,17 @@ func (s *session) apply(event wire.Apply) {
 			status.State = mesos.OperationDropped
 		}
 		// Mesos has not waited for the answer, and only a new state undoes what it did.
-		if s.store.stored, s.owed = with(status), true; errors.Is(err, errOutdated) && s.version != nil {
+		s.store.stored = with(status)
+		s.mustSend = true
+		if errors.Is(err, errOutdated) && s.version != nil {
 			// The master and the agent now differ, and a second try would crash the agent.
-			s.sendState(s.picture())
+			s.sendState(s.inputs())
 		}
 		s.saveOrKeep(s.store.stored)
 	}
-	s.pace.operated = time.Now()
+	s.throttle.operated = time.Now()
 	s.Log.Info("an operation has ended", "type", info.Type, "state", status.State, "message", status.Message)
-	s.keep(s.picture())
+	s.keep(s.inputs())
 	s.sendStatus(s.store.Operations[len(s.store.Operations)-1])
 	s.resend.reset()
 }
@@ -99,7 +101,8 @@ func (s *session) operation(id mesos.UUID) int {
 }
 
 func (s *session) acknowledged(event wire.Acknowledged) {
-	if i, next := s.operation(event.OperationUUID), s.store.stored; i >= 0 && bytes.Equal(next.Operations[i].Latest.UUID.Value, event.StatusUUID.Value) {
+	if i := s.operation(event.OperationUUID); i >= 0 && bytes.Equal(s.store.Operations[i].Latest.UUID.Value, event.StatusUUID.Value) {
+		next := s.store.stored
 		next.Operations = slices.Delete(slices.Clone(next.Operations), i, i+1)
 		s.saveOrKeep(next)
 	}

@@ -27,14 +27,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// talk is a session that has one card, "zero", and whose agent is the test.
-type talk struct {
+// harness is a session that has one card, "zero", and whose agent is the test.
+type harness struct {
 	*session
 	t     *testing.T
 	calls []string
 }
 
-func newTalk(t *testing.T) *talk {
+func newHarness(t *testing.T) *harness {
 	registry, err := devicemgr.Open(devicemgr.Options{RunDir: t.TempDir(), Reap: func(context.Context, string) error { return nil }})
 	must(t, err)
 	t.Cleanup(func() { must(t, registry.Close()) })
@@ -44,7 +44,7 @@ func newTalk(t *testing.T) *talk {
 	must(t, err)
 	t.Cleanup(func() { must(t, store.lock.Close()) })
 
-	k := &talk{t: t}
+	k := &harness{t: t}
 	k.session = &session{
 		service: &service{Options: Options{Log: slog.New(slog.DiscardHandler)}, Node: &node.Node{Registry: registry}, store: store},
 		agent:   mesos.AgentInfo{ID: mesos.ID{Value: "agent"}}, resend: backOff{first: time.Hour, last: time.Hour},
@@ -63,16 +63,16 @@ func newTalk(t *testing.T) *talk {
 }
 
 // expect lets the pause pass, and takes the calls so far by their beginnings.
-func (k *talk) expect(want ...string) {
+func (k *harness) expect(want ...string) {
 	k.t.Helper()
-	k.pace = pace{noticed: time.Now().Add(-time.Hour)}
+	k.throttle = throttle{noticed: time.Now().Add(-time.Hour)}
 	if k.step(k.t.Context()); !slices.EqualFunc(k.calls, want, strings.HasPrefix) {
 		k.t.Fatalf("got %q, want %q", k.calls, want)
 	}
 	k.calls = nil
 }
 
-func (k *talk) ask(op scheduler.Operation, version []byte) mesos.UUID {
+func (k *harness) ask(op scheduler.Operation, version []byte) mesos.UUID {
 	info, err := json.Marshal(op)
 	must(k.t, err)
 	id := mesos.UUID{Value: mesos.NewUUID()}
@@ -85,7 +85,7 @@ func reserve(id string) scheduler.Operation {
 }
 
 func TestAnOperationThatSucceedsRescindsNothing(t *testing.T) {
-	k := newTalk(t)
+	k := newHarness(t)
 	id := k.ask(reserve("zero"), k.version)
 	k.expect("OPERATION_FINISHED")
 	k.reconcile(wire.Reconcile{OperationUUIDs: []mesos.UUID{id, {Value: mesos.NewUUID()}}})
@@ -101,12 +101,12 @@ func TestAnOperationThatSucceedsRescindsNothing(t *testing.T) {
 	move := reserve("zero")
 	move.Reserve = scheduler.Reserve{Source: move.Reserve.Resources, Resources: []mesos.Resource{reservedFor("ops", set("zero"))}}
 	k.ask(move, k.version)
-	k.owed = true
+	k.mustSend = true
 	k.expect("OPERATION_FINISHED", "card(ops):{zero} with 1")
 }
 
 func TestAnOperationThatFailsIsUndone(t *testing.T) {
-	k := newTalk(t)
+	k := newHarness(t)
 	k.ask(reserve("zero"), mesos.NewUUID())
 	k.expect("card:{zero} with 1", "OPERATION_DROPPED the resources have changed")
 	k.ask(reserve("other"), k.version)
@@ -119,11 +119,11 @@ func TestAnOperationThatFailsIsUndone(t *testing.T) {
 	k.expect("OPERATION_FAILED store the provider's state", "card:{zero} with 4")
 }
 
-func TestALaunchOvertakesAnAnswer(t *testing.T) {
-	k := newTalk(t)
+func TestALaunchOvertakesAPoll(t *testing.T) {
+	k := newHarness(t)
 	k.send = func(wire.Call) {}
 	k.handle(wire.Event{Type: wire.EventPublish, Publish: wire.Publish{Resources: []mesos.Resource{set("zero")}}})
-	if must(t, k.takeAnswer(answer{agent: k.agent})); text(k.usage.all) != "card:{zero}" {
+	if must(t, k.takePoll(pollResult{agent: k.agent})); text(k.usage.all) != "card:{zero}" {
 		t.Errorf("got %s", text(k.usage.all))
 	}
 }

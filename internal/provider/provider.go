@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// settlePatience is how long the first total waits for plug-ins and Slurm.
-	settlePatience = 10 * time.Second
+	// settleTimeout is how long the first total waits for plug-ins and Slurm.
+	settleTimeout = 10 * time.Second
 	// The pause before subscribing again doubles, until a subscription lasts.
 	firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
 )
@@ -52,10 +52,11 @@ type service struct {
 	edited chan struct{}
 }
 
-// Run provides until ctx ends, and then takes its leave of the agent. It goes on
+// Run provides until ctx ends, and then withdraws the resources. It goes on
 // through restarts of the agent, and fails only where waiting would not help.
 func Run(ctx context.Context, opts Options) (err error) {
-	s, c := &service{Options: opts, edited: make(chan struct{}, 1)}, opts.Config.Current()
+	s := &service{Options: opts, edited: make(chan struct{}, 1)}
+	c := opts.Config.Current()
 	if c.Offers == nil {
 		return s.offersAreOff()
 	} else if s.client, err = wire.NewClient(opts.Agent); err != nil {
@@ -72,11 +73,11 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	defer s.Close()
-	settling, cancel := context.WithTimeout(ctx, settlePatience)
+	settling, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	s.Settle(settling)
 	report, _ := s.Registry.Snapshot()
-	if err := s.Registry.Keep(ctx, picture{offers: *c.Offers, report: report, picks: s.Slurm.Picks, reserved: s.store.Reservations}.keptAtFirst()); err != nil {
+	if err := s.Registry.Keep(ctx, inputs{offers: *c.Offers, report: report, picks: s.Slurm.Picks, reserved: s.store.Reservations}.keptAtFirst()); err != nil {
 		return err
 	}
 
@@ -103,17 +104,19 @@ func (s *service) noteEdit(problem error) {
 
 func (s *service) stayConnected(ctx context.Context) error {
 	var pause time.Duration
-	var last string
+	var lastLogged string
+	var reached bool
 	// The agent says the same of an ID that it does not know as when it is
 	// restarted at that moment. So it has to say so twice.
-	for met, refusals := false, 0; ; {
+	for refusals := 0; ; {
 		start := time.Now()
-		order, err := s.nextOrder(ctx)
-		if met = met || err == nil; err == nil {
+		next, err := s.relayConfig(ctx)
+		if err == nil {
+			reached = true
 			if refusals >= 2 {
-				order.ID = mesos.ID{}
+				next.ID = mesos.ID{}
 			}
-			err = s.serve(ctx, order)
+			err = s.serve(ctx, next)
 		}
 		switch refusal, _ := errors.AsType[*wire.Refusal](err); {
 		case ctx.Err() != nil:
@@ -122,7 +125,7 @@ func (s *service) stayConnected(ctx context.Context) error {
 			return s.offersAreOff()
 		case errors.Is(err, wire.ErrTooOld), errors.Is(err, errCannotStore):
 			return err
-		case !met && refusal != nil && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
+		case !reached && refusal != nil && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
 			return err
 		case refusal != nil && strings.Contains(refusal.Body, "master::Call"):
 			return fmt.Errorf("%s is a master: give the address of this host's agent", s.Agent.Agent)
@@ -132,10 +135,11 @@ func (s *service) stayConnected(ctx context.Context) error {
 			refusals = 0
 		}
 		if time.Since(start) > lastRetry {
-			pause, last = 0, ""
+			pause, lastLogged = 0, ""
 		}
-		if pause = min(max(2*pause, firstRetry), lastRetry); err.Error() != last {
-			last = err.Error()
+		pause = min(max(2*pause, firstRetry), lastRetry)
+		if err.Error() != lastLogged {
+			lastLogged = err.Error()
 			s.Log.Warn("no connection to the agent; trying again", "error", err)
 		}
 		select {
@@ -145,25 +149,25 @@ func (s *service) stayConnected(ctx context.Context) error {
 	}
 }
 
-// nextOrder has the id that the provider had at this agent. If that is not stored,
+// relayConfig has the id that the provider had at this agent. If that is not stored,
 // tasks may still show it: under another, what they have would be offered again.
-func (s *service) nextOrder(ctx context.Context) (relay.Order, error) {
+func (s *service) relayConfig(ctx context.Context) (relay.Config, error) {
 	agent, err := s.client.Agent(ctx)
 	if err == nil && agent.ID.Value == "" {
 		err = errors.New("the agent has yet to register with a master")
 	}
-	order := relay.Order{Agent: s.Agent, ID: s.store.IDs[agent.ID.Value], Lock: filepath.Join(s.store.dir, "stream.lock")}
+	next := relay.Config{Agent: s.Agent, ID: s.store.IDs[agent.ID.Value], Lock: filepath.Join(s.store.dir, "stream.lock")}
 	if s.Agent.TLS != nil {
-		order.TLS = &s.TLSFiles
+		next.TLS = &s.TLSFiles
 	}
-	if err != nil || order.ID.Value != "" {
-		return order, err
+	if err != nil || next.ID.Value != "" {
+		return next, err
 	}
 	allocations, err := s.client.Allocations(ctx)
 	for _, a := range allocations {
 		if i := slices.IndexFunc(a.Resources, func(r mesos.Resource) bool { return r.Name == api.GuardResource }); i >= 0 {
-			order.ID = a.Resources[i].ProviderID
+			next.ID = a.Resources[i].ProviderID
 		}
 	}
-	return order, err
+	return next, err
 }

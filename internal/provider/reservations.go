@@ -40,8 +40,8 @@ func (rs reservations) after(consumed, converted, left []mesos.Resource) reserva
 	return mesos.Add(rs, dynamic(converted))
 }
 
-// layOver reserves as much of a total as is there.
-func (rs reservations) layOver(total []mesos.Resource) []mesos.Resource {
+// applyTo reserves as much of a total as is there.
+func (rs reservations) applyTo(total []mesos.Resource) []mesos.Resource {
 	var reserved []mesos.Resource
 	for _, r := range rs {
 		plain := base(r)

@@ -33,9 +33,9 @@ type session struct {
 	// sent is the agent's total, with the operations since. version is nil until there is one.
 	sent    []mesos.Resource
 	version []byte
-	// owed is true if a state must be sent although the total is the same.
-	owed     bool
-	pace     pace
+	// mustSend is true if a state must be sent although the total is the same.
+	mustSend bool
+	throttle throttle
 	resend   backOff
 	kept     devicemgr.Kept
 	problems []api.Problem
@@ -43,40 +43,43 @@ type session struct {
 	// agent has no id until it has first answered. Only a subscription proves that it has registered.
 	agent mesos.AgentInfo
 	usage usage
-	ask   backOff
-	// answers is nil unless a question is on its way. A launch since overtakes it.
-	answers   chan answer
-	overtaken bool
+	poll  backOff
+	// polled is nil unless a poll is under way. Its result is stale once a launch has come since.
+	polled    chan pollResult
+	pollStale bool
 }
 
-type answer struct {
+// pollResult is what the agent has said of itself and of its tasks.
+type pollResult struct {
 	agent mesos.AgentInfo
 	usage usage
 	err   error
 }
 
 // serve returns why the subscription has ended, which is never nil.
-func (sv *service) serve(ctx context.Context, order relay.Order) error {
-	stream, err := relay.Start(sv.RelayArgs, order)
+func (sv *service) serve(ctx context.Context, next relay.Config) error {
+	stream, err := relay.Start(sv.RelayArgs, next)
 	if err != nil {
 		return err
 	}
 	s := &session{
 		service: sv, send: stream.Send,
-		resend: backOff{first: time.Second, last: 10 * time.Minute}, ask: backOff{first: 250 * time.Millisecond, last: 4 * time.Second},
+		resend: backOff{first: time.Second, last: 10 * time.Minute}, poll: backOff{first: 250 * time.Millisecond, last: 4 * time.Second},
 	}
 	defer context.AfterFunc(ctx, stream.Leave)()
-	asking, stopAsking := context.WithCancel(ctx)
-	defer stopAsking()
+	polling, stopPolling := context.WithCancel(ctx)
+	defer stopPolling()
 
 	var fault error
 	for {
 		var alarm <-chan time.Time
 		_, changed := s.Registry.Snapshot()
-		if offers := s.Config.Current().Offers; offers == nil || fault != nil {
+		offers := s.Config.Current().Offers
+		s.offers = *cmp.Or(offers, &s.offers)
+		if offers == nil || fault != nil {
 			stream.Leave()
-		} else if s.offers = *offers; s.id.Value != "" {
-			if next := s.step(asking); !next.IsZero() {
+		} else if s.id.Value != "" {
+			if next := s.step(polling); !next.IsZero() {
 				alarm = time.After(time.Until(next))
 			}
 		}
@@ -86,8 +89,8 @@ func (sv *service) serve(ctx context.Context, order relay.Order) error {
 				return cmp.Or(fault, stream.Wait())
 			}
 			s.handle(event)
-		case a := <-s.answers:
-			fault = s.takeAnswer(a)
+		case result := <-s.polled:
+			fault = s.takePoll(result)
 		case <-changed:
 		case <-s.edited:
 		case <-alarm:
@@ -99,11 +102,12 @@ func (s *session) handle(event wire.Event) {
 	switch event.Type {
 	case wire.EventSubscribed:
 		s.id = event.Subscribed.ProviderID
-		s.ask.at = time.Now()
+		s.poll.at = time.Now()
 	case wire.EventPublish:
 		// Executors hear of it before the task can start.
-		s.usage.all, s.overtaken = bare(event.Publish.Resources), true
-		s.keep(s.picture())
+		s.usage.all = bare(event.Publish.Resources)
+		s.pollStale = true
+		s.keep(s.inputs())
 		s.send(wire.Call{Type: wire.CallPublished, Published: &wire.Published{UUID: event.Publish.UUID}})
 	case wire.EventApply:
 		s.apply(event.Apply)
@@ -114,37 +118,38 @@ func (s *session) handle(event wire.Event) {
 	}
 }
 
-func (s *session) picture() picture {
+func (s *session) inputs() inputs {
 	report, _ := s.Registry.Snapshot()
-	return picture{s.offers, report, s.Slurm.Picks, s.agent.Resources, s.store.Reservations, s.usage}
+	return inputs{s.offers, report, s.Slurm.Picks, s.agent.Resources, s.store.Reservations, s.usage}
 }
 
 // step does what is due, and returns when the next thing is, or zero.
 func (s *session) step(ctx context.Context) (next time.Time) {
-	now, p := time.Now(), s.picture()
-	s.logProblems(p.problems())
+	now := time.Now()
+	in := s.inputs()
+	s.logProblems(in.problems())
 	answered := s.agent.ID.Value != ""
-	if answered && !p.usageInDoubt() {
-		s.ask.reset()
-	} else if s.ask.due(now) && s.answers == nil {
-		s.askForUsage(ctx)
+	if answered && !in.needsPoll() {
+		s.poll.reset()
+	} else if s.poll.due(now) && s.polled == nil {
+		s.startPoll(ctx)
 	}
 	if !answered {
-		return s.ask.at
+		return s.poll.at
 	}
-	times := []time.Time{s.ask.at}
-	if !s.keep(p) {
+	times := []time.Time{s.poll.at}
+	if !s.keep(in) {
 		times = append(times, now.Add(time.Second))
 	}
 
 	if s.version == nil {
-		s.sendState(p)
-	} else if !s.owed && same(p.total(), s.sent) {
-		s.pace.undone()
-	} else if due := s.pace.due(now, s.offers.Interval); now.Before(due) {
+		s.sendState(in)
+	} else if !s.mustSend && same(in.total(), s.sent) {
+		s.throttle.cancel()
+	} else if due := s.throttle.due(now, s.offers.Interval); now.Before(due) {
 		times = append(times, due)
 	} else {
-		s.sendState(p)
+		s.sendState(in)
 	}
 
 	if len(s.store.Operations) == 0 {
@@ -162,9 +167,10 @@ func (s *session) step(ctx context.Context) (next time.Time) {
 	return next
 }
 
-func (s *session) sendState(p picture) {
-	s.sent, s.version, s.owed = p.total(), mesos.NewUUID(), false
-	s.pace.send(time.Now(), s.offers.Interval)
+func (s *session) sendState(in inputs) {
+	s.sent, s.version = in.total(), mesos.NewUUID()
+	s.mustSend = false
+	s.throttle.send(time.Now(), s.offers.Interval)
 	resources := slices.Clone(s.sent)
 	var text []string
 	for i, r := range resources {
@@ -191,8 +197,8 @@ func describe(r mesos.Resource) string {
 }
 
 // keep reports whether the executors are up to date.
-func (s *session) keep(p picture) bool {
-	kept := p.kept()
+func (s *session) keep(in inputs) bool {
+	kept := in.kept()
 	if !reflect.DeepEqual(kept, s.kept) {
 		if err := s.Registry.Keep(context.Background(), kept); err != nil {
 			s.Log.Error("cannot tell the executors what Mesos has allocated", "error", err)
@@ -203,41 +209,43 @@ func (s *session) keep(p picture) bool {
 	return true
 }
 
-func (s *session) askForUsage(ctx context.Context) {
-	answers, id, a := make(chan answer, 1), s.id, answer{agent: s.agent}
-	s.answers, s.overtaken = answers, false
-	go func() {
-		if a.agent.ID.Value == "" {
-			a.agent, a.err = s.client.Agent(ctx)
+func (s *session) startPoll(ctx context.Context) {
+	polled := make(chan pollResult, 1)
+	s.polled, s.pollStale = polled, false
+	go func(agent mesos.AgentInfo, id mesos.ID) {
+		var agentErr error
+		if agent.ID.Value == "" {
+			agent, agentErr = s.client.Agent(ctx)
 		}
 		allocations, err := s.client.Allocations(ctx)
-		answers <- answer{a.agent, usageOf(allocations, id), cmp.Or(a.err, err)}
-	}()
+		polled <- pollResult{agent, usageOf(allocations, id), cmp.Or(agentErr, err)}
+	}(s.agent, s.id)
 }
 
-func (s *session) takeAnswer(a answer) error {
-	if s.answers = nil; a.err != nil {
-		if !errors.Is(a.err, context.Canceled) {
-			s.Log.Warn("cannot tell what tasks have", "error", a.err)
+func (s *session) takePoll(result pollResult) error {
+	s.polled = nil
+	if result.err != nil {
+		if !errors.Is(result.err, context.Canceled) {
+			s.Log.Warn("cannot tell what tasks have", "error", result.err)
 		}
 		return nil
-	} else if s.overtaken {
-		a.usage.all = s.usage.all
+	} else if s.pollStale {
+		result.usage.all = s.usage.all
 	}
-	if s.agent.ID != a.agent.ID {
-		s.Log.Info("subscribed", "agent", a.agent.Hostname, "id", s.id.Value)
-		if err := s.store.adopt(a.agent.ID, s.id); err != nil {
+	if s.agent.ID != result.agent.ID {
+		s.Log.Info("subscribed", "agent", result.agent.Hostname, "id", s.id.Value)
+		if err := s.store.adopt(result.agent.ID, s.id); err != nil {
 			return fmt.Errorf("%w: %w", errCannotStore, err)
 		}
 	}
-	s.agent, s.usage = a.agent, a.usage
+	s.agent, s.usage = result.agent, result.usage
 	return nil
 }
 
 func (s *session) logProblems(problems []api.Problem) {
-	for _, p := range problems {
-		if !slices.Contains(s.problems, p) {
-			s.Log.Warn("there is a problem", "source", p.Source, "message", p.Message)
+	for _, problem := range problems {
+		if !slices.Contains(s.problems, problem) {
+			s.Log.Warn("there is a problem", "source", problem.Source, "message", problem.Message)
 		}
 	}
 	s.problems = problems

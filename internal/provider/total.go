@@ -14,9 +14,9 @@ import (
 // guards is enough for a million tasks.
 const guards = 1000
 
-// picture is all that decides what is offered. Its resources have no provider
+// inputs are all that decides what is offered. Their resources have no provider
 // id and no allocation.
-type picture struct {
+type inputs struct {
 	offers config.Offers
 	report api.Report
 	// picks says whether Slurm picks a device.
@@ -28,38 +28,42 @@ type picture struct {
 }
 
 // total is what the agent should have from the provider, in use or not.
-func (p picture) total() []mesos.Resource {
-	total := p.everything()
+func (in inputs) total() []mesos.Resource {
+	total := in.everything()
 	// Mesos subtracts only what has the same form, and an edit or a plug may change that.
-	unmatched, _ := mesos.Subtract(p.usage.all, total)
-	for _, r := range slices.Concat(unmatched, p.strandedReservations()) {
-		total = p.withhold(total, r)
+	unmatched, _ := mesos.Subtract(in.usage.all, total)
+	for _, r := range slices.Concat(unmatched, in.strandedReservations()) {
+		total = in.withhold(total, r)
 	}
 	return total
 }
 
 // withhold takes as much out of a total as r stands for, in whichever form that has.
-func (p picture) withhold(total []mesos.Resource, r mesos.Resource) []mesos.Resource {
-	devices := slices.DeleteFunc(slices.Clone(p.report.Devices), func(d api.Device) bool {
-		return d.Class != r.Name || r.Set != nil && !slices.Contains(r.Set.Item, d.ID) || room(d)+offeredHolders(d) == 0
+func (in inputs) withhold(total []mesos.Resource, r mesos.Resource) []mesos.Resource {
+	devices := slices.DeleteFunc(slices.Clone(in.report.Devices), func(d api.Device) bool {
+		return d.Class != r.Name || r.Set != nil && !slices.Contains(r.Set.Item, d.ID) || freeShares(d)+offeredHolders(d) == 0
 	})
 	slices.SortStableFunc(devices, func(a, b api.Device) int { return cmp.Compare(offeredHolders(b), offeredHolders(a)) })
-	amount, ids := r.Amount(), &mesos.Set{}
+	amount := r.Amount()
 	if r.Set != nil {
 		amount = float64(len(devices))
 	}
+	ids := &mesos.Set{}
 	for _, d := range devices[:min(len(devices), int(amount))] {
 		ids.Item = append(ids.Item, d.ID)
 	}
 	for _, part := range total {
-		if part.Name != r.Name {
+		switch {
+		case part.Name != r.Name:
 			continue
-		} else if part.Scalar != nil {
+		case part.Scalar != nil:
 			part.Scalar = &mesos.Scalar{Value: min(amount, part.Amount())}
 			amount -= part.Amount()
-		} else if part.Set != nil {
+		case part.Set != nil:
 			part.Set = ids
-		} else if part.Ranges = r.Ranges; r.Ranges == nil {
+		case r.Ranges != nil:
+			part.Ranges = r.Ranges
+		default:
 			continue
 		}
 		total, _ = mesos.Subtract(total, []mesos.Resource{part})
@@ -68,10 +72,10 @@ func (p picture) withhold(total []mesos.Resource, r mesos.Resource) []mesos.Reso
 }
 
 // strandedReservations were made while their class had another form or role.
-func (p picture) strandedReservations() (stranded []mesos.Resource) {
-	for _, c := range p.classes() {
-		for _, r := range p.reserved {
-			if r.Name == c.name && (c.counted != (r.Scalar != nil) || base(r).ReservedFor() != cmp.Or(p.offers.Roles[c.name], mesos.Unreserved)) {
+func (in inputs) strandedReservations() (stranded []mesos.Resource) {
+	for _, c := range in.classes() {
+		for _, r := range in.reserved {
+			if r.Name == c.name && (c.counted != (r.Scalar != nil) || base(r).ReservedFor() != cmp.Or(in.offers.Roles[c.name], mesos.Unreserved)) {
 				stranded = append(stranded, r)
 			}
 		}
@@ -79,12 +83,12 @@ func (p picture) strandedReservations() (stranded []mesos.Resource) {
 	return stranded
 }
 
-func (p picture) everything() []mesos.Resource {
+func (in inputs) everything() []mesos.Resource {
 	total := []mesos.Resource{mesos.ScalarResource(api.GuardResource, guards)}
-	for _, c := range p.classes() {
-		total = append(total, c.resource(p.offers.Roles[c.name]))
+	for _, c := range in.classes() {
+		total = append(total, c.resource(in.offers.Roles[c.name]))
 	}
-	return p.reserved.layOver(slices.Concat(total, p.extras(), p.host(), p.partitions()))
+	return in.reserved.applyTo(slices.Concat(total, in.extras(), in.host(), in.partitions()))
 }
 
 // class is the devices that are offered under one name.
@@ -96,16 +100,16 @@ type class struct {
 	counted bool
 }
 
-func (p picture) classes() (classes []class) {
+func (in inputs) classes() (classes []class) {
 	byName := map[string][]api.Device{}
-	for _, d := range p.report.Devices {
+	for _, d := range in.report.Devices {
 		if api.Offerable(d.Class) {
 			byName[d.Class] = append(byName[d.Class], d)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		counted := slices.ContainsFunc(byName[name], func(d api.Device) bool { return d.Shares > 1 || p.picks(d) })
-		classes = append(classes, class{name, byName[name], counted || slices.Contains(p.offers.Scalars, name)})
+		counted := slices.ContainsFunc(byName[name], func(d api.Device) bool { return d.Shares > 1 || in.picks(d) })
+		classes = append(classes, class{name, byName[name], counted || slices.Contains(in.offers.Scalars, name)})
 	}
 	return classes
 }
@@ -116,7 +120,8 @@ func (c class) resource(role string) mesos.Resource {
 	r := mesos.Resource{Name: c.name, Type: mesos.TypeSet, Set: &mesos.Set{}}
 	var count int
 	for _, d := range c.devices {
-		if count += room(d) + offeredHolders(d); d.State != api.Cordoned && room(d)+offeredHolders(d) > 0 {
+		count += freeShares(d) + offeredHolders(d)
+		if d.State != api.Cordoned && freeShares(d)+offeredHolders(d) > 0 {
 			r.Set.Item = append(r.Set.Item, d.ID)
 		}
 	}
@@ -129,8 +134,8 @@ func (c class) resource(role string) mesos.Resource {
 	return r
 }
 
-// room is how many more tasks Mesos could give the device to.
-func room(d api.Device) int {
+// freeShares is how many more tasks Mesos could give the device to.
+func freeShares(d api.Device) int {
 	if d.State != api.Free && d.State != api.Mesos && d.State != api.Reserved {
 		return 0
 	}
@@ -149,11 +154,11 @@ func offeredHolders(d api.Device) (n int) {
 }
 
 // extras are the plug-ins' resources, less those that the agent was started with.
-func (p picture) extras() (extras []mesos.Resource) {
-	for _, name := range slices.Sorted(maps.Keys(p.report.Resources)) {
-		isClass := slices.ContainsFunc(p.report.Devices, func(d api.Device) bool { return d.Class == name })
-		if api.Offerable(name) && !isClass && mesos.Total(p.own, name) == 0 {
-			extras = append(extras, Resource(name, p.report.Resources[name]))
+func (in inputs) extras() (extras []mesos.Resource) {
+	for _, name := range slices.Sorted(maps.Keys(in.report.Resources)) {
+		isClass := slices.ContainsFunc(in.report.Devices, func(d api.Device) bool { return d.Class == name })
+		if api.Offerable(name) && !isClass && mesos.Total(in.own, name) == 0 {
+			extras = append(extras, Resource(name, in.report.Resources[name]))
 		}
 	}
 	return extras
@@ -172,35 +177,35 @@ func Resource(name string, amount api.Amount) mesos.Resource {
 }
 
 // host is the cpus and mem that neither Slurm nor the agent's own flags have.
-func (p picture) host() []mesos.Resource {
-	node := cmp.Or(cmp.Or(p.report.Slurm, new(api.SlurmLoad)).Node, new(api.SlurmNode))
-	if !p.offers.Host || node.Closed != "" {
+func (in inputs) host() []mesos.Resource {
+	node := cmp.Or(cmp.Or(in.report.Slurm, new(api.SlurmLoad)).Node, new(api.SlurmNode))
+	if !in.offers.Host || node.Closed != "" {
 		return nil
 	}
 	left := func(name string, slurms int64) mesos.Resource {
-		return mesos.ScalarResource(name, max(p.report.Resources[name].Value-mesos.Total(p.own, name)-float64(slurms), 0))
+		return mesos.ScalarResource(name, max(in.report.Resources[name].Value-mesos.Total(in.own, name)-float64(slurms), 0))
 	}
 	return []mesos.Resource{left("cpus", node.Held.CPUs+node.Reserved.CPUs), left("mem", node.Held.Mem+node.Reserved.Mem)}
 }
 
 // partitions adds back what running tasks have. Slurm no longer calls that free,
 // and Mesos would subtract it once more.
-func (p picture) partitions() (free []mesos.Resource) {
-	if !p.offers.Partitions || p.report.Slurm == nil {
+func (in inputs) partitions() (free []mesos.Resource) {
+	if !in.offers.Partitions || in.report.Slurm == nil {
 		return nil
 	}
-	for _, partition := range p.report.Slurm.Partitions {
+	for _, partition := range in.report.Slurm.Partitions {
 		amounts := partition.Free.Resources(partition.Name)
 		for _, name := range slices.Sorted(maps.Keys(amounts)) {
 			if partition.Closed == "" {
-				free = append(free, mesos.ScalarResource(name, amounts[name]+mesos.Total(p.usage.running, name)))
+				free = append(free, mesos.ScalarResource(name, amounts[name]+mesos.Total(in.usage.running, name)))
 			}
 		}
 	}
 	return free
 }
 
-// bare is resources as a picture has them.
+// bare is resources as the inputs have them.
 func bare(resources []mesos.Resource) []mesos.Resource {
 	resources = slices.Clone(resources)
 	for i := range resources {
@@ -215,24 +220,24 @@ func same(a, b []mesos.Resource) bool {
 }
 
 // problems are the report's, and what keeps a class out of the offers or its role.
-func (p picture) problems() []api.Problem {
-	problems := slices.Clone(p.report.Problems)
+func (in inputs) problems() []api.Problem {
+	problems := slices.Clone(in.report.Problems)
 	add := func(format, name string) {
 		if problem := (api.Problem{Source: "offers", Message: fmt.Sprintf(format, name)}); !slices.Contains(problems, problem) {
 			problems = append(problems, problem)
 		}
 	}
-	for _, name := range slices.Concat(p.offers.Scalars, slices.Sorted(maps.Keys(p.offers.Roles))) {
-		if !slices.ContainsFunc(p.report.Devices, func(d api.Device) bool { return d.Class == name }) {
+	for _, name := range slices.Concat(in.offers.Scalars, slices.Sorted(maps.Keys(in.offers.Roles))) {
+		if !slices.ContainsFunc(in.report.Devices, func(d api.Device) bool { return d.Class == name }) {
 			add("the config names the class %s, which has no device now", name)
 		}
 	}
-	for _, d := range p.report.Devices {
+	for _, d := range in.report.Devices {
 		if !api.Offerable(d.Class) {
 			add("a class cannot be offered as %s", d.Class)
 		}
 	}
-	for _, r := range p.strandedReservations() {
+	for _, r := range in.strandedReservations() {
 		add("%s is withheld, because its class has changed its form or role since it was reserved", describe(r))
 	}
 	return problems

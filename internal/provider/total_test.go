@@ -30,8 +30,8 @@ func cardsIn(text string) (devices []api.Device) {
 	return devices
 }
 
-func pictureOf(cards string) picture {
-	return picture{report: api.Report{Devices: cardsIn(cards)}, picks: func(d api.Device) bool { return d.ID == "gres" }}
+func inputsOf(cards string) inputs {
+	return inputs{report: api.Report{Devices: cardsIn(cards)}, picks: func(d api.Device) bool { return d.ID == "gres" }}
 }
 
 func set(ids ...string) mesos.Resource {
@@ -66,14 +66,14 @@ func TestWhichDevicesAreInTheTotal(t *testing.T) {
 		"a:free+-.. b:claimed+- c:unknown...": "card:4",
 		"gres:cordoned+ a:free":               "card:2",
 	} {
-		if got := text(pictureOf(cards).total()); got != want {
+		if got := text(inputsOf(cards).total()); got != want {
 			t.Errorf("%q: got %q, want %q", cards, got, want)
 		}
 	}
 }
 
 func TestWhatElseIsInTheTotal(t *testing.T) {
-	p := pictureOf("a:free")
+	p := inputsOf("a:free")
 	p.report.Devices = append(p.report.Devices, api.Device{ID: "g", Class: "gpus", State: api.Free})
 	p.report.Resources = map[string]api.Amount{
 		"cpus": {Value: 8}, "mem": {Value: 4096}, "disk": {Value: 9}, "card": {Value: 9}, "fixed": {Value: 9},
@@ -108,17 +108,17 @@ func TestReservationsChangeOnlyWhoMayHaveWhat(t *testing.T) {
 		base := func(label string) []mesos.Resource {
 			return mesos.Add([]mesos.Resource{set(ids.Draw(t, label)...), mesos.ScalarResource("seats", float64(rapid.IntRange(0, 5).Draw(t, label)))})
 		}
-		var book reservations
+		var stored reservations
 		var total []mesos.Resource
 		for range 8 {
 			plain := base("there")
-			total = book.layOver(plain)
+			total = stored.applyTo(plain)
 			stripped := slices.Clone(total)
 			for i := range stripped {
 				stripped[i].Reservations = nil
 			}
 			if !same(stripped, plain) || mesos.Total(total, "card") != mesos.Total(plain, "card") {
-				t.Fatalf("%s laid over %s gives %s", text(book), text(plain), text(total))
+				t.Fatalf("%s laid over %s gives %s", text(stored), text(plain), text(total))
 			} else if len(total) == 0 {
 				continue
 			}
@@ -128,9 +128,9 @@ func TestReservationsChangeOnlyWhoMayHaveWhat(t *testing.T) {
 				to.Reservations = nil
 			}
 			left, _ := mesos.Subtract(total, []mesos.Resource{from})
-			book = book.after([]mesos.Resource{from}, []mesos.Resource{to}, left)
+			stored = stored.after([]mesos.Resource{from}, []mesos.Resource{to}, left)
 			// Another role may have more seats reserved than are there, and those then move up.
-			if got, want := book.layOver(plain), mesos.Add(left, []mesos.Resource{to}); !same(got, want) && from.Set != nil {
+			if got, want := stored.applyTo(plain), mesos.Add(left, []mesos.Resource{to}); !same(got, want) && from.Set != nil {
 				t.Fatalf("got %s, want %s", text(got), text(want))
 			}
 		}
@@ -138,7 +138,7 @@ func TestReservationsChangeOnlyWhoMayHaveWhat(t *testing.T) {
 }
 
 func TestAReservationRefinesAClassesRole(t *testing.T) {
-	p := pictureOf("a:free b:free")
+	p := inputsOf("a:free b:free")
 	p.offers.Roles = map[string]string{"card": "lab"}
 	a := set("a", "unplugged")
 	a.Reservations = []mesos.Reservation{{Type: mesos.ReservationStatic, Role: "lab"}}
@@ -163,9 +163,9 @@ func TestWhatMesosCannotSubtractIsLeftOut(t *testing.T) {
 		{"a:mesos gres:free", config.Offers{}, nil, []mesos.Resource{reservedFor("lab", set("a"))}, "card:1"},
 		{"a:mesos b:mesos", config.Offers{Roles: lab}, nil, []mesos.Resource{reservedFor("ops", set("a"))}, "card(lab):{b}"},
 	} {
-		p := pictureOf(c.cards)
+		p := inputsOf(c.cards)
 		p.offers, p.usage.all, p.reserved = c.offers, c.allocated, c.reserved
-		if got := text(p.total()); got != c.want || c.allocated != nil && !p.usageInDoubt() {
+		if got := text(p.total()); got != c.want || c.allocated != nil && !p.needsPoll() {
 			t.Errorf("%s with %s and %s: got %s, want %s", c.cards, text(c.allocated), text(c.reserved), got, c.want)
 		}
 	}
@@ -199,16 +199,16 @@ func TestWhatIsKeptForMesos(t *testing.T) {
 		{"a:claimed+ b:free c:free gres:free", []mesos.Resource{reservedFor("lab", mesos.ScalarResource("card", 1))}, []mesos.Resource{reservedFor("lab", two)}, "[gres] false"},
 		{"", []mesos.Resource{mesos.ScalarResource("slurm.main.cpus", 1)}, nil, "[] true"},
 	} {
-		p := pictureOf(c.cards)
+		p := inputsOf(c.cards)
 		p.usage.all, p.reserved = c.allocated, c.reserved
-		if got := fmt.Sprint(slices.Sorted(maps.Keys(p.kept().Devices)), p.usageInDoubt()); got != c.want {
+		if got := fmt.Sprint(slices.Sorted(maps.Keys(p.kept().Devices)), p.needsPoll()); got != c.want {
 			t.Errorf("%s with %s: got %s, want %s", c.cards, text(c.allocated), got, c.want)
 		}
 	}
 }
 
 func TestChangesThatKeepComingAreSpacedOut(t *testing.T) {
-	var p pace
+	var p throttle
 	now := time.Now()
 	var waits []time.Duration
 	for _, quiet := range []time.Duration{0, 0, 0, 0, 0, time.Minute, 0} {
@@ -227,7 +227,7 @@ func TestChangesThatKeepComingAreSpacedOut(t *testing.T) {
 
 func TestAChangeWaitsForAPauseInTheOperations(t *testing.T) {
 	now := time.Now()
-	p := pace{operated: now}
+	p := throttle{operated: now}
 	first := p.due(now, time.Second).Sub(now)
 	if p.operated = now.Add(time.Hour); first != time.Second || p.due(now, time.Second).Sub(now) != 4*time.Second {
 		t.Errorf("got %s, and then %s", first, p.due(now, time.Second).Sub(now))

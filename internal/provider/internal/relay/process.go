@@ -6,8 +6,8 @@
 // through. It also answers for a provider that is slow. It runs no plug-in and
 // decides nothing, so that little can go wrong in it.
 //
-// The provider writes an [Order] and then calls to the relay's standard input,
-// and reads notes from its standard output, all in JSON.
+// The provider writes a [Config] and then calls to the relay's standard input,
+// and reads events from its standard output, all in JSON.
 package relay
 
 import (
@@ -26,8 +26,8 @@ import (
 // ErrUnknownID means that the agent has not taken the provider back under its ID.
 var ErrUnknownID = errors.New("the agent does not know the provider's id")
 
-// Order is what a relay is to do.
-type Order struct {
+// Config is what a relay is to do.
+type Config struct {
 	Agent wire.Options
 	// TLS stands in for Agent.TLS, which cannot be written down. It is nil if that is.
 	TLS *tlsfiles.Files
@@ -37,8 +37,8 @@ type Order struct {
 	Lock string
 }
 
-// note is an event or, as the last, why there are no more.
-type note struct {
+// output is an event or, as the last, why there are no more.
+type output struct {
 	Event     *wire.Event `json:",omitzero"`
 	End       string      `json:",omitzero"`
 	UnknownID bool        `json:",omitzero"`
@@ -49,11 +49,11 @@ type Process struct {
 	cmd    *exec.Cmd
 	calls  *json.Encoder
 	events chan wire.Event
-	last   note
+	last   output
 }
 
 // Start runs this program with args, which must lead to [Main].
-func Start(args []string, order Order) (*Process, error) {
+func Start(args []string, config Config) (*Process, error) {
 	// The file may have been replaced by a later release.
 	cmd := exec.Command("/proc/self/exe", args...)
 	cmd.Args[0], cmd.Stderr = os.Args[0], os.Stderr
@@ -65,10 +65,10 @@ func Start(args []string, order Order) (*Process, error) {
 		return nil, fmt.Errorf("start the relay: %w", err)
 	}
 	p := &Process{cmd: cmd, calls: json.NewEncoder(in), events: make(chan wire.Event)}
-	_ = p.calls.Encode(order) // Wait tells why it has gone
+	_ = p.calls.Encode(config) // Wait tells why it has gone
 	go func() {
 		defer close(p.events)
-		for notes := json.NewDecoder(out); notes.Decode(&p.last) == nil && p.last.Event != nil; p.last = (note{}) {
+		for decoder := json.NewDecoder(out); decoder.Decode(&p.last) == nil && p.last.Event != nil; p.last = (output{}) {
 			p.events <- *p.last.Event
 		}
 	}()

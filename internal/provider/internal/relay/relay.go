@@ -19,18 +19,18 @@ import (
 )
 
 const (
-	// subscribePatience is how long SUBSCRIBED may take before the agent is asked why.
-	subscribePatience = 2 * time.Second
+	// subscribeTimeout is how long SUBSCRIBED may take before the agent is asked why.
+	subscribeTimeout = 2 * time.Second
 	// quarantine follows a stream that has ended with resources still on offer. The
 	// master may have made one more offer of them, and never rescinds that. A launch
 	// on it crashes an agent that has the provider back before the master has.
 	quarantine = time.Second
-	// publishPatience is how long a launch waits for the provider.
-	publishPatience = 250 * time.Millisecond
-	// lastCall is how long the relay stays when no launch is known to be on its way.
-	lastCall = 200 * time.Millisecond
-	// leavePatience bounds the wait for those that are.
-	leavePatience = 15 * time.Second
+	// publishTimeout is how long a launch waits for the provider.
+	publishTimeout = 250 * time.Millisecond
+	// linger is how long the relay stays when no launch is known to be on its way.
+	linger = 200 * time.Millisecond
+	// leaveTimeout bounds the wait for those that are.
+	leaveTimeout = 15 * time.Second
 	// backlog is how many calls or events may wait for a side that is stuck.
 	backlog = 4096
 )
@@ -46,7 +46,7 @@ type relay struct {
 	// connected ends with the stream.
 	connected context.Context
 	calls     chan wire.Call
-	notes     chan note
+	outputs   chan output
 
 	// unanswered has a timer for each PUBLISH_RESOURCES, by its uuid.
 	unanswered sync.Map
@@ -55,16 +55,16 @@ type relay struct {
 // Main serves the provider at its standard input and output. It leaves when that
 // is gone, or ctx ends.
 func Main(ctx context.Context) error {
-	var order Order
+	var config Config
 	in := json.NewDecoder(os.Stdin)
-	if err := in.Decode(&order); err != nil {
+	if err := in.Decode(&config); err != nil {
 		return fmt.Errorf("only hotbay provider starts this: %w", err)
 	}
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	r := &relay{
-		id: order.ID, log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
-		calls: make(chan wire.Call, backlog), notes: make(chan note, backlog),
+		id: config.ID, log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		calls: make(chan wire.Call, backlog), outputs: make(chan output, backlog),
 	}
 	go func() {
 		defer leave()
@@ -73,11 +73,11 @@ func Main(ctx context.Context) error {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		r.writeNotes(os.Stdout)
+		r.writeOutputs(os.Stdout)
 	}()
 
-	err := r.run(ctx, order)
-	r.tell(note{End: err.Error(), UnknownID: errors.Is(err, ErrUnknownID)})
+	err := r.run(ctx, config)
+	r.emit(output{End: err.Error(), UnknownID: errors.Is(err, ErrUnknownID)})
 	select {
 	case <-written:
 	case <-time.After(time.Second):
@@ -95,33 +95,34 @@ func (r *relay) readCalls(in *json.Decoder) {
 	}
 }
 
-func (r *relay) writeNotes(out io.Writer) {
-	for n := range r.notes {
-		if _ = json.NewEncoder(out).Encode(n); n.Event == nil { // the provider may be dead
+func (r *relay) writeOutputs(out io.Writer) {
+	for n := range r.outputs {
+		_ = json.NewEncoder(out).Encode(n) // the provider may be dead
+		if n.Event == nil {
 			return
 		}
 	}
 }
 
-// tell never waits. What a stuck provider misses of an operation, the master asks for again.
-func (r *relay) tell(n note) {
+// emit never waits. What a stuck provider misses of an operation, the master asks for again.
+func (r *relay) emit(n output) {
 	select {
-	case r.notes <- n:
+	case r.outputs <- n:
 	default:
 	}
 }
 
 // run returns why the subscription has ended, or never began.
-func (r *relay) run(ctx context.Context, order Order) (err error) {
-	if order.TLS != nil {
-		if order.Agent.TLS, err = order.TLS.Client(); err != nil {
+func (r *relay) run(ctx context.Context, config Config) (err error) {
+	if config.TLS != nil {
+		if config.Agent.TLS, err = config.TLS.Client(); err != nil {
 			return err
 		}
 	}
-	if r.client, err = wire.NewClient(order.Agent); err != nil {
+	if r.client, err = wire.NewClient(config.Agent); err != nil {
 		return err
 	}
-	lock, err := flock.Acquire(ctx, order.Lock)
+	lock, err := flock.Acquire(ctx, config.Lock)
 	if err != nil {
 		return err
 	}
@@ -129,7 +130,7 @@ func (r *relay) run(ctx context.Context, order Order) (err error) {
 	var disconnect context.CancelCauseFunc
 	r.connected, disconnect = context.WithCancelCause(context.Background())
 	defer disconnect(nil)
-	// The file is empty after a proper leave.
+	// The file is empty after a graceful leave.
 	left, err := lock.Stat()
 	if err != nil {
 		return err
@@ -166,12 +167,13 @@ func (r *relay) awaitLastStream(ctx context.Context, abrupt bool) error {
 	if r.id.Value == "" {
 		return nil
 	}
-	err := await(ctx, func() (bool, error) {
+	err := poll(ctx, func() (bool, error) {
 		subscribed, err := r.client.Subscribed(ctx, r.id)
 		return !subscribed, err
 	})
-	if safe := time.Now().Add(quarantine); err == nil && abrupt {
-		return await(ctx, func() (bool, error) { return time.Now().After(safe), nil })
+	if err == nil && abrupt {
+		safe := time.Now().Add(quarantine)
+		return poll(ctx, func() (bool, error) { return time.Now().After(safe), nil })
 	}
 	return err
 }
@@ -187,13 +189,13 @@ func (r *relay) subscribe(ctx context.Context) (err error) {
 		subscribed, err := r.client.Subscribed(ctx, r.id)
 		return r.id.Value != "" && !subscribed && err == nil
 	}
-	first := make(chan note, 1)
+	first := make(chan output, 1)
 	go func() {
 		event, err := r.stream.Next()
 		if err != nil {
-			first <- note{End: err.Error()}
+			first <- output{End: err.Error()}
 		} else {
-			first <- note{Event: &event}
+			first <- output{Event: &event}
 		}
 	}()
 	for {
@@ -201,13 +203,13 @@ func (r *relay) subscribe(ctx context.Context) (err error) {
 		case n := <-first:
 			if n.Event != nil && n.Event.Type == wire.EventSubscribed {
 				r.id = n.Event.Subscribed.ProviderID
-				r.tell(n)
+				r.emit(n)
 				return nil
 			} else if forgotten() {
 				return ErrUnknownID
 			}
 			return fmt.Errorf("the agent has not taken the subscription: %s", n.End)
-		case <-time.After(subscribePatience):
+		case <-time.After(subscribeTimeout):
 			if forgotten() {
 				return ErrUnknownID
 			}
@@ -223,20 +225,21 @@ func (r *relay) listen() error {
 		if err != nil {
 			return err
 		}
-		if id := event.Publish.UUID; event.Type == wire.EventPublish {
-			r.unanswered.Store(string(id.Value), time.AfterFunc(publishPatience, sync.OnceFunc(func() {
+		if event.Type == wire.EventPublish {
+			id := event.Publish.UUID
+			r.unanswered.Store(string(id.Value), time.AfterFunc(publishTimeout, sync.OnceFunc(func() {
 				_ = r.send(r.connected, wire.Call{Type: wire.CallPublished, Published: &wire.Published{UUID: id, Status: wire.PublishedOK}}) // logged
 				r.unanswered.Delete(string(id.Value))
 			})))
 		}
-		r.tell(note{Event: &event})
+		r.emit(output{Event: &event})
 	}
 }
 
 // send tries for as long as the stream lasts, since giving that up costs executors.
 func (r *relay) send(ctx context.Context, call wire.Call) error {
 	call.ProviderID = r.id
-	err := await(ctx, func() (bool, error) {
+	return poll(ctx, func() (bool, error) {
 		err := r.stream.Send(r.connected, call)
 		if refusal, _ := errors.AsType[*wire.Refusal](err); refusal != nil && refusal.StatusCode < http.StatusInternalServerError {
 			r.log.Error("the agent has refused a call", "error", err)
@@ -244,13 +247,12 @@ func (r *relay) send(ctx context.Context, call wire.Call) error {
 		}
 		return err == nil, context.Cause(r.connected)
 	})
-	return err
 }
 
 // leave withdraws the resources, after which the agent drops every launch that
 // has any. It then sees those through that the agent has already let in.
-func (r *relay) leave() (properly bool) {
-	ctx, cancel := context.WithTimeout(r.connected, leavePatience)
+func (r *relay) leave() (gracefully bool) {
+	ctx, cancel := context.WithTimeout(r.connected, leaveTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, r.stream.Close)() // which ends a call that hangs
 	go func() {
@@ -262,18 +264,18 @@ func (r *relay) leave() (properly bool) {
 	}()
 
 	_ = r.send(ctx, wire.Call{Type: wire.CallState, State: &wire.State{Version: mesos.UUID{Value: mesos.NewUUID()}}}) // logged
-	// Where the agent cannot be asked, the last call has to do.
-	_ = await(ctx, func() (bool, error) {
+	// Where the agent cannot be asked, lingering has to do.
+	_ = poll(ctx, func() (bool, error) {
 		total, err := r.client.Total(ctx, r.id)
 		return len(total) == 0, err
 	})
 	// A task that waits for its executor to start is published only then.
-	_ = await(ctx, func() (bool, error) {
+	_ = poll(ctx, func() (bool, error) {
 		allocations, err := r.client.Allocations(ctx)
 		return !slices.ContainsFunc(allocations, func(a wire.Allocation) bool { return a.State == mesos.TaskStaging }), err
 	})
-	quiet := time.Now().Add(lastCall)
-	err := await(ctx, func() (bool, error) {
+	quiet := time.Now().Add(linger)
+	err := poll(ctx, func() (bool, error) {
 		done := time.Now().After(quiet)
 		for range r.unanswered.Range {
 			done = false

@@ -12,11 +12,11 @@ const (
 	longestPause = 4
 )
 
-// pace spaces changes out. Each one rescinds the offers that are out, so a
+// throttle spaces changes out. Each one rescinds the offers that are out, so a
 // framework needs time between two to be offered the agent again, and to answer.
 // The first after a quiet spell goes at once, and the pause doubles for as long
 // as they keep coming.
-type pace struct {
+type throttle struct {
 	// noticed is since when a change has been waiting, or zero.
 	noticed time.Time
 	// sent and operated are the latest change and operation.
@@ -26,22 +26,23 @@ type pace struct {
 
 // due is when a change may be sent. One that crosses an operation can crash Mesos,
 // so it also waits for a pause in those, though not for ever.
-func (p *pace) due(now time.Time, interval time.Duration) time.Time {
-	if p.noticed.IsZero() {
-		p.noticed = now
+func (t *throttle) due(now time.Time, interval time.Duration) time.Time {
+	if t.noticed.IsZero() {
+		t.noticed = now
 	}
-	lull := slices.MinFunc([]time.Time{p.operated.Add(interval), p.noticed.Add(longestPause * interval)}, time.Time.Compare)
-	return slices.MaxFunc([]time.Time{p.noticed.Add(settleTime), p.sent.Add(p.pause), lull}, time.Time.Compare)
+	lull := slices.MinFunc([]time.Time{t.operated.Add(interval), t.noticed.Add(longestPause * interval)}, time.Time.Compare)
+	return slices.MaxFunc([]time.Time{t.noticed.Add(settleTime), t.sent.Add(t.pause), lull}, time.Time.Compare)
 }
 
-// undone notes that there is no change to send.
-func (p *pace) undone() { p.noticed = time.Time{} }
+// cancel notes that there is no change to send.
+func (t *throttle) cancel() { t.noticed = time.Time{} }
 
-func (p *pace) send(now time.Time, interval time.Duration) {
-	if now.Sub(p.sent) >= 2*p.pause {
-		p.pause = 0
+func (t *throttle) send(now time.Time, interval time.Duration) {
+	if now.Sub(t.sent) >= 2*t.pause {
+		t.pause = 0
 	}
-	p.noticed, p.sent, p.pause = time.Time{}, now, min(max(2*p.pause, interval), longestPause*interval)
+	t.pause = min(max(2*t.pause, interval), longestPause*interval)
+	t.noticed, t.sent = time.Time{}, now
 }
 
 // backOff says when to try something again, with pauses that double.
