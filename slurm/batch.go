@@ -3,173 +3,173 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
-	"github.com/hotbay/hotbay/slurm/internal/load"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
-
-// Job is a task to run through Slurm.
-type Job struct {
-	api.SlurmJob
-	// Task is its id, for people who look at Slurm's queue.
-	Task    string
-	User    User
-	Command []string
-	// Env's names must be those of shell variables.
-	Env map[string]string
-	// Stdout and Stderr get the job's output, as it appears in the work folder.
-	Stdout, Stderr io.Writer
-}
-
-// User is who submits a job.
-type User struct {
-	Name, Home string
-	UID, GID   int
-	Groups     []int
-}
-
-func (u User) credential() *syscall.Credential {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	c := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
-	for _, group := range u.Groups {
-		c.Groups = append(c.Groups, uint32(group))
-	}
-	return c
-}
 
 // Batch is a job that has been submitted. Its methods must not overlap.
 type Batch struct {
-	site  *Site
-	who   identity
-	user  User
-	spool *spool
-	// since is when it was last changed or seen.
+	client  slurmcli.Client
+	poller  *poller
+	journal *journal
+	id      identity
+	user    User
+	spool   *spool
+	// job is as it was last seen, and since is when it was last seen or changed.
+	job   slurmcli.Job
 	since time.Time
-	// job is as it was last seen.
-	job ask.Job
-	// released is true once Slurm has said yes to that, and unheld once it has shown it.
-	released, unheld bool
+	// released is true once scontrol release has succeeded, and seenReleased once a poll has shown that.
+	released, seenReleased bool
 }
 
-// Submit submits the job once. The caller must close the batch.
-//
-// The job is submitted on hold, and is let go only when it is on record. So one
-// whose answer was lost never runs.
-func (s *Site) Submit(ctx context.Context, job Job) (_ *Batch, err error) {
-	if s == nil || !slices.Contains(s.opts.Partitions, job.Partition) {
-		return nil, refused("this host does not submit to a partition %s", job.Partition)
-	} else if s.book == nil {
-		return nil, errOnlyLooks
-	}
-	b := &Batch{site: s, user: job.User, who: identity{UID: int64(job.User.UID)}}
-	if b.who.Name, err = s.book.intend(load.BatchPrefix, job.Task); err != nil {
-		return nil, err
-	}
-	dir := cmp.Or(s.opts.WorkDir, job.User.Home)
-	if b.spool, err = startSpool(ctx, job, dir, b.who.Name, s.opts.Config); err == nil {
-		err = b.submit(ctx, job, dir)
-	}
-	if err != nil {
-		b.Close()
-		return nil, err
-	}
-	return b, nil
+// Status is how a job is doing, or how it has ended.
+type Status struct {
+	// Started is true once it has had its nodes.
+	Started bool
+	// Message is a sentence, with Slurm's own reason.
+	Message string
+	// Cause is set once it has ended. Exit is then its script's, if that ran.
+	Cause api.Cause
+	Exit  syscall.WaitStatus
 }
 
-func (b *Batch) submit(ctx context.Context, job Job, dir string) error {
-	s := b.site
-	done, err := s.takeTurn(ctx)
-	if err != nil {
-		return err
+// ID is the job's id in Slurm.
+func (b *Batch) ID() string { return fmt.Sprint(b.id.ID) }
+
+// Wait calls changed at each change until the job has ended, and returns that
+// end. It waits out a controller that is away. The only error is ctx's cause.
+func (b *Batch) Wait(ctx context.Context, changed func(Status)) (Status, error) {
+	var last Status
+	for {
+		status, err := b.awaitStatus(ctx)
+		if err != nil || status.Cause != "" {
+			return status, err
+		}
+		wasReleased := b.released
+		if err := b.release(ctx); err != nil {
+			status.Message += "; " + err.Error()
+		} else if b.released && !wasReleased {
+			continue // JobHeldUser is no news
+		}
+		if status != last {
+			changed(status)
+		}
+		last = status
 	}
-	defer done()
-	if err := s.admit(ctx, job.Partition); err != nil {
-		return err
-	}
-	args := options([]string{"sbatch", "--parsable", "--hold", "--ignore-pbs", "--no-requeue", "--open-mode=append", "--job-name=" + b.who.Name, "--comment=" + job.Task},
-		"partition", job.Partition, "chdir", dir, "output", b.spool.names[0], "error", b.spool.names[1],
-		"nodes", strconv.Itoa(job.Nodes), "cpus-per-task", strconv.Itoa(job.CPUs), "mem", strconv.Itoa(job.Mem),
-		"gres", strings.Join(job.GRES, ","), "time", minutes(time.Duration(job.Time)), "account", job.Account)
-	out, _, err := s.slurm(ctx, ask.Command{
-		Args: args, Input: job.script(), As: job.User.credential(),
-		Env: []string{"HOME=" + job.User.Home, "USER=" + job.User.Name, "LOGNAME=" + job.User.Name},
-	})
-	b.since = s.askRefresh()
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case errors.Is(err, ask.ErrNoAnswer), ask.IsPartitionShut(err), err != nil && strings.Contains(err.Error(), "MaxSubmit"):
-		return busy("%v", err)
-	case err != nil && strings.Contains(err.Error(), "error:"):
-		return refused("%v", err)
-	case err != nil:
-		return err
-	}
-	id, _, _ := strings.Cut(strings.TrimSpace(out), ";")
-	if b.who.ID, err = strconv.ParseInt(id[strings.LastIndex(id, "\n")+1:], 10, 64); err != nil {
-		return fmt.Errorf("cannot understand sbatch: it names no job, in %.300q", out)
-	}
-	b.job = ask.Job{ID: b.who.ID, Name: b.who.Name}
-	return nil
 }
 
-// admit also waits for what a dead site has left, of which this job may be the retry.
-func (s *Site) admit(ctx context.Context, partition string) (err error) {
-	closed := func(now state) string { return now.Load.Partitions[slices.Index(s.opts.Partitions, partition)].Closed }
-	now, _ := s.current()
-	if now.Failure == notYet || now.Failure == "" && (now.began.Before(s.opened) || s.opts.MaxPending > 0 || closed(now) != "") {
-		if now, err = s.refresh(ctx); err != nil {
+// release records the job that has just been seen, and undoes sbatch --hold. Once
+// the job has been seen released, it leaves alone any later scontrol hold.
+func (b *Batch) release(ctx context.Context) error {
+	if b.id.Submitted == 0 {
+		id := b.id
+		id.Submitted = b.job.Submitted
+		if err := b.journal.record(journalEntry{identity: id}); err != nil {
 			return err
 		}
+		b.id = id
 	}
-	if why := closed(now); why != "" {
-		return busy("%s", why)
-	} else if left, err := s.sweep(ctx, now); slices.ContainsFunc(left, isBatch) {
-		return busy("%v", cmp.Or(err, errors.New("the jobs of an executor that died are being cancelled")))
+	if b.job.Reason == "JobHeldAdmin" {
+		return nil
+	} else if b.seenReleased || b.job.State != slurmcli.Pending || b.released && b.job.Reason != "JobHeldUser" {
+		b.seenReleased = true
+		return nil
 	}
-	return nil
+	_, _, err := b.client(ctx, slurmcli.Command{Args: []string{"scontrol", "release", b.ID()}, As: b.user.credential()})
+	if err == nil && !b.released {
+		b.released = true
+		b.since = b.poller.requestPoll()
+	}
+	return err
 }
 
-// script has all of the task's own text, so none of it reaches sbatch's options.
-func (j Job) script() string {
-	// sbatch refuses CRLF, and may take any line that starts with # for options.
-	escape := strings.NewReplacer("'", `'\''`, "\n", "''\n''")
-	quote := func(word string) string { return "'" + escape.Replace(word) + "'" }
-	script := "#!/bin/sh\n:\n"
-	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
-		script += "export " + quote(name+"="+j.Env[name]) + "\n"
+// Cancel returns when the job has ended and its processes are gone. The only
+// error is ctx's cause.
+func (b *Batch) Cancel(ctx context.Context) (Status, error) {
+	for sent := false; ; {
+		if !sent && b.client.Cancel(ctx, b.job, b.user.credential()) == nil {
+			sent = true
+			b.since = b.poller.requestPoll()
+		}
+		if status, err := b.awaitStatus(ctx); err != nil || status.Cause != "" {
+			return status, err
+		}
+		sent = sent && b.job.State == slurmcli.Completing // a controller that crashed may have forgotten
 	}
-	script += "exec"
-	for _, word := range j.Command {
-		script += " " + quote(word)
-	}
-	return script + "\n"
 }
-
-// ID is Slurm's.
-func (b *Batch) ID() string { return fmt.Sprint(b.who.ID) }
 
 // Close copies the last of the output. If the job has not ended, it is cancelled
 // as soon as Slurm can be told.
 func (b *Batch) Close() {
-	b.site.book.abandon(b.who.Name)
+	b.journal.abandon(b.id.Name)
 	if b.job.State.Ended() {
-		b.site.book.forget(b.who.Name)
+		b.journal.forget(b.id.Name)
 	}
-	if b.spool != nil {
-		b.spool.finish()
+	b.spool.finish()
+}
+
+// awaitStatus returns the job's status as of the next good poll.
+func (b *Batch) awaitStatus(ctx context.Context) (Status, error) {
+	for {
+		now, ok := b.poller.await(ctx, func(now state) bool { return now.Failure == "" && now.began.After(b.since) })
+		if !ok {
+			return Status{}, cmp.Or(context.Cause(ctx), context.Canceled)
+		}
+		b.since = now.began
+		if job, err := b.id.find(ctx, b.client, now); err == nil {
+			b.job = job
+			return statusOf(b.id.ID, job), nil
+		}
+	}
+}
+
+func statusOf(id int64, job slurmcli.Job) Status {
+	cause, what := outcome(job)
+	status := Status{Cause: cause, Message: fmt.Sprintf("Slurm job %d %s", id, what)}
+	if cause != "" {
+		status.Exit = job.Exit
+	}
+	if job.NodeList != "" && job.State != slurmcli.Pending {
+		status.Started = true
+		status.Message += ", on " + job.NodeList
+	}
+	return status
+}
+
+// outcome has a cause only for a job that has ended. what goes after "Slurm job 7".
+func outcome(job slurmcli.Job) (cause api.Cause, what string) {
+	switch job.State {
+	case "":
+		return api.CauseSlurmCancelled, "is no longer known to Slurm, so it cannot be told how it ended"
+	case slurmcli.Completed, slurmcli.Failed:
+		if job.Exit.Signaled() {
+			return api.CauseExited, "was ended by " + unix.SignalName(job.Exit.Signal())
+		} else if job.State == slurmcli.Failed && (job.Exit == 0 || job.NodeList == "") {
+			return api.CauseSlurmCancelled, "has failed: " + job.Reason
+		}
+		return api.CauseExited, fmt.Sprintf("exited with status %d", job.Exit.ExitStatus())
+	case slurmcli.Timeout, slurmcli.Deadline:
+		return api.CauseTimeLimit, "has reached its time limit"
+	case slurmcli.OutOfMemory:
+		return api.CauseOutOfMemory, "ran out of memory"
+	case slurmcli.NodeFail, slurmcli.BootFail:
+		return api.CauseNodeFailure, "was ended by the failure of a node"
+	case slurmcli.Preempted:
+		return api.CauseSlurmRevoked, "was preempted"
+	case slurmcli.Cancelled:
+		return api.CauseSlurmCancelled, "was cancelled"
+	case slurmcli.Pending:
+		return "", "is pending: " + job.Reason
+	case slurmcli.Completing:
+		return "", "is running"
+	default:
+		return "", "is " + strings.ToLower(string(job.State))
 	}
 }

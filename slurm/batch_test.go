@@ -10,7 +10,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/bubble"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 func TestNoLineOfATasksTextLooksLikeOptions(t *testing.T) {
@@ -59,13 +59,13 @@ func TestAJobThatHasComeByTheSameIDIsLeftAlone(t *testing.T) {
 		s, _ := c.open(nil)
 		b := c.follow(s)
 		c.change(func() {
-			c.jobs[0].Name, c.jobs[0].State, c.jobs[0].Submitted = "precious", ask.Running, time.Now().Unix()
+			c.jobs[0].Name, c.jobs[0].State, c.jobs[0].Submitted = "precious", slurmcli.Running, time.Now().Unix()
 		})
 		if end, err := b.Cancel(t.Context()); err != nil || !strings.Contains(end.Message, "no longer known") {
 			t.Errorf("got %+v, %v", end, err)
 		}
-		s.book.abandon(b.who.Name)
-		c.has(ask.Running)
+		s.journal.abandon(b.id.Name)
+		c.has(slurmcli.Running)
 	})
 }
 
@@ -78,7 +78,7 @@ func TestARenamedJobIsFollowedAndCancelled(t *testing.T) {
 		if end, err := b.Cancel(t.Context()); err != nil || end.Cause != api.CauseSlurmCancelled {
 			t.Errorf("got %+v, %v", end, err)
 		}
-		c.has(ask.Cancelled)
+		c.has(slurmcli.Cancelled)
 	})
 }
 
@@ -86,7 +86,7 @@ func TestNoJobIsSubmittedBesideADeadSites(t *testing.T) {
 	for name, hide := range map[string]func(*controller){
 		"as it was": func(*controller) {},
 		"renamed":   func(c *controller) { c.jobs[0].Name = "epoch-1" },
-		"moved":     func(c *controller) { c.blind = true },
+		"moved":     func(c *controller) { c.hidden = true },
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble.Test(t, func(t *testing.T) {
@@ -96,15 +96,15 @@ func TestNoJobIsSubmittedBesideADeadSites(t *testing.T) {
 				c.follow(dead)
 				c.change(func() { hide(c) })
 				kill()
-				time.Sleep(2 * keepPage)
-				heir, _ := c.open(nil)
-				if _, err := heir.Submit(t.Context(), aJob()); !errors.Is(err, ErrBusy) || heir.Sweep(t.Context()) == nil {
+				time.Sleep(2 * journalRetention)
+				successor, _ := c.open(nil)
+				if _, err := successor.Submit(t.Context(), aJob()); !errors.Is(err, ErrBusy) || successor.Sweep(t.Context()) == nil {
 					t.Errorf("got %v", err)
 				}
 				c.change(func() { clear(c.failures) })
-				must(t, heir.Sweep(t.Context()))
-				c.follow(heir)
-				c.has(ask.Cancelled, ask.Pending)
+				must(t, successor.Sweep(t.Context()))
+				c.follow(successor)
+				c.has(slurmcli.Cancelled, slurmcli.Pending)
 			})
 		})
 	}

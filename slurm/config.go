@@ -2,9 +2,14 @@ package slurm
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/slurm/internal/load"
 )
 
 // Policy says how Mesos' tasks stand to the jobs in Slurm's queue.
@@ -22,6 +27,32 @@ const (
 	// nothing keeps Slurm off what tasks hold.
 	Watch Policy = "watch"
 )
+
+// Registry is told what each poll means. A [*devicemgr.Registry] is one.
+type Registry interface {
+	// SetSlurm gets the state of a device for a new task, and for a task that has borrowed it.
+	SetSlurm(load api.SlurmLoad, forNew, forBorrower api.StateFunc)
+	SetProblem(source string, err error)
+	// Released fails while any process on the host has a claim on one of the
+	// devices, which lasts until its release steps have succeeded.
+	Released(ctx context.Context, ids []string) error
+}
+
+// Options configure a site.
+type Options struct {
+	Config
+	// Registry may be nil. The site then leaves alone any placeholder with devices.
+	Registry Registry
+	// All sites on a host must use the same RunDir and StateDir.
+	RunDir, StateDir string
+	// Ref says where this process's tasks run. If the process dies, another site
+	// passes it to its own Reap, which succeeds only if none of them is left.
+	// A site with no Reap is read-only: it writes nothing and needs no privileges.
+	Ref  string
+	Reap func(ctx context.Context, ref string) error
+	// Log may be nil.
+	Log *slog.Logger
+}
 
 // Config describes a host's place in a Slurm cluster. It needs Node, Partitions
 // or both. All else that is zero has a default.
@@ -62,8 +93,10 @@ type Placeholder struct {
 }
 
 func (c Config) withDefaults() (Config, error) {
-	c.Policy, c.Conf = cmp.Or(c.Policy, Yield), cmp.Or(c.Conf, os.Getenv("SLURM_CONF"))
-	c.Interval, c.Timeout = cmp.Or(c.Interval, 2*time.Second), cmp.Or(c.Timeout, 5*time.Second)
+	c.Policy = cmp.Or(c.Policy, Yield)
+	c.Conf = cmp.Or(c.Conf, os.Getenv("SLURM_CONF"))
+	c.Interval = cmp.Or(c.Interval, 2*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
 	switch {
 	case c.Node == "" && len(c.Partitions) == 0:
 		return c, errors.New("slurm: the config needs a node or partitions")
@@ -74,4 +107,8 @@ func (c Config) withDefaults() (Config, error) {
 	default:
 		return c, nil
 	}
+}
+
+func (c Config) scope() load.Scope {
+	return load.Scope{Node: c.Node, Partitions: c.Partitions, Fenced: c.Node != "" && c.Policy != Watch, FencePartition: c.Placeholder.Partition}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,7 +16,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 // controller is a scripted Slurm, with one node and one partition.
@@ -24,12 +25,12 @@ type controller struct {
 	dir string
 
 	mu   sync.Mutex
-	jobs []ask.Job
+	jobs []slurmcli.Job
 	// failures has the words with which commands that start so fail.
 	failures map[string]string
-	// limit is the time limit of placeholders, and blind hides all jobs from polls.
-	limit time.Duration
-	blind bool
+	// limit is the time limit of placeholders, and hidden hides all jobs from polls.
+	limit  time.Duration
+	hidden bool
 }
 
 func newController(t *testing.T) *controller {
@@ -45,28 +46,28 @@ func (c *controller) change(f func()) {
 }
 
 // has checks the jobs' states.
-func (c *controller) has(want ...ask.JobState) {
+func (c *controller) has(want ...slurmcli.JobState) {
 	c.t.Helper()
 	c.change(func() {})
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !slices.EqualFunc(c.jobs, want, func(job ask.Job, state ask.JobState) bool { return job.State == state }) {
+	if !slices.EqualFunc(c.jobs, want, func(job slurmcli.Job, state slurmcli.JobState) bool { return job.State == state }) {
 		c.t.Errorf("got %+v, want %s", c.jobs, want)
 	}
 }
 
-func (c *controller) run(_ context.Context, command ask.Command) (stdout, stderr string, err error) {
+func (c *controller) run(_ context.Context, command slurmcli.Command) (stdout, stderr string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	line, last := strings.Join(command.Args, " "), command.Args[len(command.Args)-1]
 	for start, words := range c.failures {
 		if strings.HasPrefix(line, start) {
-			return "", words, ask.Failure(command.Args[0], words, errors.New("exit status 1"))
+			return "", words, slurmcli.Failure(command.Args[0], words, errors.New("exit status 1"))
 		}
 	}
 	_, name, _ := strings.Cut(line, "name=")
 	name, _, _ = strings.Cut(name, " ")
-	job := ask.Job{ID: int64(len(c.jobs) + 1), Name: name, UID: int64(os.Getuid()), Submitted: time.Now().Unix(), State: ask.Running}
+	job := slurmcli.Job{ID: int64(len(c.jobs) + 1), Name: name, UID: int64(os.Getuid()), Submitted: time.Now().Unix(), State: slurmcli.Running}
 	switch {
 	case strings.Contains(line, "show node"):
 		return "NodeName=n State=IDLE Partitions=main CPUTot=8 CPUAlloc=0 RealMemory=8192 AllocMem=0 Gres=(null)", "", nil
@@ -75,7 +76,7 @@ func (c *controller) run(_ context.Context, command ask.Command) (stdout, stderr
 	case command.Args[0] == "sinfo":
 		return "main|up|n|idle|0/8/0/8|8192|0|(null)|(null)|\n", "", nil
 	case command.Args[0] == "sbatch":
-		job.State, job.Reason = ask.Pending, "JobHeldUser"
+		job.State, job.Reason = slurmcli.Pending, "JobHeldUser"
 		c.jobs = append(c.jobs, job)
 		return fmt.Sprint(job.ID), "", nil
 	case command.Args[0] == "salloc":
@@ -88,12 +89,12 @@ func (c *controller) run(_ context.Context, command ask.Command) (stdout, stderr
 	for i := range c.jobs {
 		j := &c.jobs[i]
 		switch byID := last == fmt.Sprint(j.ID); {
-		case command.Args[0] == "squeue" && (byID || !strings.Contains(line, "-j") && !c.blind && !j.State.Ended()):
+		case command.Args[0] == "squeue" && (byID || !strings.Contains(line, "-j") && !c.hidden && !j.State.Ended()):
 			mark := command.Env[0][strings.LastIndex(command.Env[0], ":")+1:]
 			row := fmt.Sprintf("%d|0|%s|%s|%d|u|main||1|1||||||0|%s|%[1]d|%[6]d|%d|\n", j.ID, j.State, cmp.Or(j.Reason, "None"), j.UID, j.Name, j.Submitted, j.Ends)
 			stdout += strings.ReplaceAll(row, "|", mark)
 		case command.Args[0] == "scancel" && (name == "" || name == j.Name) && (byID || strings.HasPrefix(last, "--")):
-			j.State = ask.Cancelled
+			j.State = slurmcli.Cancelled
 		case strings.HasPrefix(line, "scontrol release") && byID:
 			j.Reason = "Resources"
 		}
@@ -106,19 +107,18 @@ func (c *controller) open(registry Registry) (s *Site, stop func()) {
 	c.t.Helper()
 	config, err := Config{Node: "n", Partitions: []string{"main"}, WorkDir: c.dir}.withDefaults()
 	must(c.t, err)
-	s = &Site{slurm: c.run, turn: make(chan struct{}, 1), changed: make(chan struct{})}
-	s.opts = Options{Config: config, Registry: registry, Log: slog.New(slog.DiscardHandler), Reap: func(context.Context, string) error { return nil }}
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.book, err = openBook(c.dir, "")
+	s, err = newSite(Options{
+		Config: config, Registry: registry, RunDir: filepath.Join(c.dir, "run"), StateDir: c.dir,
+		Log: slog.New(slog.DiscardHandler), Reap: func(context.Context, string) error { return nil },
+	}, c.run)
 	must(c.t, err)
-	s.publish(s.poll(posting{}), unitList{})
+	p := s.poller
+	p.publish(p.poll(pollResult{}), unitList{})
 	s.workers.Go(func() {
-		for sleep(s.ctx, time.Second); s.ctx.Err() == nil; sleep(s.ctx, time.Second) {
-			s.publish(s.poll(posting{}), unitList{})
+		for sleep(p.ctx, time.Second); p.ctx.Err() == nil; sleep(p.ctx, time.Second) {
+			p.publish(p.poll(pollResult{}), unitList{})
 		}
 	})
-	s.workers.Go(s.keepSweeping)
-	s.workers.Go(s.keepChecking)
 	stop = sync.OnceFunc(s.Close)
 	c.t.Cleanup(stop)
 	return s, stop

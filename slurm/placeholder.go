@@ -5,24 +5,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/hotbay/hotbay/slurm/internal/ask"
 	"github.com/hotbay/hotbay/slurm/internal/load"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
-// deferredWait is for a site that schedules nothing at submission.
-const deferredWait = 30 * time.Second
+const (
+	// deferredWait is for a cluster that schedules nothing at submission.
+	deferredWait = 30 * time.Second
+	// epilogWait is how long a request waits for the Epilog of a cancelled placeholder.
+	epilogWait = 30 * time.Second
+)
 
 // placeholder is a Slurm job that runs no process.
 type placeholder struct {
 	identity
 	granted time.Time
-	has     ask.Allocation
+	has     slurmcli.Allocation
 	// devices are the ids of those that its task has claimed.
 	devices []string
 	// shared is true of a core that fractional tasks may join.
@@ -31,11 +36,32 @@ type placeholder struct {
 	lost context.Context
 	lose context.CancelCauseFunc
 
-	// These are guarded by the site's lock.
 	holds []*Hold
 	// ends is its time limit in Unix seconds, or 0.
 	ends   int64
 	expiry *time.Timer
+}
+
+func (p *placeholder) covers(unit slurmcli.Unit) bool {
+	return slices.ContainsFunc(p.has.GRES, func(g slurmcli.GRES) bool { return g.Name == unit.Name && slices.Contains(g.Indexes, unit.Index) })
+}
+
+// expireAt has the placeholder lost shortly before that time, or never for 0.
+func (p *placeholder) expireAt(ends int64) {
+	if p.expiry != nil {
+		p.expiry.Stop()
+	}
+	p.ends = ends
+	if ends != 0 {
+		p.expiry = time.AfterFunc(time.Until(time.Unix(ends, 0))-expiryMargin, func() {
+			p.lose(fmt.Errorf("the task's placeholder, job %d, is about to reach its time limit in Slurm", p.ID))
+		})
+	}
+}
+
+// young reports whether most of its time lies ahead.
+func (p *placeholder) young() bool {
+	return p.ends == 0 || time.Until(time.Unix(p.ends, 0))-expiryMargin > time.Since(p.granted)
 }
 
 // request is what a placeholder asks for.
@@ -46,8 +72,7 @@ type request struct {
 	gres map[string]int
 }
 
-func (r request) args(s *Site, node ask.Node, name string) []string {
-	config := s.opts.Placeholder
+func (r request) sallocArgs(config Config, node slurmcli.Node, name string) []string {
 	args := []string{
 		"salloc", "--no-shell", "--nodelist=" + node.Name, "--nodes=1", "--ntasks=1", "--job-name=" + name, "--comment=" + r.task,
 		fmt.Sprint("--cpus-per-task=", r.cpus), fmt.Sprintf("--mem=%dM", max(r.mem, 1)), // 0 would be all of it
@@ -57,16 +82,17 @@ func (r request) args(s *Site, node ask.Node, name string) []string {
 		gres = append(gres, fmt.Sprint(kind, ":", count))
 	}
 	slices.Sort(gres)
-	if s.opts.Policy != Yield {
+	if config.Policy != Yield {
 		args = append(args, "--priority=TOP")
 	}
-	return options(args,
-		"partition", cmp.Or(append([]string{config.Partition}, node.Partitions...)...),
-		"gres", strings.Join(gres, ","), "account", config.Account, "qos", config.QOS, "time", minutes(config.Time))
+	given := config.Placeholder
+	return appendOptions(args,
+		"partition", cmp.Or(given.Partition, cmp.Or(node.Partitions...)),
+		"gres", strings.Join(gres, ","), "account", given.Account, "qos", given.QOS, "time", minutes(given.Time))
 }
 
-// options adds --NAME=VALUE for each pair that has a value.
-func options(args []string, pairs ...string) []string {
+// appendOptions adds --NAME=VALUE for each pair that has a value.
+func appendOptions(args []string, pairs ...string) []string {
 	for pair := range slices.Chunk(pairs, 2) {
 		if pair[1] != "" && pair[1] != "0" {
 			args = append(args, "--"+pair[0]+"="+pair[1])
@@ -77,74 +103,96 @@ func options(args []string, pairs ...string) []string {
 
 func minutes(d time.Duration) string { return strconv.Itoa(int(math.Ceil(d.Minutes()))) }
 
-// allocate asks once. Whatever it is not sure of is abandoned, and so swept up.
-func (s *Site) allocate(ctx context.Context, node ask.Node, r request) (_ *placeholder, err error) {
+// placeholderJobs creates and cancels placeholders in Slurm.
+type placeholderJobs struct {
+	// ctx is the Site's, since a cancellation must outlast the request that needs it.
+	ctx      context.Context
+	config   Config
+	client   slurmcli.Client
+	poller   *poller
+	journal  *journal
+	registry Registry
+	log      *slog.Logger
+}
+
+// create runs salloc. If the outcome is in doubt it abandons the job, which a sweep then cancels.
+func (j *placeholderJobs) create(ctx context.Context, node slurmcli.Node, r request) (_ *placeholder, err error) {
 	p := new(placeholder)
 	p.lost, p.lose = context.WithCancelCause(context.Background())
-	if p.Name, err = s.book.intend(load.PlaceholderPrefix, r.task); err != nil {
+	if p.Name, err = j.journal.intend(load.PlaceholderPrefix, r.task); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil && p.ID != 0 {
-			s.release(p)
+			j.cancel(p)
 		} else if err != nil {
-			s.book.abandon(p.Name)
+			j.journal.abandon(p.Name)
 		}
 	}()
-	args := r.args(s, node, p.Name)
-	// With PrologFlags=Alloc it waits for the prolog too.
-	_, said, err := s.slurm(ctx, ask.Command{Args: append(slices.Clip(args), "--immediate"), Timeout: s.opts.Timeout + deferredWait})
-	if err != nil && strings.Contains(said, "deferred") {
-		wait := fmt.Sprint("--immediate=", deferredWait.Seconds())
-		_, said, err = s.slurm(ctx, ask.Command{Args: append(args, wait), Timeout: s.opts.Timeout + deferredWait})
+	args := r.sallocArgs(j.config, node, p.Name)
+	timeout := j.config.Timeout + deferredWait // with PrologFlags=Alloc, salloc waits for the Prolog too
+	_, stderr, err := j.client(ctx, slurmcli.Command{Args: append(slices.Clip(args), "--immediate"), Timeout: timeout})
+	if err != nil && strings.Contains(stderr, "deferred") {
+		_, stderr, err = j.client(ctx, slurmcli.Command{Args: append(args, fmt.Sprint("--immediate=", deferredWait.Seconds())), Timeout: timeout})
 	}
-	if p.ID = ask.GrantedJob(said); p.ID == 0 && err == nil {
-		return nil, fmt.Errorf("cannot understand salloc: it names no job, in %.300q", said)
+	p.granted = time.Now()
+	if p.ID = slurmcli.GrantedJob(stderr); p.ID == 0 && err == nil {
+		return nil, fmt.Errorf("cannot understand salloc: it names no job, in %.300q", stderr)
+	} else if err == nil {
+		err = j.describe(ctx, p, node.Name)
 	}
-	if p.granted = time.Now(); err == nil {
-		err = s.describe(ctx, p, node.Name)
-	}
-	if errors.Is(err, ask.ErrNoAnswer) || ask.IsPartitionShut(err) || ask.IsPassing(err) {
+	if errors.Is(err, slurmcli.ErrNoAnswer) || slurmcli.IsPartitionClosed(err) || slurmcli.IsTransient(err) {
 		return nil, busy("%v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	s.askRefresh()
+	j.poller.requestPoll()
 	return p, nil
 }
 
-// describe asks what has been granted.
-func (s *Site) describe(ctx context.Context, p *placeholder, node string) error {
-	job, err := s.slurm.Job(ctx, p.ID)
+// describe fills in what Slurm has granted.
+func (j *placeholderJobs) describe(ctx context.Context, p *placeholder, node string) error {
+	job, err := j.client.Job(ctx, p.ID)
 	if err != nil {
 		return err
 	} else if job.Name != p.Name || job.State.Ended() {
 		return busy("it has ended job %d at once", p.ID)
 	}
 	p.UID, p.Submitted, p.ends = job.UID, job.Submitted, job.Ends
-	p.has, err = s.slurm.Allocation(ctx, job, node)
+	p.has, err = j.client.Allocation(ctx, job, node)
 	return err
 }
 
-// release leaves to the sweep what cannot be done now: that is if the controller
-// is known to be away, or a device has yet to be released.
-func (s *Site) release(placeholders ...*placeholder) {
+// cancel cancels the placeholders. It leaves that to a sweep if the controller is
+// known to be away, or a device has yet to be released.
+func (j *placeholderJobs) cancel(placeholders ...*placeholder) {
 	for _, p := range placeholders {
-		s.book.abandon(p.Name)
-		if now, _ := s.current(); now.Failure != "" {
+		j.journal.abandon(p.Name)
+		if j.poller.current().Failure != "" {
 			continue
 		}
-		err := s.released(s.ctx, p.devices)
+		err := checkReleased(j.ctx, j.registry, p.devices)
 		if err == nil {
-			err = s.cancel(s.ctx, p.Name)
+			err = j.client.CancelByName(j.ctx, p.Name)
 		}
 		if err != nil {
-			s.opts.Log.Warn("a placeholder will be cancelled later", "job", p.ID, "error", err)
+			j.log.Warn("a placeholder will be cancelled later", "job", p.ID, "error", err)
 		}
-		s.askRefresh()
+		j.poller.requestPoll()
 	}
 }
 
-func (p *placeholder) covers(unit ask.Unit) bool {
-	return slices.ContainsFunc(p.has.GRES, func(g ask.GRES) bool { return g.Name == unit.Name && slices.Contains(g.Indexes, unit.Index) })
+// cancelAndWait also waits for their Epilogs, during which Slurm grants nothing.
+func (j *placeholderJobs) cancelAndWait(ctx context.Context, placeholders []*placeholder) error {
+	j.cancel(placeholders...)
+	began := time.Now()
+	for pause := minPollGap; ; pause = min(2*pause, time.Second) {
+		now, err := j.poller.refresh(ctx)
+		if err != nil || !now.Snapshot.Node.Completing() {
+			return err
+		} else if time.Since(began) > epilogWait {
+			return busy("a job has been completing on this node for %s", epilogWait)
+		}
+		sleep(ctx, pause)
+	}
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/bubble"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
-	"github.com/hotbay/hotbay/slurm/internal/board"
 	"github.com/hotbay/hotbay/slurm/internal/load"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
+	"github.com/hotbay/hotbay/slurm/internal/store"
 )
 
 func must(t *testing.T, err error) {
@@ -24,11 +24,15 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// away is a controller that does not answer.
+func away(context.Context, slurmcli.Command) (string, string, error) {
+	return "", "", slurmcli.ErrNoAnswer
+}
+
 func TestPollsBackOffWithJitter(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		s := &Site{ctx: t.Context(), opts: Options{Config: Config{Node: "n", Interval: 2 * time.Second}}}
-		s.slurm = func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
-		var p posting
+		s := &poller{ctx: t.Context(), client: away, opts: Options{Config: Config{Node: "n", Interval: 2 * time.Second}}}
+		var p pollResult
 		gaps := map[time.Duration]bool{}
 		for _, seconds := range []int{2, 4, 8, 16, 30, 30, 30, 30} {
 			p = s.poll(p)
@@ -49,25 +53,25 @@ func TestADeadSitesPlaceholderOutlastsItsTasks(t *testing.T) {
 	path := filepath.Join(dir, "slurm", "dead.json")
 	var steps []string
 	unkillable := errors.New("a process will not die")
-	s := &Site{opts: Options{Config: Config{Timeout: time.Minute}, Reap: func(_ context.Context, ref string) error {
+	s := &sweeper{timeout: time.Minute, reap: func(_ context.Context, ref string) error {
 		steps = append(steps, "reap "+ref)
 		return unkillable
-	}}}
-	s.slurm = func(_ context.Context, c ask.Command) (string, string, error) {
+	}}
+	s.client = func(_ context.Context, c slurmcli.Command) (string, string, error) {
 		steps = append(steps, strings.Join(c.Args, " "))
 		return "", "", nil
 	}
 	var err error
-	s.book, err = openBook(dir, "")
+	s.journal, err = openJournal(dir, "")
 	must(t, errors.Join(err, os.WriteFile(path, []byte(version1), 0o644)))
-	defer s.book.close()
-	peer, err := openBook(dir, "")
+	defer s.journal.close()
+	peer, err := openJournal(dir, "")
 	must(t, err)
 	defer peer.close()
 	peers, _ := peer.intend(load.PlaceholderPrefix, "theirs")
-	ours, _ := s.book.intend(load.PlaceholderPrefix, "ours")
+	ours, _ := s.journal.intend(load.PlaceholderPrefix, "ours")
 	now := state{View: new(load.View)}
-	now.Snapshot.Named = []ask.Job{{ID: 7, Name: "hotbay-hold-dead-1"}, {Name: peers}, {Name: ours}, {Name: "hotbay-hold-elsewhere-1"}}
+	now.Snapshot.HotbayJobs = []slurmcli.Job{{ID: 7, Name: "hotbay-hold-dead-1"}, {Name: peers}, {Name: ours}, {Name: "hotbay-hold-elsewhere-1"}}
 
 	if _, err := s.sweep(t.Context(), now); !errors.Is(err, unkillable) || !strings.Contains(err.Error(), "scancel job 7") {
 		t.Errorf("got %v", err)
@@ -78,8 +82,8 @@ func TestADeadSitesPlaceholderOutlastsItsTasks(t *testing.T) {
 		t.Errorf("got %q, %v", steps, err)
 	}
 
-	// The page stays for a while, in case the job comes back.
-	now.Snapshot.Named = nil
+	// The journal stays for a while, in case the job comes back.
+	now.Snapshot.HotbayJobs = nil
 	for _, stays := range []bool{true, false} {
 		_, err = s.sweep(t.Context(), now)
 		if _, missing := os.Stat(path); err != nil || (missing == nil) != stays {
@@ -91,17 +95,17 @@ func TestADeadSitesPlaceholderOutlastsItsTasks(t *testing.T) {
 
 // No test can set the clock, but only a time without a monotonic reading would mind.
 func TestTimesThatAreComparedAreMonotonic(t *testing.T) {
-	s := &Site{ctx: t.Context(), board: boardIn(t.TempDir()), opts: Options{Config: Config{Node: "n", Interval: time.Second}}}
-	s.slurm = func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
-	own := s.poll(posting{})
-	must(t, errors.Join(os.MkdirAll(s.board.Dir, 0o755), board.Write(s.board, "poll", own, false)))
-	read := s.latest("poll", posting{})
-	for i, at := range []time.Time{s.askRefresh(), own.Began, own.Ended, own.Next, read.Began, read.Ended, read.Next} {
+	cache := pollCache{dir: store.Dir{Path: t.TempDir()}, pollName: "poll"}
+	s := &poller{ctx: t.Context(), client: away, opts: Options{Config: Config{Node: "n", Interval: time.Second}}}
+	own := s.poll(pollResult{})
+	must(t, cache.dir.Write("poll", own, false))
+	read := cache.newerPoll(pollResult{})
+	for i, at := range []time.Time{s.requestPoll(), own.Began, own.Ended, own.Next, read.Began, read.Ended, read.Next} {
 		if !strings.Contains(at.String(), " m=") {
 			t.Errorf("time %d is only %s", i, at)
 		}
 	}
-	if again := s.latest("poll", read); again.Began != read.Began {
+	if again := cache.newerPoll(read); again.Began != read.Began {
 		t.Errorf("got %v after %v", again.Began, read.Began)
 	}
 }
@@ -109,11 +113,10 @@ func TestTimesThatAreComparedAreMonotonic(t *testing.T) {
 func TestASiteRefusesWhatItWasNotOpenedFor(t *testing.T) {
 	config, err := Config{Node: "n", Partitions: []string{"main"}}.withDefaults()
 	must(t, err)
-	away := func(context.Context, ask.Command) (string, string, error) { return "", "", ask.ErrNoAnswer }
-	s, err := open(Options{Config: config, RunDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}, away)
+	s, err := newSite(Options{Config: config, RunDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}, away)
 	must(t, err)
 	defer s.Close()
-	if _, err := s.Submit(t.Context(), aJob()); !errors.Is(err, errOnlyLooks) {
+	if _, err := s.Submit(t.Context(), aJob()); !errors.Is(err, errReadOnly) {
 		t.Errorf("Submit with no Reap: %v", err)
 	}
 	for _, s := range []*Site{s, nil} {

@@ -10,21 +10,22 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const longestSpoolPause = 500 * time.Millisecond
+const maxSpoolPause = 500 * time.Millisecond
 
 // spool copies a job's output from the folder that it shares with this host. It
 // touches the files only with the job's user's rights: that user can replace
 // them, and root may have no rights at all on NFS.
 type spool struct {
 	names [2]string
-	// last asks for a last copy, and done says that it is over.
+	// Closing last requests a last copy, and done is closed after that.
 	last, done chan struct{}
-	patience   time.Duration
+	timeout    time.Duration
 }
 
 // startSpool makes the files, for the user alone. Their names cannot be guessed,
@@ -33,17 +34,18 @@ func startSpool(ctx context.Context, job Job, dir, name string, config Config) (
 	hidden := func(suffix string) string { return "." + name + "-" + rand.Text()[:12] + suffix }
 	s := &spool{
 		names: [2]string{hidden(".out"), hidden(".err")},
-		last:  make(chan struct{}), done: make(chan struct{}), patience: 6 * config.Timeout,
+		last:  make(chan struct{}), done: make(chan struct{}), timeout: 6 * config.Timeout,
 	}
 	made := make(chan error, 1)
 	go func() {
 		defer close(s.done)
 		paths := [2]string{filepath.Join(dir, s.names[0]), filepath.Join(dir, s.names[1])}
-		err := job.User.act(func() error { return cmp.Or(create(paths[0]), create(paths[1])) })
-		if made <- err; err == nil {
-			s.copy(job, paths, min(config.Interval, longestSpoolPause))
+		err := job.User.withFileAccess(func() error { return cmp.Or(create(paths[0]), create(paths[1])) })
+		made <- err
+		if err == nil {
+			s.copy(job, paths, min(config.Interval, maxSpoolPause))
 		}
-		_ = job.User.act(func() error { return errors.Join(os.Remove(paths[0]), os.Remove(paths[1])) }) // the user may have
+		_ = job.User.withFileAccess(func() error { return errors.Join(os.Remove(paths[0]), os.Remove(paths[1])) }) // the user may have
 	}()
 	select {
 	case err := <-made:
@@ -77,7 +79,7 @@ func (s *spool) copy(job Job, paths [2]string, pause time.Duration) {
 		}
 		for i, to := range []io.Writer{job.Stdout, job.Stderr} {
 			var file *os.File
-			if job.User.act(func() (err error) {
+			if job.User.withFileAccess(func() (err error) {
 				file, err = os.OpenFile(paths[i], os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 				return err
 			}) != nil {
@@ -100,12 +102,30 @@ func (s *spool) finish() {
 	close(s.last)
 	select {
 	case <-s.done:
-	case <-time.After(s.patience):
+	case <-time.After(s.timeout):
 	}
 }
 
-// act calls f on a thread that has only the user's rights to files.
-func (u User) act(f func() error) error {
+// User is who submits a job.
+type User struct {
+	Name, Home string
+	UID, GID   int
+	Groups     []int
+}
+
+func (u User) credential() *syscall.Credential {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	c := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
+	for _, group := range u.Groups {
+		c.Groups = append(c.Groups, uint32(group))
+	}
+	return c
+}
+
+// withFileAccess calls f on a thread that has only the user's rights to files.
+func (u User) withFileAccess(f func() error) error {
 	if os.Geteuid() != 0 {
 		return f()
 	}

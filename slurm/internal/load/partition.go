@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
-func whyClosed(name string, p ask.Partition) string {
+func whyClosed(name string, p slurmcli.Partition) string {
 	switch p.State {
 	case "":
 		return "Slurm has no partition " + name + ", or no node in it"
@@ -20,26 +20,26 @@ func whyClosed(name string, p ask.Partition) string {
 	}
 }
 
-func whyNoFence(ctx context.Context, slurm ask.Slurm, node ask.Node, partition string) (string, error) {
-	if partition = cmp.Or(append([]string{partition}, node.Partitions...)...); partition == "" {
+func whyNoFence(ctx context.Context, client slurmcli.Client, node slurmcli.Node, partition string) (string, error) {
+	if partition = cmp.Or(partition, cmp.Or(node.Partitions...)); partition == "" {
 		return "Slurm has the node in no partition", nil
 	}
-	found, err := slurm.Partitions(ctx, []string{partition})
+	found, err := client.Partitions(ctx, []string{partition})
 	return whyClosed(partition, found[partition]), err
 }
 
-func summarize(name string, p ask.Partition, queue []ask.Job, reservations []ask.Reservation) api.SlurmPartition {
+func summarize(name string, p slurmcli.Partition, queue []slurmcli.Job, reservations []slurmcli.Reservation) api.SlurmPartition {
 	out := api.SlurmPartition{Name: name, State: cmp.Or(p.State, Unknown), Closed: whyClosed(name, p)}
 	for _, job := range queue {
-		if in := slices.Contains(job.Partitions, name); in && job.State == ask.Running {
+		if in := slices.Contains(job.Partitions, name); in && job.State == slurmcli.Running {
 			out.Running++
-		} else if in && job.State == ask.Pending {
+		} else if in && job.State == slurmcli.Pending {
 			out.Pending++
 		}
 	}
 	reserved := map[string]int64{}
 	for _, r := range reservations {
-		for _, node := range ask.Members(r.Nodes) {
+		for _, node := range slurmcli.Hostnames(r.Nodes) {
 			reserved[node] += r.CPUs
 		}
 	}
@@ -60,9 +60,9 @@ func summarize(name string, p ask.Partition, queue []ask.Job, reservations []ask
 	return out
 }
 
-func freeGRES(n ask.Node) (free map[string]int64) {
+func freeGRES(n slurmcli.Node) (free map[string]int64) {
 	change := func(name, kind string, by int64) {
-		for _, key := range slices.Compact([]string{name, name + map[bool]string{true: ":" + kind}[kind != ""]}) {
+		for _, key := range slices.Compact([]string{name, slurmcli.Unit{Name: name, Type: kind}.Kind()}) {
 			if _, listed := free[key]; listed || by > 0 {
 				free = added(free, key, max(by, -free[key]))
 			}
@@ -72,8 +72,9 @@ func freeGRES(n ask.Node) (free map[string]int64) {
 		change(g.Name, g.Type, g.Count)
 	}
 	for _, g := range n.UsedGRES {
+		change(g.Name, g.Type, -g.Count)
 		// A GPU of which part is in use is missing from the count of those.
-		if change(g.Name, g.Type, -g.Count); ask.IsFraction(g.Name) && g.Count > 0 {
+		if slurmcli.IsFraction(g.Name) && g.Count > 0 {
 			change("gpu", g.Type, -int64(max(len(g.Indexes), 1)))
 		}
 	}

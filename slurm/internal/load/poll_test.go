@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 func TestOnlyTheRealBlockOfAJobIsRead(t *testing.T) {
@@ -44,8 +44,8 @@ func TestPartOfAJobIsAskedAboutAlone(t *testing.T) {
 		r := load(t, "gpu-jobs")
 		r.parts = map[string]string{"1": part}
 		r.Jobs[part], r.Jobs["1"] = r.Jobs["1"], slices.Concat(r.Jobs["1"], r.Jobs["3"])
-		if v := r.view(t, Rules{}, Snapshot{}); fmt.Sprint(v.Snapshot.Here[0].Has) != "{2 4096 [{gpu a100 1 [0]}]}" {
-			t.Errorf("%s: got %v", part, v.Snapshot.Here[0].Has)
+		if v := r.view(t, Rules{}, Snapshot{}); fmt.Sprint(v.Snapshot.OnNode[0].Allocation) != "{2 4096 [{gpu a100 1 [0]}]}" {
+			t.Errorf("%s: got %v", part, v.Snapshot.OnNode[0].Allocation)
 		}
 	}
 }
@@ -61,7 +61,7 @@ func TestANodesQueueIsNotFilteredByPartition(t *testing.T) {
 func TestCPUsPerTaskAreNoGRES(t *testing.T) {
 	r := load(t, "gpu-jobs")
 	r.Queue[0][13] = "cpu=2,gres/gpu=1"
-	if job := r.view(t, Rules{}, Snapshot{}).Snapshot.Here[0]; fmt.Sprint(job.OtherGRES, len(job.Has.GRES)) != "[{gpu  1 []}] 1" {
+	if job := r.view(t, Rules{}, Snapshot{}).Snapshot.OnNode[0]; fmt.Sprint(job.OtherGRES, len(job.Allocation.GRES)) != "[{gpu  1 []}] 1" {
 		t.Errorf("got %+v", job)
 	}
 }
@@ -96,7 +96,7 @@ func TestAGrantDoesNotFreeWhatAnotherJobHas(t *testing.T) {
 		v := r.view(t, Rules{}, Snapshot{})
 		var got string
 		for i := range 4 {
-			state, _ := v.Granted(api.Device{Nodes: []string{fmt.Sprint("/dev/gpu", i)}})
+			state, _ := v.GrantedState(api.Device{Nodes: []string{fmt.Sprint("/dev/gpu", i)}})
 			got += string(state[0])
 		}
 		if got != want {
@@ -108,8 +108,8 @@ func TestAGrantDoesNotFreeWhatAnotherJobHas(t *testing.T) {
 func TestARestartOfSlurmdEvictsOnlyBesideAJobWithGRES(t *testing.T) {
 	for name, want := range map[string]api.State{"idle": api.Free, "shard": api.Unknown} {
 		v := load(t, name).view(t, Rules{}, Snapshot{})
-		v.NoUnits = "slurmd has yet to list them"
-		if state, _ := v.Needed(api.Device{Nodes: []string{"/dev/gpu3"}}); state != want {
+		v.UnitsFailure = "slurmd has yet to list them"
+		if state, _ := v.BorrowedState(api.Device{Nodes: []string{"/dev/gpu3"}}); state != want {
 			t.Errorf("%s: got %s, want %s", name, state, want)
 		}
 	}
@@ -117,7 +117,7 @@ func TestARestartOfSlurmdEvictsOnlyBesideAJobWithGRES(t *testing.T) {
 
 func TestANodeIsClosedWhileThePartitionOfItsPlaceholdersIs(t *testing.T) {
 	r, state := load(t, "idle"), ""
-	slurm := func(ctx context.Context, c ask.Command) (string, string, error) {
+	slurm := func(ctx context.Context, c slurmcli.Command) (string, string, error) {
 		out, said, err := r.slurm(ctx, c)
 		return strings.Replace(out, "main|up", "main|"+state, 1), said, err
 	}

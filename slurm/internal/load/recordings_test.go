@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 // recording is a file in testdata: the lines that matter of what a real Slurm
@@ -67,12 +67,12 @@ func load(t *testing.T, name string) *recording {
 	return r
 }
 
-func (r *recording) slurm(_ context.Context, c ask.Command) (stdout, stderr string, err error) {
+func (r *recording) slurm(_ context.Context, c slurmcli.Command) (stdout, stderr string, err error) {
 	line := strings.Join(c.Args, " ")
 	r.calls = append(r.calls, line)
 	switch {
 	case r.Failure != "":
-		return "", "", ask.Failure(c.Args[0], r.Failure, errors.New("exit status 1"))
+		return "", "", slurmcli.Failure(c.Args[0], r.Failure, errors.New("exit status 1"))
 	case strings.Contains(line, "show node"):
 		return strings.Join(r.Node, "\n"), "", nil
 	case strings.Contains(line, "show job"):
@@ -104,7 +104,7 @@ func (r *recording) view(t *testing.T, rules Rules, before Snapshot) *View {
 	if in.Snapshot, err = Poll(t.Context(), r.slurm, in.Scope, before); err != nil {
 		in.Snapshot, in.Failure, r.Failure = before, err.Error(), ""
 	}
-	in.Units, err = ask.Slurm(r.slurm).Units(t.Context(), "node1")
+	in.Units, err = slurmcli.Client(r.slurm).Units(t.Context(), "node1")
 	must(t, err)
 	return NewView(in)
 }
@@ -116,7 +116,7 @@ func states(v *View) (letters string) {
 		if unit.Name == "card" && unit.Index == 0 {
 			letters += " "
 		}
-		state, _ := v.Verdict(api.Device{Class: "any", Nodes: unit.Files})
+		state, _ := v.State(api.Device{Class: "any", Nodes: unit.Files})
 		letters += string(state[0])
 	}
 	return letters
@@ -157,7 +157,7 @@ func TestEveryRecordingGivesWhatWasArranged(t *testing.T) {
 				t.Errorf("got the devices %s; arranged were %s", got, want)
 			}
 			for _, path := range a.Files {
-				if state, _ := v.Verdict(api.Device{Nodes: []string{path}}); state != api.Slurm {
+				if state, _ := v.State(api.Device{Nodes: []string{path}}); state != api.Slurm {
 					t.Errorf("%s is %s", path, state)
 				}
 			}
@@ -194,7 +194,7 @@ func TestACompletingJobKeepsTheDevicesThatItRanWith(t *testing.T) {
 	running := r.view(t, Rules{}, Snapshot{})
 
 	v := load(t, "completing").view(t, Rules{}, running.Snapshot)
-	if _, reason := v.Verdict(api.Device{Nodes: []string{"/dev/gpu1"}}); states(v) != "ssff sf" || reason != "held by Slurm job 6 of alice, which is completing" {
+	if _, reason := v.State(api.Device{Nodes: []string{"/dev/gpu1"}}); states(v) != "ssff sf" || reason != "held by Slurm job 6 of alice, which is completing" {
 		t.Errorf("got %s, %q", states(v), reason)
 	}
 }
@@ -248,7 +248,7 @@ func TestDevicesThatCannotBeMapped(t *testing.T) {
 		{api.Device{Class: "gpu", Nodes: []string{"/dev/gpu9"}}, "free"},
 		{api.Device{Class: "dongle", Nodes: []string{"/dev/dongle0"}}, "free"},
 	} {
-		if state, reason := v.Verdict(c.device); !strings.HasPrefix(string(state)+" "+reason, c.want) {
+		if state, reason := v.State(c.device); !strings.HasPrefix(string(state)+" "+reason, c.want) {
 			t.Errorf("%+v: got %s %s", c.device, state, reason)
 		}
 	}

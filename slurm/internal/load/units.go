@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 // Slot is Slurm's name for one device.
@@ -19,12 +20,12 @@ type Slot struct {
 }
 
 // SlotOf names a unit.
-func SlotOf(u ask.Unit) Slot { return Slot{u.Name, u.Index} }
+func SlotOf(u slurmcli.Unit) Slot { return Slot{u.Name, u.Index} }
 
 // Units finds which of Slurm's units a device is, by its files as they are now.
 type Units struct {
-	All    []ask.Unit
-	byFile map[fileID][]ask.Unit
+	All    []slurmcli.Unit
+	byFile map[fileID][]slurmcli.Unit
 }
 
 // fileID is a device number. For the likes of /dev/null, which stand in for many
@@ -48,8 +49,8 @@ func identify(path string) (fileID, bool) {
 }
 
 // Locate looks at the units' files.
-func Locate(all []ask.Unit) Units {
-	u := Units{all, map[fileID][]ask.Unit{}}
+func Locate(all []slurmcli.Unit) Units {
+	u := Units{all, map[fileID][]slurmcli.Unit{}}
 	for _, unit := range all {
 		for _, file := range unit.Files {
 			if id, exists := identify(file); exists {
@@ -62,16 +63,16 @@ func Locate(all []ask.Unit) Units {
 
 // Of returns the whole units that a device is part of, and the fractions of them.
 // A card that has been plugged in since Locate is still known by its path.
-func (u Units) Of(d api.Device) (whole, fractions []ask.Unit) {
+func (u Units) Of(d api.Device) (whole, fractions []slurmcli.Unit) {
 	for _, path := range d.Nodes {
 		id, _ := identify(path)
-		named := slices.DeleteFunc(slices.Clone(u.All), func(unit ask.Unit) bool { return !slices.Contains(unit.Files, path) })
+		named := slices.DeleteFunc(slices.Clone(u.All), func(unit slurmcli.Unit) bool { return !slices.Contains(unit.Files, path) })
 		for _, unit := range slices.Concat(u.byFile[id], named) {
 			list := &whole
-			if ask.IsFraction(unit.Name) {
+			if slurmcli.IsFraction(unit.Name) {
 				list = &fractions
 			}
-			if !slices.ContainsFunc(*list, func(known ask.Unit) bool { return SlotOf(known) == SlotOf(unit) }) {
+			if !slices.ContainsFunc(*list, func(known slurmcli.Unit) bool { return SlotOf(known) == SlotOf(unit) }) {
 				*list = append(*list, unit)
 			}
 		}
@@ -85,6 +86,13 @@ func (u Units) Has(d api.Device) bool {
 	return len(whole)+len(fractions) > 0
 }
 
+// Interchangeable reports whether a device is one of several units of its name and
+// type, among which Slurm picks.
+func (u Units) Interchangeable(d api.Device) bool {
+	whole, _ := u.Of(d)
+	return len(whole) > 0 && u.Count(whole[0].Name, whole[0].Type) > 1
+}
+
 // Count is how many units have that name and, if it is set, that type.
 func (u Units) Count(name, kind string) (n int64) {
 	for _, unit := range u.All {
@@ -95,34 +103,36 @@ func (u Units) Count(name, kind string) (n int64) {
 	return n
 }
 
-// indexes says who has each slot, and for which names that is not fully known.
-func (s Snapshot) indexes() (holders map[Slot]string, doubts map[string]string) {
-	holders, doubts = map[Slot]string{}, map[string]string{}
+// holders says who has each slot. For a GRES name where that is not fully known, unknown says why.
+func (s Snapshot) holders() (holders map[Slot]string, unknown map[string]string) {
+	holders, unknown = map[Slot]string{}, map[string]string{}
 	counted := map[Slot]bool{}
 	for _, g := range s.Node.UsedGRES {
 		for _, index := range g.Indexes {
-			holders[Slot{g.Name, index}], counted[Slot{g.Name, index}] = "held by a Slurm job", true
+			holders[Slot{g.Name, index}] = "held by a Slurm job"
+			counted[Slot{g.Name, index}] = true
 		}
 	}
 	var completing bool
-	for _, t := range s.Here {
-		completing = completing || t.State == ask.Completing
+	for _, t := range s.OnNode {
+		completing = completing || t.State == slurmcli.Completing
 		who := fmt.Sprintf("Slurm job %d of %s", t.ID, t.User)
 		switch {
-		case IsPlaceholder(t.Job) && t.State == ask.Completing:
+		case IsPlaceholder(t.Job) && t.State == slurmcli.Completing:
 			continue // it never had a process
 		case IsPlaceholder(t.Job):
 			who = fmt.Sprintf("Slurm job %d, the placeholder of a Mesos task", t.ID)
-		case t.State != ask.Running:
-			who += ", which is " + lower(t.State)
+		case t.State != slurmcli.Running:
+			who += ", which is " + strings.ToLower(string(t.State))
 		}
-		for _, g := range t.Has.GRES {
+		for _, g := range t.Allocation.GRES {
 			if len(g.Indexes) == 0 {
-				doubts[g.Name] = fmt.Sprintf("Slurm does not say which %s is held by %s", g.Name, who)
+				unknown[g.Name] = fmt.Sprintf("Slurm does not say which %s is held by %s", g.Name, who)
 			}
 			for _, index := range g.Indexes {
 				slot := Slot{g.Name, index}
-				holders[slot], counted[slot] = "held by "+who, counted[slot] || t.State != ask.Completing
+				holders[slot] = "held by " + who
+				counted[slot] = counted[slot] || t.State != slurmcli.Completing
 			}
 		}
 	}
@@ -134,26 +144,26 @@ func (s Snapshot) indexes() (holders map[Slot]string, doubts map[string]string) 
 			}
 		}
 		switch {
-		case doubts[g.Name] != "":
-		case found < used && (found == 0 || !ask.IsFraction(g.Name)):
-			doubts[g.Name] = fmt.Sprintf("Slurm has %d %s in use, and does not say which", used, g.Name)
+		case unknown[g.Name] != "":
+		case found < used && (found == 0 || !slurmcli.IsFraction(g.Name)):
+			unknown[g.Name] = fmt.Sprintf("Slurm has %d %s in use, and does not say which", used, g.Name)
 		case s.Node.Completing() && !completing:
-			doubts[g.Name] = "a Slurm job is completing, and Slurm does not say which"
+			unknown[g.Name] = "a Slurm job is completing, and Slurm does not say which"
 		}
 	}
-	return holders, doubts
+	return holders, unknown
 }
 
-// rivals says which slots are held by other jobs than placeholders. The node's
+// jobHolders says which slots are held by other jobs than placeholders. The node's
 // figures do not tell whose a slot is, but no placeholder has a fraction.
-func (s Snapshot) rivals() map[Slot]string {
-	s.Here = slices.DeleteFunc(slices.Clone(s.Here), func(t Tenant) bool { return IsPlaceholder(t.Job) })
-	s.Node.UsedGRES = slices.DeleteFunc(slices.Clone(s.Node.UsedGRES), func(g ask.GRES) bool { return !ask.IsFraction(g.Name) })
-	holders, _ := s.indexes()
+func (s Snapshot) jobHolders() map[Slot]string {
+	s.OnNode = slices.DeleteFunc(slices.Clone(s.OnNode), func(t NodeJob) bool { return IsPlaceholder(t.Job) })
+	s.Node.UsedGRES = slices.DeleteFunc(slices.Clone(s.Node.UsedGRES), func(g slurmcli.GRES) bool { return !slurmcli.IsFraction(g.Name) })
+	holders, _ := s.holders()
 	return holders
 }
 
-func total(list []ask.GRES, name string) (n int64) {
+func total(list []slurmcli.GRES, name string) (n int64) {
 	for _, g := range list {
 		if g.Name == name {
 			n += g.Count

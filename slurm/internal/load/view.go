@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 // Unknown is the state of what Slurm does not tell of.
@@ -33,9 +33,9 @@ type Input struct {
 	Snapshot Snapshot
 	// Failure, if set, is why the snapshot is out of date.
 	Failure string
-	Units   []ask.Unit
-	// NoUnits, if set, is why those are not known.
-	NoUnits string
+	Units   []slurmcli.Unit
+	// UnitsFailure, if set, is why those are not known.
+	UnitsFailure string
 }
 
 // View is what Slurm's state means for Mesos. It does not change.
@@ -46,15 +46,16 @@ type View struct {
 	// Free is what Slurm could give a placeholder, less what is reserved.
 	Free api.SlurmShare
 
-	// rivals are those holders that are not placeholders.
-	holders, rivals map[Slot]string
-	// doubts are by GRES name. So are unmapped, which withhold the class of that name too.
-	doubts, unmapped map[string]string
-	// shut, if set, is why Slurm keeps the whole node.
-	shut string
+	// holders says who has each slot. jobHolders leaves out the placeholders.
+	holders, jobHolders map[Slot]string
+	// unknown says, by GRES name, why its holders are not known. unmapped says why its
+	// files are not, which withholds the class of that name too.
+	unknown, unmapped map[string]string
+	// closed, if set, is why Slurm keeps the whole node.
+	closed string
 }
 
-// NewView is pure, but for a look at the units' files.
+// NewView is pure, except that it stats the units' files.
 func NewView(in Input) *View {
 	v := &View{Input: in, Units: Locate(in.Units), unmapped: map[string]string{}}
 	for i, name := range in.Partitions {
@@ -62,7 +63,8 @@ func NewView(in Input) *View {
 		if in.Failure == "" {
 			p = in.Snapshot.Partitions[i]
 		}
-		if p.MaxPending = in.MaxPending; p.MaxPending > 0 && p.Pending >= p.MaxPending {
+		p.MaxPending = in.MaxPending
+		if p.MaxPending > 0 && p.Pending >= p.MaxPending {
 			p.Closed = cmp.Or(p.Closed, fmt.Sprintf("Slurm's partition %s is full, with %d or more pending jobs", name, p.MaxPending))
 		}
 		v.Load.Partitions = append(v.Load.Partitions, p)
@@ -71,18 +73,19 @@ func NewView(in Input) *View {
 		return v
 	}
 	for _, g := range in.Snapshot.Node.GRES {
-		if files, count := v.Units.Count(g.Name, ""), total(in.Snapshot.Node.GRES, g.Name); files != count && !ask.IsFraction(g.Name) {
+		if files, count := v.Units.Count(g.Name, ""), total(in.Snapshot.Node.GRES, g.Name); files != count && !slurmcli.IsFraction(g.Name) {
 			v.unmapped[g.Name] = fmt.Sprintf("Slurm has %d %s, and slurmd -G names the files of %d: give each a File in gres.conf", count, g.Name, files)
 		}
 	}
-	if v.Load.Node = (&api.SlurmNode{Name: in.Node, State: Unknown, Closed: in.Failure}); in.Failure == "" {
-		v.holders, v.doubts = in.Snapshot.indexes()
-		v.rivals = in.Snapshot.rivals()
+	v.Load.Node = &api.SlurmNode{Name: in.Node, State: Unknown, Closed: in.Failure}
+	if in.Failure == "" {
+		v.holders, v.unknown = in.Snapshot.holders()
+		v.jobHolders = in.Snapshot.jobHolders()
 		v.countNode()
 	}
 	if n := v.Load.Node; in.Lend {
 		idle := api.SlurmShare{CPUs: v.Free.CPUs + n.Reserved.CPUs, Mem: v.Free.Mem + n.Reserved.Mem}
-		n.Loan = &api.SlurmLoan{Idle: idle, MaxWait: api.Duration(in.MaxWait), Closed: cmp.Or(in.Failure, v.shut)}
+		n.Loan = &api.SlurmLoan{Idle: idle, MaxWait: api.Duration(in.MaxWait), Closed: cmp.Or(in.Failure, v.closed)}
 	}
 	return v
 }
@@ -93,17 +96,17 @@ func (v *View) countNode() {
 	out.State, out.Running, out.Pending = n.State, s.Running, s.Pending
 
 	var all, ours api.SlurmShare
-	for _, t := range s.Here {
-		cpus := t.Has.CPUs
-		if t.State == ask.Suspended {
+	for _, t := range s.OnNode {
+		cpus := t.Allocation.CPUs
+		if t.State == slurmcli.Suspended {
 			cpus = 0
 		}
-		if IsPlaceholder(t.Job) && t.State == ask.Completing {
+		if IsPlaceholder(t.Job) && t.State == slurmcli.Completing {
 			continue
 		} else if IsPlaceholder(t.Job) {
-			ours.CPUs, ours.Mem = ours.CPUs+cpus, ours.Mem+t.Has.Mem
+			ours.CPUs, ours.Mem = ours.CPUs+cpus, ours.Mem+t.Allocation.Mem
 		}
-		all.CPUs, all.Mem = all.CPUs+cpus, all.Mem+t.Has.Mem
+		all.CPUs, all.Mem = all.CPUs+cpus, all.Mem+t.Allocation.Mem
 	}
 	// The node's figures have hidden jobs, and ours have the completing ones.
 	all.CPUs, all.Mem = max(all.CPUs, n.UsedCPUs), max(all.Mem, n.UsedMem)
@@ -111,19 +114,20 @@ func (v *View) countNode() {
 	v.Free = api.SlurmShare{CPUs: max(n.CPUs-all.CPUs, 0), Mem: max(n.Mem-all.Mem, 0)}
 
 	for _, r := range s.Reservations {
-		if slices.Contains(ask.Members(r.Nodes), n.Name) {
-			if v.reserve(r.CPUs, 0); r.CPUs >= n.CPUs {
-				v.shut = "Slurm has the node in the reservation " + r.Name
+		if slices.Contains(slurmcli.Hostnames(r.Nodes), n.Name) {
+			v.reserve(r.CPUs, 0)
+			if r.CPUs >= n.CPUs {
+				v.closed = "Slurm has the node in the reservation " + r.Name
 			}
 		}
 	}
 	if !n.InService() {
-		v.shut = strings.TrimSuffix(fmt.Sprintf("Slurm has the node as %s: %.200s", n.State, n.Reason), ": ")
+		v.closed = strings.TrimSuffix(fmt.Sprintf("Slurm has the node as %s: %.200s", n.State, n.Reason), ": ")
 	}
-	if out.Closed = cmp.Or(v.shut, s.NoFence); v.Yield && len(s.Waiters) > 0 {
-		out.Closed = cmp.Or(out.Closed, "jobs wait in Slurm's queue, and come first")
+	if out.Closed = cmp.Or(v.closed, s.NoFence); out.Closed == "" && v.Yield && len(s.Waiting) > 0 {
+		out.Closed = "jobs wait in Slurm's queue, and come first"
 	}
-	for _, job := range s.Waiters {
+	for _, job := range s.Waiting {
 		if v.HoldBack {
 			v.holdBack(job)
 		}
@@ -133,12 +137,13 @@ func (v *View) countNode() {
 func (v *View) reserve(cpus, mem int64) {
 	reserved := &v.Load.Node.Reserved
 	cpus, mem = min(cpus, v.Free.CPUs), min(mem, v.Free.Mem)
-	reserved.CPUs, reserved.Mem, v.Free.CPUs, v.Free.Mem = reserved.CPUs+cpus, reserved.Mem+mem, v.Free.CPUs-cpus, v.Free.Mem-mem
+	reserved.CPUs, reserved.Mem = reserved.CPUs+cpus, reserved.Mem+mem
+	v.Free.CPUs, v.Free.Mem = v.Free.CPUs-cpus, v.Free.Mem-mem
 }
 
 // holdBack keeps free one node's part of a pending job, if this node could run
 // that. It marks the last free units, since Slurm gives out the first.
-func (v *View) holdBack(job ask.Job) {
+func (v *View) holdBack(job slurmcli.Job) {
 	nodes := max(job.Nodes, 1)
 	each := func(total int64) int64 { return (total + nodes - 1) / nodes }
 	wanted := slices.Clone(job.NodeGRES)
@@ -147,46 +152,47 @@ func (v *View) holdBack(job ask.Job) {
 		wanted = append(wanted, g)
 	}
 	if n := v.Snapshot.Node; each(job.CPUs) > n.CPUs || each(job.Mem) > n.Mem ||
-		slices.ContainsFunc(wanted, func(g ask.GRES) bool {
+		slices.ContainsFunc(wanted, func(g slurmcli.GRES) bool {
 			return total(n.GRES, g.Name) < g.Count || g.Type != "" && v.Units.Count(g.Name, g.Type) == 0
 		}) {
 		return
 	}
 	v.reserve(each(job.CPUs), each(job.Mem))
 	for _, g := range wanted {
-		if ask.IsFraction(g.Name) {
+		if slurmcli.IsFraction(g.Name) {
 			g.Count = 1
 		}
 		for _, unit := range slices.Backward(v.Units.All) {
 			if g.Count > 0 && unit.Name == g.Name && (g.Type == "" || g.Type == unit.Type) && v.holders[SlotOf(unit)] == "" {
-				v.holders[SlotOf(unit)], g.Count = fmt.Sprintf("held back for Slurm job %d of %s, which is pending", job.ID, job.User), g.Count-1
+				v.holders[SlotOf(unit)] = fmt.Sprintf("held back for Slurm job %d of %s, which is pending", job.ID, job.User)
+				g.Count--
 			}
 		}
 	}
 }
 
-// Verdict is an [api.StateFunc].
-func (v *View) Verdict(d api.Device) (api.State, string) { return v.judge(d, v.holders) }
+// State is the state of a device for a task that has no placeholder yet.
+func (v *View) State(d api.Device) (api.State, string) { return v.stateGiven(d, v.holders) }
 
-// Granted is the verdict on a device that Slurm has granted to a placeholder.
+// GrantedState is the state of a device that Slurm has granted to a placeholder.
 // That alone does not make it free: Slurm may also have given out shards of it.
-func (v *View) Granted(d api.Device) (api.State, string) { return v.judge(d, v.rivals) }
+func (v *View) GrantedState(d api.Device) (api.State, string) { return v.stateGiven(d, v.jobHolders) }
 
-// Needed is the verdict on a device that a borrower has. One that cannot be told from
+// BorrowedState is the state of a device that a borrower has. One that cannot be told from
 // Slurm's, as after a restart of slurmd, may be a job's only if some job has a GRES.
-func (v *View) Needed(d api.Device) (api.State, string) {
-	hasGRES := func(t Tenant) bool { return !IsPlaceholder(t.Job) && len(t.Has.GRES) > 0 }
-	if state, reason := v.Granted(d); state != api.Unknown || slices.ContainsFunc(v.Snapshot.Here, hasGRES) {
+func (v *View) BorrowedState(d api.Device) (api.State, string) {
+	hasGRES := func(t NodeJob) bool { return !IsPlaceholder(t.Job) && len(t.Allocation.GRES) > 0 }
+	if state, reason := v.GrantedState(d); state != api.Unknown || slices.ContainsFunc(v.Snapshot.OnNode, hasGRES) {
 		return state, reason
 	}
 	return api.Free, ""
 }
 
-func (v *View) judge(d api.Device, holders map[Slot]string) (api.State, string) {
+func (v *View) stateGiven(d api.Device, holders map[Slot]string) (api.State, string) {
 	if v.Node == "" {
 		return api.Free, ""
-	} else if v.NoUnits != "" {
-		return api.Unknown, "it may be one of Slurm's: " + v.NoUnits
+	} else if v.UnitsFailure != "" {
+		return api.Unknown, "it may be one of Slurm's: " + v.UnitsFailure
 	}
 	whole, fractions := v.Units.Of(d)
 	units := slices.Concat(whole, fractions)
@@ -200,23 +206,25 @@ func (v *View) judge(d api.Device, holders map[Slot]string) (api.State, string) 
 	case v.Failure != "":
 		return api.Unknown, v.Failure
 	}
-	var held, doubt string
+	var held, whyUnknown string
 	for _, unit := range units {
-		held, doubt = cmp.Or(held, holders[SlotOf(unit)]), cmp.Or(doubt, v.doubts[unit.Name], v.unmapped[unit.Name])
+		held = cmp.Or(held, holders[SlotOf(unit)])
+		whyUnknown = cmp.Or(whyUnknown, v.unknown[unit.Name], v.unmapped[unit.Name])
 		// Where slurmd lists no files for the fractions, their indexes are the GPUs'.
 		for _, name := range []string{"shard", "mps"} {
 			if unit.Name == "gpu" && v.Units.Count(name, "") == 0 {
-				held, doubt = cmp.Or(held, holders[Slot{name, unit.Index}]), cmp.Or(doubt, v.doubts[name])
+				held = cmp.Or(held, holders[Slot{name, unit.Index}])
+				whyUnknown = cmp.Or(whyUnknown, v.unknown[name])
 			}
 		}
 	}
 	switch {
 	case held != "":
 		return api.Slurm, held
-	case doubt != "":
-		return api.Unknown, doubt
-	case v.shut != "":
-		return api.Slurm, v.shut
+	case whyUnknown != "":
+		return api.Unknown, whyUnknown
+	case v.closed != "":
+		return api.Slurm, v.closed
 	case len(whole) != 1:
 		return api.Unknown, fmt.Sprintf("its files belong to %d of Slurm's devices", len(whole))
 	default:
@@ -226,7 +234,7 @@ func (v *View) judge(d api.Device, holders map[Slot]string) (api.State, string) 
 
 // Problem is what the operator should mend, or "".
 func (v *View) Problem() string {
-	problem := cmp.Or(v.Failure, v.NoUnits)
+	problem := cmp.Or(v.Failure, v.UnitsFailure)
 	for _, p := range v.Load.Partitions {
 		if p.State == Unknown {
 			problem = cmp.Or(problem, p.Closed)
@@ -234,5 +242,3 @@ func (v *View) Problem() string {
 	}
 	return problem
 }
-
-func lower(state ask.JobState) string { return strings.ToLower(string(state)) }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/bubble"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 // wipes is a registry that owes a release of the device "a".
@@ -35,23 +35,23 @@ func TestADeadSitesPlaceholderOutlastsTheReleaseOfItsDevices(t *testing.T) {
 		"hotbay-hold-dead-2":{"name":"hotbay-hold-dead-2","id":2,"uid":0,"submitted":77,"devices":["b"]}}}}`
 	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
-		c.jobs = []ask.Job{{ID: 1, Name: "renamed", Submitted: 77, State: ask.Running}, {ID: 2, Name: "hotbay-hold-dead-2", Submitted: 77, State: ask.Running}}
-		onlooker, _ := c.open(nil)
+		c.jobs = []slurmcli.Job{{ID: 1, Name: "renamed", Submitted: 77, State: slurmcli.Running}, {ID: 2, Name: "hotbay-hold-dead-2", Submitted: 77, State: slurmcli.Running}}
+		observer, _ := c.open(nil)
 		must(t, os.WriteFile(filepath.Join(c.dir, "slurm", "dead.json"), []byte(version1), 0o644))
-		c.has(ask.Running, ask.Running)
+		c.has(slurmcli.Running, slurmcli.Running)
 
 		registry := new(wipes)
-		heir, _ := c.open(registry)
-		c.has(ask.Running, ask.Cancelled)
-		c.follow(heir) // a placeholder is in no job's way
-		time.Sleep(2 * keepPage)
-		c.has(ask.Running, ask.Cancelled, ask.Pending)
+		successor, _ := c.open(registry)
+		c.has(slurmcli.Running, slurmcli.Cancelled)
+		c.follow(successor) // a placeholder is in no job's way
+		time.Sleep(2 * journalRetention)
+		c.has(slurmcli.Running, slurmcli.Cancelled, slurmcli.Pending)
 		registry.done.Store(true)
-		c.has(ask.Cancelled, ask.Cancelled, ask.Pending)
-		time.Sleep(2 * keepPage)
-		living := slices.Sorted(slices.Values([]string{onlooker.book.id, heir.book.id}))
-		if pages := heir.book.board.Names(""); !slices.Equal(pages, living) {
-			t.Errorf("got the pages %s", pages)
+		c.has(slurmcli.Cancelled, slurmcli.Cancelled, slurmcli.Pending)
+		time.Sleep(2 * journalRetention)
+		living := slices.Sorted(slices.Values([]string{observer.journal.id, successor.journal.id}))
+		if journals := successor.journal.dir.Names(""); !slices.Equal(journals, living) {
+			t.Errorf("got the journals %s", journals)
 		}
 	})
 }
@@ -61,31 +61,31 @@ func TestSweepWaitsWhileAnotherProcessHasADeadSite(t *testing.T) {
 		"hotbay-hold-dead-1":{"name":"hotbay-hold-dead-1","id":1,"uid":0,"submitted":77}}}}`
 	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
-		c.jobs = []ask.Job{{ID: 1, Name: "hotbay-hold-dead-1", Submitted: 77, State: ask.Running}}
+		c.jobs = []slurmcli.Job{{ID: 1, Name: "hotbay-hold-dead-1", Submitted: 77, State: slurmcli.Running}}
 		c.open(nil) // a living site is no reason to wait
-		heir, _ := c.open(new(wipes))
-		unlock, err := heir.book.board.TryLock("dead")
+		successor, _ := c.open(new(wipes))
+		unlock, err := successor.journal.dir.TryLock("dead")
 		must(t, err)
 		must(t, os.WriteFile(filepath.Join(c.dir, "slurm", "dead.json"), []byte(version1), 0o644))
 		sweep := func() error {
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 			defer cancel()
-			return heir.Sweep(ctx)
+			return successor.Sweep(ctx)
 		}
-		if err := sweep(); !errors.Is(err, errRival) {
+		if err := sweep(); !errors.Is(err, errContended) {
 			t.Errorf("got %v, with the job still running", err)
 		}
-		c.has(ask.Running)
+		c.has(slurmcli.Running)
 		unlock()
 		must(t, sweep())
-		c.has(ask.Cancelled)
+		c.has(slurmcli.Cancelled)
 	})
 }
 
 func TestASiteThatDiesBeforeItsFirstJobLeavesNoFile(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		c := newController(t)
-		dead, err := openBook(c.dir, "")
+		dead, err := openJournal(c.dir, "")
 		must(t, err)
 		dead.unlock()
 		c.open(nil)

@@ -1,19 +1,16 @@
-// Package board is a folder of documents that the processes on a host share. One
-// under run_dir has their poll of Slurm, and one under state_dir their jobs.
+// Package store is a folder of JSON documents that the processes on a host share.
+// The poll cache is one, under run_dir, and the job journals another, under state_dir.
 //
 //	NAME.json  a document, replaced by rename
 //	NAME.lock  held by whoever is making the next one, and marked if that is its owner
-//	refresh    when someone last asked for a poll at once
-package board
+package store
 
 import (
 	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,14 +18,11 @@ import (
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
-const (
-	version     = 1
-	refreshFile = "refresh"
-)
+const version = 1
 
-// Board is the folder. One that is read-only needs no privileges.
-type Board struct {
-	Dir      string
+// Dir is the folder. One that is read-only needs no privileges.
+type Dir struct {
+	Path     string
 	ReadOnly bool
 }
 
@@ -38,9 +32,9 @@ type envelope[T any] struct {
 }
 
 // Read fails for a document that is missing, damaged or from a later release.
-func Read[T any](b Board, name string) (T, error) {
+func Read[T any](d Dir, name string) (T, error) {
 	var e envelope[T]
-	data, err := os.ReadFile(filepath.Join(b.Dir, name+".json"))
+	data, err := os.ReadFile(filepath.Join(d.Path, name+".json"))
 	if err == nil {
 		err = json.Unmarshal(data, &e)
 	}
@@ -54,15 +48,15 @@ func Read[T any](b Board, name string) (T, error) {
 }
 
 // Write needs the document's lock. durable has it outlive a power cut.
-func Write[T any](b Board, name string, content T, durable bool) error {
-	if b.ReadOnly {
+func (d Dir) Write(name string, content any, durable bool) error {
+	if d.ReadOnly {
 		return nil
 	}
-	data, err := json.Marshal(envelope[T]{version, content})
+	data, err := json.Marshal(envelope[any]{version, content})
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(b.Dir, name+".json")
+	path := filepath.Join(d.Path, name+".json")
 	if durable {
 		return plainfile.Replace(path, data)
 	}
@@ -70,14 +64,14 @@ func Write[T any](b Board, name string, content T, durable bool) error {
 }
 
 // TryLock makes the folder if need be. It fails with [flock.ErrLocked] if another has the lock.
-func (b Board) TryLock(name string) (unlock func(), err error) { return b.lock(name, false) }
+func (d Dir) TryLock(name string) (unlock func(), err error) { return d.lock(name, false) }
 
 // Own is TryLock for the process whose document it is.
-func (b Board) Own(name string) (unlock func(), err error) { return b.lock(name, true) }
+func (d Dir) Own(name string) (unlock func(), err error) { return d.lock(name, true) }
 
 // Owned tells the owner's lock from that of a process that stands in for a dead one.
-func (b Board) Owned(name string) bool {
-	file, err := os.Open(filepath.Join(b.Dir, name+".lock"))
+func (d Dir) Owned(name string) bool {
+	file, err := os.Open(filepath.Join(d.Path, name+".lock"))
 	if err != nil {
 		return false
 	}
@@ -87,13 +81,13 @@ func (b Board) Owned(name string) bool {
 }
 
 // lock's mark is a record lock, which Linux keeps apart from flock's.
-func (b Board) lock(name string, mark bool) (unlock func(), err error) {
-	if b.ReadOnly {
+func (d Dir) lock(name string, mark bool) (unlock func(), err error) {
+	if d.ReadOnly {
 		return func() {}, nil
-	} else if err := os.MkdirAll(b.Dir, 0o755); err != nil {
+	} else if err := os.MkdirAll(d.Path, 0o755); err != nil {
 		return nil, err
 	}
-	file, err := flock.Open(filepath.Join(b.Dir, name+".lock"))
+	file, err := flock.Open(filepath.Join(d.Path, name+".lock"))
 	if err != nil {
 		return nil, err
 	}
@@ -111,8 +105,8 @@ func (b Board) lock(name string, mark bool) (unlock func(), err error) {
 }
 
 // Names lists the documents whose name starts so.
-func (b Board) Names(prefix string) (names []string) {
-	entries, _ := os.ReadDir(b.Dir)
+func (d Dir) Names(prefix string) (names []string) {
+	entries, _ := os.ReadDir(d.Path)
 	for _, entry := range entries {
 		if name, is := strings.CutSuffix(entry.Name(), ".json"); is && strings.HasPrefix(name, prefix) {
 			names = append(names, name)
@@ -122,23 +116,8 @@ func (b Board) Names(prefix string) (names []string) {
 }
 
 // Remove needs the document's lock.
-func (b Board) Remove(name string) {
+func (d Dir) Remove(name string) {
 	for _, suffix := range []string{".json.draft", ".json", ".lock"} {
-		_ = os.Remove(filepath.Join(b.Dir, name+suffix)) // what is left does no harm
+		_ = os.Remove(filepath.Join(d.Path, name+suffix)) // what is left does no harm
 	}
-}
-
-// AskRefresh fails if nobody has ever polled here.
-func (b Board) AskRefresh(at time.Time) error {
-	if b.ReadOnly {
-		return nil
-	}
-	return os.WriteFile(filepath.Join(b.Dir, refreshFile), strconv.AppendInt(nil, at.UnixNano(), 10), 0o644)
-}
-
-// RefreshAsked is long ago if nobody has.
-func (b Board) RefreshAsked() time.Time {
-	data, _ := os.ReadFile(filepath.Join(b.Dir, refreshFile))
-	nanoseconds, _ := strconv.ParseInt(string(data), 10, 64)
-	return time.Unix(0, nanoseconds)
 }

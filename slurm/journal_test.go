@@ -12,7 +12,7 @@ import (
 
 func TestAStalledStateFolderKeepsNoJobFromEnding(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		b, err := openBook(t.TempDir(), "")
+		b, err := openJournal(t.TempDir(), "")
 		must(t, err)
 		name, err := b.intend(load.PlaceholderPrefix, "running")
 		must(t, err)

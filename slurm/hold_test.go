@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/bubble"
-	"github.com/hotbay/hotbay/slurm/internal/ask"
+	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
 func hold(t *testing.T, s *Site, cpus float64) *Hold {
@@ -21,14 +21,14 @@ func TestAPlaceholderIsLostOnlyWhenSlurmSaysSo(t *testing.T) {
 		c := newController(t)
 		s, _ := c.open(nil)
 		renamed, ended := hold(t, s, 1), hold(t, s, 1)
-		c.change(func() { c.blind, c.jobs[0].Name = true, "other" })
+		c.change(func() { c.hidden, c.jobs[0].Name = true, "other" })
 		must(t, context.Cause(ended.Lost()))
-		c.change(func() { c.jobs[1].State = ask.NodeFail })
+		c.change(func() { c.jobs[1].State = slurmcli.NodeFail })
 		if must(t, context.Cause(renamed.Lost())); ended.Lost().Err() == nil {
 			t.Error("it has outlived its job")
 		}
 		renamed.Release()
-		c.has(ask.Cancelled, ask.NodeFail)
+		c.has(slurmcli.Cancelled, slurmcli.NodeFail)
 	})
 }
 
@@ -47,7 +47,7 @@ func TestATaskEndsBeforeItsPlaceholdersTimeLimit(t *testing.T) {
 
 		c.change(func() { c.jobs[0].Ends += 60 })
 		c.change(func() { c.failures[""] = "Unable to contact slurm controller" })
-		if <-first.Lost().Done(); time.Since(began) != 61*time.Minute-notice || late.Lost().Err() != nil {
+		if <-first.Lost().Done(); time.Since(began) != 61*time.Minute-expiryMargin || late.Lost().Err() != nil {
 			t.Errorf("it was lost after %s", time.Since(began))
 		}
 	})

@@ -1,7 +1,6 @@
-package ask
+package slurmcli
 
 import (
-	"context"
 	"strings"
 )
 
@@ -15,13 +14,12 @@ type Reservation struct {
 
 var nodeCores = pattern(`\sNodeName=(\S+)\s+CoreIDs=(\S+)`)
 
-// Reservations asks for those that have nodes. One that lists its cores on each
-// node has an entry for each. For any other only the total is known, be it of
-// whole nodes or not, and any of its nodes may have to give all of that.
-func (s Slurm) Reservations(ctx context.Context) (active []Reservation, err error) {
-	out, err := s.output(ctx, "scontrol", "-o", "show", "reservation")
-	if err != nil || strings.HasPrefix(out, "No reservations") {
-		return nil, err
+// parseReservations makes an entry for each node, if a reservation lists its cores
+// by node. Otherwise only the total is known, be it of whole nodes or not, and any
+// of its nodes may have to give all of that.
+func parseReservations(out string) (active []Reservation, _ error) {
+	if strings.HasPrefix(out, "No reservations") {
+		return nil, nil
 	}
 	for line := range strings.Lines(strings.TrimSpace(out)) {
 		r := record{command: "scontrol show reservation", lines: []string{line}}
@@ -50,21 +48,4 @@ func (s Slurm) Reservations(ctx context.Context) (active []Reservation, err erro
 		}
 	}
 	return active, nil
-}
-
-// Members lists the names in a list that has been read without an error.
-func Members(list string) []string {
-	names, _ := expand(list)
-	return names
-}
-
-// tres finds one amount in such as cpu=2,mem=4G. It is 0 if that is missing.
-func tres(list, name string, unit float64) int64 {
-	for item := range strings.SplitSeq(list, ",") {
-		if text, found := strings.CutPrefix(item, name+"="); found {
-			amount, _ := parseSize(text, unit)
-			return amount
-		}
-	}
-	return 0
 }

@@ -1,17 +1,24 @@
-package ask
+package slurmcli
 
 import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/hotbay/hotbay/internal/leaf/size"
 )
 
 const maxListed = 1 << 17
+
+// pattern is compiled at its first use, and not at the start of each task's shim.
+func pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
 
 // split cuts at each comma that is not inside brackets.
 func split(text string) (items []string) {
@@ -57,6 +64,12 @@ func expand(list string) (names []string, err error) {
 	return names, nil
 }
 
+// Hostnames lists the names in a list that has been read without an error.
+func Hostnames(list string) []string {
+	names, _ := expand(list)
+	return names
+}
+
 // expandRanges keeps leading zeros.
 func expandRanges(text string) (numbers []string, err error) {
 	for _, span := range split(text) {
@@ -95,61 +108,15 @@ func parseSize(text string, bare float64) (int64, bool) {
 	return int64(math.Ceil(min(s.In(bare), 1<<50))), true
 }
 
-// GRES is one entry of a list of generic resources.
-type GRES struct {
-	Name  string `json:"name"`
-	Type  string `json:"type,omitzero"`
-	Count int64  `json:"count"`
-	// Indexes are positions among the node's files of that name, if Slurm tells them.
-	Indexes []int `json:"indexes,omitempty"`
-}
-
-var (
-	gresSyntax  = pattern(`^([\w.+-]+(?:[:=][\w.+-]+)*)((?:\([^()]*\))*)$`)
-	shareSyntax = pattern(`^\d+/\d+(,\d+/\d+)*$`)
-)
-
-// parseGRES reads such as gpu:a100:3(IDX:0,2-3),card:1 and gres/gpu:2.
-func parseGRES(text string) (list []GRES, err error) {
-	for _, item := range split(strings.NewReplacer(":(null)", "", ":no_consume", "").Replace(text)) {
-		parts := gresSyntax().FindStringSubmatch(strings.TrimPrefix(strings.TrimPrefix(item, "gres:"), "gres/"))
-		if parts == nil {
-			return list, fmt.Errorf("%.80q is not a GRES", item)
-		}
-		words := strings.FieldsFunc(parts[1], func(c rune) bool { return c == ':' || c == '=' })
-		g := GRES{Name: words[0], Count: 1}
-		count, counted := parseSize(words[len(words)-1], 1)
-		if counted = counted && len(words) > 1; counted {
-			g.Count, words = count, words[:len(words)-1]
-		}
-		g.Type = strings.Join(words[1:], ":")
-		for note := range strings.FieldsFuncSeq(parts[2], func(c rune) bool { return c == '(' || c == ')' }) {
-			if err := g.readNote(note); err != nil {
-				return list, err
-			}
-		}
-		if !counted {
-			g.Count = max(g.Count, int64(len(g.Indexes)))
-		}
-		list = append(list, g)
-	}
-	return list, nil
-}
-
-// readNote ignores one that it does not know, such as the sockets in S:0-1.
-func (g *GRES) readNote(note string) (err error) {
-	if list, found := strings.CutPrefix(note, "IDX:"); found {
-		g.Indexes, err = parseIndexes(list)
-	} else if count, found := strings.CutPrefix(note, "CNT:"); found {
-		g.Count, _ = parseSize(count, 1)
-	} else if shareSyntax().MatchString(note) {
-		for i, share := range strings.Split(note, ",") {
-			if !strings.HasPrefix(share, "0/") {
-				g.Indexes = append(g.Indexes, i)
-			}
+// tres finds one amount in such as cpu=2,mem=4G. It is 0 if that is missing.
+func tres(list, name string, unit float64) int64 {
+	for item := range strings.SplitSeq(list, ",") {
+		if text, found := strings.CutPrefix(item, name+"="); found {
+			amount, _ := parseSize(text, unit)
+			return amount
 		}
 	}
-	return err
+	return 0
 }
 
 // record is KEY=VALUE words, of which the first with each key counts. Its readers
@@ -202,7 +169,7 @@ func (r *record) parseNumber(line, what, value string) int64 {
 	return int64(n)
 }
 
-func (r *record) parseGRES(line, text string) []GRES {
+func (r *record) parseGRES(text, line string) []GRES {
 	list, err := parseGRES(text)
 	r.fail(line, err)
 	return list

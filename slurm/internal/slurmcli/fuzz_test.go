@@ -1,4 +1,4 @@
-package ask
+package slurmcli
 
 import (
 	"context"
@@ -31,7 +31,7 @@ func FuzzOutput(f *testing.F) {
 	f.Add("ReservationName=r Nodes=n[1-2] Flags=MAINT NodeName=n1 CoreIDs=0-1 TRES=cpu=2 Users=a State=ACTIVE")
 	f.Add("slurmd: Gres Name=gpu Type=a100 Count=2 Index=0 ID=1 File=/dev/nvidia[0-1]")
 	f.Fuzz(func(t *testing.T, output string) {
-		s := Slurm(func(_ context.Context, c Command) (string, string, error) {
+		s := Client(func(_ context.Context, c Command) (string, string, error) {
 			if c.Args[0] == "squeue" {
 				return strings.ReplaceAll(output, "|", c.Env[0][strings.LastIndex(c.Env[0], ":")+1:]), "", nil
 			}

@@ -1,10 +1,11 @@
-// Package ask runs Slurm's commands, and reads what they print.
+// Package slurmcli runs Slurm's commands, and reads what they print.
 //
 // It reads their text and not their JSON, which changes shape with most releases
 // and shows an empty cluster when the controller is down.
-package ask
+package slurmcli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -37,12 +39,12 @@ type Command struct {
 	Timeout time.Duration
 }
 
-// Slurm runs commands. On failure the error has all that they printed.
-type Slurm func(context.Context, Command) (stdout, stderr string, err error)
+// Client runs commands. On failure the error has all that they printed.
+type Client func(context.Context, Command) (stdout, stderr string, err error)
 
-// Installed returns the real thing. path comes before the process's own, of which a
-// Prolog has none.
-func Installed(path []string, conf string, timeout time.Duration) Slurm {
+// New returns a client for the installed Slurm. path comes before the process's own,
+// of which a Prolog has none.
+func New(path []string, conf string, timeout time.Duration) Client {
 	path = slices.Concat(path, filepath.SplitList(os.Getenv("PATH")), []string{"/usr/bin", "/usr/sbin"})
 	env := []string{"PATH=" + strings.Join(path, ":")}
 	if conf != "" {
@@ -51,9 +53,8 @@ func Installed(path []string, conf string, timeout time.Duration) Slurm {
 	return func(ctx context.Context, c Command) (string, string, error) {
 		for _, dir := range path {
 			if program, err := exec.LookPath(filepath.Join(dir, c.Args[0])); err == nil && filepath.IsAbs(program) {
-				if c.Env = slices.Concat(env, c.Env); c.Timeout == 0 {
-					c.Timeout = timeout
-				}
+				c.Env = slices.Concat(env, c.Env)
+				c.Timeout = cmp.Or(c.Timeout, timeout)
 				return c.run(ctx, program)
 			}
 		}
@@ -90,15 +91,31 @@ func Failure(name, text string, cause error) error {
 	return fmt.Errorf("%s failed: %.500s", name, text)
 }
 
-var partitionShut = pattern(`(?i)partition in \w+ state|partition not available`)
+var (
+	partitionClosed = pattern(`(?i)partition in \w+ state|partition not available`)
+	transient       = pattern(`(?i)are busy|immediate|not available \(down|temporarily|time limit for|timed out|revoked|MaxSubmit|for other job`)
+	grantedLine     = pattern(`Granted job allocation (\d+)`)
+)
 
-// IsPartitionShut reports whether a job was refused because its partition is
+// IsPartitionClosed reports whether a job was refused because its partition is
 // down, drained or inactive.
-func IsPartitionShut(err error) bool { return err != nil && partitionShut().MatchString(err.Error()) }
+func IsPartitionClosed(err error) bool {
+	return err != nil && partitionClosed().MatchString(err.Error())
+}
 
-func (s Slurm) output(ctx context.Context, args ...string) (string, error) {
-	stdout, _, err := s(ctx, Command{Args: args})
-	return stdout, err
+// IsTransient reports whether salloc may grant later what it has refused.
+func IsTransient(err error) bool { return err != nil && transient().MatchString(err.Error()) }
+
+func isUnknownJob(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "Invalid job id")
+}
+
+// GrantedJob returns the job that salloc names on its stderr, or 0.
+func GrantedJob(stderr string) (id int64) {
+	if parts := grantedLine().FindStringSubmatch(stderr); parts != nil {
+		id, _ = strconv.ParseInt(parts[1], 10, 64)
+	}
+	return id
 }
 
 // unreadable is the error for output that is not as any known release prints it.

@@ -1,10 +1,7 @@
-package ask
+package slurmcli
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,40 +73,7 @@ type Job struct {
 var QueueFields = strings.Fields("JobID RestartCnt State Reason UserID UserName Partition NodeList NumNodes NumCPUs " +
 	"tres-alloc tres-per-node tres-per-job tres-per-task tres-per-socket exit_code Name JobArrayID SubmitTime EndTime")
 
-// Queue asks for the jobs that have not ended, in those partitions or else in all.
-func (s Slurm) Queue(ctx context.Context, partitions []string) ([]Job, error) {
-	if len(partitions) == 0 {
-		return s.squeue(ctx, "-a")
-	}
-	return s.squeue(ctx, "-p", strings.Join(partitions, ","))
-}
-
-// Job asks for one job, which the controller remembers for some minutes after
-// its end. It returns the zero Job for one that is not remembered.
-func (s Slurm) Job(ctx context.Context, id int64) (Job, error) {
-	jobs, err := s.squeue(ctx, "-a", "-t", "all", "-j", fmt.Sprint(id))
-	if i := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id }); i >= 0 {
-		return jobs[i], nil
-	} else if err != nil && !isUnknownJob(err) {
-		return Job{}, err
-	}
-	return Job{}, nil
-}
-
-func isUnknownJob(err error) bool { return strings.Contains(err.Error(), "Invalid job id") }
-
-// squeue ends each field with a mark that no user can know, since a name
-// may hold any other text. In the arguments, ps would show it.
-func (s Slurm) squeue(ctx context.Context, args ...string) (jobs []Job, err error) {
-	mark := "~" + rand.Text()[:12] + "~"
-	out, _, err := s(ctx, Command{
-		Args: append([]string{"squeue", "-h", "-r"}, args...),
-		Env:  []string{"SQUEUE_FORMAT2=" + strings.Join(QueueFields, ":"+mark+",") + ":" + mark, "SLURM_TIME_FORMAT=%s"},
-	})
-	if err != nil {
-		return nil, err
-	}
-	fields := strings.Split(out, mark)
+func parseQueue(fields []string) (jobs []Job, err error) {
 	for ; len(fields) > len(QueueFields); fields = fields[len(QueueFields):] {
 		job, err := parseJob(fields[:len(QueueFields)])
 		if err != nil {
@@ -126,7 +90,8 @@ func (s Slurm) squeue(ctx context.Context, args ...string) (jobs []Job, err erro
 var partSyntax = pattern(`^\d+[_+]\d+$`)
 
 func parseJob(f []string) (Job, error) {
-	r, line := record{command: "squeue"}, strings.Join(f, "|")
+	r := record{command: "squeue"}
+	line := strings.Join(f, "|")
 	// A pending job may want a range of nodes.
 	least := func(text string) string { return strings.Split(strings.TrimSpace(text), "-")[0] }
 	job := Job{
@@ -138,12 +103,13 @@ func parseJob(f []string) (Job, error) {
 	job.Ends, _ = strconv.ParseInt(f[19], 10, 64) // else it is a word, such as NONE
 	var nodesOK, cpusOK bool
 	job.Nodes, nodesOK = parseSize(least(f[8]), 1)
-	if job.CPUs, cpusOK = parseSize(least(f[9]), 1); !nodesOK || !cpusOK {
+	job.CPUs, cpusOK = parseSize(least(f[9]), 1)
+	if !nodesOK || !cpusOK {
 		r.fail(line, errors.New("NumNodes or NumCPUs is not a number"))
 	}
 	_, err := expand(job.NodeList)
 	r.fail(line, err)
-	// What a user has asked for is only a hint, so an odd spelling blinds nobody.
+	// What a user has asked for is only a hint, so an odd spelling must not fail the poll.
 	job.NodeGRES, _ = parseGRES(f[11])
 	for _, text := range f[12:15] {
 		others, _ := parseGRES(text)

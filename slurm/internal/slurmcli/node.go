@@ -1,7 +1,6 @@
-package ask
+package slurmcli
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -40,13 +39,7 @@ func (n Node) Completing() bool { return strings.Contains(n.State, "completing")
 // freeText starts the lines that end a node's record, and that people write.
 var freeText = pattern(`(?m)^\s+(Reason|Comment|Extra)=(.*)`)
 
-// Node asks about one node.
-func (s Slurm) Node(ctx context.Context, name string) (Node, error) {
-	out, err := s.output(ctx, "scontrol", "-a", "-d", "show", "node", name)
-	if err != nil {
-		return Node{}, err
-	}
-	var n Node
+func parseNode(out string) (n Node, _ error) {
 	if at := freeText().FindStringSubmatchIndex(out); at != nil {
 		if out[at[2]:at[3]] == "Reason" {
 			n.Reason = strings.TrimSpace(out[at[4]:at[5]])
@@ -56,15 +49,15 @@ func (s Slurm) Node(ctx context.Context, name string) (Node, error) {
 	r := record{command: "scontrol show node", lines: strings.Split(out, "\n")}
 	n.Name, _ = r.text("NodeName")
 	state, _ := r.text("State")
-	n.State, n.Partitions = strings.ToLower(state), split(r.optional("Partitions"))
-	n.CPUs, n.UsedCPUs, n.Mem, n.UsedMem = r.number("CPUTot"), r.number("CPUAlloc"), r.number("RealMemory"), r.number("AllocMem")
+	n.State = strings.ToLower(state)
+	n.Partitions = split(r.optional("Partitions"))
+	n.CPUs, n.UsedCPUs = r.number("CPUTot"), r.number("CPUAlloc")
+	n.Mem, n.UsedMem = r.number("RealMemory"), r.number("AllocMem")
 	if r.optional("CPUEfctv") != "" {
 		n.CPUs = r.number("CPUEfctv")
 	}
-	gres, line := r.text("Gres")
-	if n.GRES = r.parseGRES(line, gres); n.GRES != nil {
-		gres, line = r.text("GresUsed")
-		n.UsedGRES = r.parseGRES(line, gres)
+	if n.GRES = r.parseGRES(r.text("Gres")); n.GRES != nil {
+		n.UsedGRES = r.parseGRES(r.text("GresUsed"))
 	}
 	if started := r.optional("SlurmdStartTime"); started != "None" {
 		n.Started = started
@@ -74,17 +67,16 @@ func (s Slurm) Node(ctx context.Context, name string) (Node, error) {
 
 // Partition is one partition with its nodes.
 type Partition struct {
-	Name  string
 	State string
 	Nodes []Node
 }
 
-// Partitions leaves out one that Slurm does not have, or that has no node.
-func (s Slurm) Partitions(ctx context.Context, names []string) (map[string]Partition, error) {
-	// Without a suffix, sinfo cuts each field at 20 characters.
-	out, err := s.output(ctx, "sinfo", "-h", "-N", "-p", strings.Join(names, ","), "-O",
-		"PartitionName:|,Available:|,NodeList:|,StateComplete:|,CPUsState:|,Memory:|,AllocMem:|,Gres:|,GresUsed:|")
-	r, found := record{command: "sinfo", err: err}, map[string]Partition{}
+// Without a suffix, sinfo cuts each field at 20 characters.
+const sinfoFormat = "PartitionName:|,Available:|,NodeList:|,StateComplete:|,CPUsState:|,Memory:|,AllocMem:|,Gres:|,GresUsed:|"
+
+func parsePartitions(out string) (map[string]Partition, error) {
+	r := record{command: "sinfo"}
+	found := map[string]Partition{}
 	for line := range strings.Lines(out) {
 		f := strings.Split(strings.TrimSpace(line), "|")
 		if len(f) != 10 || strings.Count(f[4], "/") != 3 {
@@ -95,10 +87,10 @@ func (s Slurm) Partitions(ctx context.Context, names []string) (map[string]Parti
 		n := Node{
 			Name: f[2], State: strings.ToLower(f[3]), UsedCPUs: r.parseNumber(line, "CPUs", cpus[0]),
 			Mem: r.parseNumber(line, "Memory", f[5]), UsedMem: r.parseNumber(line, "AllocMem", f[6]),
-			GRES: r.parseGRES(line, f[7]), UsedGRES: r.parseGRES(line, f[8]),
+			GRES: r.parseGRES(f[7], line), UsedGRES: r.parseGRES(f[8], line),
 		}
 		n.CPUs = n.UsedCPUs + r.parseNumber(line, "CPUs", cpus[1])
-		found[f[0]] = Partition{f[0], strings.ToLower(f[1]), append(found[f[0]].Nodes, n)}
+		found[f[0]] = Partition{strings.ToLower(f[1]), append(found[f[0]].Nodes, n)}
 	}
 	return found, r.err
 }

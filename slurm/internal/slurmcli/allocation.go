@@ -1,8 +1,7 @@
-package ask
+package slurmcli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,42 +27,38 @@ var (
 	wantMemory = pattern(` MinMemory(Node|CPU)=(\S+)`)
 )
 
-// Allocation asks for what a job from the queue has on a node. It is zero for
-// one that the controller has forgotten.
+// parseAllocation reads the record of scontrol show job.
 //
 // The record has its user's own text in many fields, which may look like any
 // line of it. That can add a block, but can neither remove the real one nor touch
-// it. So a block is believed only if it is the only one. Otherwise the amounts
+// it. So a block is trusted only if it is the only one. Otherwise the amounts
 // are the queue's, and the indexes are not known.
-func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocation, err error) {
-	out, err := s.output(ctx, "scontrol", "-a", "-d", "show", "job", cmp.Or(job.Part, fmt.Sprint(job.ID)))
-	if err != nil && isUnknownJob(err) {
-		return a, nil
-	} else if err != nil {
-		return a, err
-	}
+func parseAllocation(out string, job Job, node string) (a Allocation, _ error) {
 	if !strings.HasPrefix(out, fmt.Sprintf("JobId=%d ", job.ID)) {
 		return a, unreadable("scontrol show job", out, fmt.Errorf("it is not the record of job %d", job.ID))
 	}
 	ending := job.State == Completing || strings.Contains(out, " JobState="+string(Completing))
-	var believed string
+	var trusted string
 	if blocks := block().FindAllString(out, 2); len(blocks) == 1 {
-		believed = blocks[0]
+		trusted = blocks[0]
 	}
 	var found bool
-	for _, parts := range nodeLine().FindAllStringSubmatch(believed, -1) {
+	for _, parts := range nodeLine().FindAllStringSubmatch(trusted, -1) {
 		cpus, badCPUs := parseIndexes(parts[2])
 		gres, badGRES := parseGRES(parts[4])
-		if badCPUs == nil && badGRES == nil && slices.Contains(Members(parts[1]), node) {
+		if badCPUs == nil && badGRES == nil && slices.Contains(Hostnames(parts[1]), node) {
 			a.Mem, _ = parseSize(parts[3], size.MiB)
-			a.CPUs, a.GRES, found = int64(len(cpus)), slices.DeleteFunc(gres, func(g GRES) bool { return g.Count == 0 }), true
+			a.CPUs = int64(len(cpus))
+			a.GRES = slices.DeleteFunc(gres, func(g GRES) bool { return g.Count == 0 })
+			found = true
 		}
 	}
 	if !found {
 		a.CPUs, a.Mem = job.CPUs/max(job.Nodes, 1), job.Mem/max(job.Nodes, 1)
 	}
-	if parts := wantMemory().FindStringSubmatch(believed); a.Mem == 0 && parts != nil {
-		if a.Mem, _ = parseSize(parts[2], size.MiB); parts[1] == "CPU" {
+	if parts := wantMemory().FindStringSubmatch(trusted); a.Mem == 0 && parts != nil {
+		a.Mem, _ = parseSize(parts[2], size.MiB)
+		if parts[1] == "CPU" {
 			a.Mem *= a.CPUs
 		}
 	}
@@ -72,19 +67,19 @@ func (s Slurm) Allocation(ctx context.Context, job Job, node string) (a Allocati
 			a.GRES[i].Indexes = nil
 		}
 	}
-	a.suspect(job.NodeGRES)
+	a.addUnindexed(job.NodeGRES)
 	if job.Nodes <= 1 || job.State != Running || ending || !found {
-		a.suspect(job.OtherGRES)
-		for _, parts := range totalGRES().FindAllStringSubmatch(cmp.Or(believed, out), -1) {
+		a.addUnindexed(job.OtherGRES)
+		for _, parts := range totalGRES().FindAllStringSubmatch(cmp.Or(trusted, out), -1) {
 			total, _ := parseGRES(parts[1])
-			a.suspect(total)
+			a.addUnindexed(total)
 		}
 	}
 	return a, nil
 }
 
-// suspect adds, with no indexes, the names that are not there yet.
-func (a *Allocation) suspect(list []GRES) {
+// addUnindexed adds, with no indexes, the names that are not there yet.
+func (a *Allocation) addUnindexed(list []GRES) {
 	for _, g := range list {
 		if g.Count > 0 && !slices.ContainsFunc(a.GRES, func(known GRES) bool { return known.Name == g.Name }) {
 			a.GRES = append(a.GRES, GRES{Name: g.Name, Count: g.Count})

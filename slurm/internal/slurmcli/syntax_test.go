@@ -1,4 +1,4 @@
-package ask
+package slurmcli
 
 import (
 	"context"
@@ -59,7 +59,7 @@ func TestExitCodes(t *testing.T) {
 }
 
 func TestUnitsOfALaterRelease(t *testing.T) {
-	slurm := Slurm(func(context.Context, Command) (string, string, error) {
+	slurm := Client(func(context.Context, Command) (string, string, error) {
 		return `[2026-01-01T00:00:00.000] Gres Name=gpu Type=1g.5gb Count=1 Index=12 ID=7696487 File=/dev/nvidia0,/dev/cap[12-13] Cores=0-3 Flags=HAS_FILE
 Gres Name=gpu Type=a100 Count=2 Index=1 ID=7696487 File=/dev/nvidia[1-2] Links=-1,0
 Gres Name=shard Type=(null) Count=4 Index=1 File=/dev/nvidia1`, "", nil

@@ -1,0 +1,108 @@
+package slurmcli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// query runs a command, and parses its stdout.
+func query[T any](ctx context.Context, c Client, parse func(string) (T, error), args ...string) (none T, _ error) {
+	stdout, _, err := c(ctx, Command{Args: args})
+	if err != nil {
+		return none, err
+	}
+	return parse(stdout)
+}
+
+// Node describes one node.
+func (c Client) Node(ctx context.Context, name string) (Node, error) {
+	return query(ctx, c, parseNode, "scontrol", "-a", "-d", "show", "node", name)
+}
+
+// Partitions leaves out one that Slurm does not have, or that has no node.
+func (c Client) Partitions(ctx context.Context, names []string) (map[string]Partition, error) {
+	return query(ctx, c, parsePartitions, "sinfo", "-h", "-N", "-p", strings.Join(names, ","), "-O", sinfoFormat)
+}
+
+// Reservations lists the active ones that have nodes.
+func (c Client) Reservations(ctx context.Context) ([]Reservation, error) {
+	return query(ctx, c, parseReservations, "scontrol", "-o", "show", "reservation")
+}
+
+// Allocation returns what a job from the queue has on a node. It is zero for a job
+// that the controller has forgotten.
+func (c Client) Allocation(ctx context.Context, job Job, node string) (Allocation, error) {
+	out, _, err := c(ctx, Command{Args: []string{"scontrol", "-a", "-d", "show", "job", cmp.Or(job.Part, fmt.Sprint(job.ID))}})
+	if isUnknownJob(err) {
+		return Allocation{}, nil
+	} else if err != nil {
+		return Allocation{}, err
+	}
+	return parseAllocation(out, job, node)
+}
+
+// Queue lists the jobs that have not ended, in those partitions or else in all.
+func (c Client) Queue(ctx context.Context, partitions []string) ([]Job, error) {
+	if len(partitions) == 0 {
+		return c.squeue(ctx, "-a")
+	}
+	return c.squeue(ctx, "-p", strings.Join(partitions, ","))
+}
+
+// Job returns one job, which the controller remembers for some minutes after its
+// end. After that it returns the zero Job.
+func (c Client) Job(ctx context.Context, id int64) (Job, error) {
+	jobs, err := c.squeue(ctx, "-a", "-t", "all", "-j", fmt.Sprint(id))
+	if i := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id }); i >= 0 {
+		return jobs[i], nil
+	} else if isUnknownJob(err) {
+		return Job{}, nil
+	}
+	return Job{}, err
+}
+
+// squeue ends each field with a random delimiter, since a job's name may hold any
+// other text. The format is in the environment, where ps does not show it.
+func (c Client) squeue(ctx context.Context, args ...string) ([]Job, error) {
+	delimiter := "~" + rand.Text()[:12] + "~"
+	out, _, err := c(ctx, Command{
+		Args: append([]string{"squeue", "-h", "-r"}, args...),
+		Env:  []string{"SQUEUE_FORMAT2=" + strings.Join(QueueFields, ":"+delimiter+",") + ":" + delimiter, "SLURM_TIME_FORMAT=%s"},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return parseQueue(strings.Split(out, delimiter))
+}
+
+// Units lists a node's devices. Only slurmd knows their order: gres.conf's is
+// overridden by slurm.conf's, and by AutoDetect.
+func (c Client) Units(ctx context.Context, node string) ([]Unit, error) {
+	const timeout = 30 * time.Second // slurmd waits 19 s for a missing file, and then names it
+	stdout, stderr, err := c(ctx, Command{Args: []string{"slurmd", "-G", "-N", node}, Timeout: timeout})
+	if errors.Is(err, ErrNoAnswer) {
+		return nil, fmt.Errorf("slurmd -G did not finish: %.300s", strings.TrimSpace(stderr))
+	} else if err != nil {
+		return nil, err
+	}
+	return parseUnits(stdout + stderr)
+}
+
+// Cancel cancels a job, unless one of another name has got its id since it was seen. as may be nil.
+func (c Client) Cancel(ctx context.Context, job Job, as *syscall.Credential) error {
+	_, _, err := c(ctx, Command{Args: []string{"scancel", "--quiet", "--name=" + job.Name, fmt.Sprint(job.ID)}, As: as})
+	return err
+}
+
+// CancelByName is safe even if the controller has lost its state, and uses ids again.
+func (c Client) CancelByName(ctx context.Context, name string) error {
+	_, _, err := c(ctx, Command{Args: []string{"scancel", "--quiet", "--name=" + name}})
+	return err
+}
