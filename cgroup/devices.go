@@ -10,11 +10,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/opencontainers/cgroups"
 	_ "github.com/opencontainers/cgroups/devices" // provides DevicesSetV1 and DevicesSetV2
 	"github.com/opencontainers/cgroups/devices/config"
 	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/cgroup/internal/shim"
 )
 
 // Device is a node that a group may read and write.
@@ -37,78 +40,76 @@ const ptyMajor = 136
 // standardRules allow null, zero, full, random, urandom, tty, ptmx and ptys.
 var standardRules = [][2]int64{{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {5, 0}, {5, 2}, {ptyMajor, config.Wildcard}}
 
-// DevicePath is where the group's processes find the device of that name.
-func (g *Group) DevicePath(name string) string {
-	if g.tree == nil {
-		return g.nodePath(name)
-	}
-	return filepath.Join(g.host.runDir, "devices", name)
+// deviceSet is a group's device nodes, and the rules that allow them.
+type deviceSet struct {
+	// tree is nil when the host confines nothing.
+	tree *hierarchy
+	user User
+	// hostDir has the nodes. The group's processes see it at groupDir. New nodes are made in stagingDir.
+	hostDir, groupDir, stagingDir string
+
+	mu      sync.Mutex
+	devices []Device
 }
 
-// nodePath is DevicePath as the host sees it.
-func (g *Group) nodePath(name string) string { return filepath.Join(g.viewDir(), "devices", name) }
+func (s *deviceSet) hostPath(name string) string  { return filepath.Join(s.hostDir, name) }
+func (s *deviceSet) groupPath(name string) string { return filepath.Join(s.groupDir, name) }
 
-// SetDevices replaces the group's devices, also while it runs. Those that stay
-// are never interrupted. Taking one away closes no descriptor that is open.
-func (g *Group) SetDevices(devices []Device) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-
+func (s *deviceSet) replace(devices []Device) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	// New nodes wait out of sight until the rules allow them, so that a
 	// process that is watching for one can open it as soon as it appears.
 	staged := map[string]string{}
 	for i, d := range devices {
-		if !slices.Contains(g.devices, d) {
-			staged[d.Name] = filepath.Join(g.dir(), "node"+strconv.Itoa(i))
-			if err := g.makeNode(staged[d.Name], d); err != nil {
+		if !slices.Contains(s.devices, d) {
+			staged[d.Name] = filepath.Join(s.stagingDir, "node"+strconv.Itoa(i))
+			if err := s.makeNode(staged[d.Name], d); err != nil {
 				return fmt.Errorf("grant %s: %w", d.HostPath, err)
 			}
 		}
 	}
-	if g.tree != nil {
-		if err := setRules(g.tree, devices); err != nil {
+	if s.tree != nil {
+		if err := setRules(s.tree, devices); err != nil {
 			return err
 		}
 	}
 	// Revoking must work on a read-only disk. The rules refuse a node that is left
 	// there, and it goes with the next grant, which may be of its number.
-	if err := g.removeNodesBut(devices); err != nil && len(staged) > 0 {
+	if err := s.removeNodesBut(devices); err != nil && len(staged) > 0 {
 		return err
 	}
 	for name, path := range staged {
-		target := g.nodePath(name)
-		if err := makeDirs(g.nodePath(""), filepath.Dir(target)); err != nil {
+		target := s.hostPath(name)
+		if err := makeDirs(s.hostDir, filepath.Dir(target)); err != nil {
 			return err
 		}
 		if err := os.Rename(path, target); err != nil {
 			return err
 		}
 	}
-	g.devices = slices.Clone(devices)
+	s.devices = slices.Clone(devices)
 	return nil
 }
 
-// RestoreDevices gives the group back what a parent cgroup has taken from it. On v1, a
-// parent's denial removes the rule from all its children, and lifting the denial does
-// not put it back. While a parent denies a device, the error is [ErrDeniedAbove].
-func (g *Group) RestoreDevices() error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.tree == nil {
+func (s *deviceSet) restore() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tree == nil {
 		return nil
 	}
 	var allowed []Device
 	var denied []string
-	for _, d := range g.devices {
-		if g.copied(d) && errors.Is(unix.Access(g.nodePath(d.Name), unix.R_OK|unix.W_OK), unix.EPERM) {
+	for _, d := range s.devices {
+		if s.canCopy(d) && errors.Is(unix.Access(s.hostPath(d.Name), unix.R_OK|unix.W_OK), unix.EPERM) {
 			denied = append(denied, d.HostPath)
 		} else {
 			allowed = append(allowed, d)
 		}
 	}
 	var err error
-	if !g.tree.unified {
-		err = setRules(g.tree, allowed)
+	if !s.tree.unified {
+		err = setRules(s.tree, allowed)
 	}
 	if denied != nil {
 		return fmt.Errorf("%s: %w", strings.Join(denied, ", "), ErrDeniedAbove)
@@ -116,12 +117,34 @@ func (g *Group) RestoreDevices() error {
 	return err
 }
 
-func (g *Group) removeNodesBut(kept []Device) error {
-	return filepath.WalkDir(g.nodePath(""), func(path string, entry fs.DirEntry, err error) error {
+// mounts lists the nodes that the shim puts over the host's. For an image it adds
+// those of image.nodePaths, and the ptys that the host knows by a link, which an image lacks.
+func (s *deviceSet) mounts(image *groupImage) []shim.Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var nodes, aliases, terminals []shim.Node
+	for _, d := range s.devices {
+		if s.canCopy(d) {
+			nodes = append(nodes, shim.Node{Own: s.groupPath(d.Name), Host: d.HostPath})
+		}
+		if image == nil {
+			continue
+		}
+		if path, has := image.nodePaths[d.HostPath]; has && s.canCopy(d) {
+			aliases = append(aliases, shim.Node{Own: s.groupPath(d.Name), Host: path})
+		} else if pty := fmt.Sprint("/dev/pts/", d.Minor); !s.canCopy(d) && d.HostPath != pty {
+			terminals = append(terminals, shim.Node{Own: pty, Host: d.HostPath})
+		}
+	}
+	return append(append(nodes, aliases...), terminals...)
+}
+
+func (s *deviceSet) removeNodesBut(kept []Device) error {
+	return filepath.WalkDir(s.hostDir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
-		case err != nil || entry.IsDir() || slices.ContainsFunc(kept, func(d Device) bool { return g.nodePath(d.Name) == path }):
+		case err != nil || entry.IsDir() || slices.ContainsFunc(kept, func(d Device) bool { return s.hostPath(d.Name) == path }):
 			return err
 		default:
 			return removeIfThere(path)
@@ -129,22 +152,22 @@ func (g *Group) removeNodesBut(kept []Device) error {
 	})
 }
 
-// copied is false where a link must do: a pty works only inside devpts.
-func (g *Group) copied(d Device) bool { return g.tree != nil && (d.Block || d.Major != ptyMajor) }
+// canCopy is false where the group gets a link in place of a node: a pty works only inside devpts.
+func (s *deviceSet) canCopy(d Device) bool { return s.tree != nil && (d.Block || d.Major != ptyMajor) }
 
 // makeNode gives the group's user a node of their own, so that the host's keeps
 // its owner and mode.
-func (g *Group) makeNode(path string, d Device) error {
+func (s *deviceSet) makeNode(path string, d Device) error {
 	if !filepath.IsLocal(d.Name) {
 		return fmt.Errorf("its name %q is not a relative path", d.Name)
 	}
 	if err := removeIfThere(path); err != nil {
 		return err
 	}
-	if g.tree == nil {
+	if s.tree == nil {
 		return os.Symlink(d.HostPath, path)
 	}
-	if !g.copied(d) {
+	if !s.canCopy(d) {
 		// The host may know it by a link in /tmp, which the group may not see.
 		target, _ := filepath.EvalSymlinks(d.HostPath)
 		return os.Symlink(cmp.Or(target, d.HostPath), path)
@@ -164,7 +187,7 @@ func (g *Group) makeNode(path string, d Device) error {
 	} else if err != nil {
 		return &fs.PathError{Op: "mknod", Path: path, Err: err}
 	}
-	return os.Chown(path, g.user.UID, g.user.GID)
+	return os.Chown(path, s.user.UID, s.user.GID)
 }
 
 func removeIfThere(path string) error {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
-	"sync"
+	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hotbay/hotbay/cgroup/internal/shim"
@@ -27,53 +27,45 @@ type Group struct {
 	host *Host
 	name string
 	user User
+	// dir has what the group keeps on the host. Its processes see viewDir in place of the run folder.
+	dir, viewDir string
 	// tree is nil when the host confines nothing.
 	tree *hierarchy
 
-	outOfMemory     chan struct{}
-	stopMemoryWatch func()
-
+	devices  deviceSet
+	launcher launcher
 	// image is nil for a group that runs on the host's file system.
 	image *groupImage
+	// leader is the pid of the first process.
+	leader atomic.Int64
 
-	// starting is held while a process starts, and guards namespaces.
-	starting   sync.Mutex
-	namespaces shim.Namespaces
-
-	mu      sync.Mutex
-	devices []Device
-	// leader is the first process.
-	leader int
+	outOfMemory     chan struct{}
+	stopMemoryWatch func()
 }
 
-// NewGroup makes an empty group that can open only the standard nodes. The
-// caller must destroy it.
-func (h *Host) NewGroup(user User, limits Limits) (*Group, error) {
-	g := &Group{
-		host:            h,
-		name:            h.prefix + strconv.FormatUint(h.serial.Add(1), 10),
-		user:            user,
-		outOfMemory:     make(chan struct{}),
-		stopMemoryWatch: func() {},
-	}
+func newGroup(h *Host, name string, user User) *Group {
+	g := &Group{host: h, name: name, user: user, launcher: launcher{shims: h.shims}, outOfMemory: make(chan struct{}), stopMemoryWatch: func() {}}
+	g.dir = filepath.Join(groupsDir(h.runDir), name)
+	g.viewDir = filepath.Join(g.dir, "view")
+	nodes := filepath.Join(g.viewDir, "devices")
+	g.devices = deviceSet{user: user, hostDir: nodes, groupDir: nodes, stagingDir: g.dir}
 	if h.tree != nil {
-		g.tree = h.tree.child(g.name)
+		g.tree = h.tree.child(name)
+		g.devices.tree = g.tree
+		g.devices.groupDir = filepath.Join(h.runDir, "devices")
 	}
-	if err := g.create(limits); err != nil {
-		return nil, errors.Join(fmt.Errorf("create cgroup %s: %w", g.name, err), g.Destroy(context.Background()))
-	}
-	return g, nil
+	return g
 }
 
 func (g *Group) create(limits Limits) error {
 	if g.tree == nil {
-		return makeDirs(g.dir(), g.viewDir())
+		return makeDirs(g.dir, g.viewDir)
 	}
 	// Only root may enter, so the nodes can be reached only through the mount.
-	if err := errors.Join(makeDirs(filepath.Dir(g.dir())), os.Mkdir(g.dir(), 0o700)); err != nil {
+	if err := errors.Join(makeDirs(filepath.Dir(g.dir)), os.Mkdir(g.dir, 0o700)); err != nil {
 		return err
 	}
-	if err := makeDirs(g.viewDir()); err != nil {
+	if err := makeDirs(g.viewDir); err != nil {
 		return err
 	}
 	create := createV1
@@ -85,31 +77,82 @@ func (g *Group) create(limits Limits) error {
 		return err
 	}
 	if gauge != nil {
-		g.watch(gauge)
+		g.stopMemoryWatch = watchMemory(gauge, g.outOfMemory)
 	}
 	return setRules(g.tree, nil)
 }
 
-func (g *Group) watch(gauge memoryGauge) {
-	out := sync.OnceFunc(func() { close(g.outOfMemory) })
-	stop := make(chan struct{})
-	var watcher sync.WaitGroup
-	watcher.Go(func() { watchMemory(gauge, stop, out) })
-	g.stopMemoryWatch = sync.OnceFunc(func() {
-		close(stop)
-		_ = gauge.alarms().Close()
-		watcher.Wait()
-		if gauge.read() == oomKilled {
-			out()
-		}
-	})
+// SetDevices replaces the group's devices, also while it runs. Those that stay
+// are never interrupted. Taking one away closes no descriptor that is open.
+func (g *Group) SetDevices(devices []Device) error { return g.devices.replace(devices) }
+
+// RestoreDevices gives the group back what a parent cgroup has taken from it. On v1, a
+// parent's denial removes the rule from all its children, and lifting the denial does
+// not put it back. While a parent denies a device, the error is [ErrDeniedAbove].
+func (g *Group) RestoreDevices() error { return g.devices.restore() }
+
+// DevicePath is where the group's processes find the device of that name.
+func (g *Group) DevicePath(name string) string { return g.devices.groupPath(name) }
+
+// UseImage gives the group's processes the files of an image in place of the
+// host's, with one writable layer among them. They keep the host's /proc, /sys,
+// /etc/hosts and /etc/resolv.conf, and share its other namespaces.
+//
+// Call it at most once, and not during or after Start. If it fails, the group
+// is good only to be destroyed.
+func (g *Group) UseImage(ctx context.Context, image Image) (config ImageConfig, err error) {
+	if g.host.images == nil {
+		return ImageConfig{}, errors.New("this host has no container runtime")
+	}
+	g.image, config, err = g.host.images.create(ctx, image, g.name, g.dir)
+	return config, err
 }
 
-// dir holds what the group keeps on the host.
-func (g *Group) dir() string { return filepath.Join(groupsDir(g.host.runDir), g.name) }
+// Start runs a command in the group, and returns once the program has replaced
+// the shim. ctx bounds only the start.
+//
+// The command leads a process group but not a session. A session's leader takes
+// the first serial card that it opens for its terminal, and dies of SIGHUP when
+// that is pulled.
+func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
+	cmd, err := g.launcher.run(ctx, g.plan(c), c.Stdout, c.Stderr)
+	if failure, ok := errors.AsType[*shim.Failure](err); ok && failure.InCommand {
+		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("confine the process: %w", err)
+	}
+	pid := cmd.Process.Pid
+	g.leader.CompareAndSwap(0, int64(pid))
+	_ = cmd.Process.Release() // its descriptor would be a second one for the process
+	return watchProcess(pid), nil
+}
 
-// viewDir is what the group's processes see in place of the run folder.
-func (g *Group) viewDir() string { return filepath.Join(g.dir(), "view") }
+// plan tells the shim how to confine itself to the group.
+func (g *Group) plan(c Command) shim.Plan {
+	plan := shim.Plan{
+		Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir,
+		UID: g.user.UID, GID: g.user.GID, Groups: g.user.Groups,
+		Memlock: g.host.memlock,
+	}
+	if g.tree == nil {
+		plan.Env = append(slices.Clone(c.Env), markVariable+g.name)
+		return plan
+	}
+	// On v1 it is enough to move the thread that will exec, which spares the
+	// kernel a lock on every fork on the host.
+	join := "tasks"
+	if g.tree.unified {
+		join = "cgroup.procs"
+	}
+	for _, dir := range g.tree.dirs() {
+		plan.Join = append(plan.Join, filepath.Join(dir, join))
+	}
+	plan.View = &shim.View{Source: g.viewDir, Target: g.host.runDir, Tmpfs: g.host.shims.tmpfs, Nodes: g.devices.mounts(g.image)}
+	if g.image != nil {
+		plan.Root = &g.image.root
+	}
+	return plan
+}
 
 // OutOfMemory is closed when the group has run out of memory, and the caller
 // should then destroy it. After Destroy it also tells whether that is why a
@@ -132,8 +175,10 @@ func (g *Group) Destroy(ctx context.Context) error {
 	if err := destroy(ctx, g.members()); err != nil {
 		return err
 	}
-	g.dropNamespaces()
-	g.dropImage(ctx)
+	g.launcher.close()
+	if g.image != nil {
+		g.image.drop(ctx)
+	}
 	// The processes are gone, so nobody need wait for a disk that is read-only.
 	if g.removeDir() != nil {
 		go func() { _ = retry(context.Background(), g.removeDir) }()
@@ -141,25 +186,20 @@ func (g *Group) Destroy(ctx context.Context) error {
 	return nil
 }
 
-// removeDir looks first, since a read-only disk refuses to remove even what is not there.
+// removeDir checks first, since a read-only disk refuses to remove even what is not there.
 func (g *Group) removeDir() error {
-	if !exists(g.dir(), "") {
+	if !exists(g.dir, "") {
 		return nil
 	}
-	return os.RemoveAll(g.dir())
+	return os.RemoveAll(g.dir)
 }
 
 func (g *Group) members() members {
 	if g.tree != nil {
 		return cgroupMembers{g.tree.dir(devices), g.tree.dirs()}
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return markedMembers{mark: g.mark() + "\x00", leader: g.leader}
+	return markedMembers{mark: markVariable + g.name + "\x00", leader: int(g.leader.Load())}
 }
-
-// mark is the variable that the processes of an unconfined group carry.
-func (g *Group) mark() string { return markVariable + g.name }
 
 // makeDirs makes folders that any user can enter, whatever the umask.
 func makeDirs(dirs ...string) error {

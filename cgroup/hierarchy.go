@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,7 @@ const (
 	pids    controller = "pids"
 )
 
-var limiters = []controller{cpu, memory, pids}
+var limitControllers = []controller{cpu, memory, pids}
 
 // place is a cgroup: a path below the mount point of a hierarchy.
 type place struct {
@@ -66,8 +67,7 @@ func (h *hierarchy) child(name string) *hierarchy {
 }
 
 // findHierarchy finds the cgroups in which this process makes its groups. A
-// hybrid host counts as v1 if
-// its devices controller is there.
+// hybrid host counts as v1 if its devices controller is there.
 func findHierarchy() (*hierarchy, error) {
 	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
 	if err != nil {
@@ -78,7 +78,7 @@ func findHierarchy() (*hierarchy, error) {
 		return nil, err
 	}
 	h := &hierarchy{places: map[controller]place{}}
-	for _, c := range append(limiters, devices) {
+	for _, c := range append(limitControllers, devices) {
 		if p, ok := locate(mounts, filepath.Join(cgroupRoot, string(c)), "cgroup", own[string(c)]); ok {
 			h.places[c] = p
 		}
@@ -101,6 +101,24 @@ func findHierarchy() (*hierarchy, error) {
 	return nil, fmt.Errorf("this process's cgroup is not writable under %s, on v2 or in v1's devices controller", cgroupRoot)
 }
 
+// agentContainer returns the container around a v2 cgroup, if that is where a Mesos
+// agent has put the caller: ROOT/CONTAINER_ID/leaf. The agent's limits and device
+// rules are on the container, so groups may stand beside the leaf.
+//
+// They must not be below it. An agent that restarts takes each cgroup that it finds
+// for a nested container, and gives up unless it can make that container's cgroup.
+// For CONTAINER_ID/NAME, that is CONTAINER_ID/mesos/NAME: it makes this decoy, destroys
+// it, and leaves the group alone. So all it needs is the folder "mesos", which it takes
+// for the container itself and keeps. Below the leaf, each restart would use up the
+// folders that the next one needs.
+func agentContainer(own place) (place, bool) {
+	if inLeaf, _ := regexp.MatchString(`/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/leaf$`, own.path); !inLeaf {
+		return place{}, false
+	}
+	container := place{own.mount, filepath.Dir(own.path)}
+	return container, os.MkdirAll(filepath.Join(container.dir(), "mesos"), 0o755) == nil
+}
+
 // locate finds a cgroup, named as in /proc/self/cgroup, below a mount point.
 // In a container the mount may show only part of the hierarchy.
 func locate(mounts []*mountinfo.Info, mount, fsType, cgroup string) (place, bool) {
@@ -120,20 +138,20 @@ func locate(mounts []*mountinfo.Info, mount, fsType, cgroup string) (place, bool
 	return place{}, false
 }
 
-// delegate enables, for the children of a v2 cgroup, as many limiters as it can
-// and returns them. It never writes above that cgroup.
+// delegate enables, for the children of a v2 cgroup, as many limit controllers as it
+// can, and returns them. It never writes above that cgroup.
 func delegate(dir string) []controller {
 	available, err := cgroups.ReadFile(dir, "cgroup.controllers")
 	if err != nil {
 		return nil
 	}
-	wanted := slices.DeleteFunc(slices.Clone(limiters), func(c controller) bool {
+	wanted := slices.DeleteFunc(slices.Clone(limitControllers), func(c controller) bool {
 		return !slices.Contains(strings.Fields(available), string(c))
 	})
 	// Only the root lacks cgroup.type, and only it may keep its processes.
 	// Elsewhere, enabling cpu or pids beside them would make the children
 	// threaded, and no process could join those.
-	if _, err := os.Stat(filepath.Join(dir, "cgroup.type")); len(wanted) == 0 || err == nil && !vacate(dir) {
+	if _, err := os.Stat(filepath.Join(dir, "cgroup.type")); len(wanted) == 0 || err == nil && !evacuate(dir) {
 		return nil
 	}
 	return slices.DeleteFunc(wanted, func(c controller) bool {
@@ -141,18 +159,18 @@ func delegate(dir string) []controller {
 	})
 }
 
-// vacate moves every process of a v2 cgroup into a child, provided that they
+// evacuate moves every process of a v2 cgroup into a child, provided that they
 // are all in our session.
-func vacate(dir string) bool {
-	residents, err := cgroups.GetPids(dir)
+func evacuate(dir string) bool {
+	procs, err := cgroups.GetPids(dir)
 	if err != nil {
 		return false
 	}
-	if len(residents) == 0 {
+	if len(procs) == 0 {
 		return true
 	}
 	ours, _ := unix.Getsid(0)
-	if slices.ContainsFunc(residents, func(pid int) bool {
+	if slices.ContainsFunc(procs, func(pid int) bool {
 		session, err := unix.Getsid(pid)
 		return pid == 0 || err == nil && session != ours
 	}) {
@@ -162,7 +180,7 @@ func vacate(dir string) bool {
 	if os.MkdirAll(child, 0o755) != nil {
 		return false
 	}
-	for _, pid := range residents {
+	for _, pid := range procs {
 		_ = cgroups.WriteFile(child, "cgroup.procs", strconv.Itoa(pid)) // it may have exited
 	}
 	left, err := cgroups.GetPids(dir)

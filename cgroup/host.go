@@ -1,11 +1,14 @@
 package cgroup
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -40,10 +43,7 @@ type Host struct {
 	memlock unix.Rlimit
 	// images is nil until UseContainers has succeeded.
 	images *imageSource
-	// ownTmpfs are the folders given to UseOwnTmpfs. The pointer keeps Host comparable.
-	ownTmpfs *[]string
-	// early is the shim that Expect has started, or nil.
-	early atomic.Pointer[earlyShim]
+	shims  *shimStarter
 }
 
 // Open returns a host that confines its groups, or says why it cannot. Groups
@@ -68,6 +68,7 @@ func Open(runDir string) (*Host, error) {
 	if h.tree, err = findHierarchy(); err != nil {
 		return nil, err
 	}
+	h.shims.confined = true
 	return h, nil
 }
 
@@ -78,7 +79,7 @@ func OpenUnconfined(runDir string) (*Host, error) {
 	if !shimReady.Load() {
 		return nil, errors.New("cgroup.RunShim was not called at the start of main")
 	}
-	h := &Host{prefix: "hotbay-" + strings.ToLower(rand.Text()[:12]) + "-", ownTmpfs: new([]string)}
+	h := &Host{prefix: "hotbay-" + strings.ToLower(rand.Text()[:12]) + "-", shims: new(shimStarter)}
 	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &h.memlock); err != nil {
 		return nil, fmt.Errorf("read RLIMIT_MEMLOCK: %w", err)
 	}
@@ -90,6 +91,29 @@ func OpenUnconfined(runDir string) (*Host, error) {
 		return nil, fmt.Errorf("prepare the run folder: %w", err)
 	}
 	return h, nil
+}
+
+// UseOwnTmpfs gives each confined group an empty tmpfs in place of each of these
+// folders that is a tmpfs on the host. With /dev/shm comes an IPC namespace, for
+// System V's shared memory. All of it is freed with the group. What a group leaves in
+// the host's stays charged to the caller's cgroup, and can get the caller killed.
+//
+// A group's later commands then join the mounts of its first. Call it before Expect
+// and NewGroup.
+func (h *Host) UseOwnTmpfs(dirs ...string) { h.shims.tmpfs = slices.Clone(dirs) }
+
+// Expect says that a command is about to be started. Much of that is the start of the
+// shim, which then goes on while the caller makes the group. It does not block.
+func (h *Host) Expect() { h.shims.prestart() }
+
+// NewGroup makes an empty group that can open only the standard nodes. The
+// caller must destroy it.
+func (h *Host) NewGroup(user User, limits Limits) (*Group, error) {
+	g := newGroup(h, h.prefix+strconv.FormatUint(h.serial.Add(1), 10), user)
+	if err := g.create(limits); err != nil {
+		return nil, errors.Join(fmt.Errorf("create cgroup %s: %w", g.name, err), g.Destroy(context.Background()))
+	}
+	return g, nil
 }
 
 // Enforcement says what a host's groups are held to.

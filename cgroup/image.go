@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// sweepPatience bounds how long leftovers hold up a launch, a release or a reaper.
-	sweepPatience = 10 * time.Second
-	// removePatience is for a container with a large writable layer.
-	removePatience = 5 * time.Minute
+	// sweepTimeout bounds how long leftovers hold up a launch, a release or a reaper.
+	sweepTimeout = 10 * time.Second
+	// removeTimeout is for a container with a large writable layer.
+	removeTimeout = 5 * time.Minute
 )
 
 // Containers says where a host gets its images.
@@ -38,6 +38,7 @@ type Containers struct {
 	Log *slog.Logger
 }
 
+// imageSource makes and removes a host's containers.
 type imageSource struct {
 	engine engine.Engine
 	pull   bool
@@ -104,6 +105,7 @@ type ImageConfig struct {
 // ErrNoImage means that the runtime lacks an image, and has not pulled it.
 var ErrNoImage = engine.ErrNoImage
 
+// groupImage is the container whose files a group sees.
 type groupImage struct {
 	root      shim.Root
 	nodePaths map[string]string
@@ -111,27 +113,19 @@ type groupImage struct {
 	remove func() <-chan struct{}
 }
 
-// UseImage gives the group's processes the files of an image in place of the
-// host's, with one writable layer among them. They keep the host's /proc, /sys,
-// /etc/hosts and /etc/resolv.conf, and share its other namespaces.
-//
-// Call it at most once, and not during or after Start. If it fails, the group
-// is good only to be destroyed.
-func (g *Group) UseImage(ctx context.Context, image Image) (ImageConfig, error) {
-	source := g.host.images
-	if source == nil {
-		return ImageConfig{}, errors.New("this host has no container runtime")
-	}
-	source.sweep(ctx)
-	found, err := source.engine.Find(ctx, image.Name, source.pull)
+// create makes a container of that name, whose root the shim puts together in dir.
+// It may return one even with an error, and the caller must then drop it.
+func (s *imageSource) create(ctx context.Context, image Image, name, dir string) (*groupImage, ImageConfig, error) {
+	s.sweep(ctx)
+	found, err := s.engine.Find(ctx, image.Name, s.pull)
 	if err != nil {
-		return ImageConfig{}, err
+		return nil, ImageConfig{}, err
 	}
-	container, err := source.engine.Record(g.name)
+	container, err := s.engine.Record(name)
 	if err != nil {
-		return ImageConfig{}, fmt.Errorf("record the container: %w", err)
+		return nil, ImageConfig{}, fmt.Errorf("record the container: %w", err)
 	}
-	root := shim.Root{Bundle: g.dir(), Passwd: image.Passwd}
+	root := shim.Root{Bundle: dir, Passwd: image.Passwd}
 	for _, m := range image.Mounts {
 		root.Mounts = append(root.Mounts, shim.Mount(m))
 	}
@@ -139,12 +133,12 @@ func (g *Group) UseImage(ctx context.Context, image Image) (ImageConfig, error) 
 		root.Hooks = append(root.Hooks, shim.Hook(h))
 	}
 	root.Files, err = container.Create(ctx, found)
-	g.image = &groupImage{root: root, nodePaths: image.NodePaths, remove: sync.OnceValue(func() <-chan struct{} { return source.remove(container) })}
-	return ImageConfig(found.Config), err
+	remove := sync.OnceValue(func() <-chan struct{} { return s.remove(container) })
+	return &groupImage{root, image.NodePaths, remove}, ImageConfig(found.Config), err
 }
 
 func (s *imageSource) sweep(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, sweepPatience)
+	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 	defer cancel()
 	if err := s.engine.Sweep(ctx); err != nil {
 		s.log.Warn("could not remove the containers of earlier tasks", "error", err)
@@ -155,7 +149,7 @@ func (s *imageSource) remove(container *engine.Container) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		ctx, cancel := context.WithTimeout(context.Background(), removePatience)
+		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 		defer cancel()
 		if err := container.Remove(ctx); err != nil {
 			s.log.Warn("left a container for a later try", "error", err)
@@ -164,38 +158,12 @@ func (s *imageSource) remove(container *engine.Container) <-chan struct{} {
 	return done
 }
 
-// addRoot completes the plan of an image's first process.
-func (g *Group) addRoot(plan *shim.Plan) {
-	plan.Root = &g.image.root
-	for _, node := range plan.View.Nodes {
-		if path, has := g.image.nodePaths[node.Host]; has {
-			plan.View.Nodes = append(plan.View.Nodes, shim.Node{Own: node.Own, Host: path})
-		}
-	}
-	plan.View.Nodes = append(plan.View.Nodes, g.linkedTerminals()...)
-}
-
-// linkedTerminals are the ptys that the host knows by a link, which an image lacks.
-func (g *Group) linkedTerminals() (nodes []shim.Node) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, d := range g.devices {
-		if pty := fmt.Sprint("/dev/pts/", d.Minor); !g.copied(d) && d.HostPath != pty {
-			nodes = append(nodes, shim.Node{Own: pty, Host: d.HostPath})
-		}
-	}
-	return nodes
-}
-
-// dropImage comes after the last process has gone. What is left of a container
-// then is files, so a runtime that fails or hangs keeps no device from anyone.
-func (g *Group) dropImage(ctx context.Context) {
-	if g.image == nil {
-		return
-	}
+// drop removes the container, after the last process has gone. Only files are left
+// by then, so it does not wait long: a runtime that hangs keeps no device from anyone.
+func (i *groupImage) drop(ctx context.Context) {
 	select {
-	case <-g.image.remove():
-	case <-time.After(sweepPatience):
+	case <-i.remove():
+	case <-time.After(sweepTimeout):
 	case <-ctx.Done():
 	}
 }

@@ -21,8 +21,8 @@ import (
 // members is the set of processes in a group.
 type members interface {
 	list() ([]int, error)
-	// doom does what the kernel offers to speed up killing them.
-	doom()
+	// prepareKill does what the kernel offers to speed up killing them.
+	prepareKill()
 	// remove deletes the set, and fails unless it is empty.
 	remove() error
 }
@@ -72,7 +72,7 @@ func signalBatch(m members, pids []int, sig syscall.Signal) error {
 // destroy kills until nothing is left. It does not freeze the group first,
 // because a process stuck in a driver would keep that from ever completing.
 func destroy(ctx context.Context, m members) error {
-	m.doom()
+	m.prepareKill()
 	return retry(ctx, func() error {
 		failed := signal(m, unix.SIGKILL)
 		if err := m.remove(); err != nil {
@@ -122,7 +122,7 @@ func (c cgroupMembers) list() ([]int, error) {
 	return slices.DeleteFunc(pids, func(pid int) bool { return pid == 0 }), err
 }
 
-func (c cgroupMembers) doom() {
+func (c cgroupMembers) prepareKill() {
 	for _, dir := range c.dirs {
 		// Each folder has only some of these files.
 		_ = cgroups.WriteFile(dir, "cgroup.kill", "1")
@@ -147,6 +147,7 @@ func (c cgroupMembers) remove() error {
 	return nil
 }
 
+// markVariable, with the name of its group, is in the environment of an unconfined process.
 const markVariable = "HOTBAY_GROUP="
 
 // markedMembers are the processes of unconfined groups: those in the leader's
@@ -177,6 +178,6 @@ func (m markedMembers) includes(pid int) bool {
 	return bytes.Contains(append([]byte{0}, env...), []byte("\x00"+m.mark))
 }
 
-func (m markedMembers) doom() {}
+func (m markedMembers) prepareKill() {}
 
 func (m markedMembers) remove() error { return checkEmpty(m) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/containerd/cgroups/v3/cgroup1"
@@ -28,16 +29,32 @@ type memoryGauge interface {
 	read() memoryState
 }
 
-// watchMemory calls out if the group runs out of memory, and returns when the
+// watchMemory closes outOfMemory if the group runs out of memory, until stop is called.
+func watchMemory(gauge memoryGauge, outOfMemory chan<- struct{}) (stop func()) {
+	out := sync.OnceFunc(func() { close(outOfMemory) })
+	stopped := make(chan struct{})
+	var watcher sync.WaitGroup
+	watcher.Go(func() { sampleOnAlarm(gauge, stopped, out) })
+	return sync.OnceFunc(func() {
+		close(stopped)
+		_ = gauge.alarms().Close()
+		watcher.Wait()
+		if gauge.read() == oomKilled {
+			out()
+		}
+	})
+}
+
+// sampleOnAlarm calls out if the group runs out of memory, and returns when the
 // gauge's file is closed. It costs nothing until the kernel raises an alarm.
 // An alarm proves nothing: on v1 it may be an ancestor's, and on v2 a group
 // that merely fills its page cache raises them all the time.
-func watchMemory(gauge memoryGauge, stop <-chan struct{}, out func()) {
+func sampleOnAlarm(gauge memoryGauge, stop <-chan struct{}, out func()) {
 	const (
 		interval = 20 * time.Millisecond
 		samples  = 25
-		// patience is how many samples in a row may be above the limit.
-		patience = 3
+		// maxAbove is how many samples in a row may be above the limit.
+		maxAbove = 3
 	)
 	conn, err := gauge.alarms().SyscallConn()
 	if err != nil {
@@ -52,10 +69,11 @@ func watchMemory(gauge memoryGauge, stop <-chan struct{}, out func()) {
 		}
 		for n, above := 0, 0; n < samples || above > 0; n++ {
 			state := gauge.read()
-			if above++; state == withinLimit {
+			above++
+			if state == withinLimit {
 				above = 0
 			}
-			if state == oomKilled || above > patience {
+			if state == oomKilled || above > maxAbove {
 				out()
 				return true
 			}

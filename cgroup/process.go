@@ -1,17 +1,11 @@
 package cgroup
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/hotbay/hotbay/cgroup/internal/shim"
 )
 
 // Command is a program to run in a group.
@@ -41,37 +35,17 @@ type Process struct {
 	status syscall.WaitStatus
 }
 
-// Start runs a command in the group, and returns once the program has replaced
-// the shim. ctx bounds only the start.
-//
-// The command leads a process group but not a session. A session's leader takes
-// the first serial card that it opens for its terminal, and dies of SIGHUP when
-// that is pulled.
-func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
-	var failure *shim.Failure
-	cmd, err := g.runShim(ctx, c)
-	switch {
-	case errors.As(err, &failure) && failure.InCommand:
-		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
-	case err != nil:
-		return nil, fmt.Errorf("confine the process: %w", err)
-	}
-
-	p := &Process{pid: cmd.Process.Pid, done: make(chan struct{})}
-	g.mu.Lock()
-	if g.leader == 0 {
-		g.leader = p.pid
-	}
-	g.mu.Unlock()
-	_ = cmd.Process.Release() // its descriptor would be a second one for the process
+// watchProcess reaps the child when it exits.
+func watchProcess(pid int) *Process {
+	p := &Process{pid: pid, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
-		awaitExit(p.pid)
+		awaitExit(pid)
 		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
-			_, err = syscall.Wait4(p.pid, &p.status, 0, nil)
+			_, err = syscall.Wait4(pid, &p.status, 0, nil)
 		}
 	}()
-	return p, nil
+	return p
 }
 
 // awaitExit waits without the thread that wait4 would take for each task. On a kernel
@@ -90,75 +64,6 @@ func awaitExit(pid int) {
 			return exited > 0 || err != nil
 		})
 	}
-}
-
-// runShim has the first process build the group's mounts. Where those have files of
-// their own, in an image or a tmpfs, the later processes join the first.
-func (g *Group) runShim(ctx context.Context, c Command) (*shim.Shim, error) {
-	g.starting.Lock()
-	defer g.starting.Unlock()
-	plan := g.plan(c)
-	if g.namespaces.Mount != nil {
-		plan.Enter = &shim.Entry{IPC: g.namespaces.IPC != nil}
-		if g.image == nil {
-			plan.Enter.Nodes = plan.View.Nodes
-		}
-		plan.View = nil
-		s, err := shim.StartBeside(g.namespaces)
-		if err != nil {
-			return nil, err
-		}
-		return s, s.Run(ctx, plan, c.Stdout, c.Stderr)
-	}
-
-	if g.image != nil {
-		g.addRoot(&plan)
-	}
-	s, err := g.host.takeShim()
-	if err != nil {
-		return nil, err
-	}
-	if g.image != nil || plan.View != nil && len(plan.View.Tmpfs) > 0 {
-		if g.namespaces, err = s.Namespaces(); err != nil {
-			s.Discard()
-			return nil, err
-		}
-	}
-	if err := s.Run(ctx, plan, c.Stdout, c.Stderr); err != nil {
-		g.namespaces.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (g *Group) plan(c Command) shim.Plan {
-	plan := shim.Plan{
-		Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir,
-		UID: g.user.UID, GID: g.user.GID, Groups: g.user.Groups,
-		Memlock: g.host.memlock,
-	}
-	if g.tree == nil {
-		plan.Env = append(slices.Clone(c.Env), g.mark())
-		return plan
-	}
-	// On v1 it is enough to move the thread that will exec, which spares the
-	// kernel a lock on every fork on the host.
-	join := "tasks"
-	if g.tree.unified {
-		join = "cgroup.procs"
-	}
-	for _, dir := range g.tree.dirs() {
-		plan.Join = append(plan.Join, filepath.Join(dir, join))
-	}
-	plan.View = &shim.View{Source: g.viewDir(), Target: g.host.runDir, Tmpfs: *g.host.ownTmpfs}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, d := range g.devices {
-		if g.copied(d) {
-			plan.View.Nodes = append(plan.View.Nodes, shim.Node{Own: g.DevicePath(d.Name), Host: d.HostPath})
-		}
-	}
-	return plan
 }
 
 // Done is closed when the process has exited. Its children may live on.

@@ -76,7 +76,7 @@ func Reap(ctx context.Context, hostRef string) error {
 		}
 	}
 	if r.Engine != nil && len(r.Engine.Command) > 0 {
-		sweeping, cancel := context.WithTimeout(ctx, sweepPatience)
+		sweeping, cancel := context.WithTimeout(ctx, sweepTimeout)
 		defer cancel()
 		_ = r.Engine.Sweep(sweeping) // the next group with an image tries again, and logs it
 	}

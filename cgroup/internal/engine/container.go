@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// askedFile is in a record from before Docker is asked for the container, until
+	// requestedFile is in a record from before Docker is asked for the container, until
 	// it has answered. Its daemon goes on with a request whose client is killed.
-	askedFile = "asked"
+	requestedFile = "asked"
 	// latestArrival is how long after that the container is still looked for.
 	latestArrival = 10 * time.Minute
 )
@@ -84,12 +84,12 @@ func (c *Container) Create(ctx context.Context, image Image) (shim.Files, error)
 	args := []string{"create", "--name=" + c.name, "--pull=never", "--network=none", "--entrypoint=/never-started"}
 	if !e.Docker {
 		args = append(args, "--image-volume=ignore")
-	} else if err := os.WriteFile(c.path(askedFile), nil, 0o600); err != nil {
+	} else if err := os.WriteFile(c.path(requestedFile), nil, 0o600); err != nil {
 		return shim.Files{}, err
 	}
-	_, err := e.ask(ctx, append(args, "--", image.ID)...)
+	_, err := e.output(ctx, append(args, "--", image.ID)...)
 	if err == nil || ctx.Err() == nil && !errors.Is(err, errNoAnswer) {
-		_ = os.Remove(c.path(askedFile)) // if it stays, the record only lasts longer
+		_ = os.Remove(c.path(requestedFile)) // if it stays, the record only lasts longer
 	}
 	if err != nil {
 		return shim.Files{}, err
@@ -97,7 +97,7 @@ func (c *Container) Create(ctx context.Context, image Image) (shim.Files, error)
 	if e.Docker {
 		return c.dockerFiles(ctx)
 	}
-	dir, err := e.ask(ctx, "mount", "--", c.name)
+	dir, err := e.output(ctx, "mount", "--", c.name)
 	if err == nil && !filepath.IsAbs(dir) {
 		err = fmt.Errorf("podman mount printed %.200q", dir)
 	}
@@ -152,11 +152,11 @@ func (c *Container) export(ctx context.Context, dir string) error {
 // appear, its record is left for a sweep.
 func (c *Container) Remove(ctx context.Context) error {
 	defer c.record.Close()
-	removed, err := c.engine.ask(ctx, "rm", "--force", "--volumes", "--", c.name)
+	removed, err := c.engine.output(ctx, "rm", "--force", "--volumes", "--", c.name)
 	if err != nil && !saysMissing(err) {
 		return fmt.Errorf("remove container %s: %w", c.name, err)
 	}
-	if asked, err := os.Stat(c.path(askedFile)); removed == "" && err == nil && time.Since(asked.ModTime()) < latestArrival {
+	if asked, err := os.Stat(c.path(requestedFile)); removed == "" && err == nil && time.Since(asked.ModTime()) < latestArrival {
 		return nil
 	}
 	if err := removeTree(ctx, int(c.record.Fd()), unix.AT_FDCWD, c.record.Name(), 0); err != nil {

@@ -26,9 +26,9 @@ var ErrNoImage = errors.New("no such image on this host")
 
 var errNoAnswer = errors.New("no answer")
 
-// answerPatience bounds each command that moves no whole image, since a task
+// answerTimeout bounds each command that moves no whole image, since a task
 // holds its devices meanwhile. Some storage drivers copy one to create a container.
-var answerPatience = 5 * time.Minute
+var answerTimeout = 5 * time.Minute
 
 // Engine is stored, and read by other releases.
 type Engine struct {
@@ -60,14 +60,14 @@ func (e Engine) Find(ctx context.Context, name string, pull bool) (Image, error)
 	case !pull:
 		return Image{}, fmt.Errorf("%w: %s", ErrNoImage, name)
 	}
-	if _, err := e.ask(ctx, "pull", "--quiet", "--", name); err != nil {
+	if _, err := e.output(ctx, "pull", "--quiet", "--", name); err != nil {
 		return Image{}, fmt.Errorf("%w: %s: %w", ErrNoImage, name, err)
 	}
 	return inspect[Image](ctx, e, "image", name)
 }
 
 func inspect[T any](ctx context.Context, e Engine, kind, name string) (none T, _ error) {
-	out, err := e.ask(ctx, kind, "inspect", "--", name)
+	out, err := e.output(ctx, kind, "inspect", "--", name)
 	if err != nil {
 		return none, err
 	}
@@ -84,7 +84,7 @@ func saysMissing(err error) bool {
 	return strings.Contains(text, "no such image") || strings.Contains(text, "image not known") || strings.Contains(text, "no such container")
 }
 
-func (e Engine) ask(ctx context.Context, args ...string) (string, error) {
+func (e Engine) output(ctx context.Context, args ...string) (string, error) {
 	var out bytes.Buffer
 	if err := e.run(ctx, &out, args...); err != nil {
 		return "", err
@@ -99,7 +99,7 @@ func (e Engine) run(ctx context.Context, out io.Writer, args ...string) error {
 	}
 	if args[0] != "pull" && args[0] != "export" {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, answerPatience, fmt.Errorf("%w within %v", errNoAnswer, answerPatience))
+		ctx, cancel = context.WithTimeoutCause(ctx, answerTimeout, fmt.Errorf("%w within %v", errNoAnswer, answerTimeout))
 		defer cancel()
 	}
 	if err := run(ctx, slices.Concat(e.Command, args), nil, out); err != nil {

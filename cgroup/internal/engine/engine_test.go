@@ -27,8 +27,8 @@ func scripted(t *testing.T, script string) (e Engine, dir string) {
 func exists(path ...string) bool { return !isMissing(filepath.Join(path...)) }
 
 func TestAnEngineThatHangsIsGivenUp(t *testing.T) {
-	defer func(was time.Duration) { answerPatience = was }(answerPatience)
-	answerPatience = 50 * time.Millisecond
+	defer func(was time.Duration) { answerTimeout = was }(answerTimeout)
+	answerTimeout = 50 * time.Millisecond
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 
@@ -105,7 +105,7 @@ func TestAContainerThatAppearsLateIsStillRemoved(t *testing.T) {
 	})
 	t.Run("it never does", func(t *testing.T) {
 		e, _ := interrupted(t)
-		must(t, os.Chtimes(filepath.Join(e.Dir, "late", askedFile), time.Time{}, time.Now().Add(-time.Hour)))
+		must(t, os.Chtimes(filepath.Join(e.Dir, "late", requestedFile), time.Time{}, time.Now().Add(-time.Hour)))
 		must(t, e.Sweep(t.Context()))
 		if exists(e.Dir, "late") {
 			t.Error("the record is left")

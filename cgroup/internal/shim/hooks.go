@@ -50,7 +50,10 @@ func (h Hook) run(bundle string, state []byte) error {
 	if len(h.Args) > 0 {
 		cmd.Args = h.Args
 	}
-	cmd.Env, cmd.Dir, cmd.Stdin, cmd.WaitDelay = append([]string{}, h.Env...), bundle, bytes.NewReader(state), time.Second
+	cmd.Env = append([]string{}, h.Env...)
+	cmd.Dir = bundle
+	cmd.Stdin = bytes.NewReader(state)
+	cmd.WaitDelay = time.Second
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("hook %s: %w: %.600s", h.Path, cmp.Or(ctx.Err(), err), bytes.TrimSpace(out))
 	}

@@ -31,8 +31,8 @@ func Main() {
 	if confined {
 		err = plan.exec()
 	}
-	_, unfit := errors.AsType[unfitError](err)
-	_ = json.NewEncoder(parent).Encode(Failure{Message: err.Error(), InCommand: confined || unfit})
+	_, inImage := errors.AsType[imageError](err)
+	_ = json.NewEncoder(parent).Encode(Failure{Message: err.Error(), InCommand: confined || inImage})
 	os.Exit(127)
 }
 

@@ -23,7 +23,7 @@ type Namespaces struct {
 
 // Close may be called again.
 func (n *Namespaces) Close() {
-	_, _ = n.Mount.Close(), n.IPC.Close() // either may be nil
+	_ = errors.Join(n.Mount.Close(), n.IPC.Close()) // either may be nil
 	*n = Namespaces{}
 }
 

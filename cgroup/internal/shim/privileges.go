@@ -43,8 +43,8 @@ func (p Plan) dropPrivileges(root bool) error {
 	return nil
 }
 
-// asUser runs look with only the file access that the command will have.
-func (p Plan) asUser(look func()) error {
+// asUser runs f with only the file access that the command will have.
+func (p Plan) asUser(f func()) error {
 	var held capabilities
 	if err := held.read(); err != nil {
 		return err
@@ -56,6 +56,6 @@ func (p Plan) asUser(look func()) error {
 	if err := none.apply(); err != nil {
 		return err
 	}
-	look()
+	f()
 	return errors.Join(held.apply(), unix.Setfsuid(uid), unix.Setfsgid(gid))
 }

@@ -207,7 +207,7 @@ func (s *stage) mountHostFiles(mounts []Mount) error {
 			return err
 		}
 		if m.Writable {
-			s.changing = append(s.changing, placed{filepath.Clean(m.Target), point})
+			s.writable = append(s.writable, mountPoint{filepath.Clean(m.Target), point})
 		}
 	}
 	return nil

@@ -16,19 +16,19 @@ import (
 // can change it meanwhile, since the group has no other process yet.
 type stage struct {
 	dir string
-	// borrowed are the mount points of the host's files, in which nothing is made.
-	borrowed []string
-	// changing are those that others may write to meanwhile, such as the task's folder.
-	changing []placed
+	// hostMounts are the mount points of the host's files, in which nothing is made.
+	hostMounts []string
+	// writable are those that others may write to meanwhile, such as the task's folder.
+	writable []mountPoint
 }
 
-// placed is a mount's target, and the path on the host to which that has led.
-type placed struct{ target, point string }
+// mountPoint is a mount's target, and the path on the host to which that has led.
+type mountPoint struct{ target, point string }
 
-// unfitError is a fault of the image, and not of the host.
-type unfitError struct{ path, fault string }
+// imageError is a fault of the image, and not of the host.
+type imageError struct{ path, fault string }
 
-func (e unfitError) Error() string { return e.path + " in the image " + e.fault }
+func (e imageError) Error() string { return e.path + " in the image " + e.fault }
 
 // resolve follows links as a process in the image would, as far as they exist,
 // and returns a path on the host that has none.
@@ -38,24 +38,26 @@ func (s *stage) resolve(path string) (string, error) {
 	for links := 0; len(rest) > 0; {
 		next := filepath.Join(done, rest[0])
 		rest = rest[1:]
-		if slices.ContainsFunc(s.changing, func(p placed) bool { return isBelow(s.dir+next, p.point) && !isBelow(path, p.target) }) {
-			return "", unfitError{path, "leads into a folder of the host"}
+		if slices.ContainsFunc(s.writable, func(p mountPoint) bool { return isBelow(s.dir+next, p.point) && !isBelow(path, p.target) }) {
+			return "", imageError{path, "leads into a folder of the host"}
 		}
 		target, err := os.Readlink(s.dir + next)
 		if errors.Is(err, unix.EINVAL) || errors.Is(err, fs.ErrNotExist) {
 			done = next
 			continue
 		} else if err != nil {
-			return "", unfitError{path, "cannot be reached: " + errors.Unwrap(err).Error()}
-		} else if links++; links > maxLinks {
-			return "", unfitError{path, "is behind too many links"}
+			return "", imageError{path, "cannot be reached: " + errors.Unwrap(err).Error()}
+		} else if links == maxLinks {
+			return "", imageError{path, "is behind too many links"}
 		}
-		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+		links++
+		rest = append(strings.Split(target, "/"), rest...)
+		if filepath.IsAbs(target) {
 			done = "/"
 		}
 	}
 	if done == "/" {
-		return "", unfitError{path, "leads to its root"}
+		return "", imageError{path, "leads to its root"}
 	}
 	return s.dir + done, nil
 }
@@ -65,7 +67,7 @@ func isBelow(path, dir string) bool { return strings.HasPrefix(path, dir+"/") }
 // requireFolder is for one at the top that must be what it seems.
 func (s *stage) requireFolder(path string) error {
 	if info, err := os.Lstat(s.dir + path); err == nil && !info.IsDir() {
-		return unfitError{path, "is not a folder"}
+		return imageError{path, "is not a folder"}
 	}
 	return nil
 }
@@ -82,13 +84,13 @@ func (s *stage) bind(source, target string, flags uintptr) (string, error) {
 	}
 	// Or it could cover the table of mounts, or a cgroup, before those are locked.
 	if top := strings.Split(strings.TrimPrefix(point, s.dir), "/")[1]; (top == "proc" || top == "sys") && point != filepath.Join(s.dir, target) {
-		return "", unfitError{target, "leads into /" + top}
+		return "", imageError{target, "leads into /" + top}
 	}
 	if there, missing := os.Lstat(point); missing == nil && there.IsDir() != info.IsDir() {
-		return "", unfitError{target, "cannot be mounted on: it is a file in place of a folder, or the reverse"}
+		return "", imageError{target, "cannot be mounted on: it is a file in place of a folder, or the reverse"}
 	} else if missing != nil {
-		if slices.ContainsFunc(s.borrowed, func(dir string) bool { return isBelow(point, dir) }) {
-			return "", unfitError{target, "leads into a folder of the host"}
+		if slices.ContainsFunc(s.hostMounts, func(dir string) bool { return isBelow(point, dir) }) {
+			return "", imageError{target, "leads into a folder of the host"}
 		} else if info.IsDir() {
 			err = os.MkdirAll(point, 0o755)
 		} else if err = os.MkdirAll(filepath.Dir(point), 0o755); err == nil {
@@ -98,6 +100,6 @@ func (s *stage) bind(source, target string, flags uintptr) (string, error) {
 			return "", err
 		}
 	}
-	s.borrowed = append(s.borrowed, point)
+	s.hostMounts = append(s.hostMounts, point)
 	return point, mount(source, point, unix.MS_BIND|flags)
 }
