@@ -63,9 +63,9 @@ func parseAmount(text string) (Amount, error) {
 }
 
 // listIn returns the comma-separated items between two brackets.
-func listIn(text, open, shut string) (items []string, ok bool) {
+func listIn(text, open, end string) (items []string, ok bool) {
 	text, opened := strings.CutPrefix(text, open)
-	text, closed := strings.CutSuffix(text, shut)
+	text, closed := strings.CutSuffix(text, end)
 	if strings.TrimSpace(text) != "" {
 		items = splitTerms(text)
 	}

@@ -45,7 +45,9 @@ func ParseConstraint(text string) (Constraint, error) {
 	c := Constraint{parts[1], strings.Replace(parts[2], "==", "=", 1), []string{parts[3]}}
 	switch c.op {
 	case "":
-		if c.op, c.values = "in", splitTerms(parts[4]); slices.Contains(c.values, "") {
+		c.op = "in"
+		c.values = splitTerms(parts[4])
+		if slices.Contains(c.values, "") {
 			return Constraint{}, fmt.Errorf("%.80q has an empty item", text)
 		}
 	case "~", "!~":
@@ -87,7 +89,7 @@ func (c Constraint) Check(d Device) error {
 	if actual == "" {
 		return fmt.Errorf("it has no attribute %s", c.attribute)
 	}
-	if ok, err := c.holds(actual); err != nil {
+	if ok, err := c.matches(actual); err != nil {
 		return fmt.Errorf("its %s is %s, which cannot be compared in %s: %w", c.attribute, actual, c, err)
 	} else if !ok {
 		return fmt.Errorf("its %s is %s, which fails %s", c.attribute, actual, c)
@@ -95,7 +97,7 @@ func (c Constraint) Check(d Device) error {
 	return nil
 }
 
-func (c Constraint) holds(actual string) (bool, error) {
+func (c Constraint) matches(actual string) (bool, error) {
 	switch c.op {
 	case "":
 		return false, errNoConstraint
@@ -123,31 +125,25 @@ func isAmong(actual string, values []string) (bool, error) {
 	have, isNumber := parseQuantity(actual)
 	var err error
 	for _, value := range values {
-		if bytes, _ := size.Parse(value); value == actual || have.sized && bytes.Unit != "" && bytes.Value == have.value {
+		if bytes, _ := size.Parse(value); value == actual || have.Unit != "" && bytes.Unit != "" && bytes.Value == have.Value {
 			return true, nil
 		}
 		// 40960 may well mean 40GiB, so it is not known to differ from it.
-		if want, ok := parseQuantity(value); isNumber && ok && have.sized != want.sized {
+		if want, ok := parseQuantity(value); isNumber && ok && (have.Unit == "") != (want.Unit == "") {
 			err = errOneUnit
 		}
 	}
 	return false, err
 }
 
-// quantity is a number, or a size in bytes.
-type quantity struct {
-	value float64
-	sized bool
-}
-
 // parseQuantity is for text that need not be a size at all, such as 5G. So it takes
 // a unit only in its standard spelling, or as KB.
-func parseQuantity(text string) (quantity, bool) {
+func parseQuantity(text string) (size.Size, bool) {
 	s, ok := size.Parse(text)
 	if !ok || !strings.HasSuffix(text, s.Unit) && !strings.HasSuffix(text, "KB") && !strings.HasSuffix(text, "kiB") {
-		return quantity{}, false
+		return size.Size{}, false
 	}
-	return quantity{s.Value, s.Unit != ""}, true
+	return s, true
 }
 
 // attribute returns "" for one that the device lacks.

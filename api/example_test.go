@@ -31,3 +31,14 @@ func ExampleMatch() {
 	fmt.Println(api.Match(devices, []api.Request{{Class: "card"}, {Class: "card", IDs: []string{"a"}}}))
 	// Output: [[b] [a]] <nil>
 }
+
+func ExampleParseSpec() {
+	spec, err := api.ParseSpec([]byte(`{"version":1, "command":["./train"], "devices":[{"class":"gpu", "where":["memory>=40GiB"]}]}`))
+	fmt.Println(spec.Command, spec.Devices[0].Where, err)
+
+	_, err = api.ParseSpec([]byte(`{"version":1, "command":["./train"], "devices":[{"class":"gpu", "count":0}]}`))
+	fmt.Println(err)
+	// Output:
+	// [./train] [memory>=40GiB] <nil>
+	// invalid spec: devices[0].count: 0 is less than 1
+}

@@ -77,8 +77,10 @@ func (inv Inventory) Clone() Inventory {
 		clone.Resources[name] = Amount{amount.Value, slices.Clone(amount.Ranges)}
 	}
 	for i, d := range inv.Devices {
-		d.Nodes, d.SharedNodes, d.Holders = append([]string{}, d.Nodes...), slices.Clone(d.SharedNodes), slices.Clone(d.Holders)
-		d.Attributes, d.Env, d.Topology.Links = cloneTable(d.Attributes), cloneTable(d.Env), maps.Clone(d.Topology.Links)
+		d.Nodes, d.SharedNodes = append([]string{}, d.Nodes...), slices.Clone(d.SharedNodes)
+		d.Attributes, d.Env = cloneTable(d.Attributes), cloneTable(d.Env)
+		d.Holders = slices.Clone(d.Holders)
+		d.Topology.Links = maps.Clone(d.Topology.Links)
 		if node := d.Topology.NUMANode; node != nil {
 			d.Topology.NUMANode = new(*node)
 		}
@@ -96,13 +98,14 @@ func ParseInventory(output []byte, before Inventory) (inv Inventory, err error) 
 	} else if text = bytes.TrimSpace(text); len(text) == 0 {
 		return Inventory{}, errors.New(`it printed nothing: for no change print {"version":1}, and for no devices CLASS:{}`)
 	}
-	if before = before.Clone(); text[0] != '{' && text[0] != '[' {
+	before = before.Clone()
+	if text[0] != '{' && text[0] != '[' {
 		inv, err = applyMesosText(string(text), before)
 	} else if err = readFromPlugin(text, &inv); err == nil {
-		if inv.Devices == nil {
-			inv.Devices = before.Devices
-		}
-		inv.Resources, inv.Attributes, inv.Env = orTable(inv.Resources, before.Resources), orTable(inv.Attributes, before.Attributes), orTable(inv.Env, before.Env)
+		inv.Devices = orList(inv.Devices, before.Devices)
+		inv.Resources = orTable(inv.Resources, before.Resources)
+		inv.Attributes = orTable(inv.Attributes, before.Attributes)
+		inv.Env = orTable(inv.Env, before.Env)
 	}
 	if err == nil {
 		err = inv.Check()

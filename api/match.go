@@ -36,10 +36,10 @@ func (r Request) Check(d Device) error {
 	}
 }
 
-// mayBeGiven is false for most devices that fail Check, and spares the wording of why.
+// mayBeGiven is false for most devices that fail Check, and is cheaper, since it words no error.
 func (r Request) mayBeGiven(d Device) bool {
 	return d.State == Free && !slices.ContainsFunc(r.Where, func(c Constraint) bool {
-		ok, _ := c.holds(d.attribute(c.attribute))
+		ok, _ := c.matches(d.attribute(c.attribute))
 		return !ok
 	})
 }
@@ -124,7 +124,8 @@ func (m *matcher) poolsFor(r Request) ([][]int, error) {
 		}
 		common := d.attribute(r.Same)
 		if _, known := poolOf[common]; !known {
-			poolOf[common], pools = len(pools), append(pools, nil)
+			poolOf[common] = len(pools)
+			pools = append(pools, nil)
 		}
 		pools[poolOf[common]] = append(pools[poolOf[common]], i)
 		suitable++
@@ -142,12 +143,8 @@ func (m *matcher) poolsFor(r Request) ([][]int, error) {
 
 // serveBest gives each request in turn its best set, or returns nil.
 func (m *matcher) serveBest() [][]int {
-	order := make([]int, len(m.demands))
-	for i := range order {
-		order[i] = i
-	}
 	choice := func(i int) int { return len(slices.Concat(m.demands[i].Pools...)) - m.demands[i].Size }
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(choice(a), choice(b)) })
+	order := sortedIndexes(len(m.demands), func(a, b int) int { return cmp.Compare(choice(a), choice(b)) })
 
 	sets := make([][]int, len(m.demands))
 	// takers lists, for each device, the tasks that have been given it here.
@@ -158,8 +155,8 @@ func (m *matcher) serveBest() [][]int {
 			pool = slices.DeleteFunc(slices.Clone(pool), func(d int) bool {
 				return len(takers[d]) >= m.room[d] || slices.Contains(takers[d], m.demands[i].Owner)
 			})
-			if set, merit := m.bestOf(m.requests[i], pool, takers); slices.Compare(merit, best) > 0 {
-				sets[i], best = set, merit
+			if set, score := m.bestOf(m.requests[i], pool, takers); slices.Compare(score, best) > 0 {
+				sets[i], best = set, score
 			}
 		}
 		if best == nil {
@@ -172,9 +169,9 @@ func (m *matcher) serveBest() [][]int {
 	return sets
 }
 
-// bestOf returns nil if the pool is too small. merit is for comparing pools: how
+// bestOf returns nil if the pool is too small. score is for comparing pools: how
 // many of the set meet each preference, and then all else.
-func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, merit []int64) {
+func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, score []int64) {
 	// The scales keep the criteria apart for sets of up to 64 devices.
 	const (
 		mostLoad   = 1<<8 - 1
@@ -188,14 +185,16 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, meri
 	for i, d := range pool {
 		var preferred int64
 		for _, preference := range r.Prefer {
-			if preferred *= 2; preference.Check(m.devices[d]) == nil {
+			preferred *= 2
+			if preference.Check(m.devices[d]) == nil {
 				preferred++
 			}
 		}
 		worth[i] = preferred*valueScale + int64(max(mostLoad-len(m.devices[d].Holders)-len(takers[d]), 0))
 	}
 	// Links take the square of the pool, and matter only where there is a choice of sets.
-	linked, keep := 1 < r.Size() && r.Size() < maxCompared, r.Size()
+	linked := 1 < r.Size() && r.Size() < maxCompared
+	keep := r.Size()
 	if linked {
 		keep = maxCompared
 	}
@@ -209,32 +208,38 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, meri
 		}
 	}
 	set, total := pick.Best(r.Size(), worth, links)
-	merit = make([]int64, len(r.Prefer))
+	score = make([]int64, len(r.Prefer))
 	for i := range set {
 		set[i] = pool[set[i]]
 		for j, preference := range r.Prefer {
 			if preference.Check(m.devices[set[i]]) == nil {
-				merit[j]++
+				score[j]++
 			}
 		}
 	}
-	return set, append(merit, total%valueScale)
+	return set, append(score, total%valueScale)
 }
 
 // shortlist keeps the n of a pool that are worth most, in their order.
-func shortlist(pool []int, worth []int64, n int) (kept []int, theirWorth []int64) {
+func shortlist(pool []int, worth []int64, n int) (kept []int, keptWorth []int64) {
 	if len(pool) <= n {
 		return pool, worth
 	}
-	order := make([]int, len(pool))
+	order := sortedIndexes(len(pool), func(a, b int) int { return cmp.Compare(worth[b], worth[a]) })
+	for _, i := range slices.Sorted(slices.Values(order[:n])) {
+		kept, keptWorth = append(kept, pool[i]), append(keptWorth, worth[i])
+	}
+	return kept, keptWorth
+}
+
+// sortedIndexes sorts 0 to n-1, and keeps those that compare equal in order.
+func sortedIndexes(n int, compare func(a, b int) int) []int {
+	order := make([]int, n)
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(worth[b], worth[a]), cmp.Compare(a, b)) })
-	for _, i := range slices.Sorted(slices.Values(order[:n])) {
-		kept, theirWorth = append(kept, pool[i]), append(theirWorth, worth[i])
-	}
-	return kept, theirWorth
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(compare(a, b), cmp.Compare(a, b)) })
+	return order
 }
 
 const maxLink = 1000

@@ -84,7 +84,8 @@ func setClass(devices []Item, class string, ids []string) []Item {
 	})
 	for _, id := range ids {
 		if !present[id] {
-			devices, present[id] = append(devices, Item{ID: id, Class: class}), true
+			devices = append(devices, Item{ID: id, Class: class})
+			present[id] = true
 		}
 	}
 	return devices

@@ -38,9 +38,11 @@ func (j SlurmJob) Share() SlurmShare {
 	nodes := int64(max(j.Nodes, 1))
 	share := SlurmShare{CPUs: nodes * int64(max(j.CPUs, 1)), Mem: nodes * int64(j.Mem), GRES: map[string]int64{}}
 	for _, gres := range j.GRES {
-		parts, each := strings.Split(gres, ":"), int64(1)
+		parts := strings.Split(gres, ":")
+		each := int64(1)
 		if n, err := strconv.ParseInt(parts[len(parts)-1], 10, 32); err == nil && len(parts) > 1 {
-			parts, each = parts[:len(parts)-1], n
+			parts = parts[:len(parts)-1]
+			each = n
 		}
 		for i := range parts {
 			share.GRES[strings.Join(parts[:i+1], ":")] += nodes * each

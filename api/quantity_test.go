@@ -12,7 +12,7 @@ func FuzzQuantity(f *testing.F) {
 	grammar := regexp.MustCompile(`^-?\d+(?:\.\d+)? ?([kKMGTP]i?B|B)?$`)
 	f.Fuzz(func(t *testing.T, text string) {
 		parts := grammar.FindStringSubmatch(text)
-		if q, ok := parseQuantity(text); len(text) < 300 && (ok != (parts != nil) || ok && q.sized != (parts[1] != "")) {
+		if q, ok := parseQuantity(text); len(text) < 300 && (ok != (parts != nil) || ok && q.Unit != "" != (parts[1] != "")) {
 			t.Errorf("%q gives %+v, %t", text, q, ok)
 		}
 	})

@@ -20,7 +20,7 @@ type Borrower struct {
 	// Mem is in MiB.
 	Mem   float64   `json:"mem"`
 	Since time.Time `json:"since"`
-	// Leaving is true once it has to go.
+	// Leaving is true once it is being preempted.
 	Leaving bool `json:"leaving,omitzero"`
 }
 
@@ -29,7 +29,7 @@ type Demand struct {
 	// ID is new for each demand. One that the host has seen is ignored.
 	ID    string   `json:"id"`
 	Owner Claimant `json:"owner"`
-	// Reservation, if set, is the only one of the owner's whose borrowers may go.
+	// Reservation, if set, limits preemption to the borrowers of that reservation.
 	Reservation string `json:"reservation,omitzero"`
 	// Task is the id that it will be launched with, which ends the reclaim. So does
 	// the next demand for that task, which may ask for nothing.
@@ -50,13 +50,13 @@ type Reclaim struct {
 	State     ReclaimState `json:"state"`
 	// Reason is why it was refused.
 	Reason string `json:"reason,omitzero"`
-	// Reservations are not lent for as long as it lasts, which is from Since to Until
-	// at most. With Room it frees cpus or memory, and keeps strangers off the node.
+	// Reservations are not lent during the reclaim, which lasts from Since to Until at
+	// most. With Room it frees cpus or memory, and the node admits only the owners.
 	Reservations []string  `json:"reservations,omitempty"`
 	Room         bool      `json:"room,omitzero"`
 	Since        time.Time `json:"since"`
 	Until        time.Time `json:"until"`
-	// Victims are the ids of the borrowers who must go, each within its max_wait and
+	// Victims are the ids of the borrowers to preempt, each within its max_wait and
 	// all by By. With All, every borrower of those reservations is one.
 	Victims []string  `json:"victims,omitempty"`
 	All     bool      `json:"all,omitzero"`
@@ -106,13 +106,13 @@ func (r Reclaim) Check() error {
 	return nil
 }
 
-// Takes reports whether the demand may send away the borrowers of a reservation.
+// Takes reports whether the demand may preempt the borrowers of a reservation.
 func (d Demand) Takes(r Reservation) bool {
 	return r.Owns(d.Owner) && r.Phase != Ahead && (d.Reservation == "" || d.Reservation == r.ID)
 }
 
-// Victims returns the borrowers who have to go for a demand to be met: as few as
-// will do besides those who are leaving anyway, and of such sets the youngest.
+// Victims returns the borrowers to preempt for a demand: those that are leaving
+// anyway, and as few more as will do, the youngest first.
 // It leaves enough for the tasks of other reclaims too.
 func (r Report) Victims(demand Demand) ([]Borrower, error) {
 	var owned []string

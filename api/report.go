@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -134,27 +135,22 @@ func (r Report) Apply(next Report) (Report, error) {
 	for _, id := range slices.Sorted(maps.Keys(devices)) {
 		r.Devices = append(r.Devices, devices[id])
 	}
-	if next.Resources != nil {
-		r.Resources = next.Resources
-	}
-	if next.Attributes != nil {
-		r.Attributes = next.Attributes
-	}
-	if next.Slurm != nil {
-		r.Slurm = next.Slurm
-	}
-	replaceSection(&r.Features, next.Features)
-	replaceSection(&r.Problems, next.Problems)
-	replaceSection(&r.Reservations, next.Reservations)
-	replaceSection(&r.Borrowers, next.Borrowers)
-	replaceSection(&r.Reclaims, next.Reclaims)
+	r.Resources = orTable(next.Resources, r.Resources)
+	r.Attributes = orTable(next.Attributes, r.Attributes)
+	r.Features = orList(next.Features, r.Features)
+	r.Problems = orList(next.Problems, r.Problems)
+	r.Reservations = orList(next.Reservations, r.Reservations)
+	r.Borrowers = orList(next.Borrowers, r.Borrowers)
+	r.Reclaims = orList(next.Reclaims, r.Reclaims)
+	r.Slurm = cmp.Or(next.Slurm, r.Slurm)
 	return r, nil
 }
 
-func replaceSection[T any](section *[]T, next []T) {
-	if next != nil {
-		*section = next
+func orList[T any](list, fallback []T) []T {
+	if list == nil {
+		return fallback
 	}
+	return list
 }
 
 // changedSection is never nil for a change, so that an emptied section is sent.

@@ -47,7 +47,8 @@ func ParseRequest(text string) (Request, error) {
 	var err error
 	if counted {
 		n, notNumber := strconv.Atoi(strings.TrimSpace(count))
-		if r.Count = &n; notNumber != nil {
+		r.Count = &n
+		if notNumber != nil {
 			err = fmt.Errorf("count: %q is not a whole number", count)
 		}
 	}
@@ -66,7 +67,8 @@ func ParseRequest(text string) (Request, error) {
 func (r *Request) addTerm(term string) error {
 	keyword, rest, _ := strings.Cut(term, ":")
 	list := &r.Where
-	switch rest = strings.TrimSpace(rest); {
+	rest = strings.TrimSpace(rest)
+	switch {
 	case keyword == "same" && (r.Same != "" || rest == ""):
 		return errors.New("same: give one attribute, as in same:numa")
 	case keyword == "same":
@@ -75,7 +77,8 @@ func (r *Request) addTerm(term string) error {
 	case keyword == "wait":
 		return r.ReplugWait.UnmarshalText([]byte(rest))
 	case keyword == "prefer":
-		list, term = &r.Prefer, rest
+		list = &r.Prefer
+		term = rest
 	}
 	constraint, err := ParseConstraint(term)
 	*list = append(*list, constraint)
@@ -93,7 +96,8 @@ func splitTerms(text string) []string {
 		case c == ')' || c == ']':
 			depth--
 		case c == ',' && depth <= 0:
-			terms, start = append(terms, strings.TrimSpace(text[start:i])), i+1
+			terms = append(terms, strings.TrimSpace(text[start:i]))
+			start = i + 1
 		}
 	}
 	return append(terms, strings.TrimSpace(text[start:]))

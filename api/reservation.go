@@ -31,7 +31,7 @@ type Reservation struct {
 
 	// Lend lets best-effort tasks use it until an owner wants it back.
 	Lend bool `json:"lend,omitzero"`
-	// MaxWait is how long they then have to go.
+	// MaxWait is how long those tasks then have to exit.
 	MaxWait Duration `json:"max_wait"`
 	// From is zero for now, and Until for ever.
 	From  time.Time `json:"from,omitzero"`
@@ -51,15 +51,15 @@ type Phase string
 
 // The phases of a reservation.
 const (
-	// Ahead lets in best-effort tasks, and those whose time limit ends before the window.
+	// Ahead admits best-effort tasks, and those whose time limit ends before the window.
 	Ahead Phase = "ahead"
-	// Lent lets in best-effort tasks.
+	// Lent admits best-effort tasks.
 	Lent Phase = "lent"
-	// Kept lets in nobody. One that is lent is so while it is being taken back.
+	// Kept admits only owners. A lent reservation is Kept during a reclaim.
 	Kept Phase = "kept"
 )
 
-// Claimant is who a task is, as far as reservations go.
+// Claimant is what decides whether a reservation admits a task.
 type Claimant struct {
 	// User and Project are as its scheduler says, and Role as Mesos does.
 	User    string `json:"user,omitzero"`
@@ -171,7 +171,7 @@ func (r Reservation) refusal(who Claimant) string {
 
 // Admit returns nil if the claimant may start a task on the host, and else an
 // error that wraps [ErrReserved]. Devices are judged by [DevicesFor]. While room is
-// being made for some reservations, it lets in only an owner of one of them.
+// being made for some reservations, it admits only an owner of one of them.
 func Admit(reservations []Reservation, who Claimant) error {
 	for _, r := range reservations {
 		if why := r.refusal(who); r.Node && why != "" {
@@ -185,8 +185,8 @@ func Admit(reservations []Reservation, who Claimant) error {
 	return nil
 }
 
-// DevicesFor returns the devices as they are for one claimant. Those that are
-// [Free] or [Reserved] become the one if it may have them, and else the other.
+// DevicesFor returns the devices as they are for one claimant. A device that is
+// [Free] or [Reserved] becomes Free if the claimant may have it, and else Reserved.
 func DevicesFor(devices []Device, reservations []Reservation, who Claimant) []Device {
 	if len(reservations) == 0 {
 		return devices

@@ -87,7 +87,7 @@ type SlurmLoan struct {
 	// Idle is what neither a job nor a placeholder has. Borrowers are not taken off.
 	Idle    SlurmShare `json:"idle"`
 	MaxWait Duration   `json:"max_wait"`
-	// Closed stands in for that of the node, since borrowers keep no job waiting.
+	// Closed replaces the node's Closed for borrowers, which keep no job waiting.
 	Closed string `json:"closed,omitzero"`
 }
 

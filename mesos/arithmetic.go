@@ -55,7 +55,8 @@ func Add(lists ...[]Resource) []Resource {
 
 // Subtract returns what is left, and whether from had all that was taken.
 func Subtract(from, taken []Resource) (left []Resource, ok bool) {
-	left, ok = Add(from), true
+	left = Add(from)
+	ok = true
 	for _, r := range Add(taken) {
 		i := slices.IndexFunc(left, r.sameKind)
 		if i < 0 {
@@ -69,12 +70,13 @@ func Subtract(from, taken []Resource) (left []Resource, ok bool) {
 	return Add(left), ok
 }
 
+// sameKind reports whether two resources differ only in value.
 func (r Resource) sameKind(other Resource) bool {
 	if r.Name != other.Name {
 		return false
 	}
-	r.Scalar, r.Ranges, r.Set, r.Role = nil, nil, nil, cmp.Or(r.Role, Unreserved)
-	other.Scalar, other.Ranges, other.Set, other.Role = nil, nil, nil, cmp.Or(other.Role, Unreserved)
+	r.Scalar, r.Ranges, r.Set = other.Scalar, other.Ranges, other.Set
+	r.Role, other.Role = cmp.Or(r.Role, Unreserved), cmp.Or(other.Role, Unreserved)
 	return reflect.DeepEqual(r, other)
 }
 

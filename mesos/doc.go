@@ -2,10 +2,16 @@
 // arithmetic, and a client for the executor API, in JSON. Packages scheduler
 // and provider have the clients for the other two.
 //
-// An agent starts an executor with settings in its environment, which
-// [ParseEnvironment] reads. A [Client] made from them subscribes to a [Stream]
-// of events and posts calls, over TCP, TLS or a domain socket. It does not
-// retry: when to do so is its user's decision.
+// An agent starts an executor with settings in its environment:
+//
+//	env, err := mesos.ParseEnvironment(os.Getenv)
+//	client := mesos.NewClient(env)                         // TCP, TLS or a domain socket
+//	stream, err := client.Subscribe(ctx, mesos.Subscribe{})
+//	event, err := stream.Next()                            // SUBSCRIBED, then LAUNCH, KILL, ...
+//	err = client.Send(ctx, mesos.Call{Type: mesos.CallUpdate, Update: &update})
+//
+// The [Client] does not retry. After an error, subscribe again with what the agent
+// has not acknowledged. [Add], [Subtract] and [Total] count resources as Mesos does.
 //
 // The types follow Mesos' own messages and have the fields that Hotbay reads or
 // writes. Unknown fields and event types are ignored, since agents from Mesos

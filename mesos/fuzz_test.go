@@ -31,7 +31,7 @@ func FuzzEvent(f *testing.F) {
 	f.Add([]byte(`{"type":"LAUNCH","launch":{"task":{"task_id":{"value":"NaN"},"limits":{"cpus":{"value":Infinity}},"resources":[{"name":"a","set":{"item":["b"]}}]}}}`))
 	f.Add([]byte(`{"type":"LAUNCH_GROUP","launch_group":{"task_group":{"tasks":[{"task_id":{"value":"t"},"data":7}]}}}`))
 	f.Fuzz(func(t *testing.T, record []byte) {
-		if json.Valid(record) && !bytes.Equal(httpapi.MendJSON(record), record) {
+		if json.Valid(record) && !bytes.Equal(httpapi.QuoteNonFinite(record), record) {
 			t.Error("sound JSON was mended")
 		}
 		var frames bytes.Buffer

@@ -21,7 +21,8 @@ type Stream struct {
 // Next waits for an event. Any error but [ErrBadEvent] ends the stream.
 func (s *Stream) Next() (Event, error) {
 	record, err := s.records.Next()
-	if record = httpapi.MendJSON(record); err == nil {
+	record = httpapi.QuoteNonFinite(record)
+	if err == nil {
 		var event Event
 		if err = json.Unmarshal(record, &event); err == nil {
 			return event, nil

@@ -1,6 +1,9 @@
 package mesos
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // TaskInfo describes a task to launch.
 type TaskInfo struct {
@@ -61,6 +64,11 @@ type Variable struct {
 // KillPolicy says how long a task has between SIGTERM and SIGKILL.
 type KillPolicy struct {
 	GracePeriod *DurationInfo `json:"grace_period,omitzero"`
+}
+
+// DurationInfo is a duration in a Mesos message.
+type DurationInfo struct {
+	Nanoseconds time.Duration `json:"nanoseconds"`
 }
 
 // Labels is a list of keys and values.

@@ -42,7 +42,8 @@ func parseTLS(getenv func(string) string) (*tls.Config, error) {
 }
 
 func loadAuthorities(file, dir string) (*x509.CertPool, error) {
-	pool, found := x509.NewCertPool(), false
+	pool := x509.NewCertPool()
+	var found bool
 	if file != "" {
 		pem, err := os.ReadFile(file)
 		if err != nil {

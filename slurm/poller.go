@@ -71,7 +71,8 @@ func (p *poller) run() {
 	var lister sync.WaitGroup
 	defer lister.Wait()
 	listed := make(chan unitList, 1)
-	result, units := pollResult{Failure: notPolled}, unitList{}
+	result := pollResult{Failure: notPolled}
+	var units unitList
 	for listing := false; p.ctx.Err() == nil; {
 		result = p.pollIfDue(result)
 		units = p.cache.newerUnits(units)

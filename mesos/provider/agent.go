@@ -14,8 +14,8 @@ import (
 // provider that has gone.
 var ErrTooOld = errors.New("a resource provider needs Mesos 1.8 or later")
 
-// operate makes a call of the operator API that takes no arguments.
-func operate[T any](ctx context.Context, c *Client, call string) (T, error) {
+// operatorCall makes a call of the operator API that takes no arguments.
+func operatorCall[T any](ctx context.Context, c *Client, call string) (T, error) {
 	answer, err := httpapi.Fetch[T](ctx, c.http, httpapi.Request{Host: c.host, Path: "/api/v1", Body: fmt.Appendf(nil, `{"type":%q}`, call)})
 	if err != nil {
 		err = fmt.Errorf("send %s to %s: %w", call, c.host, err)
@@ -48,7 +48,7 @@ func (c *Client) Agent(ctx context.Context) (mesos.AgentInfo, error) {
 	} else if !httpapi.AtLeast(version, 1, 8) {
 		return mesos.AgentInfo{}, fmt.Errorf("the agent at %s is Mesos %.40s, and %w", c.host, version, ErrTooOld)
 	}
-	answer, err := operate[struct {
+	answer, err := operatorCall[struct {
 		GetAgent struct {
 			Info mesos.AgentInfo `json:"agent_info"`
 		} `json:"get_agent"`
@@ -59,7 +59,7 @@ func (c *Client) Agent(ctx context.Context) (mesos.AgentInfo, error) {
 // Total is what the agent has from one provider. It is also empty for a caller
 // who may not view providers.
 func (c *Client) Total(ctx context.Context, id mesos.ID) (total []mesos.Resource, err error) {
-	answer, err := operate[struct {
+	answer, err := operatorCall[struct {
 		List struct {
 			Providers []struct {
 				Info  Info             `json:"resource_provider_info"`
@@ -85,7 +85,7 @@ type Allocation struct {
 // Allocations lists those of every provider. It leaves out the frameworks,
 // executors and tasks that the caller may not view.
 func (c *Client) Allocations(ctx context.Context) (list []Allocation, err error) {
-	answer, err := operate[struct {
+	answer, err := operatorCall[struct {
 		State struct {
 			Tasks struct {
 				Pending  []Allocation `json:"pending_tasks"`

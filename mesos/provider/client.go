@@ -42,10 +42,7 @@ func NewClient(opts Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid agent address: %w", err)
 	}
-	if https && opts.TLS == nil {
-		opts.TLS = new(tls.Config)
-	}
-	client, err := httpapi.NewClient(opts.Principal, opts.Secret, opts.TLS)
+	client, err := httpapi.NewClient(opts.Principal, opts.Secret, https, opts.TLS)
 	if err != nil {
 		return nil, err
 	}
@@ -73,15 +70,7 @@ func (c *Client) Subscribed(ctx context.Context, id mesos.ID) (bool, error) {
 }
 
 func (c *Client) send(ctx context.Context, stream string, call Call) error {
-	body, err := json.Marshal(call)
-	if err != nil {
-		return fmt.Errorf("encode %s: %w", call.Type, err)
-	}
-	resp, err := c.http.Do(ctx, httpapi.Request{Host: c.host, Path: endpoint, Stream: stream, Body: body})
-	if err != nil {
-		return fmt.Errorf("send %s to %s: %w", call.Type, c.host, err)
-	}
-	return resp.Body.Close()
+	return c.http.Send(ctx, httpapi.Request{Host: c.host, Path: endpoint, Stream: stream}, string(call.Type), call)
 }
 
 // Subscription is one stream. One goroutine may call Next while others call Send.

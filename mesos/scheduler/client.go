@@ -1,9 +1,13 @@
 package scheduler
 
 import (
+	"context"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
+	"path"
 
+	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/internal/httpapi"
 )
 
@@ -32,10 +36,8 @@ func NewClient(opts Options) (*Client, error) {
 	found, err := parseMasters(opts.Master)
 	if err != nil {
 		return nil, fmt.Errorf("invalid master address: %w", err)
-	} else if found.https && opts.TLS == nil {
-		opts.TLS = new(tls.Config)
 	}
-	client, err := httpapi.NewClient(opts.Principal, opts.Secret, opts.TLS)
+	client, err := httpapi.NewClient(opts.Principal, opts.Secret, found.https, opts.TLS)
 	if err != nil {
 		return nil, err
 	}
@@ -48,3 +50,27 @@ func (c *Client) Close() { c.http.Close() }
 // Refusal is an answer from Mesos other than the one that was hoped for. It has
 // that answer's StatusCode and Body.
 type Refusal = httpapi.Refusal
+
+// ReadFile returns up to 64 KiB of a file in a sandbox, and nothing at its end.
+// agent is the URL from an offer, and file the path as the agent sees it.
+func (c *Client) ReadFile(ctx context.Context, agent mesos.URL, file string, offset int64) ([]byte, error) {
+	type readFile struct {
+		Path   string `json:"path"`
+		Offset int64  `json:"offset"`
+		Length int64  `json:"length"`
+	}
+	body, _ := json.Marshal(struct { // plain data always encodes
+		Type     string   `json:"type"`
+		ReadFile readFile `json:"read_file"`
+	}{"READ_FILE", readFile{file, offset, 64 << 10}})
+
+	// An offer's scheme is "http" even where the agent serves only TLS.
+	host := hostPort(agent.Address)
+	answer, err := httpapi.Fetch[struct {
+		ReadFile struct{ Data []byte } `json:"read_file"`
+	}](ctx, c.http, httpapi.Request{Host: host, Path: path.Join("/", agent.Path, "api/v1"), Body: body})
+	if err != nil {
+		return nil, fmt.Errorf("read a file on the agent at %s: %w", host, err)
+	}
+	return answer.ReadFile.Data, nil
+}

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -109,20 +108,5 @@ func TestASilentMasterIsGivenUp(t *testing.T) {
 	}
 	if _, err := s.Next(); !errors.Is(err, errSilent) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func ExampleClient_Subscribe() {
-	client, err := NewClient(Options{Master: "zk://zk1,zk2,zk3/mesos", Principal: "lab", Secret: "sesame"})
-	if err != nil {
-		return
-	}
-	subscription, err := client.Subscribe(context.Background(), mesos.FrameworkInfo{Name: "example", User: "nobody"})
-	if err != nil {
-		return
-	}
-	defer subscription.Close()
-	for event, err := subscription.Next(); err == nil; event, err = subscription.Next() {
-		fmt.Println(event.Type)
 	}
 }

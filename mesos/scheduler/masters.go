@@ -3,11 +3,18 @@ package scheduler
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/internal/httpapi"
@@ -42,7 +49,8 @@ func parseMasters(text string) (m masters, err error) {
 		if err != nil {
 			return masters{}, err
 		}
-		m.hosts, m.https = append(m.hosts, host), m.https || https
+		m.hosts = append(m.hosts, host)
+		m.https = m.https || https
 	}
 	return m, nil
 }
@@ -52,7 +60,7 @@ func (m masters) candidates(ctx context.Context) ([]string, error) {
 	if m.path == "" {
 		return m.hosts, nil
 	}
-	leader, err := m.askZooKeeper(ctx)
+	leader, err := m.findLeader(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("ask ZooKeeper at %s for %s: %w", strings.Join(m.hosts, ","), m.path, err)
 	}
@@ -62,4 +70,55 @@ func (m masters) candidates(ctx context.Context) ([]string, error) {
 // hostPort prefers the name, as Mesos' own redirects do.
 func hostPort(a mesos.Address) string {
 	return net.JoinHostPort(cmp.Or(a.Hostname, a.IP), strconv.Itoa(a.Port))
+}
+
+const zooKeeperTimeout = 10 * time.Second
+
+var errNoLeader = errors.New("no master is registered there")
+
+// findLeader keeps no session: a master that stops leading ends its streams.
+func (m masters) findLeader(ctx context.Context) (mesos.Address, error) {
+	// The library gives up on the whole list if one name does not resolve.
+	var conn *zk.Conn
+	var err error
+	for _, host := range m.hosts {
+		if conn, _, err = zk.Connect([]string{host}, zooKeeperTimeout, zk.WithLogger(log.New(io.Discard, "", 0))); err != nil {
+			continue
+		}
+		var leader mesos.Address
+		if leader, err = m.readLeader(ctx, conn); err == nil || errors.Is(err, errNoLeader) || ctx.Err() != nil {
+			return leader, err
+		}
+	}
+	return mesos.Address{}, err
+}
+
+// readLeader finds the contender with the lowest number, and closes conn.
+func (m masters) readLeader(ctx context.Context, conn *zk.Conn) (mesos.Address, error) {
+	ctx, cancel := context.WithTimeout(ctx, zooKeeperTimeout)
+	defer cancel()
+	defer conn.Close()
+	context.AfterFunc(ctx, conn.Close)
+	if m.digest != "" {
+		if err := conn.AddAuth("digest", []byte(m.digest)); err != nil {
+			return mesos.Address{}, err
+		}
+	}
+	names, _, err := conn.Children(m.path)
+	if err != nil && !errors.Is(err, zk.ErrNoNode) {
+		return mesos.Address{}, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "json.info_") })
+	if len(names) == 0 {
+		return mesos.Address{}, errNoLeader
+	}
+	data, _, err := conn.Get(m.path + "/" + slices.Min(names))
+	if err != nil {
+		return mesos.Address{}, err
+	}
+	var leader struct{ Address mesos.Address }
+	if err := json.Unmarshal(data, &leader); err != nil || leader.Address.Port == 0 {
+		return mesos.Address{}, fmt.Errorf("%s does not describe a master", slices.Min(names))
+	}
+	return leader.Address, nil
 }

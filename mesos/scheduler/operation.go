@@ -65,7 +65,8 @@ func (o Operation) Conversion() (consumed, converted []mesos.Resource) {
 func popReservation(resources []mesos.Resource) []mesos.Resource {
 	popped := slices.Clone(resources)
 	for i, r := range resources {
-		if popped[i].Reservations = nil; len(r.Reservations) > 1 {
+		popped[i].Reservations = nil
+		if len(r.Reservations) > 1 {
 			popped[i].Reservations = r.Reservations[:len(r.Reservations)-1]
 		}
 	}

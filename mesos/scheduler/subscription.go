@@ -17,7 +17,7 @@ const (
 	endpoint = "/api/v1/scheduler"
 	// maxRedirects allows for an election that is still settling.
 	maxRedirects = 3
-	// missedHeartbeats is how many it takes to give a master up.
+	// missedHeartbeats is how many heartbeats a master may miss.
 	missedHeartbeats = 3
 )
 
@@ -35,8 +35,8 @@ type Subscription struct {
 	records  *mesos.RecordReader
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
-	// patience is how long the stream may be silent.
-	patience time.Duration
+	// idleTimeout is how long the stream may be silent.
+	idleTimeout time.Duration
 }
 
 // Subscribe asks each master in turn, and follows its redirect to the leader.
@@ -87,7 +87,7 @@ func (c *Client) subscribeAt(ctx context.Context, host string, info mesos.Framew
 	}
 	return &Subscription{
 		Master: host, Version: version, client: c, streamID: resp.Header.Get(httpapi.StreamHeader),
-		body: resp.Body, records: mesos.NewRecordReader(resp.Body, httpapi.MaxMessageSize), ctx: ctx, cancel: cancel, patience: httpapi.ReplyTimeout,
+		body: resp.Body, records: mesos.NewRecordReader(resp.Body, httpapi.MaxMessageSize), ctx: ctx, cancel: cancel, idleTimeout: httpapi.ReplyTimeout,
 	}, nil
 }
 
@@ -108,9 +108,10 @@ func adapt(info mesos.FrameworkInfo, version string) (mesos.FrameworkInfo, error
 // Next waits for an event. Any error ends the subscription. A master that
 // misses three heartbeats is one, since a dead host closes no connection.
 func (s *Subscription) Next() (Event, error) {
-	watchdog := time.AfterFunc(s.patience, func() { s.cancel(errSilent) })
+	watchdog := time.AfterFunc(s.idleTimeout, func() { s.cancel(errSilent) })
 	record, err := s.records.Next()
-	if watchdog.Stop(); err != nil && s.ctx.Err() != nil {
+	watchdog.Stop()
+	if err != nil && s.ctx.Err() != nil {
 		err = context.Cause(s.ctx)
 	} else if errors.Is(err, io.EOF) {
 		err = errors.New("the master has closed the stream")
@@ -123,7 +124,7 @@ func (s *Subscription) Next() (Event, error) {
 		return Event{}, fmt.Errorf("read from %s: %w", s.Master, err)
 	}
 	if seconds := event.Subscribed.HeartbeatIntervalSeconds; seconds > 0 {
-		s.patience = time.Duration(missedHeartbeats * seconds * float64(time.Second))
+		s.idleTimeout = time.Duration(missedHeartbeats * seconds * float64(time.Second))
 	}
 	return event, nil
 }
@@ -131,15 +132,7 @@ func (s *Subscription) Next() (Event, error) {
 // Send makes any call but SUBSCRIBE. After an error other than a [*Refusal],
 // the master may still carry the call out, until the next subscription.
 func (s *Subscription) Send(call Call) error {
-	body, err := json.Marshal(call)
-	if err != nil {
-		return fmt.Errorf("encode %s: %w", call.Type, err)
-	}
-	resp, err := s.client.http.Do(s.ctx, httpapi.Request{Host: s.Master, Path: endpoint, Stream: s.streamID, Body: body})
-	if err != nil {
-		return fmt.Errorf("send %s to %s: %w", call.Type, s.Master, err)
-	}
-	return resp.Body.Close()
+	return s.client.http.Send(s.ctx, httpapi.Request{Host: s.Master, Path: endpoint, Stream: s.streamID}, string(call.Type), call)
 }
 
 // Close ends the subscription. The framework lives on for its failover timeout.

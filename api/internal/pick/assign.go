@@ -11,7 +11,8 @@ type Demand struct {
 // returns nil if it finds no way. It tries a bounded number of combinations of
 // pools, and within each finds a way whenever there is one.
 func Assign(demands []Demand, room []int) [][]int {
-	pools, tries := make([][]int, len(demands)), 1024
+	pools := make([][]int, len(demands))
+	tries := 1024
 	var choose func(i int) [][]int
 	choose = func(i int) [][]int {
 		if i == len(demands) {
@@ -74,7 +75,8 @@ func (n network) connect(from, to, capacity int) {
 
 // push sends one unit, and may reroute earlier ones to make way.
 func (n network) push(from, to int, visited map[int]bool) bool {
-	if visited[from] = true; from == to {
+	visited[from] = true
+	if from == to {
 		return true
 	}
 	for _, next := range n.neighbours[from] {

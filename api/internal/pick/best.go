@@ -26,7 +26,8 @@ func Best(k int, worth []int64, link [][]int64) (set []int, total int64) {
 		s.grow(0)
 		s.total--
 	}
-	if s.extend(make([]int, 0, k), 0); s.steps < 0 {
+	s.extend(make([]int, 0, k), 0)
+	if s.steps < 0 {
 		for seed := range worth {
 			s.grow(seed)
 		}
@@ -45,7 +46,7 @@ type search struct {
 	total int64
 }
 
-func (s *search) offer(set []int, total int64) {
+func (s *search) consider(set []int, total int64) {
 	if total > s.total {
 		s.best, s.total = slices.Sorted(slices.Values(set)), total
 	}
@@ -56,7 +57,7 @@ func (s *search) offer(set []int, total int64) {
 func (s *search) extend(set []int, total int64) {
 	left := s.k - len(set)
 	if left == 0 {
-		s.offer(set, total)
+		s.consider(set, total)
 		return
 	}
 	ceiling := total + int64(left)*s.topWorth + int64(left*len(set)+left*(left-1)/2)*s.topLink
@@ -81,12 +82,14 @@ func (s *search) grow(seed int) {
 	var set []int
 	var total int64
 	for next := seed; len(set) < s.k; next = slices.Index(gains, slices.Max(gains)) {
-		set, total, gains[next] = append(set, next), total+gains[next], -1
+		set = append(set, next)
+		total += gains[next]
+		gains[next] = -1
 		for i := range gains {
 			if gains[i] >= 0 {
 				gains[i] += s.link[next][i]
 			}
 		}
 	}
-	s.offer(set, total)
+	s.consider(set, total)
 }

@@ -18,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/hotbay/hotbay/internal/leaf/spelling"
+	"github.com/hotbay/hotbay/internal/leaf/text"
 )
 
 // maxEntries is for each list and object. Two bytes of JSON can make a struct of
@@ -60,6 +61,14 @@ func Decode[T any](data []byte, v *T) error {
 		return err
 	}
 	return decode(data, v)
+}
+
+// Text returns data as UTF-8, less any byte-order mark.
+func Text(data []byte) ([]byte, error) {
+	if data = text.Decode(data); !text.Valid(data) {
+		return nil, errors.New("it is not UTF-8 text, nor UTF-16 with a byte-order mark")
+	}
+	return data, nil
 }
 
 // object returns data as UTF-8, if it is one JSON object.

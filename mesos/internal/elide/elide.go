@@ -40,7 +40,8 @@ func (b *Buffer) add(c byte) {
 	b.out = append(b.out, c)
 	b.overflow = len(b.out) > b.limit
 	if c == '"' {
-		b.inString, b.start, b.length = !b.inString, len(b.out), 0
+		b.inString = !b.inString
+		b.start, b.length = len(b.out), 0
 	}
 }
 

@@ -34,13 +34,13 @@ type Client struct {
 	transport         *http.Transport
 }
 
-// NewClient speaks plain HTTP if secure is nil.
-func NewClient(principal, secret string, secure *tls.Config) (*Client, error) {
+// NewClient speaks plain HTTP unless https or secure is set.
+func NewClient(principal, secret string, https bool, secure *tls.Config) (*Client, error) {
 	if secret != "" && principal == "" {
 		return nil, errors.New("a secret needs a principal")
 	}
 	c := &Client{principal: principal, secret: secret, scheme: "http"}
-	if secure != nil {
+	if https || secure != nil {
 		c.scheme = "https"
 	}
 	config := cmp.Or(secure.Clone(), new(tls.Config))
@@ -104,7 +104,8 @@ type Request struct {
 
 // Do returns a response that the caller must close, or else an error.
 func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
-	method, target := http.MethodGet, url.URL{Scheme: c.scheme, Host: r.Host, Path: r.Path, RawPath: r.Path}
+	target := url.URL{Scheme: c.scheme, Host: r.Host, Path: r.Path, RawPath: r.Path}
+	method := http.MethodGet
 	if r.Body != nil {
 		method = http.MethodPost
 	}
@@ -133,6 +134,18 @@ func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
 	return nil, refusal
 }
 
+// Send posts a call of that type, whose answer has no body.
+func (c *Client) Send(ctx context.Context, r Request, callType string, call any) (err error) {
+	if r.Body, err = json.Marshal(call); err != nil {
+		return fmt.Errorf("encode %s: %w", callType, err)
+	}
+	resp, err := c.Do(ctx, r)
+	if err != nil {
+		return fmt.Errorf("send %s to %s: %w", callType, r.Host, err)
+	}
+	return resp.Body.Close()
+}
+
 // Fetch is Do for an answer in JSON.
 func Fetch[T any](ctx context.Context, c *Client, r Request) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
@@ -146,7 +159,7 @@ func Fetch[T any](ctx context.Context, c *Client, r Request) (answer T, err erro
 	if len(body) > MaxMessageSize {
 		return answer, fmt.Errorf("the answer is too large: the limit is %d MiB", MaxMessageSize>>20)
 	} else if err == nil {
-		err = json.Unmarshal(MendJSON(body), &answer)
+		err = json.Unmarshal(QuoteNonFinite(body), &answer)
 	}
 	return answer, err
 }

@@ -69,8 +69,8 @@ func AtLeast(version string, major, minor int) bool {
 // nonFinite matches strings too, so as not to look inside them.
 var nonFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`) })
 
-// MendJSON quotes the bare Infinity that Mesos writes for a limit that is none.
-func MendJSON(text []byte) []byte {
+// QuoteNonFinite quotes the bare Infinity that Mesos writes for a limit that is none.
+func QuoteNonFinite(text []byte) []byte {
 	if json.Valid(text) {
 		return text
 	}

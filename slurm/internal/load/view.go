@@ -91,8 +91,8 @@ func NewView(in Input) *View {
 }
 
 func (v *View) countNode() {
-	s, out := v.Snapshot, v.Load.Node
-	n := s.Node
+	s, n := v.Snapshot, v.Snapshot.Node
+	out := v.Load.Node
 	out.State, out.Running, out.Pending = n.State, s.Running, s.Pending
 
 	var all, ours api.SlurmShare

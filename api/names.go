@@ -1,6 +1,10 @@
 package api
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
 
 const maxIDLength = 200
 
@@ -34,4 +38,15 @@ func forbiddenInID(r rune) bool {
 	default:
 		return r != '.' && r != '_' && r != '-'
 	}
+}
+
+// syntax compiles a pattern at its first use, so that a task's shim, which is
+// this program started anew, does not wait for it.
+func syntax(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+// validAttribute reports whether s may name an attribute or a resource.
+func validAttribute(s string) bool {
+	return s != "" && len(s) <= maxIDLength && !strings.ContainsFunc(s, func(r rune) bool { return r != '/' && forbiddenInID(r) })
 }
