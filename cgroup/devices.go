@@ -136,7 +136,7 @@ func (s *deviceSet) mounts(image *groupImage) []shim.Node {
 			terminals = append(terminals, shim.Node{Own: pty, Host: d.HostPath})
 		}
 	}
-	return append(append(nodes, aliases...), terminals...)
+	return slices.Concat(nodes, aliases, terminals)
 }
 
 func (s *deviceSet) removeNodesBut(kept []Device) error {
