@@ -36,7 +36,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// Rule is the line of a config that says what the class does.
+// Rule returns the class as a line of a config.
 func Rule(class udev.Class) string {
 	keys := []string{fmt.Sprintf("subsystem: %q", class.Subsystem)}
 	if class.Kernel != "" {
@@ -52,7 +52,7 @@ func Rule(class udev.Class) string {
 	return "udev: {" + strings.Join(keys, ", ") + "}"
 }
 
-// AddClass edits the file as it is now, or makes it. All that it has stays, comments included.
+// AddClass adds a class to the file, which it creates if need be. The rest stays, comments included.
 func (l *Live) AddClass(class udev.Class) error {
 	now := read(l.path)
 	if now.err != nil && !errors.Is(now.err, fs.ErrNotExist) {
@@ -77,12 +77,14 @@ func withClass(path, text string, class udev.Class) (string, error) {
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += newline
 	}
-	lines, indent := slices.Collect(strings.Lines(text)), "  "
+	lines := slices.Collect(strings.Lines(text))
+	indent := "  "
 	at := len(lines) + 1
 	var document yaml.Node
 	if yaml.Unmarshal([]byte(text), &document) == nil && len(document.Content) > 0 {
 		if classes, found := (value{node: document.Content[0]}).field("classes"); found {
-			if at = classes.line; len(classes.node.Content) > 0 {
+			at = classes.line
+			if len(classes.node.Content) > 0 {
 				indent = strings.Repeat(" ", classes.node.Content[0].Column-1)
 			}
 		}
@@ -97,7 +99,8 @@ func withClass(path, text string, class udev.Class) (string, error) {
 	text = strings.Join(slices.Insert(lines, at, indent+name+":"+newline, indent+indent+Rule(class)+newline), "")
 
 	after, err := Parse(path, []byte(text))
-	if added, _ := after.Chain.Classes[class.Name].Source.(udev.Class); err != nil || Rule(added) != Rule(class) || len(after.Chain.Classes) != len(before.Chain.Classes)+1 {
+	added, _ := after.Chain.Classes[class.Name].Source.(udev.Class)
+	if err != nil || Rule(added) != Rule(class) || len(after.Chain.Classes) != len(before.Chain.Classes)+1 {
 		return "", errors.New("its layout is not one that can be added to safely")
 	}
 	return text, nil

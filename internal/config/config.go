@@ -95,14 +95,16 @@ func (c *Config) read(root value) {
 	// The rest concerns several sections at once.
 	if c.Offers != nil {
 		c.Executor.Offers = true
-		if section, _ := root.field("offers"); c.Offers.Partitions && (c.Slurm == nil || c.Slurm.Partitions == nil) {
+		if c.Offers.Partitions && (c.Slurm == nil || c.Slurm.Partitions == nil) {
+			section, _ := root.field("offers")
 			section.failf("partitions applies only with slurm.partitions")
 		}
 		checkOfferable(root, c.Chain.Classes)
 	}
 	if c.Containers != nil {
 		c.Containers.Dir = filepath.Join(c.StateDir, "containers")
-		if section, _ := root.field("containers"); !c.Isolation {
+		if !c.Isolation {
+			section, _ := root.field("containers")
 			section.failf("images need isolation, which is set to none")
 		}
 	}

@@ -34,7 +34,7 @@ const RestartAdvice = "restart Hotbay's services, the scheduler with another --e
 // Live is the last good config of a file that may be edited.
 type Live struct {
 	path string
-	// named is true if the path is not the default, so its absence is news.
+	// named is true if the path is not the default, so a missing file is a problem.
 	named   bool
 	seen    reading
 	current atomic.Pointer[Config]
@@ -74,7 +74,8 @@ func (l *Live) Problem() error {
 // Follow calls changed after each edit, until ctx ends, with the config now in
 // force and with what kept the edit from taking effect in full.
 func (l *Live) Follow(ctx context.Context, changed func(Config, error)) {
-	last, pause := l.seen, pollInterval
+	last := l.seen
+	pause := pollInterval
 	for {
 		select {
 		case <-ctx.Done():

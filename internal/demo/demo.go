@@ -14,8 +14,8 @@ import (
 	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
-// patience is far more than the demo needs, and only ends one that is stuck.
-const patience = time.Minute
+// timeout is far more than the demo needs, and only ends one that is stuck.
+const timeout = time.Minute
 
 // Run plays the scenario with a fake agent and the executor at that path. As
 // root it runs the whole program again, in namespaces of its own.
@@ -31,7 +31,8 @@ func Run(ctx context.Context, executor string, out io.Writer) (err error) {
 	if whyNotReal == nil {
 		scenario.Rack, whyNotReal = testbed.NewKernelRack("bay", false)
 	}
-	if scenario.Isolated = whyNotReal == nil; scenario.Isolated {
+	scenario.Isolated = whyNotReal == nil
+	if scenario.Isolated {
 		fmt.Fprintln(out, "A fake Mesos agent runs the real executor. The cards are kernel devices, and isolation is on.")
 	} else {
 		scenario.Rack = testbed.NewStandInRack(filepath.Join(dir, "cards"))
@@ -50,7 +51,7 @@ func Run(ctx context.Context, executor string, out io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, agent.Close()) }()
 
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("nothing happened for %s", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("nothing happened for %s", timeout))
 	defer cancel()
 	scenario.Cluster = agent
 	if err := scenario.Play(ctx); err != nil {

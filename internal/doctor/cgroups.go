@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	cgroupRoot    = "/sys/fs/cgroup"
-	trialPatience = 30 * time.Second
+	cgroupRoot   = "/sys/fs/cgroup"
+	trialTimeout = 30 * time.Second
 )
 
 func isFileSystem(path string, magic int64) bool {
@@ -54,12 +54,14 @@ func Cgroups(ctx context.Context, c config.Config, trialArgs ...string) []Findin
 		return []Finding{fail("a trial task could not be confined: "+err.Error(),
 			"Run Hotbay as the host's real root, with cgroups writable under "+cgroupRoot+". A container must be privileged.")}
 	}
-	version, available := 1, map[string]bool{"cpu": enforced.CPU, "memory": enforced.Memory, "pids": enforced.Pids}
+	version := 1
+	available := map[string]bool{"cpu": enforced.CPU, "memory": enforced.Memory, "pids": enforced.Pids}
 	// On v2 the doctor's own cgroup says nothing of what the agent will hand down.
 	if root := unifiedRoot(); root != "" {
+		version = 2
 		listed, _ := os.ReadFile(root + "/cgroup.controllers") // it then has none
 		for name := range available {
-			version, available[name] = 2, slices.Contains(strings.Fields(string(listed)), name)
+			available[name] = slices.Contains(strings.Fields(string(listed)), name)
 		}
 	}
 	findings := []Finding{ok("a trial task was confined, on cgroup v%d", version)}
@@ -76,7 +78,9 @@ func Cgroups(ctx context.Context, c config.Config, trialArgs ...string) []Findin
 func runTrial(ctx context.Context, args []string) (enforced cgroup.Enforcement, err error) {
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)
-	cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = &complaint, &syscall.SysProcAttr{Setsid: true}, trialPatience
+	cmd.Stderr = &complaint
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = trialTimeout
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	out, err := cmd.Output()
 	if err != nil {
@@ -102,11 +106,11 @@ func Trial(ctx context.Context, w io.Writer) (err error) {
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), trialPatience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), trialTimeout)
 		defer cancel()
 		err = errors.Join(err, group.Destroy(ctx))
 	}()
-	ctx, cancel := context.WithTimeout(ctx, trialPatience)
+	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	// Confinement has worked on a host that has no such program, too.
 	_, err = group.Start(ctx, cgroup.Command{Path: "true", Args: []string{"true"}, Env: []string{"PATH=/usr/bin:/bin"}, Dir: "/"})

@@ -42,9 +42,11 @@ func judgeClass(class string, devices []api.Device) []Finding {
 	if len(devices) == 0 {
 		return []Finding{warn("class "+class+" has no device now", "Plug one in. If one is in, hotbay init shows the rule that finds it.")}
 	}
-	counts, unusable := map[api.State]int{}, map[string][]string{}
+	counts := map[api.State]int{}
+	unusable := map[string][]string{}
 	for _, d := range devices {
-		if counts[d.State]++; d.State == api.Unhealthy || d.State == api.Unknown {
+		counts[d.State]++
+		if d.State == api.Unhealthy || d.State == api.Unknown {
 			why := fmt.Sprintf("%s: %s", d.State, d.Reason)
 			unusable[why] = append(unusable[why], d.ID)
 		}
@@ -61,7 +63,7 @@ func judgeClass(class string, devices []api.Device) []Finding {
 	return findings
 }
 
-// Plugins judges the run of each that a report comes from.
+// Plugins says for each plug-in whether its latest run has worked.
 func Plugins(chain devicemgr.Chain, report api.Report) (findings []Finding) {
 	for _, step := range chain.Steps {
 		remedy := "Run the driver's own tools by hand, or set enabled: false on the plug-in."

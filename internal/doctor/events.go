@@ -16,8 +16,8 @@ const (
 	// hostUsers is the inode that the kernel gives the first user namespace.
 	hostUsers = 0xEFFFFFFD
 	// probe belongs to this network namespace, and an event for it changes nothing.
-	probe         = "/sys/class/net/lo/uevent"
-	eventPatience = 5 * time.Second
+	probe        = "/sys/class/net/lo/uevent"
+	eventTimeout = 5 * time.Second
 )
 
 var errNoProbe = errors.New("no trial event can be sent")
@@ -32,7 +32,7 @@ func Events(ctx context.Context) []Finding {
 	case errors.Is(err, errNoProbe):
 		return []Finding{skip("the kernel's socket can be opened, but " + err.Error())}
 	case errors.Is(err, context.DeadlineExceeded):
-		return []Finding{warn(fmt.Sprintf("a trial event did not arrive within %s", eventPatience), remedy)}
+		return []Finding{warn(fmt.Sprintf("a trial event did not arrive within %s", eventTimeout), remedy)}
 	case err != nil:
 		return []Finding{fail(err.Error(), "Let Hotbay open netlink sockets, which a seccomp filter or systemd's RestrictAddressFamilies may forbid.")}
 	default:
@@ -57,13 +57,14 @@ func isCutOff() bool {
 }
 
 func hearProbe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, eventPatience)
+	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()
 	var hints int
 	var unsent error
 	// The first hint says that it listens.
 	err := udev.Class{Subsystem: "net"}.Watch(ctx, func() {
-		if hints++; hints == 1 {
+		hints++
+		if hints == 1 {
 			unsent = os.WriteFile(probe, []byte("change"), 0)
 		}
 		if hints > 1 || unsent != nil {

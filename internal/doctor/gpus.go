@@ -24,7 +24,8 @@ func GPUs(chain devicemgr.Chain) (findings []Finding) {
 		case *nvidia.Plugin:
 			findings = append(findings, checkNVIDIA(cmp.Or(p.Root, "/"), p.SMI)...)
 		case *amd.Plugin:
-			findings, hasAMD = append(findings, checkAMD(cmp.Or(p.Root, "/"))...), true
+			findings = append(findings, checkAMD(cmp.Or(p.Root, "/"))...)
+			hasAMD = true
 		}
 	}
 	if !hasAMD && exists("/dev/kfd") {

@@ -30,7 +30,8 @@ func (f folder) append(lines []byte) error {
 	}
 	// A full disk or a crash may have cut the last line short.
 	last := []byte{'\n'}
-	if _, _ = file.ReadAt(last, size-1); last[0] != '\n' { // an empty file has none
+	_, _ = file.ReadAt(last, size-1) // an empty file has no last byte
+	if last[0] != '\n' {
 		lines = append([]byte{'\n'}, lines...)
 	}
 	if _, err := file.Write(lines); err != nil || size+int64(len(lines)) < fileLimit {

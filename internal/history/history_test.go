@@ -265,7 +265,7 @@ func TestLatencyCountsFromTheFirstEvent(t *testing.T) {
 		expect := func(id string, want time.Duration) {
 			t.Helper()
 			_, err := tracker.Refresh(t.Context())
-			if must(t, err); stopwatch.since(id) != want {
+			if must(t, err); stopwatch.take(id) != want {
 				t.Errorf("the latency of %s is not %s", id, want)
 			}
 		}

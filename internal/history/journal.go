@@ -16,8 +16,8 @@ import (
 const (
 	// backlog is how many events may wait for the disk.
 	backlog = 1024
-	// closePatience is how long a program's exit waits for it.
-	closePatience = time.Second
+	// closeTimeout is how long a program's exit waits for it.
+	closeTimeout = time.Second
 )
 
 // Journal records an executor's tasks. It is safe for concurrent use.
@@ -49,10 +49,12 @@ func (j *Journal) Observe(status mesos.TaskStatus, holder api.Holder, age time.D
 	switch {
 	case status.State.Terminal():
 		delete(j.running, holder.Task)
-		event.Kind, event.Outcome, event.Cause = Ended, status.State, api.Cause(status.Labels.Get(api.CauseLabel))
+		event.Kind = Ended
+		event.Outcome, event.Cause = status.State, api.Cause(status.Labels.Get(api.CauseLabel))
 	case status.State == mesos.TaskRunning && !j.running[holder.Task]:
 		j.running[holder.Task] = true
-		event.Kind, event.Latency = Started, api.Duration(age)
+		event.Kind = Started
+		event.Latency = api.Duration(age)
 	default:
 		return
 	}
@@ -82,7 +84,8 @@ func (j *Journal) run() {
 		events, dropped := j.waiting, j.dropped
 		j.waiting, j.dropped = nil, 0
 		j.mu.Unlock()
-		if j.write(events); dropped > 0 {
+		j.write(events)
+		if dropped > 0 {
 			j.note(fmt.Errorf("the disk is too slow, and %d events were dropped", dropped))
 		}
 	}
@@ -97,7 +100,7 @@ func (j *Journal) Close() {
 func await(done <-chan struct{}) {
 	select {
 	case <-done:
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 }
 
@@ -115,7 +118,8 @@ func (w *writer) write(events []Event) bool {
 	}
 	var lines bytes.Buffer
 	for _, event := range events {
-		event.Version, event.Time = version, event.Time.UTC()
+		event.Version = version
+		event.Time = event.Time.UTC()
 		_ = json.NewEncoder(&lines).Encode(event) // plain data always encodes
 	}
 	w.note(w.folder.append(lines.Bytes()))

@@ -25,7 +25,7 @@ func Of(stateDir, id string) (events []Event, unread int, err error) {
 	return events, unread, err
 }
 
-// read decodes only the lines that have some text in them.
+// read decodes only the lines that contain the text having.
 func (f folder) read(having string, visit func(Event)) (unread int, err error) {
 	// In this order a rotation meanwhile loses only what it has discarded.
 	newer, err := openIfThere(f.newer())
@@ -44,7 +44,8 @@ func (f folder) read(having string, visit func(Event)) (unread int, err error) {
 	for _, file := range []*os.File{older, newer} {
 		if file != nil {
 			_, bad, failure := scan(file, []byte(having), visit)
-			unread, err = unread+bad, errors.Join(err, failure)
+			unread += bad
+			err = errors.Join(err, failure)
 		}
 	}
 	return unread, err
@@ -60,13 +61,16 @@ func openIfThere(path string) (*os.File, error) {
 
 // scan leaves a last line that has no end, since it may still be being written.
 func scan(r io.Reader, having []byte, visit func(Event)) (used int64, unread int, err error) {
-	for lines := bufio.NewReader(io.LimitReader(r, 4*fileLimit)); ; {
+	lines := bufio.NewReader(io.LimitReader(r, 4*fileLimit))
+	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return used, unread, nil
 		} else if err != nil {
 			return used, unread, fmt.Errorf("read the history: %w", err)
-		} else if used += int64(len(line)); len(line) == 1 || !bytes.Contains(line, having) {
+		}
+		used += int64(len(line))
+		if len(line) == 1 || !bytes.Contains(line, having) {
 			continue
 		}
 		var event Event
@@ -106,7 +110,8 @@ func (t *Tail) Next(visit func(Event)) (err error) {
 			t.offset = 0 // someone has emptied it
 		}
 		used, _, err := scan(io.NewSectionReader(t.file, t.offset, 4*fileLimit), nil, visit)
-		if t.offset += used; current {
+		t.offset += used
+		if current {
 			return err
 		}
 		t.Close()

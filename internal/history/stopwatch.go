@@ -32,15 +32,16 @@ func (s *Stopwatch) Time(chain devicemgr.Chain) devicemgr.Chain {
 	return chain
 }
 
-// since answers once for each event, and is zero if there was none. s may be nil.
-func (s *Stopwatch) since(id string) time.Duration {
+// take returns the time since a device's event and forgets it, or else zero. s may be nil.
+func (s *Stopwatch) take(id string) time.Duration {
 	if s == nil {
 		return 0
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	hinted, ok := s.hinted[id]
-	if delete(s.hinted, id); !ok || time.Since(hinted) > longestLatency {
+	delete(s.hinted, id)
+	if !ok || time.Since(hinted) > longestLatency {
 		return 0
 	}
 	return time.Since(hinted)
@@ -74,15 +75,15 @@ func (s timedSource) Track() devicemgr.Tracker {
 	return t
 }
 
-type look func(context.Context) (devicemgr.Findings, error)
+type scanFunc func(context.Context) (devicemgr.Findings, error)
 
 type timedTracker struct {
 	source    devicemgr.Source
-	refresh   look
+	refresh   scanFunc
 	stopwatch *Stopwatch
-	// hinted is the time of the first event since the latest look began, or nil.
+	// hinted is the time of the first event since the latest scan began, or nil.
 	hinted atomic.Pointer[time.Time]
-	// present is nil before the first look.
+	// present is nil before the first scan.
 	present map[string]bool
 }
 
@@ -101,17 +102,18 @@ func (t *timedTracker) Refresh(ctx context.Context) (devicemgr.Findings, error) 
 	return t.time(ctx, t.refresh)
 }
 
-func (t *timedTracker) time(ctx context.Context, look look) (devicemgr.Findings, error) {
+func (t *timedTracker) time(ctx context.Context, scan scanFunc) (devicemgr.Findings, error) {
 	hinted := t.hinted.Swap(nil)
-	findings, err := look(ctx)
+	findings, err := scan(ctx)
 	if err != nil {
 		return findings, err
 	} else if hinted == nil {
-		hinted = t.hinted.Load() // a look may see what an event is about to tell
+		hinted = t.hinted.Load() // a scan may see what an event is about to tell
 	}
 	present := make(map[string]bool, len(findings.Devices))
 	for _, d := range findings.Devices {
-		if present[d.ID] = true; t.present != nil && !t.present[d.ID] {
+		present[d.ID] = true
+		if t.present != nil && !t.present[d.ID] {
 			t.stopwatch.note(d.ID, hinted)
 		}
 	}

@@ -58,7 +58,7 @@ type watcher struct {
 	Watch
 	writer
 	began time.Time
-	// lock is nil while it is another's turn.
+	// lock is nil while another process has it.
 	lock *os.File
 	// known has the history's latest event for each device that is there.
 	known map[string]Event
@@ -67,12 +67,12 @@ type watcher struct {
 }
 
 func (w *watcher) run(ctx context.Context) {
-	defer w.resign()
+	defer w.releaseLock()
 	w.Host.Settle(ctx)
 	w.began = time.Now()
 	for ctx.Err() == nil {
 		var changed <-chan struct{}
-		if w.takeTurn() {
+		if w.acquireLock() {
 			changed = w.record()
 		}
 		pause := retryEvery
@@ -83,31 +83,32 @@ func (w *watcher) run(ctx context.Context) {
 		case <-changed:
 		case <-time.After(pause):
 		case <-ctx.Done():
-			if w.lock != nil && w.takeTurn() {
+			if w.lock != nil && w.acquireLock() {
 				w.record()
 			}
 		}
 	}
 }
 
-func (w *watcher) takeTurn() bool {
+func (w *watcher) acquireLock() bool {
 	if w.lock != nil && isAt(w.lock, w.folder.path(watchLock)) {
 		return true
 	}
-	w.resign()
+	w.releaseLock()
 	var err error
 	if w.lock, err = w.folder.tryLock(watchLock); w.lock != nil {
-		w.known, w.behind = map[string]Event{}, true
+		w.known = map[string]Event{}
+		w.behind = true
 		_, err = w.folder.read(`"device":`, w.learn)
 	}
 	if err != nil {
 		w.note(err)
-		w.resign()
+		w.releaseLock()
 	}
 	return w.lock != nil
 }
 
-func (w *watcher) resign() {
+func (w *watcher) releaseLock() {
 	_ = w.lock.Close() // it is empty, and may be nil
 	w.lock = nil
 }
@@ -131,11 +132,14 @@ func (w *watcher) record() <-chan struct{} {
 	events := differences(w.known, report.Devices, time.Since(w.began) < warmUp)
 	for i := range events {
 		e := &events[i]
-		if e.Time, e.Late = time.Now(), w.behind; !e.Late && e.Kind != Changed {
-			e.Latency = api.Duration(w.Stopwatch.since(e.Device))
+		e.Time = time.Now()
+		e.Late = w.behind
+		if !e.Late && e.Kind != Changed {
+			e.Latency = api.Duration(w.Stopwatch.take(e.Device))
 		}
 	}
-	if w.behind = !w.write(events); w.behind {
+	w.behind = !w.write(events)
+	if w.behind {
 		return nil
 	}
 	for _, event := range events {
@@ -154,7 +158,8 @@ func differences(known map[string]Event, devices []api.Device, warmingUp bool) (
 		}
 		if before, ok := known[d.ID]; ok {
 			now.Kind = Changed
-			if stayed++; before.State == now.State && before.Reason == now.Reason || warmingUp && now.State == api.Unknown {
+			stayed++
+			if before.State == now.State && before.Reason == now.Reason || warmingUp && now.State == api.Unknown {
 				continue
 			}
 		}

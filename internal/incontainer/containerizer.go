@@ -13,9 +13,9 @@ import (
 	"github.com/opencontainers/cgroups"
 )
 
-// updatePatience is ten of the pauses after which the agent looks for its new
+// updateTimeout is ten of the pauses after which the agent looks for its new
 // container. Apache Mesos makes no update on cgroup v2, so it always passes there.
-const updatePatience = 5 * time.Second
+const updateTimeout = 5 * time.Second
 
 // MesosContainer is the memory cgroup that an agent's Docker containerizer has
 // made for this process. The zero value stands for none, and does nothing.
@@ -53,7 +53,7 @@ func (c MesosContainer) hasThisProcess() bool {
 // then sets the limits to the executor's own resources, whatever tasks it has
 // delivered meanwhile, and Clusterd lowers them to do so.
 func (c MesosContainer) AwaitFirstUpdate() {
-	giveUp := time.Now().Add(updatePatience)
+	giveUp := time.Now().Add(updateTimeout)
 	for c.dir != "" && c.lacksUpdate() && time.Now().Before(giveUp) {
 		time.Sleep(10 * time.Millisecond)
 	}

@@ -31,7 +31,7 @@ func TestTheExecutorWaitsForTheAgentsFirstUpdate(t *testing.T) {
 			}
 			waits(0) // there is no memory controller
 			c.write(t, file, unset)
-			waits(updatePatience)
+			waits(updateTimeout)
 			time.AfterFunc(495*time.Millisecond, func() { c.write(t, file, "67108864") })
 			waits(500 * time.Millisecond)
 			waits(0)

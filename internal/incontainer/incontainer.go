@@ -50,9 +50,9 @@ func WorkDirOf(sandbox string) string {
 
 // realPath resolves links in as much of a path as exists.
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); !filepath.IsAbs(path) || path == "/" {
+	if !filepath.IsAbs(path) || path == "/" {
 		return path
-	} else if err == nil {
+	} else if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}
 	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))

@@ -80,7 +80,8 @@ func addSlurm(add adder, load api.SlurmLoad) {
 		return true
 	}
 	if n := load.Node; n != nil {
-		if add(slurmClosed, oneIf(n.Closed != "")); addJobs("", n.State, n.Running, n.Pending) {
+		add(slurmClosed, oneIf(n.Closed != ""))
+		if addJobs("", n.State, n.Running, n.Pending) {
 			add(slurmCPUs, float64(n.Held.CPUs))
 		}
 	}

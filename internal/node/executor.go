@@ -54,7 +54,8 @@ type cgroups struct {
 }
 
 func newCgroups(life fx.Lifecycle, live *config.Live, env mesos.Environment, log *slog.Logger) (*cgroups, *reaper) {
-	g, r := new(cgroups), &reaper{reap: cgroup.Reap}
+	g := new(cgroups)
+	r := &reaper{reap: cgroup.Reap}
 	life.Append(fx.StartHook(func() (err error) {
 		if g.Host, err = openCgroups(live, env, log); err != nil {
 			return err

@@ -68,7 +68,8 @@ func Resources(resources map[string]api.Amount) string { return Pairs(amounts(re
 // Traits are a device's attributes, with its NUMA node and link group.
 func Traits(attributes map[string]string, topology api.Topology) map[string]string {
 	traits := map[string]string{}
-	if maps.Copy(traits, attributes); topology.NUMANode != nil {
+	maps.Copy(traits, attributes)
+	if topology.NUMANode != nil {
 		traits["numa"] = strconv.Itoa(*topology.NUMANode)
 	}
 	if topology.Group != "" {

@@ -29,7 +29,8 @@ check fails.`,
 	}
 	var opts provider.Options
 	var auth cmdutil.MesosAuth
-	configPath, flags := cmdutil.ConfigFlag(cmd), cmd.Flags()
+	configPath := cmdutil.ConfigFlag(cmd)
+	flags := cmd.Flags()
 	flags.StringVar(&opts.Agent, "agent", "", "the `address` of this host's agent: HOST:PORT, or https://HOST:PORT")
 	flags.StringVar(&opts.Principal, "principal", "", "the `name` by which the agent knows the caller")
 	auth.AddFlags(cmd)

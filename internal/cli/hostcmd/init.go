@@ -58,7 +58,8 @@ jobs will ask for one, and defaults to card. The rest of the config stays as it 
 
 // chooseClass goes on until the user takes one, since other devices may arrive too.
 func chooseClass(cmd *cobra.Command, name string) (udev.Class, error) {
-	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	ctx := cmd.Context()
+	out := cmd.OutOrStdout()
 	answers := bufio.NewReader(cmd.InOrStdin())
 	for {
 		classes, err := udev.Suggest(ctx, func() { fmt.Fprint(out, initPrompt) })

@@ -32,7 +32,8 @@ Nothing is lent again until --hold has passed, which replaces any earlier one.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	demand := api.Demand{ID: "r-" + strings.ToLower(rand.Text()[:10])}
-	configPath, flags := cmdutil.ConfigFlag(cmd), cmd.Flags()
+	configPath := cmdutil.ConfigFlag(cmd)
+	flags := cmd.Flags()
 	devices := flags.StringArray("device", nil, "a `request` that must then be met, such as gpu:2, or the id of a device; may be repeated")
 	flags.Float64Var(&demand.CPUs, "cpus", 0, "`number` of CPUs that borrowers must give up")
 	mem := flags.String("mem", "0", "memory that they must give up, as a `size`")

@@ -22,7 +22,8 @@ under a supervisor that stops it with SIGTERM.`,
 	}
 	opts := provider.Options{RelayArgs: []string{"provider", "relay"}}
 	var auth cmdutil.MesosAuth
-	configPath, flags := cmdutil.ConfigFlag(cmd), cmd.Flags()
+	configPath := cmdutil.ConfigFlag(cmd)
+	flags := cmd.Flags()
 	flags.StringVar(&opts.Agent.Agent, "agent", "", "the `address` of this host's agent: HOST:PORT, or https://HOST:PORT")
 	flags.StringVar(&opts.Agent.Principal, "principal", "", "the `name` by which the agent knows the provider")
 	auth.AddFlags(cmd)
