@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
 )
 
 // script is a plug-in that a test can break, and that notes its steps.
@@ -71,8 +72,7 @@ func (p *script) did(t *testing.T, want ...string) {
 }
 
 func (m member) rerun(name string) {
-	f := m.chain[slices.IndexFunc(m.chain, func(f *feed) bool { return f.step.Name == name })]
-	rescan(m.t.Context(), time.Minute, []*feed{f})
+	m.chain.Rescan(m.t.Context(), time.Minute, func(o *device.Origin) bool { return o.Name == "plug-in "+name })
 }
 
 func TestEachStepSeesWhatTheLastLeft(t *testing.T) {
@@ -122,14 +122,14 @@ func TestHotplugDoesNotWaitForAHungOrBrokenPlugin(t *testing.T) {
 
 	p.gate.Lock()
 	s.set(nil, b)
-	r.look()
+	r.scan()
 	r.shows("b=free f=claimed g=free")
 	must(t, r.claim(named("b")).Release())
 	p.failing.Store(true)
 	p.gate.Unlock()
 	r.shows("b=free f=claimed g=unknown", "it panicked: broken")
 	s.set(nil, b, c)
-	r.look()
+	r.scan()
 	r.shows("b=free c=free f=claimed g=unknown", "broken")
 	syncs(t, claim, "[]")
 
@@ -149,7 +149,7 @@ func TestADeviceWaitsForAPluginThatDecidesAboutItsClass(t *testing.T) {
 
 	p.gate.Lock()
 	s.set(nil, a, spare, cardAt("b", "3", 3), cardAt("spare2", "4", 4))
-	r.look()
+	r.scan()
 	r.shows("a=free b=unknown spare2=unknown")
 	p.gate.Unlock()
 	r.shows("a=free b=free")
@@ -196,7 +196,10 @@ func TestACardThatTakesAnothersPathIsNotMistakenForIt(t *testing.T) {
 	ptyAt(t, path)
 	var swapped atomic.Bool
 	p := s.plug("p", func(inv *api.Inventory) {
-		inv.Devices = []api.Item{{ID: map[bool]string{false: "a", true: "b"}[swapped.Load()], Class: "card", Nodes: []string{path}, Release: true}}
+		inv.Devices = []api.Item{{ID: "a", Class: "card", Nodes: []string{path}, Release: true}}
+		if swapped.Load() {
+			inv.Devices[0].ID = "b"
+		}
 	})
 	r := s.open("")
 	r.shows("a=free")

@@ -1,57 +1,82 @@
 package devicemgr
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
 )
 
-// Choose returns, for each request of the wants, the devices that Claim would give it now.
-func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
-	if _, err := r.feedsFor(slices.Concat(requestsOf(wants)...)); err != nil {
-		return nil, err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s := r.survey()
-	picks, err := s.choose(wants)
-	chosen := make([][]api.Device, len(picks))
-	for i, ids := range picks {
-		for _, id := range ids {
-			chosen[i] = append(chosen[i], s.describe(id))
-		}
-	}
-	return chosen, err
-}
-
-func requestsOf(wants []Want) (tasks [][]api.Request) {
-	for _, want := range wants {
-		tasks = append(tasks, want.Requests)
-	}
-	return tasks
-}
-
-func (s *survey) choose(wants []Want) ([][]string, error) {
-	for _, want := range wants {
-		if want.Granted != nil {
-			s.slurm.verdict = want.Granted
-		}
-	}
+// choose returns the ids for each request of the wants. A best-effort task borrows only if
+// it must. The error wraps [api.ErrReserved] too if nothing but reservations are in the way.
+func (s *snapshot) choose(wants []Want) (picks [][]string, err error) {
 	if err := s.admit(wants); err != nil {
 		return nil, err
 	}
-	devices := s.report().Devices
+	devices := freeOffered(s.report().Devices, wants)
+	if len(s.reservations.Reservations) == 0 {
+		return s.match(devices, wants)
+	}
+	for _, borrow := range []bool{false, true} {
+		if picks, err = s.match(s.openTo(wants, borrow, devices), wants); err == nil {
+			return picks, nil
+		}
+	}
 	for i, d := range devices {
-		if d.State == api.Mesos && slices.ContainsFunc(wants, func(w Want) bool { return slices.Contains(w.Offered, d.Class) }) {
+		if d.State == api.Reserved {
 			devices[i].State = api.Free
 		}
 	}
-	return s.chooseAmong(devices, wants)
+	if _, unreserved := s.match(devices, wants); unreserved == nil {
+		err = reservedError{err}
+	}
+	return nil, err
 }
 
-// match is [api.Match], except that it never picks two ids for one card.
-func (s *survey) match(devices []api.Device, wants []Want) ([][]string, error) {
-	devices, tasks := slices.Clone(devices), requestsOf(wants)
+type reservedError struct{ error }
+
+func (e reservedError) Is(target error) bool {
+	return target == api.ErrReserved || errors.Is(e.error, target)
+}
+
+// admit decides whether the tasks may be on the node, devices aside.
+func (s *snapshot) admit(wants []Want) error {
+	var cpus, mem float64
+	for _, want := range wants {
+		if err := api.Admit(s.reservations.Reservations, want.Claimant); err != nil {
+			return err
+		}
+		cpus += want.CPUs
+		mem += want.Mem
+	}
+	if slices.ContainsFunc(wants, func(w Want) bool { return w.Unfenced }) {
+		return s.reservations.Lender.Admit(s.reservations, cpus, mem)
+	}
+	return nil
+}
+
+// openTo returns the devices as the reservations leave them for the wants. All that ask
+// for a device's class must be let in, since any of them may get it.
+func (s *snapshot) openTo(wants []Want, borrow bool, devices []api.Device) []api.Device {
+	open := slices.Clone(devices)
+	for i, d := range devices {
+		for _, want := range wants {
+			if !slices.ContainsFunc(want.Requests, func(r api.Request) bool { return r.Class == d.Class }) {
+				continue
+			}
+			want.Claimant.BestEffort = want.Claimant.BestEffort && borrow
+			open[i] = api.DevicesFor(devices[i:i+1], s.reservations.Reservations, want.Claimant)[0]
+			if open[i].State != api.Free {
+				break
+			}
+		}
+	}
+	return open
+}
+
+// match is [api.Match], except that it never picks two ids for one card. It changes devices.
+func (s *snapshot) match(devices []api.Device, wants []Want) ([][]string, error) {
+	tasks := requestsOf(wants)
 	for {
 		picks, err := api.Match(devices, tasks...)
 		if err != nil {
@@ -75,10 +100,10 @@ func (s *survey) match(devices []api.Device, wants []Want) ([][]string, error) {
 	}
 }
 
-func (s *survey) findAlias(ids []string) (first, alias string) {
+func (s *snapshot) findAlias(ids []string) (first, alias string) {
 	owners := map[string]string{}
 	for _, id := range ids {
-		for _, key := range s.cards[id][0].keys() {
+		for _, key := range s.listed[id][0].Keys() {
 			if owner, taken := owners[key]; taken && owner != id {
 				return owner, id
 			}

@@ -1,257 +1,117 @@
 package devicemgr
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
-	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
-	"github.com/hotbay/hotbay/internal/leaf/lane"
+	"github.com/hotbay/hotbay/devicemgr/internal/claims"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
 )
 
-// rescanPatience is how long a task waits for a second look at the hardware.
-const rescanPatience = time.Second
-
-// ErrUnknownClass means that a request names a class that the host does not know.
-var ErrUnknownClass = errors.New("unknown device class")
-
-// Want is what one task asks for.
-type Want struct {
-	Holder   api.Holder
-	Requests []api.Request
-	// Granted, if set, stands in for the verdict of [Registry.SetSlurm], for all
-	// the wants of this claim. It frees what Slurm has allocated to them.
-	Granted api.StateFunc
-	// Offered are the classes that the task has among its resources in Mesos. For
-	// all the wants of this claim, their devices in state [api.Mesos] count as free.
-	Offered []string
-
-	Claimant api.Claimant
-	// CPUs and Mem are what a best-effort task would give up. Unfenced is true if it
-	// runs on what Slurm lends.
-	CPUs, Mem float64
-	Unfenced  bool
-}
+// ErrPrepare means that a device could not be made ready.
+var ErrPrepare = claims.ErrPrepare
 
 // Claim is one task's hold on its devices. It lasts, through any unplug, until
 // it is released.
 type Claim struct {
 	registry *Registry
-	holder   api.Holder
-	offered  []string
-	changed  chan struct{}
+	inner    *claims.Claim
 	// tenantID is "" unless the task is best-effort.
 	tenantID string
 	evicted  chan Eviction
-
-	// These are guarded by the registry's lock.
-	held []held
-	// owed replaces held once the task is gone: see Release.
-	owed  []ledger.Device
-	stuck string
-	// tenancy lasts until the first try at a release is over. by is from its eviction.
-	tenancy *ledger.Tenancy
-	by      time.Time
 }
 
-// Claim claims devices for all the wants or for none, and returns a claim for
-// each. The error wraps [api.ErrUnavailable] or [api.ErrReserved] if a later try could succeed.
-func (r *Registry) Claim(ctx context.Context, wants ...Want) ([]*Claim, error) {
-	if r.reap == nil {
-		return nil, errors.New("devicemgr: an observer cannot claim")
-	}
-	claims := make([]*Claim, len(wants))
-	for i, want := range wants {
-		claims[i] = &Claim{registry: r, holder: want.Holder, offered: want.Offered, changed: make(chan struct{}, 1), evicted: make(chan Eviction, 1)}
-	}
-	all := slices.Concat(requestsOf(wants)...)
-	if len(all) == 0 && !slices.ContainsFunc(wants, func(w Want) bool { return w.Claimant.BestEffort }) {
-		if err := r.admit(ctx, wants); err != nil {
-			return nil, orUnavailable(err)
+// Grant is what the holder of a device may open now.
+type Grant struct {
+	ID    string
+	Nodes []Node
+	// Away is true while the device is unplugged. It comes back only if
+	// ReplugWait, which is from its request, is not zero. Keeping to that time
+	// is up to the holder.
+	Away       bool
+	ReplugWait time.Duration
+}
+
+// Eviction tells a best-effort task to go.
+type Eviction struct {
+	// Reservation is an id, and Reason a sentence that names it.
+	Reservation, Reason string
+	// By is when the task must be killed, if it has not left.
+	By time.Time
+}
+
+func newClaim(r *Registry, want Want) *Claim {
+	c := &Claim{registry: r, inner: r.claims.New(want.Holder, want.Offered), evicted: make(chan Eviction, 1)}
+	c.inner.OnEvict = func(eviction reservations.Eviction) {
+		select {
+		case <-c.evicted: // one that was not read is out of date
+		default:
 		}
-		return claims, nil
+		c.evicted <- Eviction(eviction)
 	}
-	feeds, err := r.feedsFor(all)
-	if err != nil {
+	return c
+}
+
+// Prepare runs the prepare steps of the claim's devices, and returns the
+// variables that the task should have. Call it once, and then Sync, whose
+// grants will include the shared nodes and those that the steps have added.
+func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) { return c.inner.Prepare(ctx) }
+
+// Changed is signalled when Sync has something to do.
+func (c *Claim) Changed() <-chan struct{} { return c.inner.Changed }
+
+// Sync brings the claim in line with the hardware, calls apply with the grants
+// that are to be enforced, and returns them. Call it before the task starts and
+// whenever Changed is signalled, from one goroutine at a time.
+//
+// A node leaves the ledger only after apply has revoked it, and enters the
+// ledger before apply grants it. Revoking waits for nobody.
+func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, error) {
+	held, err := c.inner.Sync(ctx, func(held []claims.Held) error { return apply(grantsOf(held)) })
+	if err != nil && held == nil {
 		return nil, err
 	}
-	err = r.tryClaiming(ctx, claims, wants)
-	if errors.Is(err, api.ErrUnavailable) {
-		// The framework may have heard of a new card before this process did.
-		rescan(ctx, rescanPatience, feeds)
-		err = r.tryClaiming(ctx, claims, wants)
-	}
-	if err != nil {
-		return nil, orUnavailable(err)
-	}
-	return claims, nil
+	return grantsOf(held), err
 }
 
-// orUnavailable marks the errors that come of something being stuck for now.
-func orUnavailable(err error) error {
-	if errors.Is(err, ledger.ErrBusy) || errors.Is(err, lane.ErrStalled) {
-		return fmt.Errorf("%w: %w", api.ErrUnavailable, err)
-	}
-	return err
-}
-
-func (r *Registry) tryClaiming(ctx context.Context, claims []*Claim, wants []Want) error {
-	var taken bool
-	err := r.transactOnState(ctx, func() (deedsChange, error) {
-		err := r.take(claims, wants)
-		taken = err == nil
-		return r.arrival(wants), err
-	})
-	if taken {
-		return nil // a reclaim that could not be ended runs out
-	}
-	return err
-}
-
-// admit is Claim for tasks that leave no trace in the ledger.
-func (r *Registry) admit(ctx context.Context, wants []Want) (err error) {
-	if err := r.state.read(ctx); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	var arrival deedsChange
-	if len(r.configured)+len(r.stored.deeds.Reservations)+len(r.stored.deeds.Unreadable) > 0 {
-		err, arrival = r.survey().admit(wants), r.arrival(wants)
-	}
-	r.mu.Unlock()
-	if err == nil && arrival != nil {
-		_ = r.state.write(ctx, arrival) // a reclaim that could not be ended runs out
-	}
-	return err
-}
-
-// arrival ends the reclaims that the tasks were waiting for. The caller holds the lock.
-func (r *Registry) arrival(wants []Want) deedsChange {
-	var ended []string
-	for _, want := range wants {
-		ended = append(ended, reclaimsFor(want.Holder, r.stored.deeds.Reclaims)...)
-	}
-	if len(ended) == 0 {
-		return nil
-	}
-	return func(folder deeds.Folder) error {
-		folder.RemoveReclaims(ended)
-		return nil
-	}
-}
-
-// feedsFor returns the sources of the classes. It leaves out plug-ins, which
-// may be slow.
-func (r *Registry) feedsFor(requests []api.Request) ([]*feed, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	var feeds []*feed
-	for _, request := range requests {
-		if _, known := r.classes[request.Class]; !known {
-			return nil, r.unknownClass(request.Class)
-		}
-		if i := slices.IndexFunc(r.chain, func(f *feed) bool { return f.class == request.Class }); i >= 0 {
-			feeds = append(feeds, r.chain[i])
+func grantsOf(held []claims.Held) []Grant {
+	grants := make([]Grant, len(held))
+	for i, h := range held {
+		grants[i] = Grant{ID: h.Card.ID, Away: h.Away, ReplugWait: h.ReplugWait}
+		for _, n := range h.Card.DevNodes {
+			grants[i].Nodes = append(grants[i].Nodes, Node(n))
 		}
 	}
-	return feeds, nil
+	return grants
 }
 
-func (r *Registry) unknownClass(class string) error {
-	for _, f := range r.chain {
-		if f.source == nil && f.answer.before == nil && len(f.step.Classes) == 0 {
-			return fmt.Errorf("%w: there is no class %q, but %s has never answered", api.ErrUnavailable, class, f.name)
-		}
-	}
-	known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(r.classes)), ", "), "none")
-	return fmt.Errorf("%w %q: this host has %s", ErrUnknownClass, class, known)
-}
-
-// take fills the claims and records them. It runs inside transact.
-func (r *Registry) take(claims []*Claim, wants []Want) error {
-	if r.unsaved != nil && r.save() != nil {
-		return r.unsaved
-	}
-	_ = r.recordKeepers() // tried again; if the ledger cannot be written, add says so
-	s := r.survey()
-	picks, err := s.choose(wants)
-	if err != nil {
-		return err
-	}
-	for i, c := range claims {
-		for _, request := range wants[i].Requests {
-			for _, id := range picks[0] {
-				c.held = append(c.held, held{card: s.cards[id][0], wait: time.Duration(request.ReplugWait)})
-			}
-			picks = picks[1:]
-		}
-		if c.tenancy = newTenancy(wants[i]); c.tenancy != nil {
-			c.tenantID = c.tenancy.ID
-		}
-	}
-	return r.add(slices.DeleteFunc(slices.Clone(claims), func(c *Claim) bool { return len(c.held) == 0 && c.tenancy == nil }))
-}
-
-// add records claims, or else leaves everything as it was.
-func (r *Registry) add(claims []*Claim) error {
-	if len(claims) == 0 {
-		return nil
-	}
-	before := r.claims
-	r.claims = slices.Concat(before, claims)
-	if err := r.save(); err != nil {
-		r.claims = before
-		return err
-	}
-	return nil
-}
-
-// Rescan takes a fresh look at the claim's devices, so that a Sync after it
+// Rescan scans the sources of the claim's devices, so that a Sync after it
 // knows of an unplug whose event is still on its way.
 func (c *Claim) Rescan(ctx context.Context) {
-	c.registry.mu.Lock()
-	feeds := slices.DeleteFunc(c.feeds(), func(f *feed) bool { return f.source == nil })
-	c.registry.mu.Unlock()
-	rescan(ctx, rescanPatience, feeds)
+	c.registry.chain.Rescan(ctx, rescanTimeout, func(o *device.Origin) bool { return o.Class != "" && c.inner.HoldsFrom(o) })
 }
 
 // Quarantine shows the claim's devices as unhealthy until it is released.
-func (c *Claim) Quarantine(reason string) {
-	c.registry.update(func() {
-		c.stuck = reason
-		_ = c.registry.save() // reported, and tried again
-	})
+func (c *Claim) Quarantine(reason string) { c.inner.Quarantine(reason) }
+
+// Release runs the release steps of the claim's devices, and frees each whose
+// steps succeed. Call it once, when no process can still have one of them open.
+//
+// The registry keeps the others, and goes on trying: with back-off for one that
+// failed, which is unhealthy meanwhile, and for one that is unplugged when it
+// comes back. If the registry closes first, the next takes over. The error is
+// that of the first try.
+func (c *Claim) Release() error { return c.inner.Release() }
+
+// Loan returns the ids of the reservations that the claim's task borrows from, and
+// the least time that any of them would give it to go.
+func (c *Claim) Loan() (ids []string, maxWait time.Duration) {
+	r := c.registry
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	return reservations.Loan(r.report, r.gates.lender(), c.tenantID)
 }
 
-func (c *Claim) feeds() []*feed {
-	feeds := make([]*feed, len(c.held))
-	for i, h := range c.held {
-		feeds[i] = h.card.feed
-	}
-	return feeds
-}
-
-func (c *Claim) record() ledger.Claim {
-	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
-	for _, h := range c.held {
-		record.Devices = append(record.Devices, ledger.Device{
-			ID: h.card.ID, Port: h.card.port, Card: h.card.fingerprint, OldIDs: h.card.oldIDs(),
-			Keys: h.card.keys(), Shares: h.card.Shares, Release: h.card.releasers,
-			Preparing: len(h.card.preparers) > 0 && !h.prepared, Prepared: h.prepared, Offered: slices.Contains(c.offered, h.card.Class),
-		})
-		if d := &record.Devices[len(record.Devices)-1]; c.tenancy != nil {
-			d.Class = h.card.Class
-			for _, n := range h.card.nodes {
-				d.Nodes = append(d.Nodes, n.Path)
-			}
-		}
-	}
-	return record
-}
+// Evicted delivers an eviction, and another whenever the time that is left shrinks.
+func (c *Claim) Evicted() <-chan Eviction { return c.evicted }

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -24,7 +25,7 @@ func must(t *testing.T, err error) {
 }
 
 // bus is a source that finds what a test tells it to, and never hints: a test
-// decides when each registry looks.
+// decides when each registry scans.
 type bus struct {
 	mu      sync.Mutex
 	devices []Device
@@ -93,13 +94,9 @@ func (s *site) adopt(r *Registry) member {
 	return m
 }
 
-func (m member) look() {
-	for _, f := range m.chain {
-		if f.source != nil {
-			rescan(m.t.Context(), time.Minute, []*feed{f})
-		}
-	}
-}
+func isSource(o *device.Origin) bool { return o.Class != "" }
+
+func (m member) scan() { m.chain.Rescan(m.t.Context(), time.Minute, isSource) }
 
 func (m member) try(requests ...api.Request) (*Claim, error) {
 	claims, err := m.Claim(m.t.Context(), Want{Holder: api.Holder{Task: "job"}, Requests: requests})
@@ -153,7 +150,11 @@ func syncs(t *testing.T, claim *Claim, want string) {
 		for _, n := range grants[0].Nodes {
 			minors = append(minors, n.Minor)
 		}
-		got = append(got, fmt.Sprint(minors)+map[bool]string{true: "away"}[grants[0].Away])
+		applied := fmt.Sprint(minors)
+		if grants[0].Away {
+			applied += "away"
+		}
+		got = append(got, applied)
 		return nil
 	})
 	if err != nil || strings.Join(got, " ") != want {

@@ -12,8 +12,8 @@ func TestAPulledCardsNumberWaitsForItsGrantToBeRevoked(t *testing.T) {
 	claim := holder.claim(named("a"))
 
 	s.set(nil, cardAt("b", "1", 0))
-	other.look()
-	holder.look()
+	other.scan()
+	holder.scan()
 	<-claim.Changed()
 	if _, err := claim.Sync(t.Context(), func([]Grant) error { return errors.New("cannot revoke") }); err == nil {
 		t.Error("the error was lost")
@@ -26,7 +26,7 @@ func TestAPulledCardsNumberWaitsForItsGrantToBeRevoked(t *testing.T) {
 
 	// The task did not ask to wait, and yet holds the id until it is gone.
 	s.set(nil, cardAt("a", "1", 1))
-	holder.look()
+	holder.scan()
 	syncs(t, claim, "[]away")
 	holder.shows("a=claimed")
 	must(t, claim.Release())
@@ -39,8 +39,8 @@ func TestTwoWaitingCardsCanSwapNumbers(t *testing.T) {
 	a, b := one.claim(patient("a")), two.claim(patient("b"))
 
 	s.set(nil, cardAt("a", "2", 1), cardAt("b", "1", 0))
-	one.look()
-	two.look()
+	one.scan()
+	two.scan()
 	syncs(t, a, "[]away")
 	for _, claim := range []*Claim{b, a} {
 		for away := true; away; {
@@ -59,7 +59,7 @@ func TestAGrantFollowsTheNodesOfItsCard(t *testing.T) {
 	r := s.open("")
 	claim := r.claim(named("disk"))
 	s.set(nil, cardAt("disk", "1", 0, 2))
-	r.look()
+	r.scan()
 	syncs(t, claim, "[0] [0 2]")
 }
 
@@ -70,7 +70,7 @@ func TestANodeKeepsItsNameAndACardItsTaskThroughAHiccup(t *testing.T) {
 	claim := r.claim(named("serial"))
 	card.ID, card.Nodes = "port-1", cardAt("", "", 1).Nodes
 	s.set(nil, card)
-	r.look()
+	r.scan()
 	grants, err := claim.Sync(t.Context(), func([]Grant) error { return nil })
 	if want := []Node{{Name: "1", Path: "/dev/n1", Major: 188, Minor: 1}}; err != nil || !slices.Equal(grants[0].Nodes, want) {
 		t.Errorf("got %+v, %v", grants, err)
@@ -84,7 +84,7 @@ func TestARenamedCardIsNotFreeWhileItsTaskMayHaveItOpen(t *testing.T) {
 	claim := r.claim(named("old"))
 	card.ID = "new"
 	s.set(nil, card)
-	r.look()
+	r.scan()
 	syncs(t, claim, "[]away")
 	r.shows("new=claimed")
 }

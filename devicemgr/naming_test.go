@@ -11,6 +11,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/naming"
 )
 
 // The ids that the lookalikes left and right have when they do not keep "x".
@@ -33,7 +34,7 @@ func (s *site) reboot(m member, devices ...Device) member {
 
 func (s *site) replug(m member, devices ...Device) {
 	s.set(nil, devices...)
-	m.look()
+	m.scan()
 }
 
 func TestLookalikesKeepTheirIDsAcrossRegistriesAndReboots(t *testing.T) {
@@ -99,6 +100,8 @@ func TestWhatWasStoredForAnAmbiguousIDHoldsForEachLookalike(t *testing.T) {
 	}
 }
 
+func keysOf(d Device) []string { return appendCards(nil, "card", []Device{d})[0].Keys() }
+
 // oldExecutor plays a live executor of a release that knows no lookalikes.
 func (s *site) oldExecutor(devices ...ledger.Device) *ledger.Ledger {
 	old, err := ledger.Join(s.dir, "old")
@@ -110,7 +113,7 @@ func (s *site) oldExecutor(devices ...ledger.Device) *ledger.Ledger {
 func TestAnEarlierReleasesTwinsAreToldApartWithNoSecondHolder(t *testing.T) {
 	left, right := lookalike("left", "1", 1), lookalike("right", "2", 2)
 	s := newSite(t, left, right)
-	old := s.oldExecutor(ledger.Device{ID: "x-2", Port: "2", Keys: exclusiveKeys(right.Instance, right.Nodes)})
+	old := s.oldExecutor(ledger.Device{ID: "x-2", Port: "2", Keys: keysOf(right)})
 	defer old.Close(true)
 	must(t, old.WriteTwins(ledger.Twins{"x": "1"}))
 	r := s.open("")
@@ -134,7 +137,7 @@ func TestTheRightLookalikeIsReleasedAfterAnEarlierReleasesTask(t *testing.T) {
 	right := lookalike("right", "2", 2)
 	s.replug(r, right)
 	r.shows(rightID + "=free")
-	old := s.oldExecutor(ledger.Device{ID: "x", Port: "2", Keys: exclusiveKeys(right.Instance, right.Nodes), Release: []string{"wiper"}})
+	old := s.oldExecutor(ledger.Device{ID: "x", Port: "2", Keys: keysOf(right), Release: []string{"wiper"}})
 	r.shows(rightID + "=claimed")
 
 	p.releaseFails.Store(true)
@@ -262,13 +265,13 @@ func TestDamagedKeepersAreSetAsideAndCordonsHold(t *testing.T) {
 
 func TestTheKeepersHaveALimit(t *testing.T) {
 	s, stored := newSite(t, lookalike("left", "1", 1)), ledger.Keepers{}
-	for i := range maxKeepers {
+	for i := range naming.MaxKeepers {
 		stored[fmt.Sprint("y", i)] = ledger.Keeper{Card: "gone"}
 	}
 	data, _ := json.Marshal(map[string]any{"version": 1, "keepers": stored})
 	must(t, os.WriteFile(filepath.Join(s.dir, "keepers.json"), data, 0o644))
 	s.open("").claim(named("x"))
-	if got := ledger.Observe(s.dir).Read().Keepers; len(got) != maxKeepers || got["x"].Card == "" {
+	if got := ledger.Observe(s.dir).Read().Keepers; len(got) != naming.MaxKeepers || got["x"].Card == "" {
 		t.Errorf("got %d, and %+v", len(got), got["x"])
 	}
 }

@@ -73,7 +73,7 @@ func TestDamagedTwinsAreSetAsideAndTheClaimedOneKeepsItsID(t *testing.T) {
 	r := s.open("")
 	r.claim(named("x"))
 	s.set(nil, cardAt("x", "9", 1), cardAt("x", "2", 2))
-	r.look()
+	r.scan()
 	must(t, os.Truncate(s.ledgerFile("twins.json"), 5))
 	r.shows("x=claimed x-2=free", "twins.json.bad")
 }

@@ -67,3 +67,12 @@ type Step struct {
 	// StepTimeout bounds Prepare and Release. The default is 5 minutes.
 	StepTimeout time.Duration
 }
+
+// Stage is the inventory after one step of the chain.
+type Stage struct {
+	// Step is "host", "class NAME" or "plug-in NAME".
+	Step      string
+	Inventory api.Inventory
+	// Err is why the step is failing. Its last good output then stands.
+	Err error
+}

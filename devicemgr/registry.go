@@ -3,13 +3,18 @@ package devicemgr
 import (
 	"context"
 	"errors"
-	"math"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/claims"
+	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
+	"github.com/hotbay/hotbay/devicemgr/internal/naming"
+	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
+	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
 )
 
 // Options configure a registry that can claim.
@@ -30,49 +35,23 @@ type Options struct {
 // Registry is one process's view of the host's devices. It is safe for
 // concurrent use.
 type Registry struct {
-	ledger   *ledger.Ledger
-	state    *stateFolder
-	defaults map[string]api.Amount
-	// reap is nil for an observer.
-	reap func(context.Context, string) error
+	// monitor guards all the rest, and calls reconcile after every change.
+	monitor *monitor.Monitor
+	ledger  *ledger.Replica
+	state   *statedir.Dir
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	namer        *naming.Namer
+	chain        *discovery.Chain
+	claims       *claims.Table
+	reaper       *claims.Reaper
+	reservations *reservations.Manager
+	gates        gateSettings
 
-	// mu is never held while a source, a plug-in or a holder is called, nor while the
-	// state folder is used. Whoever also needs the ledger's lock takes that first.
-	mu    sync.Mutex
-	chain []*feed
-	// classes has the shares of each class that is configured or has been seen.
-	classes map[string]int
-	// retired are no longer configured, but still watch a claimed device.
-	retired     []*feed
-	claims      []*Claim
-	host        ledger.View
-	pinned      nodeWatch
-	stored      stateView
-	holds       holdTimes
-	keepers     *keepers
-	twinRecords twinRecords
-	// configured are the config's reservations, and stored has the others.
-	configured []api.Reservation
-	embargoes  embargoes
-	slurm      slurm
-	// respectsOffers is the effect of RespectOffers.
-	respectsOffers bool
-	reaping        map[string]reaping
-	// unsaved is why the ledger lags behind claims, which errs on the safe side.
-	unsaved error
-	// unstored is why the state folder lags behind in what it remembers of ids.
-	unstored error
+	// problems are those of SetProblem, by source.
 	problems map[string]string
 	report   api.Report
-	// changed is closed when the report has, and updated after any update.
-	changed, updated chan struct{}
-	// alarm causes an update at alarmAt.
-	alarm   *time.Timer
-	alarmAt time.Time
+	// changed is closed when the report is replaced.
+	changed chan struct{}
 }
 
 // Open joins the host's ledger, and reaps what dead processes have left in it.
@@ -80,11 +59,11 @@ func Open(opts Options) (*Registry, error) {
 	if opts.Reap == nil {
 		return nil, errors.New("devicemgr: Options.Reap is required")
 	}
-	book, err := ledger.Join(opts.RunDir, opts.Ref)
+	files, err := ledger.Join(opts.RunDir, opts.Ref)
 	if err != nil {
 		return nil, err
 	}
-	return start(book, opts), nil
+	return start(files, opts), nil
 }
 
 // Observe returns a registry that cannot claim, writes nothing and needs no
@@ -93,79 +72,92 @@ func Observe(runDir, stateDir string) *Registry {
 	return start(ledger.Observe(runDir), Options{StateDir: stateDir})
 }
 
-func start(book *ledger.Ledger, opts Options) *Registry {
-	r := &Registry{
-		ledger:      book,
-		reap:        opts.Reap,
-		holds:       holdTimes{},
-		defaults:    hostResources(),
-		embargoes:   embargoes{},
-		keepers:     newKeepers(),
-		twinRecords: twinRecords{removed: map[string]bool{}},
-		classes:     map[string]int{},
-		pinned:      newNodeWatch(),
-		updated:     make(chan struct{}),
-		reaping:     map[string]reaping{},
-		problems:    map[string]string{},
-		changed:     make(chan struct{}),
-	}
-	r.ctx, r.stop = context.WithCancel(context.Background())
-	r.alarm = time.AfterFunc(math.MaxInt64, func() { r.update(func() {}) })
-	r.state = newStateFolder(opts.StateDir, r.adoptState, func() { r.updateIfOpen(func() {}) })
-	r.keepers.loaded = opts.StateDir == ""
-	_ = r.state.read(r.ctx) // reports show a stall
-	await(r.ctx, time.Second, r.checkPeers())
-	r.workers.Go(func() { r.state.follow(r.ctx) })
-	r.workers.Go(func() { r.state.writeLater(r.ctx, func(err error) { r.update(func() { r.unstored = err }) }) })
-	r.workers.Go(func() { r.keepRecording(r.ctx) })
-	r.workers.Go(func() { r.watchNodes(r.ctx, &r.pinned, func() {}) })
+func start(files *ledger.Ledger, opts Options) *Registry {
+	r := &Registry{problems: map[string]string{}, changed: make(chan struct{}), gates: newGateSettings()}
+	m := monitor.New(r.reconcile)
+	listed := func() []api.Device { return r.report.Devices }
+	r.monitor = m
+	r.ledger = ledger.NewReplica(files, m)
+	r.state = statedir.New(opts.StateDir, m, func() {
+		r.namer.LoadKeepers()
+		r.ledger.Refresh() // which then has every borrower whom a reclaim names
+	})
+	r.reservations = reservations.New(m, r.state, listed)
+	r.namer = naming.New(m, r.ledger, r.state, r.referencedIDs)
+	r.chain = discovery.New(m, r.namer, listed)
+	r.claims = claims.NewTable(m, r.ledger, r.chain)
+	r.reaper = claims.NewReaper(r.claims, opts.Reap)
+
+	_ = r.state.Read(m.Context) // reports show a stall
+	monitor.WaitAll(m.Context, time.Second, r.checkPeers()...)
 	if opts.Poll > 0 {
-		r.workers.Go(func() {
-			for sleep(r.ctx, opts.Poll) {
+		m.Go(func() {
+			for monitor.Sleep(m.Context, opts.Poll) {
 				r.checkPeers()
 			}
 		})
 		return r
 	}
-	r.workers.Go(func() { r.ledger.Watch(r.ctx, r.hasBusyPeers, func() { r.checkPeers() }) })
-	r.workers.Go(func() { r.state.watch(r.ctx) })
+	m.Go(func() { r.ledger.Watch(m.Context, r.needsPolling, func() { r.checkPeers() }) })
+	m.Go(func() { r.state.Watch(m.Context) })
 	return r
 }
 
 // Close stops the registry. Claims that were not released stay in the ledger,
 // for another registry to reap.
 func (r *Registry) Close() error {
-	r.stop()
-	r.workers.Wait()
-	r.state.close()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.alarm.Stop()
-	return r.ledger.Close(len(r.claims) == 0)
+	r.monitor.Close()
+	r.state.Close()
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	return r.ledger.Leave()
 }
 
-// Withhold keeps the devices that match from being claimed, for a reason that
-// only the caller knows. It replaces an earlier call with that reason. match may be nil.
-func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
-	r.update(func() {
-		if delete(r.embargoes, reason); match != nil {
-			r.embargoes[reason] = match
+// SetChain replaces the chain, and waits a short while for it to settle. A
+// source that is deeply equal to the running one is left alone, and so is a
+// step with the same fields. No task loses its device because the class or step
+// that found it was changed or dropped. Calls must not overlap.
+func (r *Registry) SetChain(ctx context.Context, chain Chain) {
+	var sources []discovery.Source
+	var steps []discovery.Step
+	shares := map[string]int{}
+	for _, name := range slices.Sorted(maps.Keys(chain.Classes)) {
+		shares[name] = chain.Classes[name].Shares
+		if source := chain.Classes[name].Source; source != nil {
+			sources = append(sources, adaptSource(name, source))
 		}
-	})
+	}
+	for _, s := range chain.Steps {
+		steps = append(steps, discovery.Step{
+			Name: s.Name, Plugin: s.Plugin, Settings: s.Settings, Classes: s.Classes, Independent: s.Independent,
+			Interval: s.Interval, Timeout: s.Timeout, StepTimeout: s.StepTimeout,
+		})
+		for _, name := range s.Classes {
+			shares[name] = chain.Classes[name].Shares
+		}
+	}
+	r.chain.Set(ctx, sources, steps, shares)
 }
 
-// SetSlurm puts Slurm's load into the reports, and withholds the devices that
-// the verdict does not call free. jobs is the same without the placeholders, and
-// evicts Slurm's borrowers. Both are called under the registry's lock.
-func (r *Registry) SetSlurm(load api.SlurmLoad, verdict, jobs api.StateFunc) {
-	r.update(func() { r.slurm = slurm{&load, verdict, jobs} })
+// Settle waits until each step has failed or has run on what the steps before it
+// found, or until ctx ends.
+func (r *Registry) Settle(ctx context.Context) { r.chain.Settle(ctx) }
+
+// Trace returns the inventory as each step leaves it.
+func (r *Registry) Trace() []Stage {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	var stages []Stage
+	r.chain.Trace(func(step string, sofar api.Inventory, err error) { stages = append(stages, Stage{step, sofar, err}) })
+	return stages
 }
 
 // SetProblem puts a problem from outside the registry into its reports. A nil
 // error takes it out again.
 func (r *Registry) SetProblem(source string, err error) {
-	r.update(func() {
-		if delete(r.problems, source); err != nil {
+	r.monitor.Update(func() {
+		delete(r.problems, source)
+		if err != nil {
 			r.problems[source] = err.Error()
 		}
 	})
@@ -174,151 +166,60 @@ func (r *Registry) SetProblem(source string, err error) {
 // Snapshot returns a full report with no epoch, which the caller must not
 // modify, and a channel that is closed when it is out of date.
 func (r *Registry) Snapshot() (api.Report, <-chan struct{}) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
 	return r.report, r.changed
 }
 
-// Holders says who holds each device id on the host, also of those that are in
-// no report because they are unplugged.
-func (r *Registry) Holders() map[string][]api.Holder {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s, holders := r.survey(), map[string][]api.Holder{}
-	for id := range s.byID {
-		holders[id] = s.holders(id)
+// reconcile follows every change, under the lock. It takes a snapshot, lets each part
+// act on it, and publishes its report. It returns when time alone will change that.
+func (r *Registry) reconcile() time.Time {
+	r.chain.StopRetired(r.claims.HoldsFrom)
+	inventory := r.chain.Inventory()
+	if renamed := r.namer.AssignKeepers(inventory.Cards); renamed {
+		inventory = r.chain.Inventory()
 	}
-	return holders
-}
+	r.namer.Remember(inventory.Cards)
+	r.chain.Advance(inventory)
 
-// update makes a change under the lock, and tells everyone whom it concerns.
-func (r *Registry) update(change func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	change()
+	s := r.snapshotOf(inventory, nil)
+	// While claims may be hidden, nobody can tell that a reclaim's victims have left.
+	if r.ledger.Fault() == "" && r.reservations.StartHolds(s.reservations) {
+		s = r.snapshotOf(inventory, nil)
+	}
+	r.claims.Notify(s.claims, s.reservations.Evictions)
 
-	r.retired = slices.DeleteFunc(r.retired, func(f *feed) bool {
-		needed := slices.ContainsFunc(r.claims, func(c *Claim) bool { return slices.Contains(c.feeds(), f) })
-		if !needed {
-			f.stop()
-		}
-		return !needed
-	})
-	r.pinned.follow(r.pinnedPaths())
-	s := r.survey()
-	if r.keepers.note(s.all, r.naming(), s.heldAt) {
-		s = r.survey()
-	}
-	r.rememberNames(s)
-	if r.startHolds(s) {
-		s = r.survey()
-	}
-	r.evictOwn(s.estate)
-	for _, c := range r.claims {
-		if c.outdated(s) {
-			poke(c.changed)
-		}
-	}
-	for i := range s.all {
-		if _, known := r.classes[s.all[i].Class]; !known && !s.all[i].dropped {
-			r.classes[s.all[i].Class] = 0
-		}
-	}
 	report := s.report()
 	if _, differs := r.report.Diff(report); differs || !r.report.Full {
 		r.report = report
-		broadcast(&r.changed)
+		close(r.changed)
+		r.changed = make(chan struct{})
 	}
-	broadcast(&r.updated)
+	// An expiry that has just passed counts too.
+	return monitor.Earliest(time.Time{}, inventory.Expires, s.reservations.Expires)
 }
 
-// updateIfOpen is update for a goroutine that a stall may have kept beyond Close.
-func (r *Registry) updateIfOpen(change func()) {
-	if r.ctx.Err() == nil {
-		r.update(change)
-	}
-}
-
-// adoptState reads the ledger too, which then has every borrower whom a reclaim names.
-func (r *Registry) adoptState(view stateView) {
-	r.updateIfOpen(func() {
-		r.stored = view
-		r.holds.forgetAllBut(view.deeds.Reclaims)
-		if view.cordons.err == nil {
-			r.keepers.load(view.keepers)
-		}
-		r.readHost()
+// checkPeers reads the ledger, tries again what has failed, and starts reaping the
+// dead. It returns a channel for each attempt at that, which is closed at its end.
+func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
+	r.state.Hint()
+	var removed bool
+	r.monitor.Update(func() {
+		twins := r.ledger.View().Twins
+		r.ledger.Refresh()
+		removed = errors.Is(r.ledger.View().Err, ledger.ErrRemoved)
+		r.chain.RescanForTwins(!maps.Equal(twins, r.ledger.View().Twins))
+		_ = r.ledger.Flush() // reports show a failure
+		attempts = r.reaper.Start()
 	})
+	if removed {
+		_ = r.ledger.Transact(r.monitor.Context, func() error { return nil }) // it rejoins, or the next check does
+	}
+	return attempts
 }
 
-func broadcast(c *chan struct{}) {
-	close(*c)
-	*c = make(chan struct{})
-}
-
-// survey gathers what decisions are made from. The caller holds the lock.
-func (r *Registry) survey() *survey {
-	s := newSurvey(r.compose(nil), r.stored.cordons, r.embargoes)
-	s.stall = r.state.stall()
-	if s.slurm = r.slurm; r.respectsOffers {
-		s.keeping = keeping{r.host.Kept, r.host.KeptErr}
-	}
-	if s.keeping.err != nil {
-		s.addProblem("ledger", s.keeping.err.Error())
-	}
-	for _, c := range r.claims {
-		s.addClaim(c.record(), c, "")
-	}
-	r.surveyPeers(s)
-	r.surveyNames(s)
-	r.surveyEstate(s)
-	if r.unsaved != nil {
-		s.addProblem("ledger", r.unsaved.Error())
-	}
-	for source, message := range r.problems {
-		s.addProblem(source, message)
-	}
-	s.listCards()
-	return s
-}
-
-// readHost reads what other processes write in the run folder. The caller holds the lock.
-func (r *Registry) readHost() {
-	r.host = r.ledger.Read()
-	r.keepers.follow(r.host.Keepers)
-}
-
-// save writes this registry's claims to the ledger. The caller holds the lock.
-func (r *Registry) save() error {
-	records := make([]ledger.Claim, len(r.claims))
-	for i, c := range r.claims {
-		records[i] = c.record()
-	}
-	r.unsaved = r.ledger.Write(records)
-	return r.unsaved
-}
-
-// transact is update for changes that take something: it holds the ledger's
-// lock, and change sees every other registry's claims as they are now.
-func (r *Registry) transact(ctx context.Context, change func() error) error {
-	unlock, err := r.ledger.Lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	r.update(func() {
-		r.rejoin()
-		err = change()
-	})
-	return err
-}
-
-// rejoin reads the ledger, and puts this registry's claims back if they have been
-// removed from it. The caller holds both locks.
-func (r *Registry) rejoin() {
-	r.readHost()
-	if errors.Is(r.host.Err, ledger.ErrRemoved) && r.ledger.Enrol() == nil {
-		_ = r.save() // reported, and tried again
-		r.readHost()
-	}
+func (r *Registry) needsPolling() bool {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	return r.ledger.NeedsPolling() || r.chain.HasUnrecordedTwins()
 }

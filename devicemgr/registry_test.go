@@ -25,7 +25,7 @@ func Test100EqualScansInShuffledOrderChangeNothing(t *testing.T) {
 			shuffled = append(shuffled, devices[i])
 		}
 		s.set(nil, shuffled...)
-		r.look()
+		r.scan()
 	}
 	select {
 	case <-changed:
@@ -42,7 +42,7 @@ func TestAFailingSourceWithholdsItsDevicesAndEndsNoClaim(t *testing.T) {
 	claim := r.claim(named("a"))
 
 	s.set(errors.New("bus error"))
-	r.look()
+	r.scan()
 	r.shows("a=claimed b=unknown o=free", "bus error")
 	syncs(t, claim, "[1]")
 	if _, err := r.try(named("b")); !errors.Is(err, api.ErrUnavailable) {
@@ -66,7 +66,7 @@ func TestRacingClaimsNeverShareADevice(t *testing.T) {
 						if wins.Add(1); holders.Add(1) > 1 {
 							t.Error("two holders")
 						}
-						r.look()
+						r.scan()
 						holders.Add(-1)
 						if err := claim.Release(); err != nil {
 							t.Error(err)
@@ -117,12 +117,12 @@ func TestEveryRegistryCallsTwinsByTheSameNames(t *testing.T) {
 	s.set(nil, second, first)
 	s.adopt(Observe(s.dir, s.dir)).shows("x=claimed x-2=free")
 	s.open("late").shows("x=claimed x-2=free")
-	holder.look()
+	holder.scan()
 	holder.shows("x=claimed x-2=free")
 
 	// The twin does not inherit the id, nor the task that waits for it.
 	s.set(nil, second)
-	holder.look()
+	holder.scan()
 	holder.shows("x-2=free")
 	syncs(t, claim, "[]away")
 }
@@ -142,6 +142,6 @@ func BenchmarkUpdate(b *testing.B) {
 	defer r.Close()
 	r.SetChain(b.Context(), Chain{Classes: map[string]Class{"card": {Source: cards}}})
 	for b.Loop() {
-		rescan(b.Context(), time.Minute, r.chain)
+		r.chain.Rescan(b.Context(), time.Minute, isSource)
 	}
 }

@@ -111,13 +111,13 @@ func TestAnUnpluggedCardIsReleasedWhenItReturns(t *testing.T) {
 
 	other := cardAt("b", "1", 1) // it has the old one's path
 	s.set(nil, other)
-	r.look()
+	r.scan()
 	must(t, claim.Release())
 	r.shows("b=free")
 	p.did(t)
 
 	s.set(nil, other, cardAt("a", "2", 7))
-	r.look()
+	r.scan()
 	r.shows("a=free b=free")
 	p.did(t, "release [/dev/n7] after job")
 }

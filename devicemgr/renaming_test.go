@@ -7,7 +7,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
-	"github.com/hotbay/hotbay/devicemgr/internal/names"
+	"github.com/hotbay/hotbay/devicemgr/internal/namestore"
 )
 
 func TestACordonHoldsWhenAnEarlierReleaseGivesItsIDToALookalike(t *testing.T) {
@@ -52,10 +52,10 @@ func TestTheRecordOfATwinThatTheConfigReservesComesBack(t *testing.T) {
 	s := newSite(t, cardAt("x", "9", 1), cardAt("x", "2", 2))
 	r := s.open("")
 	r.SetReservations([]api.Reservation{{ID: "mine", Devices: []string{"x-2"}, Users: []string{"ann"}}})
-	folder, timeout := names.Folder(s.dir), time.Now().Add(time.Minute)
+	folder, timeout := namestore.Folder(s.dir), time.Now().Add(time.Minute)
 	for removals := 0; removals < 10; time.Sleep(10 * time.Millisecond) {
 		if twins, _ := folder.Twins(); len(twins) > 0 {
-			must(t, r.state.read(t.Context()))
+			must(t, r.state.Read(t.Context()))
 			must(t, folder.RemoveTwin("x-2")) // the last thing that Uncordon does
 			removals++
 		} else if time.Now().After(timeout) {

@@ -1,158 +1,101 @@
 package devicemgr
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"slices"
+	"context"
+	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/deeds"
+	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
+	"github.com/hotbay/hotbay/devicemgr/internal/reservationstore"
+	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
 )
 
-var errNoStateDir = errors.New("devicemgr: reservations need a state folder")
+// slowWrite is how long a write to the state folder may keep the ledger locked.
+const slowWrite = time.Second
 
 // AdmitOwners says who may change a host's reservations, and reclaim them, besides root.
 func AdmitOwners(stateDir string, uids, gids []int) error {
-	return deeds.In(stateDir).Admit(uids, gids)
+	return reservationstore.In(stateDir).Admit(uids, gids)
+}
+
+// CheckReservations finds those of a config that overlap. It returns the index of the later.
+func CheckReservations(configured []api.Reservation) (culprit int, err error) {
+	return reservations.Check(configured)
 }
 
 // SetReservations replaces those that come from the config.
 func (r *Registry) SetReservations(configured []api.Reservation) {
-	r.update(func() { r.configured = configured })
+	r.monitor.Update(func() { r.reservations.Configure(configured) })
 }
 
 // Reserve adds a reservation for every registry with that state folder, and across
 // reboots. It refuses one that overlaps another. Tasks that are in its way run on,
 // unless they are best-effort.
 func (r *Registry) Reserve(reservation api.Reservation) error {
-	if err := reservation.Check(); err != nil {
-		return fmt.Errorf("invalid reservation: %w", err)
-	} else if over(reservation, time.Now()) {
-		return errors.New("invalid reservation: it would end in the past")
-	} else if r.state.dir == "" {
-		return errNoStateDir
-	}
-	if reservation.From.Before(time.Now()) {
-		reservation.From = time.Time{}
-	}
-	err := r.addReservation(reservation)
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("there is a reservation %s already", reservation.ID)
-	}
-	return err
-}
-
-// addReservation waits for the disk, however slow, and keeps nobody else waiting.
-func (r *Registry) addReservation(reservation api.Reservation) error {
-	if err := r.conflictOf(reservation); err != nil {
+	if err := r.reservations.Reserve(reservation); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	expired := r.expired()
-	r.mu.Unlock()
-	folder := deeds.In(r.state.dir)
-	folder.RemoveReclaims(expired.reclaims)
-	expired.removeReservations(folder)
-	if err := folder.AddReservation(reservation); err != nil {
-		return err
-	}
-	// Of two that are made at the same moment, at least one sees the other here.
-	if err := r.conflictOf(reservation); err != nil {
-		return errors.Join(err, folder.RemoveReservation(reservation.ID), r.state.read(r.ctx))
-	}
-	_ = r.storeTwinsNow(reservation.Devices) // an owner who is not root leaves that to the executors
+	_ = r.namer.StoreTwins(reservation.Devices...) // an owner who is not root leaves that to the executors
 	return nil
 }
 
 // Unreserve cancels a reservation that Reserve has made.
-func (r *Registry) Unreserve(id string) error {
-	r.mu.Lock()
-	configured := hasID(r.configured, id)
-	r.mu.Unlock()
-	if configured {
-		return fmt.Errorf("reservation %s is in the config: remove it there", id)
-	}
-	err := fs.ErrNotExist
-	if api.ValidID(id) && r.state.dir != "" {
-		err = deeds.In(r.state.dir).RemoveReservation(id)
-		_ = r.state.read(r.ctx) // reports show a stall
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("there is no reservation %.80q", id)
-	}
-	return err
+func (r *Registry) Unreserve(id string) error { return r.reservations.Unreserve(id) }
+
+// Reclaim has borrowers evicted, under whichever executor, until the demand can be
+// met. The owner's reservations are then not lent until its task has been claimed
+// for, or for at most hold after they are gone; zero stands for 30 s. framework is
+// that of the task. A demand that cannot be met gives a reclaim that is refused.
+//
+// An observer can reclaim too, if it may write the state folder.
+func (r *Registry) Reclaim(ctx context.Context, framework string, demand api.Demand, hold time.Duration) (api.Reclaim, error) {
+	return r.addReclaim(ctx, api.Reclaim{Demand: demand, Framework: framework}, hold)
 }
 
-func over(r api.Reservation, now time.Time) bool { return !r.Until.IsZero() && !now.Before(r.Until) }
-
-func hasID(reservations []api.Reservation, id string) bool {
-	return slices.ContainsFunc(reservations, func(r api.Reservation) bool { return r.ID == id })
+// ReclaimAll is Reclaim for every borrower of those reservations, among which may be
+// [api.SlurmReservation]. id is that of the reclaim.
+func (r *Registry) ReclaimAll(ctx context.Context, id string, reservations []string, hold time.Duration) (api.Reclaim, error) {
+	return r.addReclaim(ctx, api.Reclaim{Demand: api.Demand{ID: id}, All: true, Reservations: reservations}, hold)
 }
 
-// expired has the ids of the files that no longer count.
-type expired struct{ reservations, reclaims []string }
-
-// expired is for a caller that holds the lock.
-func (r *Registry) expired() (e expired) {
-	now := time.Now()
-	for _, reservation := range r.stored.deeds.Reservations {
-		if over(reservation, now) {
-			e.reservations = append(e.reservations, reservation.ID)
-		}
+func (r *Registry) addReclaim(ctx context.Context, reclaim api.Reclaim, hold time.Duration) (api.Reclaim, error) {
+	if err := r.reservations.CheckReclaim(reclaim.ID); err != nil {
+		return api.Reclaim{}, err
 	}
-	for _, reclaim := range r.reclaims() {
-		if !now.Before(reclaim.Until) {
-			e.reclaims = append(e.reclaims, reclaim.ID)
-		}
-	}
-	return e
+	err := r.transactOnState(ctx, func() (change statedir.Change, _ error) {
+		s := r.snapshotOf(r.chain.Inventory(), nil)
+		reclaim, change = r.reservations.PlanReclaim(reclaim, hold, s.reservations, s.report())
+		return change, nil
+	})
+	return reclaim, err
 }
 
-func (e expired) removeReservations(folder deeds.Folder) {
-	for _, id := range e.reservations {
-		_ = folder.RemoveReservation(id) // the next change tries again
-	}
-}
-
-// conflictOf reads the state folder, and says what is in the way of a new reservation.
-func (r *Registry) conflictOf(reservation api.Reservation) error {
-	if err := r.state.read(r.ctx); err != nil {
+// transactOnState is a transaction of the ledger, for a decision that also depends on the
+// state folder as it is now. It then makes the change that decide returns, before another
+// registry decides anything, unless the disk is slow.
+func (r *Registry) transactOnState(ctx context.Context, decide func() (statedir.Change, error)) error {
+	// The first read finds a stall without keeping the ledger locked.
+	if err := r.state.Read(ctx); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if hasID(r.configured, reservation.ID) {
-		return fs.ErrExist
+	unlock, err := r.ledger.Lock(ctx)
+	if err != nil {
+		return err
 	}
-	others := newOverlaps(r.report.Devices)
-	for _, other := range slices.Concat(r.configured, r.stored.deeds.Reservations) {
-		others.add(other)
+	unlock = sync.OnceFunc(unlock)
+	defer unlock()
+	if err := r.state.Read(ctx); err != nil {
+		return err
 	}
-	return others.conflict(reservation)
-}
-
-// CheckReservations finds those of a config that overlap. It returns the index of the later.
-func CheckReservations(reservations []api.Reservation) (culprit int, err error) {
-	earlier := newOverlaps(nil)
-	for i, r := range reservations {
-		if hasID(reservations[:i], r.ID) {
-			return i, fmt.Errorf("an earlier reservation is also called %s", r.ID)
-		} else if err := earlier.conflict(r); err != nil && !over(r, time.Now()) {
-			return i, err
-		}
-		earlier.add(r)
+	var change statedir.Change
+	err = r.ledger.TransactLocked(func() (err error) {
+		change, err = decide()
+		return err
+	})
+	if err != nil || change == nil {
+		return err
 	}
-	return 0, nil
-}
-
-func window(r api.Reservation) (text string) {
-	if !r.From.IsZero() {
-		text += " from " + r.From.Local().Format(time.RFC3339)
-	}
-	if !r.Until.IsZero() {
-		text += " until " + r.Until.Local().Format(time.RFC3339)
-	}
-	return text
+	defer time.AfterFunc(slowWrite, unlock).Stop()
+	return r.state.Write(ctx, change)
 }

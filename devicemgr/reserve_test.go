@@ -99,7 +99,7 @@ func TestWhoCameFirstLeavesWhatIsNotLent(t *testing.T) {
 	if eviction := <-guest.Evicted(); eviction.Reservation != "mine" || time.Until(eviction.By).Round(time.Minute) != time.Hour {
 		t.Errorf("got %+v", eviction)
 	}
-	r.look()
+	r.scan()
 	if len(guest.Evicted())+len(bystander.Evicted()) > 0 {
 		t.Error("there is another eviction")
 	}

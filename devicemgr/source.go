@@ -2,31 +2,36 @@ package devicemgr
 
 import (
 	"context"
-	"strconv"
+	"slices"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
+	"github.com/hotbay/hotbay/devicemgr/internal/naming"
 )
 
 // Source finds the devices of one class. Sub-packages udev and glob have one each.
 type Source interface {
 	// Scan returns all that is present now. It must fail rather than leave out
-	// a device that it could not look at, because a missing device ends a task.
+	// a device that it could not read, because a missing device ends a task.
 	Scan(ctx context.Context) (Findings, error)
 	Watcher
 }
 
-// Watcher knows when to look again.
+// Watcher knows when to scan again.
 type Watcher interface {
-	// Watch calls hint once it is watching, and again whenever a look might
+	// Watch calls hint once it is watching, and again whenever a scan might
 	// give a new result, until ctx ends. hint does not block.
 	Watch(ctx context.Context, hint func()) error
 }
 
-// Trackable is a Source that can tell from its events what to look at again.
+// Trackable is a Source that can tell from its events what to read again.
 type Trackable interface {
 	// Track returns what the registry uses in the source's place.
 	Track() Tracker
 }
 
-// Tracker is a Source that keeps what it has seen. Its looks never overlap.
+// Tracker is a Source that keeps what it has seen. Its scans never overlap.
 type Tracker interface {
 	Source
 	// Refresh is Scan, except that it may miss a change that Watch has not heard of.
@@ -78,20 +83,35 @@ type Node struct {
 	Shared bool
 }
 
-// exclusiveKeys names what only one holder may have. The ledger stores them.
-func exclusiveKeys(instance string, nodes []Node) []string {
-	keys := make([]string, 0, 1+len(nodes))
-	if instance != "" {
-		keys = append(keys, "instance "+instance)
+// adaptSource puts a source into the terms of package discovery.
+func adaptSource(class string, source Source) discovery.Source {
+	scan, refresh, watch := source.Scan, source.Scan, source.Watch
+	if trackable, ok := source.(Trackable); ok {
+		tracker := trackable.Track()
+		scan, refresh, watch = tracker.Scan, tracker.Refresh, tracker.Watch
 	}
-	for _, n := range nodes {
-		kind := "char"
-		if n.Block {
-			kind = "block"
+	return discovery.Source{Class: class, Config: source, Watch: watch, Scan: func(ctx context.Context, full bool, cards []device.Card) ([]device.Card, []string, error) {
+		find := refresh
+		if full {
+			find = scan
 		}
-		if !n.Shared {
-			keys = append(keys, kind+" "+strconv.FormatUint(uint64(n.Major), 10)+":"+strconv.FormatUint(uint64(n.Minor), 10))
+		findings, err := find(ctx)
+		return appendCards(cards, class, findings.Devices), findings.Problems, err
+	}}
+}
+
+func appendCards(cards []device.Card, class string, devices []Device) []device.Card {
+	nodes := make([]device.Node, 0, len(devices)) // the cards share it, to save allocations
+	for _, d := range devices {
+		c := device.Card{Base: d.ID, Fingerprint: naming.Fingerprint(d.Identity), Port: d.Port, Instance: d.Instance}
+		c.Item = api.Item{ID: d.ID, Class: class, Nodes: []string{}, Attributes: d.Attributes, Unhealthy: d.Unhealthy}
+		c.Topology.NUMANode = d.NUMANode
+		for _, n := range d.Nodes {
+			c.Nodes = append(c.Nodes, n.Path)
+			nodes = append(nodes, device.Node(n))
 		}
+		c.DevNodes = slices.Clip(nodes[len(nodes)-len(d.Nodes):])
+		cards = append(cards, c)
 	}
-	return keys
+	return cards
 }

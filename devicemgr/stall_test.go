@@ -8,12 +8,13 @@ import (
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
 )
 
 func TestAPipeAmongTheCordonsIsOneAndStallsNothing(t *testing.T) {
 	s := newSite(t, cardAt("a", "1", 1), cardAt("b", "2", 2))
-	must(t, os.Mkdir(cordonDir(s.dir), 0o755))
-	must(t, syscall.Mkfifo(filepath.Join(cordonDir(s.dir), "a.json"), 0o644))
+	must(t, os.Mkdir(statedir.CordonDir(s.dir), 0o755))
+	must(t, syscall.Mkfifo(filepath.Join(statedir.CordonDir(s.dir), "a.json"), 0o644))
 	r := s.open("")
 	r.claim(api.Request{Class: "card"})
 	r.shows("a=cordoned b=claimed")
@@ -29,8 +30,8 @@ func TestNoHolderWaitsForAStalledStateFolder(t *testing.T) {
 	thaw := make(chan error)
 	stall := func() error { return <-thaw }
 	defer close(thaw)
-	go func() { _ = r.state.writes.Do(t.Context(), stall) }()
-	_ = r.state.reads.Do(t.Context(), stall)
+	go func() { _ = r.state.Writes.Do(t.Context(), stall) }()
+	_ = r.state.Reads.Do(t.Context(), stall)
 	r.shows("a=claimed b=unknown", "is stalled")
 	_, withDevice := r.try(named("b"))
 	_, without := r.try()
@@ -41,7 +42,7 @@ func TestNoHolderWaitsForAStalledStateFolder(t *testing.T) {
 	r.SetProblem("test", nil)
 	s.set(nil, cardAt("b", "2", 2))
 	guest.Rescan(t.Context())
-	r.look()
+	r.scan()
 	syncs(t, guest, "[]away")
 	s.replug(r, cardAt("a", "1", 3), cardAt("b", "2", 2))
 	syncs(t, guest, "[]away [3]")
@@ -64,7 +65,7 @@ func TestTasksStartWhileOnlyWritesAreStalled(t *testing.T) {
 
 	thaw := make(chan struct{})
 	defer close(thaw)
-	_ = r.state.writes.Do(t.Context(), func() error {
+	_ = r.state.Writes.Do(t.Context(), func() error {
 		<-thaw
 		return nil
 	})

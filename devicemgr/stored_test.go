@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
 )
 
 // rewrite puts a file in place whole, as a live peer would.
@@ -62,9 +63,9 @@ func TestWhatMesosKeepsInALaterVersionWithholds(t *testing.T) {
 
 func TestACordonOfAnyVersionHolds(t *testing.T) {
 	s := newSite(t, cardAt("a", "1", 1), cardAt("b", "2", 2), cardAt("c", "3", 3), cardAt("d", "4", 4))
-	must(t, os.CopyFS(cordonDir(s.dir), os.DirFS("testdata/cordons-v1")))
-	must(t, os.WriteFile(filepath.Join(cordonDir(s.dir), "b.json"), []byte(`{"version":2,"reason":{"new":"shape"}}`), 0o644))
-	must(t, os.WriteFile(filepath.Join(cordonDir(s.dir), "c.json"), []byte(`{"vers`), 0o644))
+	must(t, os.CopyFS(statedir.CordonDir(s.dir), os.DirFS("testdata/cordons-v1")))
+	must(t, os.WriteFile(filepath.Join(statedir.CordonDir(s.dir), "b.json"), []byte(`{"version":2,"reason":{"new":"shape"}}`), 0o644))
+	must(t, os.WriteFile(filepath.Join(statedir.CordonDir(s.dir), "c.json"), []byte(`{"vers`), 0o644))
 	r := s.open("")
 	r.shows("a=cordoned b=cordoned c=cordoned d=free")
 	if report, _ := r.Snapshot(); !strings.Contains(report.Devices[0].Reason, "its fan is loud") {
@@ -75,7 +76,7 @@ func TestACordonOfAnyVersionHolds(t *testing.T) {
 func TestWhatIsTooLargeIsNotStored(t *testing.T) {
 	s := newSite(t, cardAt("a", "1", 1))
 	r := s.open("")
-	if err := Cordon(s.dir, "a", strings.Repeat("x", maxReason+1)); err == nil || !strings.Contains(err.Error(), "the limit is 1000") {
+	if err := Cordon(s.dir, "a", strings.Repeat("x", statedir.MaxReason+1)); err == nil || !strings.Contains(err.Error(), "the limit is 1000") {
 		t.Errorf("got %v", err)
 	}
 	if err := r.Reserve(api.Reservation{ID: "r", Node: true, Users: []string{strings.Repeat("x", 1<<20)}}); err == nil || !strings.Contains(err.Error(), "the limit is 1 MiB") {
@@ -94,7 +95,7 @@ func TestDevicesPastTheHostsLimitAreLeftOutAndNoHolderIsDisturbed(t *testing.T) 
 		flood = append(flood, cardAt(fmt.Sprint("c", i), fmt.Sprint(i), i+1))
 	}
 	s.set(nil, append(flood, held)...)
-	r.look()
+	r.scan()
 	report, _ := r.Snapshot()
 	last := report.Devices[len(report.Devices)-1]
 	if len(report.Devices) != api.MaxDevices || last.ID != "z" || last.State != api.Claimed ||

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/devicemgr/internal/node"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
 	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 )
 
@@ -60,17 +60,16 @@ func (p Pattern) Scan(context.Context) (devicemgr.Findings, error) {
 
 	var findings devicemgr.Findings
 	for _, path := range paths {
-		switch info, err := node.Stat(path); {
-		case pathwatch.Absent(err), errors.Is(err, node.ErrFolder):
-		case errors.Is(err, node.ErrNotDevice):
+		switch info, err := device.Stat(path); {
+		case pathwatch.Absent(err), errors.Is(err, device.ErrFolder):
+		case errors.Is(err, device.ErrNotDevice):
 			findings.Problems = append(findings.Problems, path+" matches, but is not a device node")
 		case err != nil:
 			return devicemgr.Findings{}, err
 		default:
 			id := api.CleanID(filepath.Base(path))
-			findings.Devices = append(findings.Devices, devicemgr.Device{ID: id, Identity: filepath.Base(path), Instance: info.Instance(id), Nodes: []devicemgr.Node{
-				{Name: id, Path: path, Block: info.Block, Major: info.Major, Minor: info.Minor, Shared: info.Shared},
-			}})
+			nodes := []devicemgr.Node{devicemgr.Node(info.Node(path))}
+			findings.Devices = append(findings.Devices, devicemgr.Device{ID: id, Identity: filepath.Base(path), Instance: info.Instance(id), Nodes: nodes})
 		}
 	}
 	return findings, nil

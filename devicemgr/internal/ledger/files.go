@@ -73,6 +73,9 @@ type Device struct {
 	Failure string `json:"failure,omitzero"`
 }
 
+// API returns as much of the device as a tenancy records.
+func (d Device) API() api.Device { return api.Device{ID: d.ID, Class: d.Class, Nodes: d.Nodes} }
+
 // Twins maps an id that several cards have to the port of the one that keeps
 // it, or to "" if none does.
 type Twins map[string]string
@@ -117,7 +120,7 @@ func withStandIns(claims []Claim) []Claim {
 // WriteTwins replaces the twins, and sets an unreadable file aside. The caller
 // holds the lock.
 func (l *Ledger) WriteTwins(twins Twins) error {
-	if l.name == "" {
+	if l.IsObserver() {
 		l.twins = twins
 		return nil
 	}
@@ -136,7 +139,7 @@ func (l *Ledger) replace(path string, doc document) error {
 
 // WriteKept replaces what Mesos keeps. The caller holds the lock.
 func (l *Ledger) WriteKept(kept Kept) error {
-	if l.name == "" {
+	if l.IsObserver() {
 		return errObserver
 	}
 	return l.write(l.path(keptFile), document{Kept: kept})

@@ -45,7 +45,7 @@ func (c *keepersCache) read(path string) (Keepers, error) {
 // WriteKeepers replaces the keepers, and sets an unreadable file aside. The caller
 // holds the lock.
 func (l *Ledger) WriteKeepers(keepers Keepers) error {
-	if l.name == "" {
+	if l.IsObserver() {
 		return errObserver
 	}
 	return l.replace(l.path(keepersFile), document{Keepers: keepers})

@@ -27,8 +27,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hotbay/hotbay/internal/leaf/flock"
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
@@ -43,7 +41,7 @@ const (
 	// Any other NAME.json would be an executor to an earlier release.
 	keepersFile = "keepers"
 
-	lockPatience = 3 * time.Second
+	lockTimeout = 3 * time.Second
 )
 
 // ErrBusy means that another process has kept the lock for too long.
@@ -74,6 +72,9 @@ func Observe(runDir string) *Ledger {
 	return &Ledger{dir: filepath.Join(runDir, "ledger"), turn: make(chan struct{}, 1), failed: make(chan struct{}, 1)}
 }
 
+// IsObserver reports whether the ledger is from Observe.
+func (l *Ledger) IsObserver() bool { return l.name == "" }
+
 // Join enters this process in the ledger, with ref for whoever reaps it.
 func Join(runDir, ref string) (*Ledger, error) {
 	l := Observe(runDir)
@@ -96,7 +97,7 @@ func (l *Ledger) Enrol() error {
 	// The file gets its name only once it is whole and locked. Otherwise a
 	// peer could take this process for dead.
 	draft := l.path(aliveSuffix + draftSuffix)
-	defer discard(draft)
+	defer os.Remove(draft)
 	if err := os.WriteFile(draft, []byte(l.ref), 0o600); err != nil {
 		return err
 	}
@@ -131,14 +132,14 @@ func (l *Ledger) Close(holdsNothing bool) error {
 
 // Lock keeps every other process from taking anything until unlock is called.
 func (l *Ledger) Lock(ctx context.Context) (unlock func(), err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, ErrBusy)
+	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, ErrBusy)
 	defer cancel()
 	select {
 	case l.turn <- struct{}{}:
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if l.name == "" {
+	if l.IsObserver() {
 		return func() { <-l.turn }, nil
 	}
 	lock, err := lockFile(ctx, l.path("lock"))
@@ -147,28 +148,18 @@ func (l *Ledger) Lock(ctx context.Context) (unlock func(), err error) {
 		return nil, err
 	}
 	return func() {
-		lock.Unlock()
+		_ = flock.Release(lock) // closing unlocks too, at worst later
 		<-l.turn
 	}, nil
 }
 
-// LockSteps keeps every other prepare or release step off a device until it is
-// unlocked. That may take as long as such a step does.
-func (l *Ledger) LockSteps(ctx context.Context, id string) (*FileLock, error) {
+// LockSteps keeps every other prepare or release step off a device until the file is
+// released, or the last process that has it is gone. It may wait as long as such a step takes.
+func (l *Ledger) LockSteps(ctx context.Context, id string) (*os.File, error) {
 	return lockFile(ctx, filepath.Join(l.dir, "steps", id))
 }
 
-// FileLock lasts until Unlock, or until the last process that has File is gone.
-type FileLock struct {
-	File *os.File
-}
-
-// Unlock unlocks for every process that has the file.
-func (l *FileLock) Unlock() {
-	_ = flock.Release(l.File) // closing unlocks too, at worst later
-}
-
-func lockFile(ctx context.Context, path string) (*FileLock, error) {
+func lockFile(ctx context.Context, path string) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
@@ -179,7 +170,7 @@ func lockFile(ctx context.Context, path string) (*FileLock, error) {
 	if err := flock.Wait(ctx, file, flock.Exclusive); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &FileLock{file}, nil
+	return file, nil
 }
 
 // Remove drops a peer whose tasks are gone. Its claims are set aside if they
@@ -201,6 +192,3 @@ func (l *Ledger) Remove(peer Peer) error {
 }
 
 func (l *Ledger) path(file string) string { return filepath.Join(l.dir, file) }
-
-// discard removes a draft, if it is still there.
-func discard(draft string) { _ = unix.Unlink(draft) }

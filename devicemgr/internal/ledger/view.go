@@ -23,7 +23,7 @@ type View struct {
 	// KeptErr is why Kept is not known.
 	KeptErr error
 	// Problems are for the operator, and hide no claim.
-	Problems []string
+	Problems []error
 	// Err means that there may be claims which the view does not show.
 	Err error
 }
@@ -58,45 +58,52 @@ func (l *Ledger) Read() View {
 		switch {
 		case file == twinsFile:
 			doc, err := read(l.path(file))
-			if maps.Copy(view.Twins, doc.Twins); err != nil {
-				view.Problems = append(view.Problems, err.Error())
+			maps.Copy(view.Twins, doc.Twins)
+			if err != nil {
+				view.Problems = append(view.Problems, err)
 			}
 		case file == keepersFile:
 			view.Keepers, err = l.keepers.read(l.path(file))
 			if err != nil {
-				view.Problems = append(view.Problems, err.Error())
+				view.Problems = append(view.Problems, err)
 			}
 		case file == keptFile:
 			doc, err := read(l.path(file))
 			view.Kept, view.KeptErr = doc.Kept, err
 		case suffix == badSuffix:
-			view.Problems = append(view.Problems, l.path(file)+" could not be read and was set aside; it can be deleted")
-		case (suffix == aliveSuffix || suffix == claimsSuffix) && !seen[name]:
-			if seen[name] = true; name == l.name {
-				continue
-			}
+			view.Problems = append(view.Problems, SetAside(l.path(file)))
+		case (suffix == aliveSuffix || suffix == claimsSuffix) && !seen[name] && name != l.name:
+			seen[name] = true
 			if peer, ok := l.readPeer(name); ok {
 				view.Peers = append(view.Peers, peer)
 			}
 		}
 	}
-	if l.name != "" && !exists(l.path(l.name+aliveSuffix)) {
+	if !l.IsObserver() && !exists(l.path(l.name+aliveSuffix)) {
 		view.Err = ErrRemoved
 	}
 	return view
+}
+
+// SetAside is the problem of a file that ends in ".bad".
+func SetAside(path string) error {
+	return errors.New(path + " could not be read and was set aside; it can be deleted")
 }
 
 // readPeer returns false for a peer that has just left.
 func (l *Ledger) readPeer(name string) (Peer, bool) {
 	peer := Peer{Name: name, Path: l.path(name)}
 	// Whoever may not open the file cannot tell, and so takes it for alive.
-	if alive, err := os.Open(peer.Path + aliveSuffix); err == nil {
+	alive, err := os.Open(peer.Path + aliveSuffix)
+	peer.Dead = errors.Is(err, fs.ErrNotExist)
+	if err == nil {
 		defer alive.Close()
-		if peer.Dead = flock.Try(alive, flock.Shared) == nil; peer.Dead {
+		if flock.Try(alive, flock.Shared) == nil {
+			peer.Dead = true
 			ref, _ := io.ReadAll(alive) // reaping refuses half a ref
 			peer.Ref = string(ref)
 		}
-	} else if peer.Dead = errors.Is(err, fs.ErrNotExist); peer.Dead && !exists(peer.Path+claimsSuffix) {
+	} else if peer.Dead && !exists(peer.Path+claimsSuffix) {
 		return Peer{}, false
 	}
 	doc, err := read(peer.Path + claimsSuffix)

@@ -1,0 +1,159 @@
+package devicemgr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/gate"
+	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/namestore"
+	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
+	"github.com/hotbay/hotbay/devicemgr/internal/reservationstore"
+	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
+)
+
+// gateSettings are what the registry's user has said about the optional gates.
+type gateSettings struct {
+	filters        gate.Filters
+	slurm          gate.Slurm
+	respectsOffers bool
+}
+
+func newGateSettings() gateSettings { return gateSettings{filters: gate.Filters{}} }
+
+func (g gateSettings) lender() reservations.Lender { return g.slurm }
+
+// addGates gives a snapshot its gates, and adds what they have to report.
+func (r *Registry) addGates(s *snapshot, formerIDs map[string][]string, wants []Want) {
+	stored := r.state.View().Cordons
+	cordons := gate.Cordons{Reasons: stored.Reasons, FormerIDs: formerIDs, Listed: s.listed}
+	var stalled, unreadableCordons, offers gate.Gate
+	if stored.Err != nil {
+		unreadableCordons = gate.All("the cordons cannot be read")
+		s.addProblems("cordons", stored.Err)
+	}
+	if err := r.state.Stall(); err != nil {
+		stalled = gate.All(err.Error())
+		s.reservations.ReserveAll()
+		s.addProblems("state_dir", fmt.Errorf("%w; no task starts until it does", err))
+	}
+	if r.gates.respectsOffers {
+		offers = gate.Offers(r.ledger.View())
+		s.addProblems("ledger", r.ledger.View().KeptErr)
+	}
+	slurm := r.gates.slurm
+	s.header.Slurm = slurm.Load
+	for _, want := range wants {
+		if want.Granted != nil {
+			slurm.Allocated = want.Granted
+		}
+	}
+	s.gate = gate.First(
+		cordons.ByID(s.claims.Faulty),
+		s.claims.Held,
+		cordons.ByCard,
+		s.health,
+		r.gates.filters.Check,
+		stalled,
+		unreadableCordons,
+		gate.All(r.ledger.Fault()),
+		slurm.Check,
+		offers,
+	)
+}
+
+// freeOffered frees the devices that Mesos keeps, of the classes that it has offered to the wants.
+func freeOffered(devices []api.Device, wants []Want) []api.Device {
+	for i, d := range devices {
+		if d.State == api.Mesos && slices.ContainsFunc(wants, func(w Want) bool { return slices.Contains(w.Offered, d.Class) }) {
+			devices[i].State = api.Free
+		}
+	}
+	return devices
+}
+
+// Withhold keeps the devices that match from being claimed, for a reason that
+// only the caller knows. It replaces an earlier call with that reason. match may be nil.
+func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
+	r.monitor.Update(func() {
+		delete(r.gates.filters, reason)
+		if match != nil {
+			r.gates.filters[reason] = match
+		}
+	})
+}
+
+// SetSlurm puts Slurm's load into the reports, and withholds the devices that
+// allocated does not call free. jobs is the same without the placeholders, and
+// evicts Slurm's borrowers. Both are called under the registry's lock.
+//
+// Deprecated: It exists only so that a Registry is a slurm.Registry. Give the registry
+// to package slurm, or withhold devices with [Registry.Withhold].
+func (r *Registry) SetSlurm(load api.SlurmLoad, allocated, jobs api.StateFunc) {
+	r.monitor.Update(func() { r.gates.slurm = gate.Slurm{Load: &load, Allocated: allocated, Needed: jobs} })
+}
+
+// Kept is what Mesos has allocated or reserved: for each id, and each whole
+// class, the reason. Such a device has the state [api.Mesos] when it would be free.
+type Kept struct {
+	Devices, Classes map[string]string
+}
+
+// Keep replaces what is kept on the host, for every registry that respects offers.
+// It outlasts this registry, because Mesos' allocations do.
+func (r *Registry) Keep(ctx context.Context, kept Kept) error {
+	return r.ledger.Transact(ctx, func() error {
+		return r.ledger.Modify(func(l *ledger.Ledger) error { return l.WriteKept(ledger.Kept(kept)) })
+	})
+}
+
+// RespectOffers says whether [Registry.Keep] counts. At first it does not.
+func (r *Registry) RespectOffers(on bool) { r.monitor.Update(func() { r.gates.respectsOffers = on }) }
+
+// Cordon takes a device out of service for every registry with that state
+// folder, and across reboots. A task that holds it runs on. With no reason, an
+// earlier one stays.
+func Cordon(stateDir, id, reason string) error { return statedir.WriteCordon(stateDir, id, reason) }
+
+// Cordon is [Cordon] for the registry's state folder. It also records which card is
+// meant if that has a twin, which otherwise takes an executor that is running.
+func (r *Registry) Cordon(id, reason string) error {
+	if r.state.Path == "" {
+		return errors.New("devicemgr: cordons need a state folder")
+	}
+	if err := Cordon(r.state.Path, id, reason); err != nil {
+		return err
+	}
+	return r.namer.StoreTwins(id)
+}
+
+// Uncordon puts a device back into service.
+func Uncordon(stateDir, id string) error {
+	if err := statedir.RemoveCordon(stateDir, id); err != nil {
+		return err
+	}
+	err := plainfile.SyncDir(statedir.CordonDir(stateDir))
+	if isReserved := reservations.Referenced(reservationstore.In(stateDir).Read(), nil); isReserved(id) {
+		return err
+	}
+	// If the config names it too, a registry records the twin again.
+	return errors.Join(err, namestore.Folder(stateDir).RemoveTwin(id))
+}
+
+// referencedIDs returns a function that reports whether a cordon or a reservation has
+// an id, or may. Such an id must stay with its card. The caller holds the lock.
+func (r *Registry) referencedIDs() func(id string) bool {
+	cordons, isReserved := r.state.View().Cordons, r.reservations.Referenced()
+	return func(id string) bool {
+		_, cordoned := cordons.Reasons[id]
+		return cordoned || cordons.Err != nil || isReserved(id)
+	}
+}
+
+func (r *Registry) anyReferencedIDs() bool {
+	return len(r.state.View().Cordons.Reasons) > 0 || r.reservations.Any()
+}

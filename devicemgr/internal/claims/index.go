@@ -1,0 +1,197 @@
+package claims
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/naming"
+)
+
+// Index is every claim on the host at one moment, beside the cards of that moment.
+type Index struct {
+	// Tenants are the claims of best-effort tasks.
+	Tenants []ledger.Claim
+
+	cards []device.Card
+	// byID and byKey have the same holds, by device id and by exclusive key.
+	byID, byKey map[string][]hold
+}
+
+// hold is one device of a claim in the ledger.
+type hold struct {
+	ledger.Device
+	holder api.Holder
+	// own is nil for another registry's claim.
+	own *Claim
+	// stuck, if set, is why the holder cannot be killed.
+	stuck string
+	// orphaned is true if its executor has died.
+	orphaned bool
+}
+
+// Index joins the table's claims with those of the other registries. Without cards,
+// it still knows who holds each id.
+func (t *Table) Index(cards []device.Card) *Index { return t.indexWith(cards, t.ledger.View().Peers) }
+
+func (t *Table) currentIndex() *Index { return t.Index(t.chain.Inventory().Cards) }
+
+func (t *Table) indexWith(cards []device.Card, peers []ledger.Peer) *Index {
+	x := &Index{cards: cards, byID: map[string][]hold{}, byKey: map[string][]hold{}}
+	for _, c := range t.claims {
+		x.add(c.record(), c, false)
+	}
+	for _, peer := range peers {
+		for _, claim := range peer.Claims {
+			x.add(claim, nil, peer.Dead)
+		}
+	}
+	return x
+}
+
+func (x *Index) add(claim ledger.Claim, own *Claim, orphaned bool) {
+	if claim.Tenancy != nil {
+		x.Tenants = append(x.Tenants, claim)
+	}
+	for _, d := range claim.Devices {
+		if d.Releasing {
+			c, _ := x.find(d.ID)
+			d.Keys = c.Keys()
+			for _, lookalike := range x.legacyMatches(d) {
+				d.Keys = append(d.Keys, lookalike.Keys()...)
+			}
+		}
+		h := hold{Device: d, holder: claim.Holder, own: own, stuck: claim.Stuck, orphaned: orphaned}
+		x.byID[d.ID] = append(x.byID[d.ID], h)
+		for _, key := range d.Keys {
+			x.byKey[key] = append(x.byKey[key], h)
+		}
+	}
+}
+
+// find returns the one card of that id that is plugged in, listed or not.
+func (x *Index) find(id string) (card device.Card, present bool) {
+	for i := range x.cards {
+		switch c := &x.cards[i]; {
+		case c.ID != id || c.Absent:
+		case !present:
+			card, present = *c, true
+		case c.Instance != card.Instance:
+			return device.Card{}, false
+		}
+	}
+	return card, present
+}
+
+// legacyMatches returns the cards with another id that a claim may be on, if it is
+// from a release that knows no lookalikes.
+func (x *Index) legacyMatches(d ledger.Device) (cards []*device.Card) {
+	for i := range x.cards {
+		if c := &x.cards[i]; d.Card == "" && !c.Absent && slices.Contains(naming.LegacyIDs(c), d.ID) {
+			cards = append(cards, c)
+		}
+	}
+	return cards
+}
+
+// rival finds a claim other than self that holds one of the keys under another id.
+func (x *Index) rival(keys []string, id string, self *Claim) (hold, bool) {
+	for _, key := range keys {
+		for _, h := range x.byKey[key] {
+			if h.ID != id && (self == nil || h.own != self) {
+				return h, true
+			}
+		}
+	}
+	return hold{}, false
+}
+
+// IsHeld reports whether any claim has that id.
+func (x *Index) IsHeld(id string) bool { return len(x.byID[id]) > 0 }
+
+// Holders returns those of one id, sorted.
+func (x *Index) Holders(id string) []api.Holder {
+	holders := []api.Holder{}
+	for _, h := range x.byID[id] {
+		h.holder.Offered = h.Offered
+		holders = append(holders, h.holder)
+	}
+	slices.SortFunc(holders, func(a, b api.Holder) int {
+		return cmp.Or(strings.Compare(a.Task, b.Task), strings.Compare(a.Framework, b.Framework), strings.Compare(a.Executor, b.Executor))
+	})
+	return holders
+}
+
+// AllHolders returns the holders by id.
+func (x *Index) AllHolders() map[string][]api.Holder {
+	holders := map[string][]api.Holder{}
+	for id := range x.byID {
+		holders[id] = x.Holders(id)
+	}
+	return holders
+}
+
+// Shares is the lowest share limit of a card and of its current holders.
+func (x *Index) Shares(c *device.Card) int {
+	shares := c.Shares
+	for _, h := range x.byID[c.ID] {
+		shares = min(shares, max(h.Shares, 1))
+	}
+	return shares
+}
+
+// Faulty is the gate for a device whose release has failed, or whose holder is stuck
+// or may be dead.
+func (x *Index) Faulty(d *api.Device, _ *device.Card) (api.State, string) {
+	for _, h := range x.byID[d.ID] {
+		if state, reason := h.state(); state != api.Claimed {
+			return state, reason
+		}
+	}
+	return api.Free, ""
+}
+
+// Held is the gate for a device that is faulty, is being released, or has no share left,
+// and for one whose card or device number is held under another id.
+func (x *Index) Held(d *api.Device, c *device.Card) (api.State, string) {
+	for _, h := range x.byID[d.ID] {
+		if state, reason := h.state(); state != api.Claimed || h.Releasing {
+			return state, reason
+		}
+	}
+	if len(d.Holders) >= d.Shares || c.Dropped {
+		var tasks []string
+		for _, h := range d.Holders {
+			tasks = append(tasks, h.Task)
+		}
+		return api.Claimed, "held by task " + strings.Join(tasks, " and task ")
+	}
+	if len(x.byKey) == 0 { // which spares an idle host the making of keys
+		return api.Free, ""
+	}
+	if h, taken := x.rival(c.Keys(), c.ID, nil); taken {
+		return h.stateAs(fmt.Sprintf("its card or device number is held by task %s, as %s", h.holder.Task, h.ID))
+	}
+	return api.Free, ""
+}
+
+func (h hold) state() (api.State, string) { return h.stateAs("held by task " + h.holder.Task) }
+
+func (h hold) stateAs(held string) (api.State, string) {
+	switch {
+	case h.Failure != "":
+		return api.Unhealthy, fmt.Sprintf("its release after task %s failed: %s", h.holder.Task, h.Failure)
+	case h.orphaned:
+		return api.Unknown, held + "; its executor has died, and no other has yet made sure that the task is gone"
+	case h.stuck != "":
+		return api.Unhealthy, held + "; " + h.stuck
+	case h.Releasing:
+		return api.Claimed, "being released after task " + h.holder.Task
+	default:
+		return api.Claimed, held
+	}
+}

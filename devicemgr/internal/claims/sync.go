@@ -1,0 +1,191 @@
+package claims
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
+)
+
+// Held is one device of a claim.
+type Held struct {
+	// Card is as it was claimed, but with the instance and the nodes that are
+	// granted now. It keeps the instance while it is away, since the task may
+	// have it open, and a renamed link would offer it under another id.
+	Card       device.Card
+	ReplugWait time.Duration
+	Away       bool
+	// extra are the nodes that Prepare has added.
+	extra []device.Pin
+	// prepared is true once its prepare steps have succeeded.
+	prepared bool
+}
+
+// Sync is devicemgr.Claim.Sync. It revokes what has gone, and then grants what has come.
+func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, error) {
+	t := c.table
+	t.monitor.Lock()
+	kept := c.shrunk(t.currentIndex())
+	t.monitor.Unlock()
+	if err := apply(kept); err != nil {
+		return nil, err
+	}
+
+	var canGrow bool
+	t.monitor.Update(func() {
+		if !sameGrants(c.held, kept) {
+			for i := range kept {
+				kept[i].extra, kept[i].prepared = c.held[i].extra, c.held[i].prepared // Prepare may have run meanwhile
+			}
+			c.held = slices.Clone(kept)
+			t.save()
+		}
+		canGrow = !sameGrants(kept, c.grown(t.currentIndex()))
+	})
+	if !canGrow {
+		return kept, nil
+	}
+
+	var grown []Held
+	err := t.ledger.Transact(ctx, func() error {
+		grown = c.grown(t.currentIndex())
+		if sameGrants(kept, grown) {
+			return nil
+		}
+		return c.replace(slices.Clone(grown))
+	})
+	switch {
+	case errors.Is(err, ledger.ErrBusy):
+		monitor.Signal(c.Changed)
+		return kept, nil
+	case err != nil:
+		return nil, err
+	case sameGrants(kept, grown):
+		return kept, nil
+	default:
+		return grown, apply(grown)
+	}
+}
+
+// shrunk is the claim without the nodes that have gone. The caller holds the lock.
+func (c *Claim) shrunk(index *Index) []Held {
+	kept := slices.Clone(c.held)
+	for i := range kept {
+		h := &kept[i]
+		now, ok := h.locate(index.cards, c.table.pins)
+		h.Away = h.Away || !ok || now.Instance != h.Card.Instance
+		h.Card.DevNodes = slices.DeleteFunc(slices.Clone(h.Card.DevNodes), func(n device.Node) bool {
+			return h.Away || !slices.Contains(now.DevNodes, n)
+		})
+	}
+	return kept
+}
+
+// grown is the claim with the nodes that have come, where nobody else has them. The
+// caller holds the lock.
+func (c *Claim) grown(index *Index) []Held {
+	all := slices.Clone(c.held)
+	for i := range all {
+		h := &all[i]
+		now, ok := h.locate(index.cards, c.table.pins)
+		if !ok || c.table.ledger.Fault() != "" {
+			continue
+		}
+		// What has gone since the last revocation must be revoked first.
+		stale := !h.Away && now.Instance != h.Card.Instance ||
+			slices.ContainsFunc(h.Card.DevNodes, func(n device.Node) bool { return !slices.Contains(now.DevNodes, n) })
+		if _, taken := index.rival(now.Keys(), h.Card.ID, c); taken || stale {
+			continue
+		}
+		if now.Instance != h.Card.Instance {
+			h.Card.Pins, h.extra = now.Pins, sharedOf(h.extra)
+		}
+		h.Card.Instance, h.Card.Port, h.Card.DevNodes = now.Instance, now.Port, now.DevNodes
+		h.Away = false
+	}
+	return all
+}
+
+// locate finds the very card that is held or, if the task waits for a replug, the one
+// that now has its id. The result has the nodes that the task should have.
+func (h *Held) locate(cards []device.Card, pins *device.Watch) (device.Card, bool) {
+	var successors []device.Card
+	held := &h.Card
+	for i := range cards {
+		// Every update comes here for each claim, so most cards are passed over uncopied.
+		if c := &cards[i]; c.Origin != held.Origin || c.Base != held.Base && c.ID != held.ID && c.Instance != held.Instance {
+			continue
+		}
+		c := cards[i]
+		// What a later step says now does not change which card the task has.
+		anchorIntact := held.Anchored && len(held.Pins) > 0 && pins.Intact(held.Pins[0])
+		if sameName(&c, held) && (anchorIntact || c.Anchored && held.Instance == "") {
+			c.Instance = held.Instance
+			c.Absent = false
+		}
+		switch {
+		case c.Absent:
+		case sameCard(&c, held):
+			c.DevNodes = keepNames(withPins(c.DevNodes, slices.Concat(held.Pins, h.extra), pins), held.DevNodes)
+			return c, !h.Away || h.ReplugWait > 0
+		case h.ReplugWait > 0 && c.ID == held.ID && c.Fingerprint == held.Fingerprint && c.Anchored == held.Anchored && !c.Waiting:
+			c.DevNodes = keepNames(withPins(c.DevNodes, sharedOf(h.extra), pins), nil)
+			successors = append(successors, c)
+		}
+	}
+	if len(successors) != 1 {
+		return device.Card{}, false
+	}
+	return successors[0], true
+}
+
+// sameName reports whether two cards are one as far as their sources' names go.
+func sameName(a, b *device.Card) bool { return a.Base == b.Base && a.Fingerprint == b.Fingerprint }
+
+// sameCard stays true through a change of id if the port vouches for the card, as
+// when its serial number cannot be read for a moment.
+func sameCard(a, b *device.Card) bool {
+	if a.Instance == "" {
+		return b.Instance == "" && sameName(a, b) && a.Port == b.Port
+	}
+	return a.Instance == b.Instance && (sameName(a, b) || a.Port != "" && a.Port == b.Port)
+}
+
+func withPins(nodes []device.Node, pins []device.Pin, watch *device.Watch) []device.Node {
+	for _, p := range pins {
+		if watch.Intact(p) && !slices.ContainsFunc(nodes, func(n device.Node) bool { return n.Path == p.Path }) {
+			nodes = append(slices.Clip(nodes), p.Node)
+		}
+	}
+	return nodes
+}
+
+// sharedOf are the pins that outlive a replug.
+func sharedOf(pins []device.Pin) []device.Pin {
+	return slices.DeleteFunc(slices.Clone(pins), func(p device.Pin) bool { return !p.Shared })
+}
+
+// keepNames keeps a task's path from moving to another node of its card when a
+// source renumbers them, because an earlier one has gone.
+func keepNames(nodes, granted []device.Node) []device.Node {
+	named := make([]device.Node, len(nodes))
+	for i, n := range nodes {
+		if j := slices.IndexFunc(granted, func(g device.Node) bool { return g.Path == n.Path && g.Major == n.Major && g.Minor == n.Minor }); j >= 0 {
+			named[i] = granted[j]
+		}
+	}
+	for i, n := range nodes {
+		if named[i].Name == "" {
+			named[i] = n.UniqueAmong(named)
+		}
+	}
+	return named
+}
+
+func sameGrants(a, b []Held) bool {
+	return slices.EqualFunc(a, b, func(a, b Held) bool { return a.Away == b.Away && slices.Equal(a.Card.DevNodes, b.Card.DevNodes) })
+}

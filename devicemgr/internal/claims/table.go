@@ -1,0 +1,203 @@
+// Package claims knows who holds each device. A [Table] has one registry's claims and
+// keeps them in the ledger, an [Index] adds those of the other registries, and a
+// [Reaper] takes over from registries that have died.
+package claims
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
+	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
+	"github.com/hotbay/hotbay/devicemgr/internal/naming"
+	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
+)
+
+// Table is one registry's claims. Its callers hold the lock, unless a method says otherwise.
+type Table struct {
+	monitor *monitor.Monitor
+	ledger  *ledger.Replica
+	chain   *discovery.Chain
+
+	claims []*Claim
+	// pins watches the pins of every claim.
+	pins *device.Watch
+}
+
+// NewTable returns a table with no claims on the chain's cards.
+func NewTable(m *monitor.Monitor, replica *ledger.Replica, chain *discovery.Chain) *Table {
+	t := &Table{monitor: m, ledger: replica, chain: chain, pins: device.NewWatch()}
+	m.Go(func() { t.pins.Run(m.Context, m, func() {}) })
+	return t
+}
+
+// Claim is what one task holds. Its methods take the lock, unless they say otherwise.
+type Claim struct {
+	// Changed is signalled when Sync has something to do.
+	Changed chan struct{}
+	// OnEvict is called under the lock, whenever the time that the task has left shrinks.
+	OnEvict func(reservations.Eviction)
+
+	table  *Table
+	holder api.Holder
+	// offered are the classes that the task has among its resources.
+	offered []string
+
+	// The lock guards these.
+	held []Held
+	// owed replaces held once the task is gone: see Release.
+	owed  []ledger.Device
+	stuck string
+	// tenancy lasts until the first try at a release is over. deadline is from its eviction.
+	tenancy  *ledger.Tenancy
+	deadline time.Time
+}
+
+// New returns a claim on nothing, which is not in the table. It needs no lock.
+func (t *Table) New(holder api.Holder, offered []string) *Claim {
+	return &Claim{table: t, holder: holder, offered: offered, Changed: make(chan struct{}, 1)}
+}
+
+// Fill says what a new claim is to hold. tenancy is nil unless the task is best-effort.
+// The caller holds the lock.
+func (c *Claim) Fill(held []Held, tenancy *ledger.Tenancy) { c.held, c.tenancy = held, tenancy }
+
+// Add records all the claims that are not empty, or none. It runs in a transaction.
+func (t *Table) Add(claims []*Claim) error {
+	all := slices.Clip(t.claims)
+	for _, c := range claims {
+		if len(c.held)+len(c.owed) > 0 || c.tenancy != nil {
+			all = append(all, c)
+		}
+	}
+	if len(all) == len(t.claims) {
+		return nil
+	}
+	err := t.ledger.Commit(recordsOf(all))
+	if err == nil {
+		t.claims = all
+	}
+	return err
+}
+
+// save follows every change to a claim that is not made by Add or replace.
+func (t *Table) save() { t.ledger.Save(recordsOf(t.claims)) }
+
+// replace records what the claim holds, or else leaves it as it was. The caller holds the lock.
+func (c *Claim) replace(held []Held) error {
+	before := c.held
+	c.held = held
+	err := c.table.ledger.Commit(recordsOf(c.table.claims))
+	if err != nil {
+		c.held = before
+	}
+	return err
+}
+
+func recordsOf(claims []*Claim) []ledger.Claim {
+	records := make([]ledger.Claim, len(claims))
+	for i, c := range claims {
+		records[i] = c.record()
+	}
+	return records
+}
+
+func (c *Claim) record() ledger.Claim {
+	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
+	for i := range c.held {
+		card, prepared := &c.held[i].Card, c.held[i].prepared
+		d := ledger.Device{
+			ID: card.ID, Port: card.Port, Card: card.Fingerprint, OldIDs: naming.LegacyIDs(card),
+			Keys: card.Keys(), Shares: card.Shares, Release: card.Releasers,
+			Preparing: len(card.Preparers) > 0 && !prepared, Prepared: prepared, Offered: slices.Contains(c.offered, card.Class),
+		}
+		if c.tenancy != nil {
+			d.Class = card.Class
+			for _, n := range card.DevNodes {
+				d.Nodes = append(d.Nodes, n.Path)
+			}
+		}
+		record.Devices = append(record.Devices, d)
+	}
+	return record
+}
+
+// Quarantine is devicemgr.Claim.Quarantine.
+func (c *Claim) Quarantine(reason string) {
+	c.table.monitor.Update(func() {
+		c.stuck = reason
+		c.table.save()
+	})
+}
+
+// HoldsFrom reports whether the claim has a card of that origin. The caller holds the lock.
+func (c *Claim) HoldsFrom(origin *device.Origin) bool {
+	return slices.ContainsFunc(c.held, func(h Held) bool { return h.Card.Origin == origin })
+}
+
+// HoldsFrom reports whether any claim has a card of that origin.
+func (t *Table) HoldsFrom(origin *device.Origin) bool {
+	return slices.ContainsFunc(t.claims, func(c *Claim) bool { return c.HoldsFrom(origin) })
+}
+
+// Notify tells the holders of claims what they have to do now: leave, or call Sync.
+// evictions are by the id of a tenancy.
+func (t *Table) Notify(index *Index, evictions map[string]reservations.Eviction) {
+	t.pins.Follow(t.pinnedPaths())
+	var evicted bool
+	for _, c := range t.claims {
+		if !sameGrants(c.held, c.shrunk(index)) || !sameGrants(c.held, c.grown(index)) {
+			monitor.Signal(c.Changed)
+		}
+		if c.tenancy == nil {
+			continue
+		}
+		if eviction, ok := evictions[c.tenancy.ID]; ok && (!c.tenancy.Leaving || eviction.By.Before(c.deadline)) {
+			c.tenancy.Leaving = true
+			c.deadline = eviction.By
+			c.OnEvict(eviction)
+			evicted = true
+		}
+	}
+	if evicted {
+		t.save()
+	}
+}
+
+func (t *Table) pinnedPaths() (paths []string) {
+	for _, c := range t.claims {
+		for _, h := range c.held {
+			for _, p := range slices.Concat(h.Card.Pins, h.extra) {
+				if !p.Shared {
+					paths = append(paths, p.Path)
+				}
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// Released is devicemgr.Registry.Released. It takes the lock.
+func (t *Table) Released(ctx context.Context, ids []string) error {
+	// Without the ledger's lock, a claim could be missed on its way from the dead to an heir.
+	return t.ledger.Transact(ctx, func() error {
+		if reason := t.ledger.Incomplete(); reason != "" {
+			return errors.New(reason)
+		}
+		index := t.Index(nil)
+		for _, id := range ids {
+			if holds := index.byID[id]; len(holds) > 0 {
+				_, reason := holds[0].state()
+				return fmt.Errorf("%s: %s", id, reason)
+			}
+		}
+		return nil
+	})
+}
