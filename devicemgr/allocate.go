@@ -129,7 +129,7 @@ func (r *Registry) take(all []*Claim, wants []Want) error {
 		var held []claims.Held
 		for _, request := range wants[i].Requests {
 			for _, id := range picks[0] {
-				card := s.listed[id][0]
+				card := *s.card(id)
 				card.DevNodes = slices.Clone(card.DevNodes) // or the claim would keep those of the whole scan in memory
 				held = append(held, claims.Held{Card: card, ReplugWait: time.Duration(request.ReplugWait)})
 			}
@@ -168,9 +168,7 @@ func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
 	chosen := make([][]api.Device, len(picks))
 	for i, ids := range picks {
 		for _, id := range ids {
-			var d api.Device
-			s.describe(&d, id)
-			chosen[i] = append(chosen[i], d)
+			chosen[i] = s.appendDevice(chosen[i], s.card(id))
 		}
 	}
 	return chosen, err

@@ -103,7 +103,7 @@ func (s *snapshot) match(devices []api.Device, wants []Want) ([][]string, error)
 func (s *snapshot) findAlias(ids []string) (first, alias string) {
 	owners := map[string]string{}
 	for _, id := range ids {
-		for _, key := range s.listed[id][0].Keys() {
+		for _, key := range s.card(id).Keys() {
 			if owner, taken := owners[key]; taken && owner != id {
 				return owner, id
 			}

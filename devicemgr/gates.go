@@ -23,14 +23,12 @@ type gateSettings struct {
 	respectsOffers bool
 }
 
-func newGateSettings() gateSettings { return gateSettings{filters: gate.Filters{}} }
-
 func (g gateSettings) lender() reservations.Lender { return g.slurm }
 
 // addGates gives a snapshot its gates, and adds what they have to report.
 func (r *Registry) addGates(s *snapshot, formerIDs map[string][]string, wants []Want) {
 	stored := r.state.View().Cordons
-	cordons := gate.Cordons{Reasons: stored.Reasons, FormerIDs: formerIDs, Listed: s.listed}
+	cordons := gate.NewCordons(stored.Reasons, formerIDs, s.listed)
 	var stalled, unreadableCordons, offers gate.Gate
 	if stored.Err != nil {
 		unreadableCordons = gate.All("the cordons cannot be read")

@@ -10,6 +10,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/claims"
 	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
+	"github.com/hotbay/hotbay/devicemgr/internal/gate"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
@@ -73,7 +74,7 @@ func Observe(runDir, stateDir string) *Registry {
 }
 
 func start(files *ledger.Ledger, opts Options) *Registry {
-	r := &Registry{problems: map[string]string{}, changed: make(chan struct{}), gates: newGateSettings()}
+	r := &Registry{problems: map[string]string{}, changed: make(chan struct{}), gates: gateSettings{filters: gate.Filters{}}}
 	m := monitor.New(r.reconcile)
 	listed := func() []api.Device { return r.report.Devices }
 	r.monitor = m

@@ -2,6 +2,7 @@ package devicemgr
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,10 +21,10 @@ type snapshot struct {
 	claims       *claims.Index
 	reservations *reservations.State
 	gate         gate.Gate
-	// listed are the cards to report. An id has several only if they collide.
-	listed map[string][]device.Card
-	// ids are its keys, sorted.
-	ids []string
+	// listed are the cards to report, sorted by id.
+	listed []*device.Card
+	// collisions describes each id that several of them have. The first stands for them all.
+	collisions map[string]string
 	// header is the report without its devices.
 	header api.Report
 }
@@ -31,8 +32,7 @@ type snapshot struct {
 // snapshotOf changes nothing. The gates are as they are for those wants, if any.
 func (r *Registry) snapshotOf(inventory *discovery.Inventory, wants []Want) *snapshot {
 	cards := inventory.Cards
-	s := &snapshot{claims: r.claims.Index(cards)}
-	s.list(cards)
+	s := &snapshot{claims: r.claims.Index(cards), collisions: map[string]string{}}
 	var formerIDs map[string][]string
 	if r.anyReferencedIDs() {
 		formerIDs = r.namer.Rules().FormerIDs(cards)
@@ -42,8 +42,9 @@ func (r *Registry) snapshotOf(inventory *discovery.Inventory, wants []Want) *sna
 	host := api.Inventory{Resources: inventory.Resources, Attributes: inventory.Attributes}.Clone()
 	s.header = api.Report{
 		Version: api.Version, Full: true, Removed: []string{},
-		Resources: host.Resources, Attributes: host.Attributes, Problems: slices.Clone(inventory.Problems),
+		Resources: host.Resources, Attributes: host.Attributes, Problems: append([]api.Problem{}, inventory.Problems...),
 	}
+	s.list(cards)
 	s.addProblems("ledger", r.ledger.Problems()...)
 	s.addProblems("ledger", r.reaper.Problems()...)
 	s.addProblems("ids", r.namer.Problems(cards)...)
@@ -52,6 +53,9 @@ func (r *Registry) snapshotOf(inventory *discovery.Inventory, wants []Want) *sna
 		s.header.Problems = append(s.header.Problems, api.Problem{Source: source, Message: message})
 	}
 	r.addGates(s, formerIDs, wants)
+	slices.SortFunc(s.header.Problems, func(a, b api.Problem) int {
+		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Message, b.Message))
+	})
 	return s
 }
 
@@ -67,78 +71,85 @@ func (s *snapshot) addProblems(source string, errs ...error) {
 // list lists a card that a step has dropped, or has yet to see, only if it is held and
 // no other has its id.
 func (s *snapshot) list(cards []device.Card) {
-	s.listed, s.ids = make(map[string][]device.Card, len(cards)), make([]string, 0, len(cards))
+	s.listed = make([]*device.Card, 0, len(cards))
 	for i := range cards {
-		switch c := &cards[i]; {
-		case c.Dropped || c.Hidden:
-		case s.listed[c.ID] == nil:
-			s.listed[c.ID], s.ids = cards[i:i+1:i+1], append(s.ids, c.ID)
-		default:
-			s.listed[c.ID] = append(s.listed[c.ID], *c)
+		if c := &cards[i]; !c.Dropped && !c.Hidden {
+			s.listed = append(s.listed, c)
 		}
 	}
+	slices.SortStableFunc(s.listed, func(a, b *device.Card) int { // which is quick for what a source has sorted
+		if a.ID == b.ID {
+			return strings.Compare(a.String(), b.String())
+		}
+		return strings.Compare(a.ID, b.ID)
+	})
 	for i := range cards {
-		if id := cards[i].ID; s.claims.IsHeld(id) && s.listed[id] == nil {
-			s.listed[id], s.ids = cards[i:i+1:i+1], append(s.ids, id)
+		if c := &cards[i]; s.claims.IsHeld(c.ID) {
+			if at, isListed := s.search(c.ID); !isListed {
+				s.listed = slices.Insert(s.listed, at, c)
+			}
 		}
 	}
-	slices.Sort(s.ids) // which is quick for what a source has sorted
+	for i := 1; i < len(s.listed); i++ {
+		if id := s.listed[i].ID; id == s.listed[i-1].ID && s.collisions[id] == "" {
+			s.addCollision(id, s.listed[i-1:])
+		}
+	}
+}
+
+// addCollision takes the listed cards from the first that has the id.
+func (s *snapshot) addCollision(id string, cards []*device.Card) {
+	var all []string
+	for i := 0; i < len(cards) && cards[i].ID == id; i++ {
+		all = append(all, cards[i].String())
+	}
+	s.collisions[id] = fmt.Sprintf("%d devices have the id %s: %s", len(all), id, strings.Join(all, " and "))
+	s.addProblems("ids", errors.New(s.collisions[id]))
+}
+
+func (s *snapshot) search(id string) (index int, isListed bool) {
+	return slices.BinarySearchFunc(s.listed, id, func(c *device.Card, id string) int { return strings.Compare(c.ID, id) })
+}
+
+// card returns that of an id in the report.
+func (s *snapshot) card(id string) *device.Card {
+	i, _ := s.search(id)
+	return s.listed[i]
 }
 
 func (s *snapshot) report() api.Report {
 	report := s.header
 	report.Reservations, report.Borrowers, report.Reclaims = s.reservations.Reservations, s.reservations.Borrowers, s.reservations.Reclaims
-	report.Problems = append([]api.Problem{}, report.Problems...)
-	report.Devices = make([]api.Device, len(s.ids))
-	for i, id := range s.ids {
-		s.describe(&report.Devices[i], id)
-		if len(s.listed[id]) > 1 {
-			report.Problems = append(report.Problems, api.Problem{Source: "ids", Message: s.collision(id)})
+	devices := make([]api.Device, 0, len(s.listed))
+	for i, c := range s.listed {
+		if i == 0 || c.ID != s.listed[i-1].ID {
+			devices = s.appendDevice(devices, c)
 		}
 	}
-	report.Devices = api.DevicesFor(report.Devices, report.Reservations, api.Claimant{})
-	slices.SortFunc(report.Problems, func(a, b api.Problem) int {
-		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Message, b.Message))
-	})
+	report.Devices = api.DevicesFor(devices, report.Reservations, api.Claimant{})
 	return report
 }
 
-// describe fills in a listed device, and has the gates give its state.
-func (s *snapshot) describe(d *api.Device, id string) {
-	all := s.listed[id]
-	c := &all[0]
-	if len(all) > 1 {
-		c = new(slices.MinFunc(all, func(a, b device.Card) int { return strings.Compare(a.String(), b.String()) }))
-	}
-	*d = api.Device{
-		ID: id, Class: c.Class, Nodes: c.Nodes, Attributes: c.Attributes, Topology: c.Topology,
-		Shares: s.claims.Shares(c), Holders: s.claims.Holders(id),
-	}
+// appendDevice describes a card, and has the gates give its state.
+func (s *snapshot) appendDevice(devices []api.Device, c *device.Card) []api.Device {
+	devices = append(devices, api.Device{
+		ID: c.ID, Class: c.Class, Nodes: c.Nodes, Attributes: c.Attributes, Topology: c.Topology,
+		Shares: s.claims.Shares(c), Holders: s.claims.Holders(c.ID),
+	})
+	d := &devices[len(devices)-1]
 	if d.Attributes == nil {
 		d.Attributes = map[string]string{}
 	}
 	d.State, d.Reason = s.gate(d, c)
+	return devices
 }
 
 // health is the gate for what discovery says of a card.
-func (s *snapshot) health(d *api.Device, c *device.Card) (api.State, string) {
-	switch {
-	case len(s.listed[d.ID]) > 1:
-		return api.Unhealthy, s.collision(d.ID)
-	case c.Unhealthy != "":
-		return api.Unhealthy, c.Unhealthy
-	case c.UnknownReason != "":
+func (s *snapshot) health(_ *api.Device, c *device.Card) (api.State, string) {
+	if reason := cmp.Or(s.collisions[c.ID], c.Unhealthy); reason != "" {
+		return api.Unhealthy, reason
+	} else if c.UnknownReason != "" {
 		return api.Unknown, c.UnknownReason
-	default:
-		return api.Free, ""
 	}
-}
-
-func (s *snapshot) collision(id string) string {
-	var all []string
-	for _, c := range s.listed[id] {
-		all = append(all, c.String())
-	}
-	slices.Sort(all)
-	return fmt.Sprintf("%d devices have the id %s: %s", len(all), id, strings.Join(all, " and "))
+	return api.Free, ""
 }

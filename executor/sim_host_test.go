@@ -131,7 +131,7 @@ func (h *simHost) tellOfSlurm() func() {
 	registries := h.registries()
 	return func() {
 		for _, r := range registries {
-			r.SetSlurm(api.SlurmLoad{}, verdict, verdict)
+			r.SetSlurm(api.SlurmLoad{}, verdict, verdict) //nolint:staticcheck // the test stands in for package slurm
 		}
 	}
 }

@@ -85,7 +85,8 @@ func (p Plugin) Discover(_ context.Context, inv api.Inventory) (api.Inventory, e
 			return api.Inventory{}, err
 		case props["simd_count"] > 0: // or else it is a CPU
 			props["memory"] = memoryOf(node)
-			gpus, parts[props.name()] = append(gpus, props), append(parts[props.name()], props)
+			gpus = append(gpus, props)
+			parts[props.name()] = append(parts[props.name()], props)
 		}
 	}
 	for _, props := range gpus {

@@ -69,13 +69,16 @@ func (p *Plugin) Discover(_ context.Context, inv api.Inventory) (api.Inventory, 
 				continue
 			}
 			items, problem, err := read(file)
-			if known[file] = items; err != nil {
-				known[file], items, problem = p.known[file], slices.Clone(p.known[file]), err.Error()
+			known[file] = items
+			if err != nil {
+				known[file] = p.known[file]
+				items, problem = slices.Clone(p.known[file]), err.Error()
 				for i := range items {
 					items[i].Unhealthy = file + " cannot be read"
 				}
 			}
-			if here = append(here, items...); problem != "" {
+			here = append(here, items...)
+			if problem != "" {
 				inv.Problems = append(inv.Problems, problem)
 			}
 		}
@@ -84,7 +87,8 @@ func (p *Plugin) Discover(_ context.Context, inv api.Inventory) (api.Inventory, 
 			return slices.ContainsFunc(here, func(item api.Item) bool { return item.Attributes[nameAttribute] == old.Attributes[nameAttribute] })
 		}), here...)
 	}
-	p.known, inv.Devices = known, append(inv.Devices, found...)
+	p.known = known
+	inv.Devices = append(inv.Devices, found...)
 	return inv, nil
 }
 
@@ -106,7 +110,8 @@ func read(file string) (items []api.Item, problem string, err error) {
 		}
 		item.SharedNodes = apply(&item, spec.ContainerEdits, own)
 		item.Nodes = apply(&item, device.ContainerEdits, own)
-		if maps.Copy(unapplied, own); len(own) > 0 {
+		maps.Copy(unapplied, own)
+		if len(own) > 0 {
 			item.Attributes["cdi.unapplied"] = list(own)
 		}
 		items = append(items, item)

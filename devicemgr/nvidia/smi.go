@@ -111,7 +111,8 @@ func (q query) describe(ctx context.Context, gpus []*gpu) (problems []string, er
 	matrix := q.matrix
 	if q.list != string(list) {
 		output, failure := q.ask(ctx, "topo", "-m")
-		if matrix = string(output); failure == nil {
+		matrix = string(output)
+		if failure == nil {
 			q.list, q.matrix = string(list), matrix
 		}
 	}

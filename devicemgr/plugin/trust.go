@@ -44,7 +44,8 @@ func Trusted(path string) error {
 		if links++; links > maxLinks {
 			return &fs.PathError{Op: "open", Path: path, Err: syscall.ELOOP}
 		}
-		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		if filepath.IsAbs(target) {
 			dir = "/"
 		}
 	}

@@ -51,7 +51,8 @@ func Suggest(ctx context.Context, listening func()) ([]Class, error) {
 		case err := <-failed:
 			return nil, err
 		case dir := <-added:
-			if dirs = append(dirs, dir); len(dirs) == 1 {
+			dirs = append(dirs, dir)
+			if len(dirs) == 1 {
 				began = time.Now()
 			}
 			pause := quietTime

@@ -37,7 +37,7 @@ func (s *sysfs) note(err error) {
 var passingFaults = []error{syscall.EIO, syscall.ETIMEDOUT, syscall.EBUSY, syscall.EAGAIN}
 
 // needed is note for a value that decides whether a card is listed. Then even
-// the device's own failure to answer leaves that in doubt.
+// the device's own failure to answer leaves that unknown.
 func (s *sysfs) needed(err error) {
 	s.failOn(err, passingFaults...)
 }
@@ -95,7 +95,8 @@ func listsOf(subsystem string) []string {
 // listed returns the device of that name in a list, or "".
 func (s *sysfs) listed(list, name string) string {
 	target, err := fs.ReadLink(s.root, list+"/"+name)
-	if s.note(err); err != nil {
+	s.note(err)
+	if err != nil {
 		return ""
 	}
 	return path.Join(list, target)
@@ -154,7 +155,8 @@ func (s *sysfs) isDevice(dir string) bool {
 // differs after a replug even when the name and the device number do not.
 func (s *sysfs) instance(dir string) string {
 	info, err := fs.Stat(s.root, dir)
-	if s.note(err); err == nil {
+	s.note(err)
+	if err == nil {
 		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 			return "sysfs:" + strconv.FormatUint(stat.Ino, 10)
 		}

@@ -46,7 +46,8 @@ func (c Class) Track() devicemgr.Tracker { return &tracker{class: c, root: os.Di
 func (t *tracker) Watch(ctx context.Context, hint func()) error {
 	defer t.lose()
 	return uevent.Watch(ctx, func(event uevent.Event) bool {
-		if t.note(event); t.class.concerns(event) {
+		t.note(event)
+		if t.class.concerns(event) {
 			hint()
 		}
 		return false // so that the other hint stands for lost events
@@ -133,7 +134,8 @@ func (t *tracker) forget(sys *sysfs, changed map[string]bool) []string {
 // read adds devices, and describes each card that lacks a description or has gained one of them.
 func (t *tracker) read(sys *sysfs, dirs []string) {
 	for _, dir := range dirs {
-		if t.cardOf[dir] = ""; t.class.matches(sys, dir) {
+		t.cardOf[dir] = ""
+		if t.class.matches(sys, dir) {
 			t.cardOf[dir] = t.class.cardOf(sys, dir)
 			t.drop(t.cardOf[dir])
 		}

@@ -5,7 +5,6 @@ package gate
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
@@ -70,16 +69,33 @@ func Offers(view ledger.View) Gate {
 
 // Cordons withhold the devices that an operator has taken out of service.
 type Cordons struct {
-	// Reasons, FormerIDs and Listed are by device id.
-	Reasons   map[string]string
-	FormerIDs map[string][]string
-	Listed    map[string][]device.Card
+	// reasons are by device id. cards are those that have one.
+	reasons map[string]string
+	cards   []*device.Card
+}
+
+// NewCordons takes the stored reasons by id. A cordon also holds for a card that may
+// have had its id.
+func NewCordons(stored map[string]string, formerIDs map[string][]string, listed []*device.Card) Cordons {
+	g := Cordons{reasons: map[string]string{}}
+	for _, c := range listed {
+		if reason, cordoned := stored[c.ID]; cordoned {
+			g.reasons[c.ID] = reason
+		} else if i := slices.IndexFunc(formerIDs[c.ID], func(id string) bool { return stored[id] != "" }); i >= 0 {
+			former := formerIDs[c.ID][i]
+			g.reasons[c.ID] = fmt.Sprintf("it may be the card that is cordoned as %s: %s", former, stored[former])
+		} else {
+			continue
+		}
+		g.cards = append(g.cards, c)
+	}
+	return g
 }
 
 // ByID withholds a device that is cordoned, and lets faulty give a graver reason.
 func (g Cordons) ByID(faulty Gate) Gate {
 	return func(d *api.Device, c *device.Card) (api.State, string) {
-		note, cordoned := g.find(d.ID)
+		note, cordoned := g.reasons[d.ID]
 		if !cordoned {
 			return api.Free, ""
 		} else if state, reason := faulty(d, c); state != api.Free {
@@ -91,33 +107,10 @@ func (g Cordons) ByID(faulty Gate) Gate {
 
 // ByCard withholds a device whose card is cordoned under another id.
 func (g Cordons) ByCard(_ *api.Device, c *device.Card) (api.State, string) {
-	if len(g.Reasons) == 0 {
-		return api.Free, ""
-	}
-	ids, keys := slices.AppendSeq(slices.Collect(maps.Keys(g.Reasons)), maps.Keys(g.FormerIDs)), c.Keys()
-	slices.Sort(ids)
-	for _, id := range ids {
-		if _, cordoned := g.find(id); !cordoned {
-			continue
-		}
-		for _, other := range g.Listed[id] {
-			if slices.ContainsFunc(other.Keys(), func(key string) bool { return slices.Contains(keys, key) }) {
-				return api.Cordoned, "it is the same card as " + id
-			}
+	for _, other := range g.cards {
+		if slices.ContainsFunc(other.Keys(), func(key string) bool { return slices.Contains(c.Keys(), key) }) {
+			return api.Cordoned, "it is the same card as " + other.ID
 		}
 	}
 	return api.Free, ""
-}
-
-// find also finds a cordon from when the card may have had another id.
-func (g Cordons) find(id string) (reason string, cordoned bool) {
-	if reason, cordoned := g.Reasons[id]; cordoned {
-		return reason, true
-	}
-	for _, former := range g.FormerIDs[id] {
-		if reason, cordoned := g.Reasons[former]; cordoned {
-			return fmt.Sprintf("it may be the card that is cordoned as %s: %s", former, reason), true
-		}
-	}
-	return "", false
 }

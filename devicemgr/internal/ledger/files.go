@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 )
 
@@ -152,14 +153,11 @@ func (l *Ledger) write(path string, doc document) error {
 	if err == nil {
 		err = plainfile.Publish(path, data, 0o644)
 	}
-	if err == nil {
-		return nil
+	if err != nil {
+		monitor.Signal(l.failed)
+		return fmt.Errorf("write the ledger: %w", err)
 	}
-	select {
-	case l.failed <- struct{}{}:
-	default:
-	}
-	return fmt.Errorf("write the ledger: %w", err)
+	return nil
 }
 
 // read takes a missing file for an empty one.

@@ -27,7 +27,7 @@ const (
 	MaxReason = 1000
 )
 
-// Cordons are the reasons by id, unless they cannot be listed.
+// Cordons are the reasons by id, unless they cannot be listed. No reason is "".
 type Cordons struct {
 	Reasons map[string]string
 	Err     error
