@@ -22,12 +22,12 @@ var plantedBugs = []plantedBug{
 		"return e.quarantine(ctx, result, err)", "_ = e.Allocation.Release(); return e.quarantine(ctx, result, err)", "rule [13]: ",
 	},
 	{
-		"an offer does not shrink with a launch", "../framework/launch.go",
-		"append(o.tasks, info), rest, rest", "append(o.tasks, info), o.resources, rest", "takes what was not offered",
+		"an offer does not shrink with a launch", "../framework/offer.go",
+		"p.spare[o.role] = rest, rest", "p.spare[o.role] = o.resources, rest", "takes what was not offered",
 	},
 	{
 		"the executor is not told which cards the fleet has counted", "../framework/place.go",
-		"task.steered(c.devices).info", "task.info", "raced against itself",
+		"r.preferring(c.devices).info", "r.info", "raced against itself",
 	},
 }
 

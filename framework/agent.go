@@ -2,7 +2,6 @@ package framework
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,88 +11,51 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
-// Agent is what a fleet knows of one agent.
-type Agent struct {
-	ID       mesos.ID
-	Hostname string
-	// URL is for [scheduler.Client.ReadFile]. Only an offer tells it.
-	URL mesos.URL
-	// Attributes are Mesos' own, and over them those of the report.
-	Attributes map[string]string
-	// Resources is the most that tasks could have there, by name. It is nil
-	// until the executor has told.
-	Resources map[string]float64
-	// Report is the latest, in full. It does not show launches in flight.
-	Report api.Report
-	// Problem, if set, is why the agent takes no task now, and Report may be stale.
-	Problem string
-}
+// backoffTime is how long an agent gets no task after Slurm or a reservation has turned one
+// away. That costs no retry, and there may be rules that no report shows.
+const backoffTime = time.Second
 
+// agent is the cluster's record of one Mesos agent.
 type agent struct {
 	id         mesos.ID
 	hostname   string
 	url        mesos.URL
 	attributes map[string]string
-	resources  map[string]float64
-	unwanted   bool
+	// resources is what tasks could have, without a provider's, or nil.
+	resources map[string]float64
 	// seen is when it was last offered.
 	seen time.Time
+	// backoffReason is why it gets no task until backoffUntil.
+	backoffUntil  time.Time
+	backoffReason string
+	// revision counts the changes of its attributes, and the updates of its tasks.
+	revision int
 
 	deployment
+	offers   offerPool
 	liveness liveness
-	provider provision
-	report   api.Report
-	// fresh is false from any doubt until the next full report.
-	fresh bool
-	// restReason is why it gets no task until restUntil.
-	restUntil  time.Time
-	restReason string
-
-	// spare is what Mesos is thought to have unused here, for each role: what was
-	// declined, and what has been freed since. It is emptied by a REVIVE.
-	spare map[string][]mesos.Resource
-
-	// devices is the view, and suits what follows from it, by shape.
-	devices []api.Device
-	suits   map[suitKey]*suitability
-	// These last for one round.
-	offers    []*offer
-	earmarked map[string]float64
-	// reclaimed is the part of that which is for tasks with a reclaim.
-	reclaimed room
-	// changedAt is for [rankings].
-	changedAt int
+	provider provider
+	// tracker is the cluster's, since a task is remembered while its agent is lost.
+	tracker *tracker
 }
 
 func byName(a, b *agent) int {
 	return cmp.Or(cmp.Compare(a.hostname, b.hostname), cmp.Compare(a.id.Value, b.id.Value))
 }
 
-func (a *agent) name() string { return cmp.Or(a.hostname, a.id.Value) }
+func (a *agent) name() string            { return cmp.Or(a.hostname, a.id.Value) }
+func (a *agent) tasks() map[*launch]bool { return a.tracker.byAgent[a.id] }
 
-func (f *Fleet) learn(a *agent, hostname string, attributes []mesos.Attribute) {
-	learnt := map[string]string{}
-	for _, attribute := range attributes {
-		learnt[attribute.Name] = attribute.Value()
-	}
-	if a.attributes != nil && hostname == a.hostname && maps.Equal(learnt, a.attributes) {
-		return
-	}
-	a.hostname, a.attributes, a.devices, f.sorted = hostname, learnt, nil, nil
-	if a.unwanted = a.meets(f.config.Where, maps.Clone(learnt)) != nil; a.unwanted {
-		a.dismiss()
-	}
-}
-
-func (a *agent) allAttributes() map[string]string {
+func (a *agent) attributesWith(reported map[string]string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, a.attributes)
-	maps.Copy(all, a.report.Attributes)
+	maps.Copy(all, reported)
 	return all
 }
 
-// meets may change attributes.
-func (a *agent) meets(where []api.Constraint, attributes map[string]string) error {
+// check says which constraint the agent does not meet, if any.
+func (a *agent) check(where []api.Constraint, reported map[string]string) error {
+	attributes := a.attributesWith(reported)
 	attributes["hostname"] = a.hostname
 	for _, constraint := range where {
 		if err := constraint.Check(api.Device{ID: a.id.Value, Attributes: attributes}); err != nil {
@@ -101,6 +63,92 @@ func (a *agent) meets(where []api.Constraint, attributes map[string]string) erro
 		}
 	}
 	return nil
+}
+
+// problem is "" for an agent that can take tasks.
+func (a *agent) problem() string {
+	switch {
+	case a.executor != nil && a.liveness.isSilent(a.executor.id):
+		return silenceReason
+	case a.backoffReason != "" && time.Now().Before(a.backoffUntil):
+		return a.backoffReason
+	case a.executor != nil && a.executor.info != nil && a.capacity != nil && a.synced:
+		return ""
+	default:
+		return cmp.Or(a.fault, "its executor has yet to report")
+	}
+}
+
+// snapshot takes the session's problem, which hides the agent's own.
+func (a *agent) snapshot(outage string) Agent {
+	return Agent{
+		ID: a.id, Hostname: a.name(), URL: a.url, Attributes: a.attributesWith(a.report.Attributes),
+		Resources: a.provider.addTo(a.resources, a.report.Resources), Report: a.report, Problem: cmp.Or(outage, a.problem()),
+	}
+}
+
+func (a *agent) setIdentity(hostname string, attributes map[string]string) {
+	a.revision++
+	a.hostname, a.attributes = hostname, attributes
+	a.unwanted = a.check(a.config.Where, nil) != nil
+	if a.unwanted {
+		a.retireExecutor()
+	}
+}
+
+// observeOffer gives the executor and the capacity task the first pick of each offer.
+func (a *agent) observeOffer(part mesos.Offer) {
+	a.url = part.URL
+	a.seen = time.Now()
+	o := a.offers.add(part)
+	a.provider.observeOffer(o.resources)
+	if a.needsReplacementExecutor(o.resources) {
+		a.config.Log.Warn("the provider is away, so new tasks get a new executor", "agent", a.name())
+		a.retireExecutor()
+	}
+	a.adopt(part.ExecutorIDs...)
+	if !a.needsCapacityTask() {
+		return
+	}
+	if info, rest, ok := a.prepareCapacityTask(o.resources, part.ExecutorIDs, a.needsGuard()); ok {
+		a.capacity = a.launch(o, rest, info)
+	}
+}
+
+// launch puts a task on an offer, of which rest is then left.
+func (a *agent) launch(o *offer, rest []mesos.Resource, info mesos.TaskInfo) *launch {
+	info.AgentID, info.Executor = a.id, a.executor.info
+	a.offers.use(o, info, rest)
+	return a.tracker.add(info)
+}
+
+func (a *agent) observeStatus(t *launch, status mesos.TaskStatus) {
+	a.revision++
+	if isCapacity(t.id) {
+		a.observeCapacity(t, status, a.name())
+	}
+	if !status.State.Terminal() {
+		return
+	}
+	a.offers.addSpare(a.config.Roles, t.resources)
+	// The report may be behind the task, and would send its retry the same way.
+	switch api.Cause(status.Labels.Get(api.CauseLabel)) {
+	case api.CauseDeviceUnavailable, api.CauseDeviceRemoved, api.CauseUnknownClass, api.CauseSlurmRevoked, api.CausePreempted:
+		a.synced = false
+	case api.CauseReserved:
+		a.synced = false
+		fallthrough
+	case api.CauseSlurmBusy:
+		a.backoffUntil, a.backoffReason = time.Now().Add(backoffTime), status.Message
+	}
+}
+
+// observeDescription takes what the executor has said: whether the host has a
+// provider, its own resources, and the agent's.
+func (a *agent) observeDescription(hasProvider bool, share, total []mesos.Resource) {
+	a.markDescribed(hasProvider, share)
+	a.provider.expected = a.provider.expected || hasProvider
+	a.resources = usable(total, a.config.Roles, a.config.Executor.need(), a.capacityNeed())
 }
 
 // usable is the most of each resource that any one role could be offered, less
@@ -121,25 +169,32 @@ func usable(total []mesos.Resource, roles []string, overhead ...Need) map[string
 	return most
 }
 
-// problem is "" for an agent that can take tasks.
-func (f *Fleet) problem(a *agent) string {
-	switch {
-	case f.down != nil:
-		return fmt.Sprintf("there is no connection to Mesos: %v", f.down)
-	case a.executor != nil && a.liveness.isSilent(a.executor.id):
-		return silenceReason
-	case a.restReason != "" && time.Now().Before(a.restUntil):
-		return a.restReason
-	case a.executor != nil && a.executor.info != nil && a.capacity != nil && a.fresh:
-		return ""
-	default:
-		return cmp.Or(a.fault, "its executor has yet to report")
-	}
+// recheck follows a new subscription.
+func (a *agent) recheck() {
+	a.seen = time.Now()
+	a.liveness.resetProbes()
+	a.resync()
 }
 
-func (f *Fleet) snapshot(a *agent) Agent {
-	return Agent{
-		ID: a.id, Hostname: a.name(), URL: a.url, Attributes: a.allAttributes(), Resources: a.most(),
-		Report: a.report, Problem: f.problem(a),
+// flush answers the agent's offers, and sends the messages that are due for its executors.
+func (a *agent) flush(s *session) {
+	a.offers.flush(s)
+	if e := a.deployment.flush(s, a.id); e != nil {
+		a.config.Log.Warn("an executor does not answer, and is replaced", "agent", a.name(), "executor", e.id.Value)
+		a.liveness.markSilent(e.id)
+	}
+	for id, probes := range a.liveness.beginProbes() {
+		tasks := slices.DeleteFunc(slices.Collect(maps.Keys(a.tasks())), func(t *launch) bool { return t.executor != id })
+		if len(tasks) == 0 && !a.usesExecutor(id) {
+			a.liveness.stopProbing(id)
+			continue
+		}
+		if probes == maxProbes+1 {
+			a.config.Log.Warn("an executor does not answer, and gets no task until it does", "agent", a.name(), "executor", id.Value)
+			for _, t := range tasks {
+				t.reconcileAt = time.Time{}
+			}
+		}
+		s.sendMessage(a.id, id, api.Message{Type: api.MessageDescribe})
 	}
 }

@@ -47,7 +47,8 @@ func (e Executor) Info(framework, id mesos.ID, resources []mesos.Resource) mesos
 	if e.URI != "" {
 		name, _, _ := strings.Cut(e.URI, "?")
 		bare := !archive.MatchString(name)
-		command.URIs, installed = []mesos.URI{{Value: e.URI, Executable: bare}}, "./"+program
+		command.URIs = []mesos.URI{{Value: e.URI, Executable: bare}}
+		installed = "./" + program
 		if bare {
 			installed = "./" + path.Base(e.URI) // Mesos keeps the query in the name
 		}

@@ -201,7 +201,7 @@ func TestOffersAreRevivedOnlyWhenThatHelps(t *testing.T) {
 	})
 }
 
-func TestAnIdleFleetSuppressesOffersBetweenSurveys(t *testing.T) {
+func TestAnIdleFleetSuppressesOffersAndLooksForNewAgents(t *testing.T) {
 	play(t, func(s *script) {
 		time.Sleep(5 * time.Second)
 		s.expect("SUPPRESS")
@@ -214,8 +214,8 @@ func TestAnIdleFleetSuppressesOffersBetweenSurveys(t *testing.T) {
 	})
 }
 
-func TestDoubtLastsUntilAFullReport(t *testing.T) {
-	for name, doubt := range map[string]func(*script){
+func TestAStaleReportIsNotUsedUntilAFullOne(t *testing.T) {
+	for name, makeStale := range map[string]func(*script){
 		"a gap":       func(s *script) { s.report.Generation++; s.change("b") },
 		"a new epoch": func(s *script) { s.report.Epoch = "second"; s.change("b") },
 		"a lost race": func(s *script) { s.update("other", mesos.TaskDropped, nil, "hotbay.cause=device-unavailable") },
@@ -225,7 +225,7 @@ func TestDoubtLastsUntilAFullReport(t *testing.T) {
 				time.Sleep(time.Second)
 				repeat := s.next(true, "a")
 				s.update(s.capacity, mesos.TaskRunning, repeat)
-				doubt(s)
+				makeStale(s)
 				s.expect("ACKNOWLEDGE", "MESSAGE resync")
 				s.update(s.capacity, mesos.TaskRunning, repeat)
 				s.offer(3.89)
@@ -329,7 +329,7 @@ func TestARescindedOfferIsNotUsed(t *testing.T) {
 	})
 }
 
-func TestKillsAndDoubtsAreChased(t *testing.T) {
+func TestKillsAndReconciliationsAreRepeated(t *testing.T) {
 	play(t, func(s *script) {
 		s.Resume(job("old", 1, 0), agentID)
 		s.expect("RECONCILE old")
@@ -372,7 +372,7 @@ func TestOffersOfOneAgentAreUsedTogether(t *testing.T) {
 	})
 }
 
-func TestALaterEarmarkAddsToAnEarlierOne(t *testing.T) {
+func TestALaterBackfillReservationAddsToAnEarlierOne(t *testing.T) {
 	play(t, func(s *script) {
 		s.offer(3.89)
 		s.places(job("running", 1, 1))
@@ -384,7 +384,7 @@ func TestALaterEarmarkAddsToAnEarlierOne(t *testing.T) {
 	})
 }
 
-func TestAnEarmarkCountsOnlyOnOurOwnTasks(t *testing.T) {
+func TestABackfillReservationCountsOnlyOnOurOwnTasks(t *testing.T) {
 	play(t, func(s *script) {
 		s.offer(2) // another framework has the rest
 		s.waits(job("large", 3, 0), "3 cpus wanted, 2 free")

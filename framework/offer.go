@@ -7,6 +7,21 @@ import (
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
+// refuseSeconds is how long Mesos keeps what was declined to itself. The fleet
+// revives as soon as it has a use for it.
+const refuseSeconds = 30
+
+// offerPool has the offers of one agent, and remembers what was left of them.
+type offerPool struct {
+	// inHand has at most one for each role, until the round ends.
+	inHand []*offer
+	// spare is what Mesos is thought to have unused here, for each role: what was
+	// declined, and what has been freed since. It is emptied by a REVIVE.
+	spare map[string][]mesos.Resource
+	// received counts the offers so far.
+	received int
+}
+
 // offer is all that is in hand of one agent under one role. Mesos sends a second
 // part when something is freed while the first is on its way.
 type offer struct {
@@ -17,22 +32,36 @@ type offer struct {
 	tasks     []mesos.TaskInfo
 }
 
-func (a *agent) take(part mesos.Offer) *offer {
+func (p *offerPool) add(part mesos.Offer) *offer {
 	role := part.AllocationInfo.Role
-	i := slices.IndexFunc(a.offers, func(o *offer) bool { return o.role == role })
+	i := slices.IndexFunc(p.inHand, func(o *offer) bool { return o.role == role })
 	if i < 0 {
-		i, a.offers = len(a.offers), append(a.offers, &offer{role: role})
+		i = len(p.inHand)
+		p.inHand = append(p.inHand, &offer{role: role})
 	}
-	o := a.offers[i]
-	o.parts, o.resources = append(o.parts, part), mesos.Add(o.resources, part.Resources)
-	a.spare[role] = o.resources
+	o := p.inHand[i]
+	o.parts = append(o.parts, part)
+	o.resources = mesos.Add(o.resources, part.Resources)
+	p.spare[role] = o.resources
+	p.received++
 	return o
+}
+
+func (p *offerPool) use(o *offer, task mesos.TaskInfo, rest []mesos.Resource) {
+	o.tasks = append(o.tasks, task)
+	o.resources, p.spare[o.role] = rest, rest
+}
+
+func (p *offerPool) addSpare(roles []string, freed []mesos.Resource) {
+	for _, role := range roles {
+		p.spare[role] = mesos.Add(p.spare[role], freed)
+	}
 }
 
 // rescind leaves an offer that has a task already: the master's refusal will
 // account for that.
-func (a *agent) rescind(id mesos.ID) {
-	a.offers = slices.DeleteFunc(a.offers, func(o *offer) bool {
+func (p *offerPool) rescind(id mesos.ID) {
+	p.inHand = slices.DeleteFunc(p.inHand, func(o *offer) bool {
 		if i := slices.IndexFunc(o.parts, func(part mesos.Offer) bool { return part.ID == id }); i >= 0 && o.tasks == nil {
 			o.resources, _ = mesos.Subtract(o.resources, o.parts[i].Resources)
 			o.parts = slices.Delete(o.parts, i, i+1)
@@ -41,17 +70,21 @@ func (a *agent) rescind(id mesos.ID) {
 	})
 }
 
-// answer holds back nothing. While a framework sits on an offer, nobody sees
-// the rest of that agent whole.
-func (o *offer) answer() scheduler.Call {
-	var ids []mesos.ID
-	for _, part := range o.parts {
-		ids = append(ids, part.ID)
+// flush accepts each offer that has tasks, and declines the others. It holds back
+// nothing: while a framework sits on an offer, nobody sees the rest of that agent whole.
+func (p *offerPool) flush(s *session) {
+	for _, o := range p.inHand {
+		var ids []mesos.ID
+		for _, part := range o.parts {
+			ids = append(ids, part.ID)
+		}
+		filters := &scheduler.Filters{RefuseSeconds: refuseSeconds}
+		if len(o.tasks) == 0 {
+			s.send(scheduler.Call{Type: scheduler.CallDecline, Decline: &scheduler.Decline{OfferIDs: ids, Filters: filters}})
+			continue
+		}
+		operations := []scheduler.Operation{{Type: scheduler.OperationLaunch, Launch: scheduler.Launch{TaskInfos: o.tasks}}}
+		s.send(scheduler.Call{Type: scheduler.CallAccept, Accept: &scheduler.Accept{OfferIDs: ids, Operations: operations, Filters: filters}})
 	}
-	filters := &scheduler.Filters{RefuseSeconds: refusal.Seconds()}
-	if len(o.tasks) == 0 {
-		return scheduler.Call{Type: scheduler.CallDecline, Decline: &scheduler.Decline{OfferIDs: ids, Filters: filters}}
-	}
-	launch := scheduler.Operation{Type: scheduler.OperationLaunch, Launch: scheduler.Launch{TaskInfos: o.tasks}}
-	return scheduler.Call{Type: scheduler.CallAccept, Accept: &scheduler.Accept{OfferIDs: ids, Operations: []scheduler.Operation{launch}, Filters: filters}}
+	p.inHand = nil
 }

@@ -4,22 +4,21 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
 )
 
-// providerPatience is how long offers may lack its resources before the provider
+// providerTimeout is how long offers may lack its resources before the provider
 // is taken to be away. Meanwhile it may be restarting, or another framework may have
 // its resources in an offer.
-const providerPatience = 5 * time.Second
+const providerTimeout = 5 * time.Second
 
 var errNoGuard = errors.New("Mesos has not offered what its provider has") //nolint:staticcheck // a name
 
-// provision is what a fleet knows of an agent's "hotbay provider".
-type provision struct {
+// provider is what a fleet knows of an agent's "hotbay provider".
+type provider struct {
 	// expected is true once there has been a sign of one.
 	expected bool
 	// missed is since when offers have lacked its resources, or zero.
@@ -35,7 +34,7 @@ func isProvided(r mesos.Resource) bool { return r.ProviderID.Value != "" && r.Di
 // rescinds an offer of them, or drops a launch with them, when that goes.
 func isGuarded(resources []mesos.Resource) bool { return slices.ContainsFunc(resources, isProvided) }
 
-func (p *provision) note(offered []mesos.Resource) {
+func (p *provider) observeOffer(offered []mesos.Resource) {
 	if !isGuarded(offered) {
 		if p.missed.IsZero() {
 			p.missed = time.Now()
@@ -44,69 +43,86 @@ func (p *provision) note(offered []mesos.Resource) {
 	} else if p.names == nil {
 		p.names = map[string]bool{}
 	}
-	p.expected, p.missed = true, time.Time{}
+	p.expected = true
+	p.missed = time.Time{}
 	for _, r := range offered {
 		p.names[r.Name] = p.names[r.Name] || isProvided(r)
 	}
 }
 
-func (p *provision) away() bool {
-	return !p.missed.IsZero() && time.Since(p.missed) >= providerPatience
+func (p *provider) isAway() bool {
+	return !p.missed.IsZero() && time.Since(p.missed) >= providerTimeout
 }
 
-// exposed reports whether a launch without the guard could destroy the agent's
+// addTo returns the most that tasks could have: the agent's own resources, with the provider's as reported.
+func (p *provider) addTo(own map[string]float64, reported map[string]api.Amount) map[string]float64 {
+	if own == nil || p.names == nil {
+		return own
+	}
+	most := maps.Clone(own)
+	for name, amount := range reported {
+		if p.names[name] {
+			most[name] = max(most[name], amount.Value)
+			for _, span := range amount.Ranges {
+				most[name] += float64(span.End-span.Begin) + 1
+			}
+		}
+	}
+	return most
+}
+
+// needsGuard reports whether a launch without the guard could destroy the agent's
 // executor. It would, if that has a provider's resources and the provider is away.
-func (f *Fleet) exposed(a *agent) bool {
-	for t := range f.tasksOn[a.id] {
+func (a *agent) needsGuard() bool {
+	for t := range a.tasks() {
 		if a.executor == nil || t.executor != a.executor.id && t.executor.Value != "" || isCapacity(t.id) {
 			continue
-		} else if isGuarded(t.resources) || !t.placedHere && a.executor.offers {
+		} else if isGuarded(t.resources) || !t.placedHere && a.executor.hasProvider {
 			return true
 		}
 	}
 	return false
 }
 
-// needsShelter reports whether the agent's executor can take no task until the
-// provider is back, and the resources have room for another. Its tasks can then
+// needsReplacementExecutor reports whether the agent's executor can take no task until
+// the provider is back, and the resources have room for another. Its tasks can then
 // run on, while the next executor's go by the reports.
-func (f *Fleet) needsShelter(a *agent, resources []mesos.Resource) bool {
-	if !a.provider.away() || !f.exposed(a) {
+func (a *agent) needsReplacementExecutor(resources []mesos.Resource) bool {
+	if !a.provider.isAway() || !a.needsGuard() {
 		return false
 	}
-	_, _, err := Take(resources, f.config.Executor.need(), nil)
+	_, _, err := Take(resources, a.config.Executor.need(), nil)
 	return err == nil
 }
 
-// fit is a way to launch a task on those resources. It has only taken, rest and devices.
-func (f *Fleet) fit(a *agent, resources []mesos.Resource, w want) (c choice, err error) {
-	need := w.Need
-	c.devices, need.provided = f.suit(a, w).devices, isGuarded(resources)
-	if !need.provided {
-		wantsDevices := slices.ContainsFunc(w.Spec.Devices, func(r api.Request) bool { return api.Offerable(r.Class) })
-		kept := slices.ContainsFunc(a.report.Devices, func(d api.Device) bool { return d.State == api.Mesos && slices.Contains(c.devices, d.ID) })
-		if wantsDevices && a.provider.expected && !a.provider.away() || kept || f.exposed(a) {
-			return choice{}, errNoGuard
-		}
-		c.taken, c.rest, err = Take(resources, need, a.executor.info.Resources)
-		return c, err
-	}
+// awaitsProvider reports whether a launch with those requests and picks has to wait
+// for an offer that has the provider's resources.
+func (a *agent) awaitsProvider(requests []api.Request, picks []string) bool {
+	wantsDevices := slices.ContainsFunc(requests, func(r api.Request) bool { return api.Offerable(r.Class) })
+	inMesos := slices.ContainsFunc(a.report.Devices, func(d api.Device) bool { return d.State == api.Mesos && slices.Contains(picks, d.ID) })
+	return wantsDevices && a.provider.expected && !a.provider.isAway() || inMesos || a.needsGuard()
+}
 
+// fitProvided is [node.fit] for an offer that has a provider's resources. It picks the
+// devices anew, from those of open that are offered, and guards the launch.
+func (a *agent) fitProvided(open []api.Device, offered []mesos.Resource, r request) (c choice, err error) {
 	var devices []mesos.Resource
-	if c.devices, devices, err = takeDevices(f.suit(a, w).open, resources, w.Spec.Devices); err != nil {
+	if c.devices, devices, err = takeDevices(open, offered, r.Spec.Devices); err != nil {
 		return choice{}, err
 	}
-	resources, _ = mesos.Subtract(resources, devices)
-	if c.taken, c.rest, err = Take(resources, need, a.executor.info.Resources); err != nil {
+	offered, _ = mesos.Subtract(offered, devices)
+	r.Need.provided = true
+	if c.taken, c.rest, err = Take(offered, r.Need, a.executor.info.Resources); err != nil {
 		return choice{}, err
 	}
 	c.taken = append(c.taken, devices...)
 	// A job that Slurm has no room for waits in its queue, and takes nothing here.
-	if job := w.Spec.Slurm; job != nil {
+	if job := r.Spec.Slurm; job != nil {
 		c.add(job.Share().Resources(job.Partition))
 	}
-	if isGuarded(c.taken) || f.exposed(a) {
-		if c.add(map[string]float64{api.GuardResource: 0.001}); !isGuarded(c.taken) {
+	if isGuarded(c.taken) || a.needsGuard() {
+		c.add(map[string]float64{api.GuardResource: 0.001})
+		if !isGuarded(c.taken) {
 			return choice{}, errNoGuard
 		}
 	}
@@ -132,14 +148,14 @@ func takeDevices(view []api.Device, offered []mesos.Resource, requests []api.Req
 			view[i].State, view[i].Reason = api.Mesos, "it has not been offered"
 		}
 	}
-	if first, err := api.ParseConstraint("id in (" + strings.Join(reserved, ",") + ")"); err == nil {
+	if first, err := idIn(reserved); err == nil {
 		for i, r := range requests {
 			requests[i].Prefer = append(slices.Clip(r.Prefer), first)
 		}
 	}
 	picks, err := api.Match(view, requests)
 	if err != nil {
-		return nil, nil, errors.New(plain(err))
+		return nil, nil, errors.New(matchFailure(err))
 	}
 
 	ids = slices.Concat(picks...)
@@ -168,30 +184,12 @@ func offerOf(d api.Device, offered []mesos.Resource) (mesos.Resource, bool) {
 	return mesos.Resource{}, false
 }
 
-// freeOurs frees, in the view, the devices that Mesos keeps for this very framework.
-func (a *agent) freeOurs() {
-	for i, d := range a.devices {
-		for _, spare := range a.spare {
-			if _, ours := offerOf(d, spare); d.State == api.Mesos && ours {
-				a.devices[i].State, a.devices[i].Reason = api.Free, ""
-			}
+// isOffered reports whether the resources of any role have the device.
+func isOffered(d api.Device, byRole map[string][]mesos.Resource) bool {
+	for _, resources := range byRole {
+		if _, found := offerOf(d, resources); found {
+			return true
 		}
 	}
-}
-
-// most is the most that tasks could have on the agent, with the provider's share.
-func (a *agent) most() map[string]float64 {
-	if a.resources == nil || a.provider.names == nil {
-		return a.resources
-	}
-	most := maps.Clone(a.resources)
-	for name, amount := range a.report.Resources {
-		if a.provider.names[name] {
-			most[name] = max(most[name], amount.Value)
-			for _, span := range amount.Ranges {
-				most[name] += float64(span.End-span.Begin) + 1
-			}
-		}
-	}
-	return most
+	return false
 }

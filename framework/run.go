@@ -22,12 +22,16 @@ const (
 	// batch is the most events that one round takes. A round looks at every agent, so
 	// a large cluster needs large batches to catch up.
 	batch = 4096
+	// stallAfter is how long the master may take over one call before rounds go on without it.
+	stallAfter = time.Second
 )
 
 // ErrRemoved means that Mesos has removed the framework and killed its tasks:
 // it was torn down, or was away for longer than its failover timeout. Start
 // again with a new fleet that has no ID.
 var ErrRemoved = errors.New("the framework has been removed from Mesos")
+
+var errStalled = errors.New("the master does not answer")
 
 // Wake makes [Fleet.Run] have a round now, as when a task has been queued.
 func (f *Fleet) Wake() {
@@ -46,22 +50,23 @@ func (f *Fleet) Wake() {
 // Run returns when ctx ends, round fails, or the master turns the framework
 // away. It leaves the tasks running, for the failover timeout.
 func (f *Fleet) Run(ctx context.Context, client *scheduler.Client, round func(updates []mesos.TaskStatus) error) error {
-	f.Disconnected(f.down) // it may have run before
+	f.Disconnected(f.session.down) // it may have run before
 	var pause time.Duration
 	for accepted := false; ; {
-		start, before := time.Now(), f.down
-		subscribed, err := f.session(ctx, client, pause, round)
+		start, before := time.Now(), f.session.down
+		subscribed, err := f.runSubscription(ctx, client, pause, round)
 		if err != nil {
 			return err
 		}
 		// Wrong credentials are a mistake at the start, and later more likely the master's.
-		refusal, _ := errors.AsType[*scheduler.Refusal](f.down)
-		if accepted = accepted || subscribed; !accepted && refusal != nil &&
+		refusal, _ := errors.AsType[*scheduler.Refusal](f.session.down)
+		accepted = accepted || subscribed
+		if !accepted && refusal != nil &&
 			slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, refusal.StatusCode) {
-			return f.down
+			return f.session.down
 		}
-		if subscribed || before.Error() != f.down.Error() {
-			f.config.Log.Warn("no connection to Mesos; trying again", "error", f.down)
+		if subscribed || before.Error() != f.session.down.Error() {
+			f.config.Log.Warn("no connection to Mesos; trying again", "error", f.session.down)
 		}
 		if subscribed && time.Since(start) > pause+lastRetry {
 			pause = 0
@@ -70,27 +75,27 @@ func (f *Fleet) Run(ctx context.Context, client *scheduler.Client, round func(up
 	}
 }
 
-// session has rounds throughout a pause and one subscription. It returns nil
+// runSubscription has rounds throughout a pause and one subscription. It returns nil
 // if only the connection has failed, and the fleet then knows why.
-func (f *Fleet) session(ctx context.Context, client *scheduler.Client, pause time.Duration, round func([]mesos.TaskStatus) error) (subscribed bool, err error) {
-	connection, disconnect := context.WithCancel(ctx)
-	l := listener{events: make(chan scheduler.Event, batch)}
+func (f *Fleet) runSubscription(ctx context.Context, client *scheduler.Client, pause time.Duration, round func([]mesos.TaskStatus) error) (subscribed bool, err error) {
+	connected, disconnect := context.WithCancel(ctx)
+	c := connection{events: make(chan scheduler.Event, batch)}
 	var listening sync.WaitGroup
 	info := f.Info()
-	listening.Go(func() { l.listen(connection, client, info, pause) })
+	listening.Go(func() { c.listen(connected, client, info, pause) })
 	defer listening.Wait()
 	defer disconnect()
 
 	// Nothing can be placed in such a round, so it needs no Flush.
 	stalledRound := func() error {
-		f.down = errStalled
-		defer func() { f.down = nil }()
+		f.session.down = errStalled
+		defer func() { f.session.down = nil }()
 		return round(nil)
 	}
 	tick := time.NewTicker(roundEvery)
 	defer tick.Stop()
 	for {
-		events, open := l.next(ctx, tick.C, f.wake)
+		events, open := c.next(ctx, tick.C, f.wake)
 		if ctx.Err() != nil {
 			return subscribed, ctx.Err()
 		}
@@ -101,7 +106,7 @@ func (f *Fleet) session(ctx context.Context, client *scheduler.Client, pause tim
 				updates = append(updates, status)
 			} else if event.Type == scheduler.EventSubscribed {
 				subscribed = true
-				f.config.Log.Info("subscribed", "master", l.subscription.Master, "version", l.subscription.Version, "framework", f.config.ID.Value)
+				f.config.Log.Info("subscribed", "master", c.subscription.Master, "version", c.subscription.Version, "framework", f.config.ID.Value)
 			} else if event.Type == scheduler.EventError {
 				turnedAway = masterError(event.Error.Message)
 			}
@@ -109,7 +114,7 @@ func (f *Fleet) session(ctx context.Context, client *scheduler.Client, pause tim
 		if turnedAway != nil {
 			f.Disconnected(turnedAway)
 		} else if !open {
-			f.Disconnected(l.lost)
+			f.Disconnected(c.lost)
 		}
 		if err := round(updates); err != nil {
 			return subscribed, err
@@ -117,7 +122,7 @@ func (f *Fleet) session(ctx context.Context, client *scheduler.Client, pause tim
 			return subscribed, turnedAway
 		}
 		for _, call := range f.Flush() {
-			sendErr, roundErr := send(l.subscription, call, f.wake, stalledRound)
+			sendErr, roundErr := c.send(call, f.wake, stalledRound)
 			if roundErr != nil {
 				return subscribed, roundErr
 			}
@@ -137,40 +142,40 @@ func masterError(message string) error {
 	return fmt.Errorf("the master has turned the framework away: %s", message)
 }
 
-// listener reads one subscription.
-type listener struct {
+// connection does the I/O of one subscription.
+type connection struct {
 	// subscription is set before the first event, and lost before events is closed.
 	events       chan scheduler.Event
 	subscription *scheduler.Subscription
 	lost         error
 }
 
-func (l *listener) listen(ctx context.Context, client *scheduler.Client, info mesos.FrameworkInfo, pause time.Duration) {
-	defer close(l.events)
+func (c *connection) listen(ctx context.Context, client *scheduler.Client, info mesos.FrameworkInfo, pause time.Duration) {
+	defer close(c.events)
 	select {
 	case <-time.After(pause):
 	case <-ctx.Done():
 	}
-	if l.subscription, l.lost = client.Subscribe(ctx, info); l.lost != nil {
+	if c.subscription, c.lost = client.Subscribe(ctx, info); c.lost != nil {
 		return
 	}
-	defer l.subscription.Close()
+	defer c.subscription.Close()
 	for {
 		var event scheduler.Event
-		if event, l.lost = l.subscription.Next(); l.lost != nil {
+		if event, c.lost = c.subscription.Next(); c.lost != nil {
 			return
 		}
 		select {
-		case l.events <- event:
+		case c.events <- event:
 		case <-ctx.Done():
 		}
 	}
 }
 
 // next waits for a reason to have a round, and returns the events so far.
-func (l *listener) next(ctx context.Context, tick <-chan time.Time, wake <-chan struct{}) (events []scheduler.Event, open bool) {
+func (c *connection) next(ctx context.Context, tick <-chan time.Time, wake <-chan struct{}) (events []scheduler.Event, open bool) {
 	select {
-	case event, open := <-l.events:
+	case event, open := <-c.events:
 		if !open {
 			return nil, false
 		}
@@ -179,8 +184,31 @@ func (l *listener) next(ctx context.Context, tick <-chan time.Time, wake <-chan 
 	case <-wake:
 	case <-ctx.Done():
 	}
-	for range len(l.events) {
-		events = append(events, <-l.events)
+	for range len(c.events) {
+		events = append(events, <-c.events)
 	}
 	return events, true
+}
+
+// send makes one call. While the master is stalled, it calls idle as often as there
+// would be a round. If that fails, the caller has to end the subscription.
+func (c *connection) send(call scheduler.Call, wake <-chan struct{}, idle func() error) (sendErr, idleErr error) {
+	sent := make(chan error, 1)
+	go func() { sent <- c.subscription.Send(call) }()
+	timer := time.NewTimer(stallAfter)
+	defer timer.Stop()
+	var woken <-chan struct{}
+	for {
+		select {
+		case err := <-sent:
+			return err, nil
+		case <-timer.C:
+		case <-woken:
+		}
+		if err := idle(); err != nil {
+			return nil, err
+		}
+		woken = wake
+		timer.Reset(roundEvery)
+	}
 }

@@ -1,33 +1,40 @@
 package framework
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
 )
 
-// slurmObstacle says why Slurm keeps a task off an agent, or "".
-func (f *Fleet) slurmObstacle(a *agent, task Task) (why string, d distance) {
-	load, job := a.report.Slurm, task.Spec.Slurm
+// partition is "" for a task that is no Slurm job.
+func (t Task) partition() string { return cmp.Or(t.Spec.Slurm, new(api.SlurmJob)).Partition }
+
+// slurmObstacle says why Slurm keeps a task off an agent with that load and those launches, or "".
+func slurmObstacle(load *api.SlurmLoad, task Task, launches map[*launch]bool) (why string, d distance) {
 	if load == nil {
 		load = new(api.SlurmLoad)
 	}
 	switch {
-	case job != nil:
+	case task.Spec.Slurm != nil:
 	case load.Node == nil:
 		return "", 0
-	case a.lendsTo(task):
+	case slurmLends(load, task):
 		return load.Node.Loan.Closed, noDevice
 	default:
 		return load.Node.Closed, noDevice
 	}
-	i := slices.IndexFunc(load.Partitions, func(p api.SlurmPartition) bool { return p.Name == job.Partition })
+	i := slices.IndexFunc(load.Partitions, func(p api.SlurmPartition) bool { return p.Name == task.partition() })
 	if i < 0 {
-		return "no job goes to a Slurm partition " + job.Partition, map[bool]distance{true: excluded, false: lacking}[load.Partitions == nil]
+		why = "no job goes to a Slurm partition " + task.partition()
+		if load.Partitions == nil {
+			return why, excluded
+		}
+		return why, lacking
 	}
 	p := load.Partitions[i]
-	for t := range f.tasksOn[a.id] {
+	for t := range launches {
 		if t.submitting == p.Name {
 			p.Pending++
 		}
@@ -38,18 +45,17 @@ func (f *Fleet) slurmObstacle(a *agent, task Task) (why string, d distance) {
 	return p.Closed, noDevice
 }
 
-// lendsTo reports whether the task would run there on what Slurm lends.
-func (a *agent) lendsTo(task Task) bool {
-	load := a.report.Slurm
+// slurmLends reports whether the task would run on what Slurm lends.
+func slurmLends(load *api.SlurmLoad, task Task) bool {
 	return task.Spec.BestEffort && load != nil && load.Node != nil && load.Node.Loan != nil
 }
 
 // slurmShare is how much of a resource Mesos offers although Slurm has it.
-func (a *agent) slurmShare(name string) float64 {
-	if a.report.Slurm == nil || a.report.Slurm.Node == nil {
+func slurmShare(load *api.SlurmLoad, name string) float64 {
+	if load == nil || load.Node == nil {
 		return 0
 	}
-	switch n := a.report.Slurm.Node; name {
+	switch n := load.Node; name {
 	case "cpus":
 		return float64(n.Held.CPUs + n.Reserved.CPUs)
 	case "mem":

@@ -66,6 +66,17 @@ func (n Need) check() error {
 	return nil
 }
 
+// beyond returns the first name of which more is needed than there is, or "".
+func (n Need) beyond(amountOf func(name string) float64) (name string, amount float64) {
+	const rounding = 0.0005
+	for other, needed := range n.Amounts {
+		if there := amountOf(other); needed >= there+rounding && (name == "" || other < name) {
+			name, amount = other, there
+		}
+	}
+	return name, amount
+}
+
 // kinds says whether to try revocable resources, ordinary ones or both, in order.
 func (n Need) kinds(name string, executor []mesos.Resource) []bool {
 	kinds := []bool{false}
@@ -101,7 +112,8 @@ func draw(pool []mesos.Resource, amount float64) (drawn []mesos.Resource, enough
 	for _, r := range pool {
 		if missing > 0 {
 			part := first(r, min(missing/1000, r.Amount()))
-			drawn, missing = append(drawn, part), missing-math.Round(part.Amount()*1000)
+			drawn = append(drawn, part)
+			missing -= math.Round(part.Amount() * 1000)
 		}
 	}
 	return drawn, missing <= 0
@@ -119,7 +131,8 @@ func first(r mesos.Resource, amount float64) mesos.Resource {
 		for _, span := range r.Ranges.Range {
 			if count > 0 {
 				span.End = span.Begin + min(span.End-span.Begin, count-1)
-				spans, count = append(spans, span), count-(span.End-span.Begin+1)
+				spans = append(spans, span)
+				count -= span.End - span.Begin + 1
 			}
 		}
 		r.Ranges = &mesos.Ranges{Range: spans}

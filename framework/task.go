@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +18,11 @@ import (
 // EnvPorts is the variable that lists a task's "ports", comma-separated.
 const EnvPorts = "HOTBAY_PORTS"
 
-const maxPorts = 1024
+const (
+	maxPorts = 1024
+	// maxPreferences is the most that a request in a spec may have.
+	maxPreferences = 8
+)
 
 // Task is something to run. ID and Need are required, and Spec.Command or Spec.Image.
 type Task struct {
@@ -31,8 +36,8 @@ type Task struct {
 	Where []api.Constraint
 	// Role, if set, is the only one of the framework's whose offers will do.
 	Role string
-	// Earmark keeps a large task from being starved. When it has to wait, what
-	// it needs on one agent is not given to those placed after it in the round.
+	// Earmark keeps a large task from being starved, by a backfill reservation. When it has
+	// to wait, what it needs on one agent is not given to those placed after it in the round.
 	Earmark bool
 
 	HealthCheck *mesos.HealthCheck
@@ -56,6 +61,64 @@ func (t Task) Check() error {
 	return cmp.Or(err, t.Need.check())
 }
 
+// Key is the same for tasks that fit in the same places. Once one of them has had
+// to wait, a queue can skip the others for that round, unless [Wait.Reclaiming] is set.
+func (t Task) Key() string {
+	return fmt.Sprintf("%s %q %q %d", t.anonymousKey(t.shape()), t.Spec.User, t.Spec.Project, t.Spec.TimeLimit)
+}
+
+// anonymousKey is the part of the key that matters where nothing is reserved.
+func (t Task) anonymousKey(shape string) string {
+	return fmt.Sprintf("%s %v %q", shape, t.Need, t.Role)
+}
+
+// shape is the part of the key that an agent's attributes and devices answer. It
+// starts from the whole spec, so that a new field counts until it is left out here.
+func (t Task) shape() string {
+	spec := t.Spec
+	spec.Version, spec.Command, spec.Env = 0, nil, nil
+	spec.User, spec.Project, spec.TimeLimit = "", "", 0
+	if spec.Image != "" {
+		spec.Image = "any"
+	}
+	if spec.Slurm != nil {
+		spec.Slurm = &api.SlurmJob{Partition: spec.Slurm.Partition}
+	}
+	data, _ := json.Marshal(spec) // plain data always encodes
+	return fmt.Sprintf("%s %q", data, t.Where)
+}
+
+func (t Task) allowsRole(role string) bool { return t.Role == "" || t.Role == role }
+
+// preferring returns the task with the devices that the fleet has counted for it as
+// each request's first preference. ids are in the order of the requests.
+//
+// Left alone, the executor might pick a device that was freed after its last report.
+// The fleet would then learn that this device is free, and count it for another task.
+// A preference, unlike a list of ids, still lets the executor pick another when a
+// second framework or Slurm has been faster.
+func (t Task) preferring(ids []string) Task {
+	changed := t
+	changed.Spec.Devices = slices.Clone(t.Spec.Devices)
+	for i, r := range changed.Spec.Devices {
+		counted, err := idIn(ids[:r.Size()])
+		ids = ids[r.Size():]
+		if err == nil && len(r.IDs) == 0 {
+			own := r.Prefer[:min(len(r.Prefer), maxPreferences-1)]
+			changed.Spec.Devices[i].Prefer = append([]api.Constraint{counted}, own...)
+		}
+	}
+	const portsSize = len(EnvPorts) + len(`"env":{"":""},`) + maxPorts*len("65535,")
+	if len(changed.data(nil))+portsSize > api.MaxSpecSize {
+		return t
+	}
+	return changed
+}
+
+func idIn(ids []string) (api.Constraint, error) {
+	return api.ParseConstraint("id in (" + strings.Join(ids, ",") + ")")
+}
+
 func (t Task) data(resources []mesos.Resource) []byte {
 	var ports []string
 	for _, r := range resources {
@@ -68,7 +131,8 @@ func (t Task) data(resources []mesos.Resource) []byte {
 		}
 	}
 	spec := t.Spec
-	if spec.Version = cmp.Or(spec.Version, api.Version); ports != nil {
+	spec.Version = cmp.Or(spec.Version, api.Version)
+	if ports != nil {
 		spec.Env = map[string]string{}
 		maps.Copy(spec.Env, t.Spec.Env)
 		spec.Env[EnvPorts] = strings.Join(ports, ",")
