@@ -1,36 +1,18 @@
-// Package fakemaster stands in for a Mesos master and its agents, so that a
-// scheduler can be tested without Mesos.
-//
-// It serves the real scheduler API on loopback. It offers resources by role,
-// with filters; refuses the launches that a real master refuses; keeps each update
-// until it is acknowledged, and repeats it after a reconnection; and reconciles,
-// fails frameworks over and loses agents. Each executor is a real process under an
-// agent of package fakeagent.
-//
-// Each agent takes a resource provider, with the hazards of the real one: where
-// Mesos would crash, [Master.Close] returns an error.
-//
-// It takes frameworks in turn and not by their shares, and knows no quota, volume
-// or ACL. Only a provider's resources can be reserved dynamically. It runs only
-// custom executors, as the current user, and fetches nothing.
 package fakemaster
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
+	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
-
-const allocationInterval = 20 * time.Millisecond
 
 // Options configure a master. All are optional.
 type Options struct {
@@ -41,24 +23,27 @@ type Options struct {
 	Secrets map[string]string
 }
 
+// Agent describes an agent. Hostname and WorkDir are required.
+type Agent struct {
+	Hostname string
+	// WorkDir holds the sandboxes. It is left in place.
+	WorkDir string
+	// Resources are reserved through Reservations. The default is 8 cpus, 8192
+	// of mem and the ports from 31000 to 32000.
+	Resources  []mesos.Resource
+	Attributes map[string]string
+	// Env is added to each executor's environment.
+	Env []string
+	// Wrapper, if any, is a command that is given each executor's as arguments.
+	Wrapper []string
+}
+
 // Master is a running fake master. It is safe for concurrent use.
 type Master struct {
-	opts     Options
-	id       string
-	listener net.Listener
-	server   *http.Server
-	stop     chan struct{}
-	workers  sync.WaitGroup
-
-	mu sync.Mutex
-	// frameworks starts with the one whose turn it is.
-	frameworks []*framework
-	removed    []mesos.ID
-	nodes      []*node
-	offers     []*offer
-	serial     int
-	calls      map[scheduler.CallType]int
-	refusals   []string
+	engine  *engine
+	strict  *strictness
+	address string
+	server  *http.Server
 }
 
 // Start starts a master with no agents. The caller must close it.
@@ -67,86 +52,67 @@ func Start(opts Options) (*Master, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fakemaster: %w", err)
 	}
-	m := &Master{
-		opts: opts, id: strings.ToLower(rand.Text()[:8]), listener: listener,
-		stop: make(chan struct{}), calls: map[scheduler.CallType]int{},
-	}
-	m.server = &http.Server{Handler: m.routes(), ReadHeaderTimeout: time.Minute}
-	m.workers.Go(func() { _ = m.server.Serve(listener) }) // it ends with Close
-	m.workers.Go(m.tick)
+	m := &Master{strict: &strictness{Options: opts, calls: map[scheduler.CallType]int{}}, address: listener.Addr().String()}
+	tcp, _ := listener.Addr().(*net.TCPAddr)
+	m.engine = startEngine(mesos.Address{IP: tcp.IP.String(), Port: tcp.Port}, m.strict)
+	mux, api := http.NewServeMux(), server{m.engine, m.strict}
+	mux.HandleFunc("GET /version", m.strict.serveVersion)
+	mux.HandleFunc("POST /api/v1/scheduler", m.strict.authenticated(api.serveScheduler))
+	mux.HandleFunc("POST /agents/{id}/api/v1", m.strict.authenticated(api.serveFile))
+	m.server = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
+	m.engine.workers.Go(func() { _ = m.server.Serve(listener) }) // it ends with Close
 	return m, nil
 }
 
 // Address is the master's HOST:PORT.
-func (m *Master) Address() string { return m.listener.Addr().String() }
+func (m *Master) Address() string { return m.address }
 
 // Close removes every framework, waits for the executors to exit, and stops.
-func (m *Master) Close() error {
-	m.mu.Lock()
-	select {
-	case <-m.stop:
-		m.mu.Unlock()
-		return errors.New("fakemaster: closed twice")
-	default:
-		close(m.stop)
+func (m *Master) Close() error { return m.engine.close(m.server) }
+
+// AddAgent registers an agent, and returns its id.
+func (m *Master) AddAgent(agent Agent) (id mesos.ID, err error) {
+	if agent.Hostname == "" || agent.WorkDir == "" {
+		return id, errors.New("fakemaster: Agent.Hostname and Agent.WorkDir are required")
 	}
-	for _, f := range slices.Clone(m.frameworks) {
-		m.remove(f)
+	if agent.WorkDir, err = filepath.Abs(agent.WorkDir); err != nil {
+		return id, err
 	}
-	nodes := m.nodes
-	m.mu.Unlock()
-	err := m.server.Close()
-	for _, n := range nodes {
-		err = errors.Join(err, n.host.Close())
+	if agent.Resources == nil {
+		agent.Resources = []mesos.Resource{mesos.ScalarResource("cpus", 8), mesos.ScalarResource("mem", 8192),
+			{Name: "ports", Type: mesos.TypeRanges, Ranges: &mesos.Ranges{Range: []mesos.Range{{Begin: 31000, End: 32000}}}}}
 	}
-	m.workers.Wait()
-	return err
+	info := mesos.AgentInfo{Hostname: agent.Hostname, Resources: agent.Resources}
+	if m.strict.Mesos13 {
+		info.Resources = oldFormat(info.Resources)
+	}
+	for _, name := range slices.Sorted(maps.Keys(agent.Attributes)) {
+		info.Attributes = append(info.Attributes, mesos.Attribute{Name: name, Type: mesos.TypeText, Text: &mesos.Text{Value: agent.Attributes[name]}})
+	}
+	return m.engine.addNode(&node{Agent: agent, info: info, legacy: m.strict.Mesos13, sandboxes: map[string]string{}})
 }
 
-// Disconnect cuts every scheduler's stream, as a change of master does.
-func (m *Master) Disconnect() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, f := range m.frameworks {
-		m.disconnect(f)
+// AgentAddress is the HOST:PORT to give an agent's resource provider, or "" if
+// there is no such agent.
+func (m *Master) AgentAddress(agent mesos.ID) string {
+	m.engine.mu.Lock()
+	defer m.engine.mu.Unlock()
+	if n := m.engine.nodes[agent]; n != nil {
+		return n.host.Address()
 	}
+	return ""
 }
 
 // Calls counts the calls of one type that the master has accepted.
 func (m *Master) Calls(kind scheduler.CallType) int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.calls[kind]
+	m.engine.mu.Lock()
+	defer m.engine.mu.Unlock()
+	return m.strict.calls[kind]
 }
 
 // Refusals lists the master's objections to malformed calls, launches and other operations.
 func (m *Master) Refusals() []string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Clone(m.refusals)
-}
-
-func (m *Master) tick() {
-	ticker := time.NewTicker(allocationInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-m.stop:
-			return
-		case <-ticker.C:
-		}
-		m.mu.Lock()
-		for _, f := range slices.Clone(m.frameworks) {
-			if f.stream == nil && time.Since(f.disconnected).Seconds() >= f.info.FailoverTimeout {
-				m.remove(f)
-			}
-		}
-		m.allocate()
-		m.mu.Unlock()
-	}
-}
-
-func (m *Master) newID(kind string) mesos.ID {
-	m.serial++
-	return mesos.ID{Value: fmt.Sprintf("%s-%s%d", m.id, kind, m.serial)}
+	m.engine.mu.Lock()
+	defer m.engine.mu.Unlock()
+	return slices.Clone(m.strict.refusals)
 }

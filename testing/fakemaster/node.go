@@ -1,36 +1,24 @@
 package fakemaster
 
 import (
-	"cmp"
-	"errors"
-	"maps"
+	"crypto/rand"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
-// Agent describes an agent. Hostname and WorkDir are required.
-type Agent struct {
-	Hostname string
-	// WorkDir holds the sandboxes. It is left in place.
-	WorkDir string
-	// Resources are reserved through Reservations. The default is 8 cpus, 8192
-	// of mem and the ports from 31000 to 32000.
-	Resources  []mesos.Resource
-	Attributes map[string]string
-	// Env is added to each executor's environment.
-	Env []string
-	// Wrapper, if any, is a command that is given each executor's as arguments.
-	Wrapper []string
-}
-
+// node is an agent with its executors and its resource provider.
 type node struct {
 	Agent
-	info        mesos.AgentInfo
+	info mesos.AgentInfo
+	// legacy makes it answer as Mesos 1.3 does.
+	legacy      bool
 	unreachable bool
+	executors   []*executor
 	// host is the part that has no executor, and serves the resource provider.
 	host *fakeagent.Agent
 	// provided is the provider's total at that version, as far as the master knows.
@@ -40,89 +28,87 @@ type node struct {
 	sandboxes map[string]string
 }
 
-// AddAgent registers an agent, and returns its id.
-func (m *Master) AddAgent(agent Agent) (id mesos.ID, err error) {
-	if agent.Hostname == "" || agent.WorkDir == "" {
-		return id, errors.New("fakemaster: Agent.Hostname and Agent.WorkDir are required")
-	}
-	if agent.WorkDir, err = filepath.Abs(agent.WorkDir); err != nil {
-		return id, err
-	}
-	if agent.Resources == nil {
-		agent.Resources = []mesos.Resource{mesos.ScalarResource("cpus", 8), mesos.ScalarResource("mem", 8192),
-			{Name: "ports", Type: mesos.TypeRanges, Ranges: &mesos.Ranges{Range: []mesos.Range{{Begin: 31000, End: 32000}}}}}
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	info := mesos.AgentInfo{ID: m.newID("S"), Hostname: agent.Hostname, Resources: agent.Resources}
-	if m.opts.Mesos13 {
-		info.Resources = oldFormat(info.Resources)
-	}
-	for _, name := range slices.Sorted(maps.Keys(agent.Attributes)) {
-		info.Attributes = append(info.Attributes, mesos.Attribute{Name: name, Type: mesos.TypeText, Text: &mesos.Text{Value: agent.Attributes[name]}})
-	}
-	n := &node{Agent: agent, info: info, sandboxes: map[string]string{}}
-	if n.host, err = fakeagent.Start(fakeagent.Options{WorkDir: agent.WorkDir, Info: info, Mesos13: m.opts.Mesos13}); err != nil {
-		return id, err
-	}
-	m.nodes = append(m.nodes, n)
-	m.workers.Go(func() { m.relayOperations(n) })
-	return info.ID, nil
+// executor is one run of an executor, under a fake agent of its own.
+type executor struct {
+	node      *node
+	framework *framework
+	info      mesos.ExecutorInfo
+	agent     *fakeagent.Agent
 }
 
-func (m *Master) node(id mesos.ID) *node {
-	if i := slices.IndexFunc(m.nodes, func(n *node) bool { return n.info.ID == id }); i >= 0 {
-		return m.nodes[i]
+func (n *node) executor(f *framework, id mesos.ID) *executor {
+	if i := slices.IndexFunc(n.executors, func(x *executor) bool { return x.framework == f && x.info.ExecutorID == id }); i >= 0 {
+		return n.executors[i]
 	}
 	return nil
 }
 
-// Partition cuts an agent off from the master or, with false, brings it back.
-// Its tasks run on meanwhile.
-func (m *Master) Partition(agent mesos.ID, cut bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	n := m.node(agent)
-	if n == nil || n.unreachable == cut {
-		return
+func (n *node) startExecutor(f *framework, info mesos.ExecutorInfo) (*executor, error) {
+	command := []string{"/bin/sh", "-c", info.Command.Value}
+	if shell := info.Command.Shell; shell != nil && !*shell {
+		command = append([]string{info.Command.Value}, info.Command.Arguments[min(1, len(info.Command.Arguments)):]...)
 	}
-	n.unreachable = cut
-	m.rescind(func(o *offer) bool { return o.node == n })
-	for _, f := range m.frameworks {
-		for _, t := range f.tasks {
-			if t.executor.node == n && cut {
-				f.decide(t.id, agent, mesos.TaskUnreachable, mesos.ReasonAgentRemoved, "Agent "+n.Hostname+" is unreachable: health check timed out")
-			} else if t.executor.node == n {
-				if status := mastersStatus(t.id, agent, t.latest, mesos.ReasonAgentReregistered, "Unreachable agent re-reregistered"); !m.opts.Mesos13 {
-					status.ExecutorID = t.executor.info.ExecutorID
-					f.tell(status)
-				}
-				f.deliver(t)
-			}
-		}
-		if cut {
-			f.stream.send(scheduler.Event{Type: scheduler.EventFailure, Failure: scheduler.Failure{AgentID: agent}})
-		}
+	env := slices.Clone(n.Env)
+	for _, v := range info.Command.Environment.Variables {
+		env = append(env, v.Name+"="+v.Value)
 	}
+	agent, err := fakeagent.Start(fakeagent.Options{
+		WorkDir: filepath.Join(n.WorkDir, "frameworks", f.info.ID.Value), Command: slices.Concat(n.Wrapper, command), Env: env,
+		Framework: &f.info, Info: n.info, ExecutorID: info.ExecutorID.Value, Mesos13: n.legacy, Token: rand.Text(), Host: n.host,
+	})
+	if err != nil {
+		return nil, err
+	}
+	x := &executor{n, f, info, agent}
+	n.executors = append(n.executors, x)
+	return x, nil
 }
 
-// newFormat is how the master keeps resources: unallocated, with Reservations.
-func newFormat(resources []mesos.Resource) []mesos.Resource {
-	resources = slices.Clone(resources)
-	for i := range resources {
-		r := &resources[i]
-		if cmp.Or(r.Role, mesos.Unreserved) != mesos.Unreserved && r.Reservations == nil {
-			r.Reservations = []mesos.Reservation{{Type: mesos.ReservationStatic, Role: r.Role}}
-		}
-		r.Role, r.AllocationInfo = "", mesos.AllocationInfo{}
-	}
-	return resources
+func (n *node) noteSandbox(x *executor) {
+	n.sandboxes["/frameworks/"+x.framework.info.ID.Value+"/executors/"+x.info.ExecutorID.Value] = x.agent.Sandbox()
 }
 
-func oldFormat(resources []mesos.Resource) []mesos.Resource {
-	resources = slices.Clone(resources)
-	for i, r := range resources {
-		resources[i].Role, resources[i].Reservations = r.ReservedFor(), nil
+// resolve turns /frameworks/ID/executors/ID/runs/latest, which Mesos 1.3 lacks, into
+// that executor's sandbox.
+func (n *node) resolve(path string) string {
+	executor, file, virtual := strings.Cut(path, "/runs/latest/")
+	if sandbox := n.sandboxes[executor]; sandbox != "" && virtual && !n.legacy {
+		return filepath.Join(sandbox, file)
 	}
-	return resources
+	return path
+}
+
+func isProvided(r mesos.Resource) bool { return r.ProviderID.Value != "" }
+
+// pollProvider takes in an update of the agent's provider. That is a little late,
+// as it is for a real master.
+func (n *node) pollProvider() (changed bool) {
+	total, version := n.host.Provided()
+	if version == n.version || n.unreachable {
+		return false
+	}
+	n.provided, n.version = total, version
+	return true
+}
+
+// outdated reports whether the agent would drop the launch.
+func (n *node) outdated(l launch) bool {
+	_, version := n.host.Provided()
+	return version != n.version && slices.ContainsFunc(l.tasks, func(t mesos.TaskInfo) bool { return slices.ContainsFunc(t.Resources, isProvided) })
+}
+
+// convert carries out an operation other than a launch. It returns the offered
+// resources as they then are, and any objection of the master's.
+func (n *node) convert(framework mesos.ID, offered []mesos.Resource, op scheduler.Operation) ([]mesos.Resource, string) {
+	consumed, converted := op.Conversion()
+	left, within := mesos.Subtract(offered, newFormat(consumed))
+	if !within {
+		return offered, "The offer does not contain " + describe(consumed)
+	} else if slices.ContainsFunc(consumed, func(r mesos.Resource) bool { return !isProvided(r) }) {
+		return offered, "The fake reserves only a provider's resources"
+	}
+	untouched, _ := mesos.Subtract(n.provided, newFormat(consumed))
+	n.provided = mesos.Add(untouched, newFormat(converted))
+	n.host.Apply(framework, op, n.version)
+	return mesos.Add(left, newFormat(converted)), ""
 }
