@@ -151,6 +151,7 @@ func (e *Execution) confine(ctx context.Context, guard guard) (deviceEnv map[str
 
 // start lets the hooks set the task up, and starts its command.
 func (e *Execution) start(deviceEnv map[string]string) error {
+	e.Dir = "/"
 	e.Env = hostVariables(e.Account.Home)
 	for _, hook := range e.Hooks {
 		if err := hook.Prestart(e); err != nil {

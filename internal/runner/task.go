@@ -18,9 +18,7 @@ var ErrNotRoot = errors.New("cannot become user")
 
 // Spec says what a task runs, and with what.
 type Spec struct {
-	ID string
-	// User is empty for the runner's own.
-	User string
+	ID, User string
 	// Want is what the task claims. The runner fills in the user's name.
 	Want devicemgr.Want
 	// Wait is how long the task may wait for its devices.
