@@ -6,10 +6,10 @@ import (
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
-// Verdict is the earlier name of [StateFunc].
+// Verdict is the earlier name of [StateFunc]. The two are the same type.
 //
 // Deprecated: Use [StateFunc].
-type Verdict = StateFunc
+type Verdict func(Device) (State, string)
 
 // Decode reads a JSON object that a person may have written, as strictly as
 // [ParseSpec] does, into a struct whose fields all have a json tag. It takes

@@ -82,5 +82,5 @@ func (d Device) equal(o Device) bool {
 }
 
 // StateFunc gives a device's state as another system, such as Slurm, sees it,
-// with a reason for any state but [Free].
-type StateFunc func(Device) (State, string)
+// with a reason for any state but [Free]. It is a func(Device) (State, string).
+type StateFunc = Verdict
