@@ -47,10 +47,10 @@ func (s *stage) resolve(path string) (string, error) {
 			continue
 		} else if err != nil {
 			return "", imageError{path, "cannot be reached: " + errors.Unwrap(err).Error()}
-		} else if links == maxLinks {
+		}
+		if links++; links > maxLinks {
 			return "", imageError{path, "is behind too many links"}
 		}
-		links++
 		rest = append(strings.Split(target, "/"), rest...)
 		if filepath.IsAbs(target) {
 			done = "/"

@@ -24,7 +24,7 @@ import (
 const maxOutput = 64 << 20
 
 // ErrNoAnswer means that the controller may or may not have acted.
-var ErrNoAnswer = errors.New("Slurm does not answer")
+var ErrNoAnswer = errors.New("Slurm does not answer") //nolint:staticcheck // a name
 
 // Command is one of Slurm's programs.
 type Command struct {
