@@ -58,17 +58,18 @@ func (c *core) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
 	} else if c.executor != nil {
 		info = c.executor.info
 	}
-	refuse := func(state mesos.TaskState, reason mesos.Reason, message string) error {
+	refuse := func(state mesos.TaskState, reason mesos.Reason, message string) {
 		for _, task := range tasks {
 			c.events.add(ownUpdate(c.opts, task.TaskID, mesos.SourceMaster, state, reason, message))
 		}
-		return nil
 	}
 	if objection := c.checkLaunch(kind, tasks, info, c.executor); objection != "" {
-		return refuse(mesos.TaskError, mesos.ReasonTaskInvalid, objection)
+		refuse(mesos.TaskError, mesos.ReasonTaskInvalid, objection)
+		return nil
 	}
 	if slices.ContainsFunc(tasks, func(t mesos.TaskInfo) bool { return !c.providers.has(t.Resources) }) {
-		return refuse(c.opts.Framework.DroppedState(), mesos.ReasonInvalidOffers, "Task assumes outdated resource state")
+		refuse(c.opts.Framework.DroppedState(), mesos.ReasonInvalidOffers, "Task assumes outdated resource state")
+		return nil
 	}
 	if c.executor == nil {
 		if err := c.startExecutor(info); err != nil {
