@@ -115,7 +115,8 @@ func (s *session) launch(offer mesos.ID, op scheduler.Operation) mesos.TaskStatu
 	}
 }
 
-// provide adds resources through a provider, and waits until they are offered.
+// provide adds resources through a provider, and waits until they are offered together
+// with the agent's own. Until then, a later offer may have only one of the two.
 func (s *session) provide(resources []mesos.Resource) mesos.ID {
 	client, err := provider.NewClient(provider.Options{Agent: s.master.AgentAddress(s.agent)})
 	must(s.t, err)
@@ -131,7 +132,10 @@ func (s *session) provide(resources []mesos.Resource) mesos.ID {
 	must(s.t, stream.Send(s.t.Context(), provider.Call{Type: provider.CallState, ProviderID: id, State: state}))
 	for found := false; !found; {
 		offers := s.next(scheduler.EventOffers).Offers.Offers
-		found = slices.ContainsFunc(offers[0].Resources, func(r mesos.Resource) bool { return r.ProviderID == id })
+		has := func(provider mesos.ID) bool {
+			return slices.ContainsFunc(offers[0].Resources, func(r mesos.Resource) bool { return r.ProviderID == provider })
+		}
+		found = has(id) && has(mesos.ID{})
 		s.decline(offers...)
 	}
 	return id
