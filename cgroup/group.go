@@ -115,7 +115,7 @@ func (g *Group) UseImage(ctx context.Context, image Image) (config ImageConfig, 
 // the first serial card that it opens for its terminal, and dies of SIGHUP when
 // that is pulled.
 func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
-	cmd, err := g.launcher.run(ctx, g.plan(c), c.Stdout, c.Stderr)
+	cmd, err := g.launcher.run(ctx, func() shim.Plan { return g.plan(c) }, c.Stdout, c.Stderr)
 	if failure, ok := errors.AsType[*shim.Failure](err); ok && failure.InCommand {
 		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
 	} else if err != nil {

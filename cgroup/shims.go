@@ -102,9 +102,10 @@ type launcher struct {
 	namespaces shim.Namespaces
 }
 
-func (l *launcher) run(ctx context.Context, plan shim.Plan, stdout, stderr *os.File) (*shim.Shim, error) {
+func (l *launcher) run(ctx context.Context, makePlan func() shim.Plan, stdout, stderr *os.File) (*shim.Shim, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	plan := makePlan() // only now, since the devices may have changed during the wait
 	if l.namespaces.Mount != nil {
 		plan.Enter = &shim.Entry{IPC: l.namespaces.IPC != nil}
 		if plan.Root == nil {

@@ -76,8 +76,8 @@ func (r *Registry) allocate(ctx context.Context, all []*Claim, wants []Want) err
 	}
 	// The framework may have heard of a new card before this process did. Plug-ins
 	// are not run again, since they may be slow.
-	r.chain.Rescan(ctx, rescanTimeout, func(o *device.Origin) bool {
-		return slices.ContainsFunc(requests, func(r api.Request) bool { return r.Class == o.Class })
+	r.chain.Rescan(ctx, rescanTimeout, func(o *device.Origin, retired bool) bool {
+		return !retired && slices.ContainsFunc(requests, func(r api.Request) bool { return r.Class == o.Class })
 	})
 	return r.tryAllocating(ctx, all, wants)
 }

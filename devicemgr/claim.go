@@ -89,7 +89,7 @@ func grantsOf(held []claims.Held) []Grant {
 // Rescan scans the sources of the claim's devices, so that a Sync after it
 // knows of an unplug whose event is still on its way.
 func (c *Claim) Rescan(ctx context.Context) {
-	c.registry.chain.Rescan(ctx, rescanTimeout, func(o *device.Origin) bool { return o.Class != "" && c.inner.HoldsFrom(o) })
+	c.registry.chain.Rescan(ctx, rescanTimeout, func(o *device.Origin, _ bool) bool { return o.Class != "" && c.inner.HoldsFrom(o) })
 }
 
 // Quarantine shows the claim's devices as unhealthy until it is released.

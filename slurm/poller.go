@@ -80,6 +80,9 @@ func (p *poller) run() {
 			listing = true
 			lister.Go(func() { listed <- p.listUnits(run) })
 		}
+		if p.ctx.Err() != nil {
+			return // a poll that Close has cut short says nothing of Slurm
+		}
 		p.publish(result, units)
 
 		select {

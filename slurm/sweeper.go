@@ -114,6 +114,9 @@ func (s *sweeper) sweep(ctx context.Context, now state) (left []string, err erro
 	}
 	dir := s.journal.dir
 	for _, id := range dir.Names("") {
+		if id == s.journal.id {
+			continue // its lock would be free if the lock's file had been removed
+		}
 		if unlock, lockErr := dir.TryLock(id); lockErr == nil {
 			names, sweepErr := s.sweepDead(ctx, now, id)
 			unlock()

@@ -113,8 +113,7 @@ func TestAnOperationThatFailsIsUndone(t *testing.T) {
 	k.expect("OPERATION_FAILED the provider does not have", "card:{zero} with 2")
 	k.ask(scheduler.Operation{Type: "CREATE_DISK"}, k.version)
 	k.expect("OPERATION_FAILED hotbay provider takes only RESERVE and UNRESERVE, and not CREATE_DISK", "card:{zero} with 3")
-	must(t, os.Remove(k.store.path()))
-	must(t, os.Mkdir(k.store.path(), 0o755))
+	must(t, os.Mkdir(k.store.path()+".draft", 0o755))
 	k.ask(reserve("zero"), k.version)
 	k.expect("OPERATION_FAILED store the provider's state", "card:{zero} with 4")
 }

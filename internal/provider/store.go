@@ -78,12 +78,12 @@ func (s *store) save(next stored) error {
 	next.Version = storeVersion
 	data, err := json.Marshal(next)
 	if err == nil {
-		err = plainfile.Replace(s.path(), append(data, '\n'))
+		err = plainfile.PublishSynced(s.path(), append(data, '\n'), 0o644)
 	}
-	// Once the file is in place, it is too late to fail.
-	if err != nil && !errors.Is(err, plainfile.ErrNotSynced) {
+	if err != nil {
 		return fmt.Errorf("store the provider's state: %w", err)
 	}
+	_ = plainfile.SyncDirAndParent(s.dir) // the file is in place, so it is too late to fail
 	s.stored = next
 	return nil
 }

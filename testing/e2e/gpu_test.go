@@ -129,6 +129,6 @@ func TestExplain(t *testing.T) {
 	out, complaint := output(t, h.hotbay("explain", "--json", `{"class":"gpu","count":3,"same":"group"}`), 1)
 	wantIn(t, out, `{"request":{"class":"gpu","count":3,"same":"group"},"devices":[{"id":"GPU-a","verdict":"fits"`)
 	wantIn(t, complaint, "no 3 have the same group")
-	_, complaint = output(t, h.hotbay("explain", "gpu,memory>=40G"), 1)
+	_, complaint = output(t, h.hotbay("explain", "gpu,memory>=40X"), 1)
 	wantIn(t, complaint, "a size such as 40GiB")
 }

@@ -159,11 +159,11 @@ func (c *Chain) Settle(ctx context.Context) {
 
 // Rescan waits for a full scan by each runner that matches, or for the timeout. It takes
 // the lock, and calls match under it.
-func (c *Chain) Rescan(ctx context.Context, timeout time.Duration, match func(*device.Origin) bool) {
+func (c *Chain) Rescan(ctx context.Context, timeout time.Duration, match func(o *device.Origin, retired bool) bool) {
 	var scans []<-chan struct{}
 	c.monitor.Lock()
 	for _, r := range append(c.runners(), c.retired...) {
-		if match(&r.Origin) {
+		if match(&r.Origin, slices.Contains(c.retired, r)) {
 			scans = append(scans, r.rescan())
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -47,7 +46,7 @@ func (f Folder) AddReservation(r api.Reservation) error {
 	if err := f.add(r.ID+reservationSuffix, document{Reservation: &r}, f.link); err != nil {
 		return err
 	}
-	return f.sync()
+	return plainfile.SyncDirAndParent(string(f))
 }
 
 // AddReclaim does not wait for the disk, since none matters after a reboot.
@@ -82,9 +81,10 @@ func (f Folder) add(name string, doc document, place func(draft, path string) er
 	}
 	defer draft.Cleanup() //nolint:errcheck // a draft that is left does no harm
 	if doc.Reservation != nil {
-		if err := draft.Sync(); err != nil {
-			return err
-		}
+		err = draft.Sync()
+	}
+	if err := errors.Join(err, draft.Close()); err != nil {
+		return err
 	}
 	return place(draft.Name(), path)
 }
@@ -113,7 +113,7 @@ func (f Folder) RemoveReservation(id string) error {
 	if err := os.Remove(filepath.Join(string(f), id+reservationSuffix)); err != nil {
 		return err
 	}
-	return f.sync()
+	return plainfile.SyncDirAndParent(string(f))
 }
 
 // RemoveReservations leaves one that it cannot remove to the next change.
@@ -128,12 +128,4 @@ func (f Folder) RemoveReclaims(ids []string) {
 	for _, id := range ids {
 		_ = os.Remove(filepath.Join(string(f), id+reclaimSuffix))
 	}
-}
-
-// sync skips a folder that the caller may only pass through.
-func (f Folder) sync() error {
-	if err := plainfile.SyncDir(string(f)); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	return nil
 }

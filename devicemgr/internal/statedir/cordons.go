@@ -55,7 +55,7 @@ func WriteCordon(stateDir, id, reason string) error {
 	if err := plainfile.Replace(path, append(data, '\n')); err != nil {
 		return err
 	}
-	return plainfile.SyncDir(stateDir)
+	return plainfile.SyncDirAndParent(stateDir)
 }
 
 // RemoveCordon fails if there is none. The caller syncs [CordonDir].

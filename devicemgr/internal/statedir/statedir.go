@@ -162,7 +162,11 @@ func (d *Dir) Watch(ctx context.Context) {
 	reservations := pathwatch.Literal(string(reservationstore.In(dir)))
 	twins := pathwatch.Literal(namestore.Folder(dir).TwinsDir())
 	// An id may start with a dot, which * skips.
-	patterns := []string{cordons + "/*", cordons + "/.*" + cordonSuffix, reservations + "/*.*", reservations + "/.*", twins + "/*", twins + "/.*.json"}
+	patterns := []string{
+		cordons + "/*", cordons + "/.*" + cordonSuffix,
+		reservations + "/*.*", reservations + "/.*.reservation", reservations + "/.*.reclaim",
+		twins + "/*", twins + "/.*.json",
+	}
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)

@@ -48,10 +48,8 @@ func check(info fs.FileInfo, err error) error {
 	return err
 }
 
-// ErrNotSynced means that a file is in place, and may not outlive a power cut.
-var ErrNotSynced = errors.New("the folder was not synced")
-
-// Replace puts a file that anyone may read in place, and waits for the disk.
+// Replace puts a file that anyone may read in place, and waits for the disk. Any number
+// of processes may do that at once.
 func Replace(path string, data []byte) error {
 	draft, err := Draft(path, data, 0o644)
 	if err != nil {
@@ -61,10 +59,7 @@ func Replace(path string, data []byte) error {
 	if err := draft.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	if err := SyncDir(filepath.Dir(path)); err != nil {
-		return fmt.Errorf("%w: %w", ErrNotSynced, err)
-	}
-	return nil
+	return SyncDirAndParent(filepath.Dir(path))
 }
 
 // Draft writes a hidden file beside path, for the caller to put in place and to
@@ -87,30 +82,45 @@ func Draft(path string, data []byte, mode fs.FileMode) (*renameio.PendingFile, e
 // DraftSuffix ends the name of a file that [Publish] is writing.
 const DraftSuffix = ".draft"
 
-// Publish is for a file that has one writer at a time, and need not outlive a power
-// cut. It does not wait for the disk, as renameio always does.
-func Publish(path string, data []byte, mode fs.FileMode) error {
-	draft := path + DraftSuffix
-	err := os.WriteFile(draft, data, mode)
-	if err == nil {
-		err = os.Rename(draft, path)
+// Publish is for a file that has one writer at a time. Its draft has a fixed name, so
+// crashes leave at most one behind. It does not wait for the disk, as renameio always does.
+func Publish(path string, data []byte, mode fs.FileMode) error { return publish(path, data, mode, 0) }
+
+// PublishSynced is [Publish] with the data on the disk. The name is there after [SyncDir].
+func PublishSynced(path string, data []byte, mode fs.FileMode) error {
+	return publish(path, data, mode, os.O_SYNC)
+}
+
+func publish(path string, data []byte, mode fs.FileMode, flags int) error {
+	draft, err := os.OpenFile(path+DraftSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|flags, mode)
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(data)
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
-		_ = syscall.Unlink(draft) // there may be none
+		_ = os.Remove(draft.Name()) // the next write starts it anew
 	}
 	return err
 }
 
-// SyncDir waits until a folder's entries are on the disk, and its own entry too,
-// since the folder may be new.
+// SyncDir waits until a folder's entries are on the disk.
 func SyncDir(path string) error {
-	return errors.Join(syncEntries(path), syncEntries(filepath.Dir(path)))
-}
-
-func syncEntries(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// SyncDirAndParent is for a folder that may be new. It skips a parent that the caller
+// may only pass through.
+func SyncDirAndParent(path string) error {
+	err := SyncDir(filepath.Dir(path))
+	if errors.Is(err, fs.ErrPermission) {
+		err = nil
+	}
+	return errors.Join(SyncDir(path), err)
 }

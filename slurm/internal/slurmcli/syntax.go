@@ -102,7 +102,8 @@ func parseIndexes(text string) (indexes []int, err error) {
 // without, and of the result.
 func parseSize(text string, bare float64) (int64, bool) {
 	s, ok := size.Parse(text)
-	if !ok || s.Value < 0 {
+	// Such as 80gb is no size to Slurm, and may be the type of a GPU.
+	if !ok || s.Value < 0 || s.Unit == "B" || len(text) > len(s.Number)+1 {
 		return 0, false
 	}
 	return int64(math.Ceil(min(s.In(bare), 1<<50))), true

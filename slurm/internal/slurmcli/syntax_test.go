@@ -16,6 +16,7 @@ func TestGRESInEverySpelling(t *testing.T) {
 		"gpu:1g.5gb:1(S:0)(IDX:6)":          "[{gpu 1g.5gb 1 [6]}]",
 		"shard:a100:3(0/2,1/2,2/2)":         "[{shard a100 3 [1 2]}]",
 		"gres:gpu,gres/gpu:a100=2":          "[{gpu  1 []} {gpu a100 2 []}]",
+		"gres/gpu:80gb,gres/gpu:8b":         "[{gpu 80gb 1 []} {gpu 8b 1 []}]",
 		"gres/gpu:a100":                     "[{gpu a100 1 []}]",
 		"gpu(IDX:0-1),card(CNT:3)":          "[{gpu  2 [0 1]} {card  3 []}]",
 		"bandwidth:lustre:no_consume:4K":    "[{bandwidth lustre 4096 []}]",

@@ -57,10 +57,13 @@ func (d Dir) Write(name string, content any, durable bool) error {
 		return err
 	}
 	path := filepath.Join(d.Path, name+".json")
-	if durable {
-		return plainfile.Replace(path, data)
+	if !durable {
+		return plainfile.Publish(path, data, 0o644)
 	}
-	return plainfile.Publish(path, data, 0o644)
+	if err := plainfile.PublishSynced(path, data, 0o644); err != nil {
+		return err
+	}
+	return plainfile.SyncDir(d.Path)
 }
 
 // TryLock makes the folder if need be. It fails with [flock.ErrLocked] if another has the lock.
@@ -117,7 +120,7 @@ func (d Dir) Names(prefix string) (names []string) {
 
 // Remove needs the document's lock.
 func (d Dir) Remove(name string) {
-	for _, suffix := range []string{".json.draft", ".json", ".lock"} {
+	for _, suffix := range []string{".json" + plainfile.DraftSuffix, ".json", ".lock"} {
 		_ = os.Remove(filepath.Join(d.Path, name+suffix)) // what is left does no harm
 	}
 }
