@@ -18,7 +18,7 @@ func NewReader(r io.Reader) io.Reader {
 
 // Decode is [NewReader] for a whole file. Bytes that are not text stay as they are.
 func Decode(data []byte) []byte {
-	decoded, _ := io.ReadAll(NewReader(bytes.NewReader(data))) // neither reader can fail
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
 	return decoded
 }
 
