@@ -73,6 +73,10 @@ linters:
           files: ["**/internal/runner/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/hotbay/hotbay/slurm, desc: a feature is a hook or an allocator}]
+        queue:
+          files: ["**/internal/scheduler/queue/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: net/http, desc: HTTP belongs in package server}]
         executor:
           files: ["**/executor/**", "!$test"]
           list-mode: lax

@@ -94,7 +94,7 @@ func (s *site) adopt(r *Registry) member {
 	return m
 }
 
-func isSource(o *device.Origin) bool { return o.Class != "" }
+func isSource(o *device.Origin, _ bool) bool { return o.Class != "" }
 
 func (m member) scan() { m.chain.Rescan(m.t.Context(), time.Minute, isSource) }
 

@@ -24,6 +24,7 @@ import (
 	bbolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
 	"github.com/hotbay/hotbay/internal/scheduler/fairshare"
 	"github.com/hotbay/hotbay/mesos"
 )
@@ -147,16 +148,7 @@ func (s *Store) load(path string, each func(Record)) (state State, err error) {
 	if err != nil || !isNew {
 		return state, err
 	}
-	return state, errors.Join(s.Write(state, nil, nil), syncFolder(filepath.Dir(path)))
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return folder.Sync()
+	return state, errors.Join(s.Write(state, nil, nil), plainfile.SyncDir(filepath.Dir(path)))
 }
 
 func read(tx *bbolt.Tx, state *State, each func(Record)) error {

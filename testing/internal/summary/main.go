@@ -64,7 +64,10 @@ func summarize(in io.Reader, out io.Writer, maySkip *regexp.Regexp) (ok bool) {
 			}
 			if e.Test != "" {
 				totals[e.Action]++
-			} else if delete(unfinished, e.Package); e.Action == "pass" {
+			} else {
+				delete(unfinished, e.Package)
+			}
+			if e.Test == "" && e.Action == "pass" {
 				fmt.Fprintf(out, "ok  %s  %.1fs\n", e.Package, e.Elapsed)
 			}
 			if e.Test != "" && e.Action == "skip" {
