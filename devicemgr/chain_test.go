@@ -72,7 +72,7 @@ func (p *script) did(t *testing.T, want ...string) {
 }
 
 func (m member) rerun(name string) {
-	m.chain.Rescan(m.t.Context(), time.Minute, func(o *device.Origin) bool { return o.Name == "plug-in "+name })
+	m.chain.Rescan(m.t.Context(), time.Minute, func(o *device.Origin, _ bool) bool { return o.Name == "plug-in "+name })
 }
 
 func TestEachStepSeesWhatTheLastLeft(t *testing.T) {

@@ -75,10 +75,13 @@ func (sv *service) serve(ctx context.Context, next relay.Config) error {
 		var alarm <-chan time.Time
 		_, changed := s.Registry.Snapshot()
 		offers := s.Config.Current().Offers
-		s.offers = *cmp.Or(offers, &s.offers)
-		if offers == nil || fault != nil {
+		leaving := offers == nil || fault != nil
+		if leaving {
 			stream.Leave()
-		} else if s.id.Value != "" {
+		} else {
+			s.offers = *offers
+		}
+		if !leaving && s.id.Value != "" {
 			if next := s.step(polling); !next.IsZero() {
 				alarm = time.After(time.Until(next))
 			}

@@ -103,7 +103,7 @@ func (c *core) publish(e *executor) {
 	started := c.providers.publish(e, func(err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if err == nil || !c.online() {
+		if err == nil || c.closed || !c.online() {
 			e.publishing--
 			e.changed.notify()
 		} else if e.publishErr == nil {

@@ -24,7 +24,7 @@ const (
 )
 
 // Open makes a lock file if need be. Only its owner can open it, so no other user
-// can keep the lock.
+// can keep the lock. It is open only for reading, so that its disk can be made read-only.
 func Open(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
 }
@@ -57,9 +57,10 @@ func Wait(ctx context.Context, file *os.File, mode Mode) error {
 	}
 }
 
-// Acquire opens a lock file and waits for its exclusive lock.
+// Acquire is [Open] and [Wait] for an exclusive lock. The file is open for writing, as
+// a lock on NFS must be.
 func Acquire(ctx context.Context, path string) (*os.File, error) {
-	file, err := Open(path)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}

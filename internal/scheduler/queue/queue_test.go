@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,10 +15,12 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/fairshare"
 	"github.com/hotbay/hotbay/internal/scheduler/store"
+	"github.com/hotbay/hotbay/mesos"
 )
 
 func must(t *testing.T, err error) {
@@ -157,4 +160,20 @@ func TestAFileThatCannotBeReadIsLeftAlone(t *testing.T) {
 			t.Errorf("%s: the file was changed", want)
 		}
 	}
+}
+
+func TestAnAttemptIsChargedWithThePolicysHalfLife(t *testing.T) {
+	inCluster(t, 1, func(t *testing.T, c *cluster) {
+		policy := policyOf(t, "half_life: 1h")
+		c.lifecycle.policy = func() config.Policy { return policy }
+		j := c.submit(jobs.Request{})
+		c.drive(j, func(string) mesos.TaskStatus {
+			j.Attempts[0].Started = time.Now().Add(-time.Hour)
+			return executors(mesos.TaskFinished, api.CauseExited)
+		})
+		// One cpu for one half-life.
+		if got := c.table.Usage[fairshare.Account{User: "alice"}].Average; math.Abs(got-0.5) > 0.001 {
+			t.Errorf("the usage is %g, want 0.5", got)
+		}
+	})
 }

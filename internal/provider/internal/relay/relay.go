@@ -122,14 +122,11 @@ func (r *relay) run(ctx context.Context, config Config) (err error) {
 	if r.client, err = wire.NewClient(config.Agent); err != nil {
 		return err
 	}
-	lock, err := os.OpenFile(config.Lock, os.O_RDWR|os.O_CREATE, 0o600) // its size is set below
+	lock, err := flock.Acquire(ctx, config.Lock)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := flock.Wait(ctx, lock, flock.Exclusive); err != nil {
-		return err
-	}
 	var disconnect context.CancelCauseFunc
 	r.connected, disconnect = context.WithCancelCause(context.Background())
 	defer disconnect(nil)
