@@ -125,11 +125,12 @@ func isAmong(actual string, values []string) (bool, error) {
 	have, isNumber := parseQuantity(actual)
 	var err error
 	for _, value := range values {
-		if bytes, _ := size.Parse(value); value == actual || have.Unit != "" && bytes.Unit != "" && bytes.Value == have.Value {
+		want, ok := parseQuantity(value)
+		if value == actual || have.Unit != "" && want.Unit != "" && have.Value == want.Value {
 			return true, nil
 		}
 		// 40960 may well mean 40GiB, so it is not known to differ from it.
-		if want, ok := parseQuantity(value); isNumber && ok && (have.Unit == "") != (want.Unit == "") {
+		if isNumber && ok && (have.Unit == "") != (want.Unit == "") {
 			err = errOneUnit
 		}
 	}
@@ -137,7 +138,7 @@ func isAmong(actual string, values []string) (bool, error) {
 }
 
 // parseQuantity is for text that need not be a size at all, such as 5G. So it takes
-// a unit only in its standard spelling, or as KB.
+// a unit only in its standard spelling, or as KB or kiB, as earlier releases do.
 func parseQuantity(text string) (size.Size, bool) {
 	s, ok := size.Parse(text)
 	if !ok || !strings.HasSuffix(text, s.Unit) && !strings.HasSuffix(text, "KB") && !strings.HasSuffix(text, "kiB") {

@@ -27,7 +27,7 @@ func TestConstraints(t *testing.T) {
 	}}
 	for text, want := range map[string]string{
 		"memory>=40GiB": "", "memory = 40 GiB": "", "memory>42.9GB": "", "memory<=40960MiB": "", "memory in (16GiB, 40GiB)": "",
-		"memory>=40G": "", "memory>42.9gb": "", "memory=40g": "", "memory>40G": "fails memory>40GiB", "cores!=1G": "",
+		"memory>=40G": "", "memory>42.9gb": "", "memory=40G": "fails", "memory>40G": "fails memory>40GiB", "cores!=1G": "",
 		"cores<1000": "", "model~*PCIe*": "", "model!~H*": "", "model==A100 PCIe/40": "", "id=g": "", "numa=0": "", "group!=mesh": "", "idVendor=0403": "",
 		"memory>40GiB":     "its memory is 40960MiB, which fails memory>40GiB",
 		"memory<0.03TiB":   "fails",

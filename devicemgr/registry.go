@@ -172,8 +172,9 @@ func (r *Registry) Snapshot() (api.Report, <-chan struct{}) {
 	return r.report, r.changed
 }
 
-// reconcile follows every change, under the lock. It takes a snapshot, lets each part
-// act on it, and publishes its report. It returns when time alone will change that.
+// reconcile follows every change, under the lock. It builds a snapshot, lets each part
+// act on it, and publishes the report that Snapshot returns. Its result is when
+// time alone will change that.
 func (r *Registry) reconcile() time.Time {
 	r.chain.StopRetired(r.claims.HoldsFrom)
 	inventory := r.chain.Inventory()

@@ -12,5 +12,6 @@
 //     updates, so each task gets exactly one. Nothing on it blocks.
 //   - launch.go turns a LAUNCH into tasks, and chooses their allocator and hooks.
 //   - status.go turns what becomes of a task into status updates.
+//   - report.go sends the registry's reports as updates of the capacity task.
 //   - message.go answers a framework's messages.
 package executor

@@ -241,7 +241,7 @@ func (e *executor) finish(t *task, result runner.Result) {
 	delete(e.tasks, t.ID)
 	e.room.add(t.plan, -1)
 	e.lastKilled = result.Cause == api.CauseKilled || result.Cause == api.CauseGroupFailed && e.lastKilled
-	result.Message += advice(result.Err)
+	result.Message = withAdvice(result)
 	t.send(t.terminalStatus(result))
 	e.Log.Info("task ended", "task", t.ID, "state", result.State, "cause", result.Cause, "message", result.Message)
 	if result.State != runner.Finished {

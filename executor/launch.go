@@ -100,7 +100,7 @@ func (e *executor) admit(event mesos.Event, info mesos.TaskInfo) (taskinfo.Plan,
 	return plan, err
 }
 
-// newTask completes a plan with what the framework and the settings say.
+// newTask completes a plan with what the framework says, and with its hooks.
 func (e *executor) newTask(id string, plan taskinfo.Plan) *task {
 	framework := e.subscribed.FrameworkInfo
 	spec := plan.Spec
@@ -110,7 +110,6 @@ func (e *executor) newTask(id string, plan taskinfo.Plan) *task {
 	if roles := rolesOf(framework); spec.Want.Claimant.Role == "" && len(roles) == 1 {
 		spec.Want.Claimant.Role = roles[0]
 	}
-	spec.Limits.Pids = e.settings().MaxPids
 	spec.Hooks = e.hooks(plan)
 	t := &task{executor: e, plan: plan, framework: framework, launched: time.Now()}
 	t.Task = runner.NewTask(spec, t)
@@ -125,9 +124,10 @@ func (e *executor) hooks(plan taskinfo.Plan) []runner.Hook {
 	}
 	hooks := []runner.Hook{folder}
 	if plan.Image != "" {
-		hooks = append(hooks, image.Hook{Name: plan.Image, Registry: e.Registry, CDIDirs: e.settings().CDIDirs})
+		cdiDirs := func() []string { return e.settings().CDIDirs }
+		hooks = append(hooks, image.Hook{Name: plan.Image, Registry: e.Registry, CDIDirs: cdiDirs})
 	}
-	hooks = append(hooks, mesosVariables{}, nvidia.Hook{})
+	hooks = append(hooks, basics{options: &e.Options}, nvidia.Hook{})
 	if plan.Want.Claimant.BestEffort {
 		hooks = append(hooks, new(owners.Borrower))
 	}
@@ -148,10 +148,20 @@ func (o Options) allocator() owners.Allocator {
 
 const taskIDVariable = "MESOS_TASK_ID"
 
-// mesosVariables is a hook that sets what a task of Mesos' own executors would get.
-type mesosVariables struct{ runner.NopHook }
+// basics is a hook for what every task of this executor gets.
+type basics struct {
+	runner.NopHook
+	options *Options
+}
 
-func (mesosVariables) Prestart(e *runner.Execution) error {
+// Claimed reads the setting only now, since the task may have waited for long.
+func (b basics) Claimed(e *runner.Execution) runner.Work {
+	e.Limits.Pids = b.options.settings().MaxPids
+	return nil
+}
+
+// Prestart sets the variables that Mesos' own executors do.
+func (basics) Prestart(e *runner.Execution) error {
 	e.Env["MESOS_SANDBOX"] = e.Folder
 	e.Env[taskIDVariable] = e.ID
 	return nil

@@ -15,7 +15,7 @@ import (
 func (e *executor) reportThrough(t *task) {
 	for _, other := range e.tasks {
 		if other.plan.Capacity && other != t {
-			other.Abort(runner.Finished.For(api.CauseSuperseded, "task "+t.ID+" reports the capacity now"))
+			other.Stop(runner.Finished.For(api.CauseSuperseded, "task "+t.ID+" reports the capacity now"), 0)
 		}
 	}
 	go func() {

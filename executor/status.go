@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -84,16 +85,18 @@ func (t *task) reason(result runner.Result) mesos.Reason {
 	}
 }
 
-// advice says how to mend an error in Mesos' settings. It follows the message.
-func advice(err error) string {
+// withAdvice is a result's message. After an error that Mesos' settings can mend, it says how.
+func withAdvice(result runner.Result) string {
+	var advice string
 	switch {
-	case errors.Is(err, runner.ErrNotRoot):
-		return ": set ExecutorInfo.command.user to root"
-	case errors.Is(err, cgroup.ErrDeniedAbove):
-		return "; add the node to the agent's --allowed_devices, or take cgroups/devices out of its --isolation"
+	case errors.Is(result.Err, runner.ErrNotRoot):
+		advice = ": set ExecutorInfo.command.user to root"
+	case errors.Is(result.Err, cgroup.ErrDeniedAbove):
+		advice = "; add the node to the agent's --allowed_devices, or take cgroups/devices out of its --isolation"
 	default:
-		return ""
+		return result.Message
 	}
+	return strings.Replace(result.Message, result.Err.Error(), result.Err.Error()+advice, 1)
 }
 
 // send completes a status and queues it.

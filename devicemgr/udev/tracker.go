@@ -50,7 +50,7 @@ func (t *tracker) Watch(ctx context.Context, hint func()) error {
 		if t.class.concerns(event) {
 			hint()
 		}
-		return false // so that the other hint stands for lost events
+		return false // hinted above, so the next function runs only at the start and after lost events
 	}, func() {
 		t.lose()
 		hint()

@@ -67,3 +67,10 @@ func (e *Execution) addOwnVariables(deviceEnv map[string]string) {
 	e.Env[api.EnvDevices] = e.Labels[api.DevicesLabel]
 	e.Env[api.EnvDeviceNodes] = strings.Join(nodes, ",")
 }
+
+func (e *Execution) deviceIDs() (ids []string) {
+	for _, grant := range e.Grants {
+		ids = append(ids, grant.ID)
+	}
+	return ids
+}

@@ -60,7 +60,7 @@ func (g guard) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		} else if err != nil {
-			g.task.Abort(err) // it may still be able to open what is no longer its own
+			g.task.Stop(ResultOf(err), 0) // it may still be able to open what is no longer its own
 			return
 		}
 		g.timeAbsences(grants, away)

@@ -94,7 +94,7 @@ func (e *Execution) run(ctx context.Context) Result {
 	e.Group = group
 
 	if err := e.execute(ctx); err != nil {
-		e.Abort(err)
+		e.Stop(ResultOf(err), 0)
 	}
 	result, err := e.destroy(ctx)
 	if err != nil {
@@ -107,7 +107,7 @@ func (e *Execution) run(ctx context.Context) Result {
 // task is then stopping, unless there is an error.
 func (e *Execution) execute(ctx context.Context) error {
 	guard := guard{e}
-	deviceEnv, err := e.confine(ctx, guard)
+	deviceEnv, err := e.grantDevices(ctx, guard)
 	if err != nil {
 		return err
 	}
@@ -124,9 +124,9 @@ func (e *Execution) execute(ctx context.Context) error {
 	return nil
 }
 
-// confine prepares the devices and lets the task's cgroup open them. It returns the
+// grantDevices prepares the devices and lets the task's cgroup open them. It returns the
 // variables that the prepare steps have set.
-func (e *Execution) confine(ctx context.Context, guard guard) (deviceEnv map[string]string, err error) {
+func (e *Execution) grantDevices(ctx context.Context, guard guard) (deviceEnv map[string]string, err error) {
 	stopGuard := Background(ctx, guard.run) // an unplug must end a long prepare step
 	deviceEnv, err = e.Allocation.Prepare(e.Stopping)
 	stopGuard()
@@ -136,11 +136,7 @@ func (e *Execution) confine(ctx context.Context, guard guard) (deviceEnv map[str
 	if e.Grants, err = guard.sync(ctx); err != nil {
 		return nil, err
 	}
-	var ids []string
-	for _, grant := range e.Grants {
-		ids = append(ids, grant.ID)
-	}
-	e.Labels[api.DevicesLabel] = strings.Join(ids, ",")
+	e.Labels[api.DevicesLabel] = strings.Join(e.deviceIDs(), ",")
 	for _, grant := range e.Grants {
 		if grant.Away {
 			return nil, UnpluggedEarly(grant.ID)
@@ -173,7 +169,7 @@ func (e *Execution) start(deviceEnv map[string]string) error {
 	}
 	e.process = process
 	e.Started = true
-	e.runner.Log.Info("task started", "task", e.ID, "user", e.Account.Name, "devices", e.Labels[api.DevicesLabel])
+	e.runner.Log.Info("task started", "task", e.ID, "user", e.Account.Name, "devices", e.deviceIDs())
 	e.Notify(Update{State: Running})
 	return nil
 }
@@ -215,17 +211,21 @@ func (e *Execution) terminate() {
 func (e *Execution) destroy(ctx context.Context) (Result, error) {
 	e.expire()
 	result := e.Result()
-	timeout, cancel := context.WithTimeout(ctx, KillTimeout)
+	began := time.Now()
+	killing, cancel := context.WithTimeout(ctx, KillTimeout)
 	defer cancel()
-	err := e.Group.Destroy(timeout)
+	err := e.Group.Destroy(killing)
+	timeLeft := KillTimeout - time.Since(began)
 	if err == nil && e.Started {
 		if result.Cause == api.CauseExited {
 			result = e.explainExit(ctx, result)
 		}
 		result.Exit = ExitCode(e.process.Status())
 	}
+	cleaning, cancel := context.WithTimeout(ctx, timeLeft)
+	defer cancel()
 	for _, hook := range e.Hooks {
-		result = hook.Destroyed(timeout, e, result)
+		result = hook.Destroyed(cleaning, e, result)
 	}
 	return result, err
 }

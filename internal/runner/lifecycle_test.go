@@ -95,7 +95,7 @@ func (r *recorder) Claimed(*runner.Execution) runner.Work {
 	return nil
 }
 
-func (r *recorder) Prestart(e *runner.Execution) error {
+func (r *recorder) Prestart(*runner.Execution) error {
 	r.note("Prestart")
 	return r.refusal
 }

@@ -139,8 +139,8 @@ func TestResubscribesWithinTwoSecondsOfAnAgentThatWasAwayForAMinute(t *testing.T
 func TestGivesUpAfterTheRecoveryTimeoutOrARefusal(t *testing.T) {
 	for _, c := range []struct {
 		timeout, want time.Duration
-		fault          error
-		mention        string
+		fault         error
+		mention       string
 	}{
 		{0, 0, io.EOF, "the agent is gone"},
 		{15 * time.Minute, 15 * time.Minute, io.EOF, "the agent is gone"},

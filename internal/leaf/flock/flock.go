@@ -41,14 +41,12 @@ func Try(file *os.File, mode Mode) error {
 }
 
 // Wait locks an open file, unless ctx ends first. It polls, because a blocking
-// flock cannot be given up: every 10 ms at most, and less often after a second.
+// flock cannot be given up.
 func Wait(ctx context.Context, file *os.File, mode Mode) error {
-	began := time.Now()
-	for pause := 100 * time.Microsecond; ; pause *= 2 {
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if err := Try(file, mode); !errors.Is(err, ErrLocked) {
 			return err
 		}
-		pause = min(pause, max(10*time.Millisecond, time.Since(began)/100), time.Second)
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():

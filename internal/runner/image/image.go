@@ -26,8 +26,8 @@ type Hook struct {
 	runner.NopHook
 	Name     string
 	Registry *devicemgr.Registry
-	// CDIDirs have the specs that name the drivers' files.
-	CDIDirs []string
+	// CDIDirs returns the folders with the specs that name the drivers' files.
+	CDIDirs func() []string
 }
 
 // imageGroup is a group of a machine that can run images.
@@ -96,5 +96,5 @@ func (h Hook) driverEdits(grants []devicemgr.Grant) (cdiedits.Edits, error) {
 			names = append(names, cdiedits.NVIDIA)
 		}
 	}
-	return cdiedits.For(h.CDIDirs, names)
+	return cdiedits.For(h.CDIDirs(), names)
 }

@@ -17,7 +17,7 @@ type Maker interface {
 
 // Open makes a task's folder. The task is stopped if it prints too much.
 func Open(maker Maker, t *runner.Task) (*Folder, error) {
-	return maker.MakeFolder(t.Stopping, t.ID, t.Account.User, func(why error) { t.Abort(tooMuchOutput(why)) })
+	return maker.MakeFolder(t.Stopping, t.ID, t.Account.User, func(why error) { t.Stop(tooMuchOutput(why), 0) })
 }
 
 // Conclude adds to the result of a task that has run what became of its output, and

@@ -83,7 +83,7 @@ func share(hold *slurm.Hold, tasks []*runner.Task, allocations []runner.Allocati
 	for i, t := range tasks {
 		t.Labels[api.SlurmJobLabel] = hold.Job()
 		stopWatching := context.AfterFunc(hold.Lost(), func() {
-			t.Abort(runner.Failed.For(api.CauseSlurmRevoked, context.Cause(hold.Lost()).Error()))
+			t.Stop(runner.Failed.For(api.CauseSlurmRevoked, context.Cause(hold.Lost()).Error()), 0)
 		})
 		allocations[i].Released = func() {
 			stopWatching()

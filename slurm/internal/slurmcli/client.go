@@ -71,10 +71,8 @@ func (c Command) run(ctx context.Context, program string) (stdout, stderr string
 	stdout, stderr = string(output.Stdout), string(output.Stderr)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
-	} else if _, exited := errors.AsType[*exec.ExitError](err); exited {
-		err = Failure(c.Args[0], stderr+stdout, err)
 	} else if err != nil {
-		err = Failure(c.Args[0], "", err)
+		err = Failure(c.Args[0], stderr+stdout, err)
 	}
 	return stdout, stderr, err
 }
