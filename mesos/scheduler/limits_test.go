@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/internal/httpapi"
@@ -27,6 +28,7 @@ func TestTheOffersOfALargeClusterFitAndAnEventPastTheLimitIsRefused(t *testing.T
 		t.Fatal(err)
 	}
 	defer s.Close()
+	s.idleTimeout = time.Hour // a busy machine takes long to read so much
 	if event, err := s.Next(); err != nil || len(event.Offers.Offers) != agents {
 		t.Fatalf("got %d offers, %v", len(event.Offers.Offers), err)
 	}

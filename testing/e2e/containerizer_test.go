@@ -49,6 +49,11 @@ func TestTasksOutgrowTheFirstLimitsOfTheExecutorsContainer(t *testing.T) {
 		a.launch(specTask("capacity", api.Spec{Capacity: true}))
 		eventually(t, "the container has started", func() bool { return strings.HasSuffix(readFile(h.path("pid")), "\n") })
 		pid := strings.TrimSpace(readFile(h.path("pid")))
+		if h.mode == v2 { // unlike Mesos, Docker puts the process in the container's own cgroup, not in a leaf
+			docker := filepath.Join(filepath.Dir(memoryCgroupOf(t, pid, v2)), "docker")
+			must(t, os.Mkdir(docker, 0o755))
+			must(t, os.WriteFile(docker+"/cgroup.procs", []byte(pid), 0))
+		}
 		update := func(size string) {
 			for _, file := range []string{soft, hard} {
 				must(t, os.WriteFile(filepath.Join(memoryCgroupOf(t, pid, h.mode), file), []byte(size), 0))

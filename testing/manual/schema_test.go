@@ -155,7 +155,7 @@ func TestTheSchemasAndTheReadersAgreeOnValues(t *testing.T) {
 		"": true, string(shipped): true, "version: 2": false, "classes:": true,
 		"max_pids: 4194304": true, "max_pids: 4194305": false, "max_pids: 0": false,
 		"isolation: none": true, "isolation: false": false, "run_dir: run": false,
-		"idle_timeout: 5mins": true, "idle_timeout: 5": false, "report_budget: 1MiB": true, "report_budget: 1MB": false,
+		"idle_timeout: 5mins": true, "idle_timeout: 5": false, "report_budget: 1MiB": true, "report_budget: 1.5M": true, "report_budget: 1XB": false,
 		"classes: {a: {shares: 1000}}": true, "classes: {a: {shares: 1001}}": false, "classes: {a: {}}": false, "classes: {a b: {glob: /a}}": false,
 		"classes: {a: {udev: {subsystem: tty, attrs: {idVendor: 0403}}}}": true, "classes: {a: {glob: /a, udev: {subsystem: tty}}}": false,
 		"plugins: [{builtin: cdi, dirs: [/a]}]": true, "plugins: [{builtin: amd, smi: /a}]": false, "plugins: [{builtin: intel}]": false,
