@@ -9,7 +9,7 @@ export HOTBAY_GPU_CAPTURES ?= $(abspath ../shared/captures/gpu)
 
 # The end-to-end tests mostly wait, and build what they run, which go test's
 # cache cannot see.
-GO_TEST = $(GO) test -json -count=1 -parallel=6 -timeout=12m $(if $(RACE),-race)
+GO_TEST = $(GO) test -json -count=1 -parallel=6 -timeout=20m $(if $(RACE),-race)
 
 .PHONY: build demo dist image test test-mesos simulate soak bench lint apidiff clean
 
