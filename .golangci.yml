@@ -64,10 +64,15 @@ linters:
           list-mode: lax
           allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/mesos, github.com/hotbay/hotbay/framework, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
+        streams:
+          files: ["**/streams/**", "**/internal/streamproto/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/internal/streamproto, github.com/hotbay/hotbay/internal/leaf]
+          deny: [{pkg: github.com/hotbay/hotbay}]
         runner:
           files: ["**/internal/runner/**", "!$test"]
           list-mode: lax
-          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/cgroup, github.com/hotbay/hotbay/devicemgr, github.com/hotbay/hotbay/slurm, github.com/hotbay/hotbay/executor/account, github.com/hotbay/hotbay/internal/runner, github.com/hotbay/hotbay/internal/leaf]
+          allow: [github.com/hotbay/hotbay/api, github.com/hotbay/hotbay/cgroup, github.com/hotbay/hotbay/devicemgr, github.com/hotbay/hotbay/slurm, github.com/hotbay/hotbay/executor/account, github.com/hotbay/hotbay/internal/runner, github.com/hotbay/hotbay/internal/streamproto, github.com/hotbay/hotbay/internal/leaf]
           deny: [{pkg: github.com/hotbay/hotbay}]
         runner-core:
           files: ["**/internal/runner/*.go", "!$test"]

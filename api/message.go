@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
@@ -26,15 +27,20 @@ const (
 	MessageInterrupt MessageType = "interrupt"
 	// MessageReclaim carries a [Demand]. Send it until a report has a [Reclaim] of that id.
 	MessageReclaim MessageType = "reclaim"
+	// MessageConnect carries an [Endpoint]. Send it until the executor has connected.
+	MessageConnect MessageType = "connect"
 )
+
+var messageTypes = []MessageType{MessageResync, MessageDescribe, MessageInterrupt, MessageReclaim, MessageConnect}
 
 // Message is the data of a MESSAGE from a framework to its executor.
 type Message struct {
 	Version int         `json:"version"`
 	Type    MessageType `json:"type"`
 	// Task is the id of the task to interrupt.
-	Task   string  `json:"task,omitzero"`
-	Demand *Demand `json:"demand,omitzero"`
+	Task     string    `json:"task,omitzero"`
+	Demand   *Demand   `json:"demand,omitzero"`
+	Endpoint *Endpoint `json:"endpoint,omitzero"`
 }
 
 // ParseMessage reads a message, and refuses a type that it does not know.
@@ -46,7 +52,7 @@ func ParseMessage(data []byte) (Message, error) {
 	switch err := strictjson.Unmarshal(data, Version, &m); {
 	case err != nil:
 		return Message{}, fmt.Errorf("invalid message: %w", err)
-	case m.Type != MessageResync && m.Type != MessageDescribe && m.Type != MessageInterrupt && m.Type != MessageReclaim:
+	case !slices.Contains(messageTypes, m.Type):
 		return Message{}, fmt.Errorf("invalid message: unknown type %.40q", m.Type)
 	case (m.Type == MessageInterrupt) != (m.Task != ""):
 		return Message{}, errors.New("invalid message: an interrupt needs a task, and no other type takes one")
@@ -54,6 +60,10 @@ func ParseMessage(data []byte) (Message, error) {
 		return Message{}, errors.New("invalid message: a reclaim needs a demand, and no other type takes one")
 	case m.Demand != nil && m.Demand.check() != nil:
 		return Message{}, fmt.Errorf("invalid message: demand: %w", m.Demand.check())
+	case (m.Type == MessageConnect) != (m.Endpoint != nil):
+		return Message{}, errors.New("invalid message: a connect needs an endpoint, and no other type takes one")
+	case m.Endpoint != nil && m.Endpoint.check() != nil:
+		return Message{}, fmt.Errorf("invalid message: endpoint: %w", m.Endpoint.check())
 	}
 	return m, nil
 }

@@ -52,6 +52,7 @@ const (
 	FeatureMemoryLimit  Feature = "memory-limit"
 	FeaturePidsLimit    Feature = "pids-limit"
 	FeatureImages       Feature = "images"
+	FeatureStreams      Feature = "streams"
 )
 
 // Problem is something on the host that its operator should mend.

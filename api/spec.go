@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -54,6 +55,10 @@ type Spec struct {
 	Devices    []Request `json:"devices,omitempty"`
 	// Slurm, if set, makes the task a Slurm job. It then has no Devices.
 	Slurm *SlurmJob `json:"slurm,omitzero"`
+	// Dir is where the command starts. A relative path is within the task's folder.
+	// Like Streams, it needs [FeatureStreams].
+	Dir     string   `json:"dir,omitzero"`
+	Streams *Streams `json:"streams,omitzero"`
 }
 
 // ParseSpec reads and checks a spec. Its errors name the field at fault.
@@ -72,7 +77,7 @@ func ParseSpec(data []byte) (Spec, error) {
 }
 
 func (s Spec) check() error {
-	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User+s.Project+s.Image != "" || s.TimeLimit != 0 || s.BestEffort || s.Slurm != nil) {
+	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User+s.Project+s.Image != "" || s.TimeLimit != 0 || s.BestEffort || s.Slurm != nil || s.NeedsStreams()) {
 		return errors.New(`the capacity task runs no process, so it takes only "version" and "capacity"`)
 	}
 	if len(s.Command) > 0 && s.Command[0] == "" {
@@ -81,7 +86,7 @@ func (s Spec) check() error {
 	if i := slices.IndexFunc(s.Command, hasNUL); i >= 0 {
 		return fmt.Errorf("command[%d]: contains a NUL character", i)
 	}
-	if err := checkEnv(s.Env); err != nil {
+	if err := cmp.Or(checkEnv(s.Env), s.checkStreams()); err != nil {
 		return err
 	}
 	if s.Image != "" && s.Slurm != nil {

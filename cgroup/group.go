@@ -111,18 +111,20 @@ func (g *Group) UseImage(ctx context.Context, image Image) (config ImageConfig, 
 // Start runs a command in the group, and returns once the program has replaced
 // the shim. ctx bounds only the start.
 //
-// The command leads a process group but not a session. A session's leader takes
-// the first serial card that it opens for its terminal, and dies of SIGHUP when
-// that is pulled.
+// Unless it has a terminal, the command leads a process group but not a session. A
+// session's leader would take the first serial card that it opens for its terminal,
+// and die of SIGHUP when that is pulled.
 func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
-	cmd, err := g.launcher.run(ctx, func() shim.Plan { return g.plan(c) }, c.Stdout, c.Stderr)
+	cmd, err := g.launcher.run(ctx, func() shim.Plan { return g.plan(c) }, shim.Streams{c.Stdin, c.Stdout, c.Stderr})
 	if failure, ok := errors.AsType[*shim.Failure](err); ok && failure.InCommand {
 		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("confine the process: %w", err)
 	}
 	pid := cmd.Process.Pid
-	g.leader.CompareAndSwap(0, int64(pid))
+	if c.Path != Self {
+		g.leader.CompareAndSwap(0, int64(pid))
+	}
 	_ = cmd.Process.Release() // its descriptor would be a second one for the process
 	return watchProcess(pid), nil
 }
@@ -130,7 +132,7 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 // plan tells the shim how to confine itself to the group.
 func (g *Group) plan(c Command) shim.Plan {
 	plan := shim.Plan{
-		Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir,
+		Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, Chdir: c.Chdir, Terminal: c.Terminal,
 		UID: g.user.UID, GID: g.user.GID, Groups: g.user.Groups,
 		Memlock: g.host.memlock,
 	}

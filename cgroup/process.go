@@ -20,9 +20,17 @@ type Command struct {
 	// group the path works even if the user may not enter its parents. With
 	// an image it is any path in that, and so is Path.
 	Dir string
-	// Stdout and Stderr may be nil.
-	Stdout, Stderr *os.File
+	// Chdir, if set, is entered from Dir, with only the user's own access.
+	Chdir string
+	// Stdin, Stdout and Stderr may be nil.
+	Stdin, Stdout, Stderr *os.File
+	// Terminal starts a session, whose controlling terminal is Stdin.
+	Terminal bool
 }
+
+// Self is the Path of the program that calls Start, also in an image if that program
+// is static. Such a command is a helper: it does not count as the group's first process.
+const Self = "/proc/self/exe"
 
 // ErrCommand means that confinement worked, but the program could not be run,
 // or that the group's image cannot run any.

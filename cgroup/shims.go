@@ -102,7 +102,7 @@ type launcher struct {
 	namespaces shim.Namespaces
 }
 
-func (l *launcher) run(ctx context.Context, makePlan func() shim.Plan, stdout, stderr *os.File) (*shim.Shim, error) {
+func (l *launcher) run(ctx context.Context, makePlan func() shim.Plan, streams shim.Streams) (*shim.Shim, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	plan := makePlan() // only now, since the devices may have changed during the wait
@@ -116,7 +116,7 @@ func (l *launcher) run(ctx context.Context, makePlan func() shim.Plan, stdout, s
 		if err != nil {
 			return nil, err
 		}
-		return s, s.Run(ctx, plan, stdout, stderr)
+		return s, s.Run(ctx, plan, streams)
 	}
 
 	s, err := l.shims.take()
@@ -129,7 +129,7 @@ func (l *launcher) run(ctx context.Context, makePlan func() shim.Plan, stdout, s
 			return nil, err
 		}
 	}
-	if err := s.Run(ctx, plan, stdout, stderr); err != nil {
+	if err := s.Run(ctx, plan, streams); err != nil {
 		l.namespaces.Close()
 		return nil, err
 	}

@@ -15,8 +15,10 @@ import (
 	"github.com/hotbay/hotbay/executor/internal/capacity"
 	"github.com/hotbay/hotbay/executor/internal/link"
 	"github.com/hotbay/hotbay/executor/internal/taskinfo"
+	"github.com/hotbay/hotbay/internal/leaf/size"
 	"github.com/hotbay/hotbay/internal/runner"
 	"github.com/hotbay/hotbay/internal/runner/nvidia"
+	"github.com/hotbay/hotbay/internal/runner/remote"
 	"github.com/hotbay/hotbay/internal/runner/sandbox"
 	"github.com/hotbay/hotbay/mesos"
 )
@@ -49,7 +51,10 @@ func Run(ctx context.Context, opts Options) error {
 		return sandbox.Limits{MaxOutput: settings.MaxOutput, Keep: settings.KeepFolders}
 	})
 	defer runner.Background(ctx, func(ctx context.Context) { folders.Sweep(ctx, e.Log) })()
-	return e.runOn(ctx, runner.Cgroups{Host: opts.Host}, folders)
+	machine := runner.Cgroups{Host: opts.Host}
+	e.streams = remote.NewServer(remote.Options{Sandbox: folders, Directory: opts.Env.Directory, Machine: machine, Memory: e.memory.Load, Log: e.Log})
+	defer runner.Background(context.WithoutCancel(ctx), e.streams.Run)() // a task's last output comes after the signal
+	return e.runOn(ctx, machine, folders)
 }
 
 // runOn is Run on a machine that may be the simulation's.
@@ -84,6 +89,10 @@ type executor struct {
 	agent    link.Agent
 	link     *link.Link
 	reporter *capacity.Reporter
+	// streams is nil where there are no real tasks.
+	streams *remote.Server
+	// memory is the executor's own, in bytes.
+	memory atomic.Int64
 	// fault, if set, is the answer to every launch.
 	fault error
 	// ended carries each task once, when it is over.
@@ -196,6 +205,7 @@ func (e *executor) handle(ctx context.Context, event mesos.Event) {
 	switch event.Type {
 	case mesos.EventSubscribed:
 		e.subscribed = event.Subscribed
+		e.memory.Store(int64(mesos.Total(event.Subscribed.ExecutorInfo.Resources, "mem") * size.MiB))
 		if e.fault == nil && mesos.Total(event.Subscribed.AgentInfo.Resources, "gpus") > 0 {
 			e.Registry.Withhold(`the agent hands out NVIDIA GPUs itself, as "gpus": take gpu/nvidia out of its --isolation`, nvidia.IsGPU)
 		}

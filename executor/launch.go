@@ -59,6 +59,7 @@ func (e *executor) admitGroup(event mesos.Event) (group []*runner.Task, culprit 
 		}
 		e.tasks[id] = t
 		e.room.add(plan, 1)
+		e.connect(plan.Streams.Endpoint)
 		plans = append(plans, plan)
 		group = append(group, t.Task)
 	}
@@ -118,7 +119,7 @@ func (e *executor) newTask(id string, plan taskinfo.Plan) *task {
 
 // hooks lists the optional features of one task, in the order in which they act.
 func (e *executor) hooks(plan taskinfo.Plan) []runner.Hook {
-	folder := &sandbox.Hook{Maker: e.folders, TakeFetched: plan.Sole}
+	folder := &sandbox.Hook{Maker: e.folders, TakeFetched: plan.Sole, Streams: plan.Streams}
 	if !e.enforced.Devices {
 		folder.LetPass = e.Env.Sandbox
 	}
@@ -133,6 +134,9 @@ func (e *executor) hooks(plan taskinfo.Plan) []runner.Hook {
 	}
 	if plan.Health != nil {
 		hooks = append(hooks, plan.Health)
+	}
+	if e.streams != nil {
+		hooks = append(hooks, e.streams.Hook(plan.Streams, folder.Input))
 	}
 	return hooks
 }

@@ -20,8 +20,17 @@ func (e *executor) receive(ctx context.Context, data []byte) {
 		e.describe(ctx)
 	case message.Type == api.MessageReclaim && e.fault == nil:
 		e.reclaim(ctx, *message.Demand)
+	case message.Type == api.MessageConnect:
+		e.connect(message.Endpoint)
 	case message.Type == api.MessageInterrupt && e.tasks[message.Task] != nil:
 		e.tasks[message.Task].Interrupt()
+	}
+}
+
+// connect dials the framework for streams, unless the endpoint is nil.
+func (e *executor) connect(endpoint *api.Endpoint) {
+	if endpoint != nil && e.streams != nil {
+		e.streams.Connect(*endpoint)
 	}
 }
 

@@ -17,7 +17,7 @@ const (
 	maxSlurmJobs = 20_000
 
 	// descriptorsPerTask are its two pipes, two namespaces, process and memory
-	// alarm, and one to spare for starts and health checks.
+	// alarm, and one to spare for its input, starts and health checks.
 	descriptorsPerTask = 7
 	// descriptorsPerSlurmJob are both ends of its two pipes.
 	descriptorsPerSlurmJob = 4

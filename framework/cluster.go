@@ -177,6 +177,19 @@ func (c *cluster) remove(id mesos.ID) {
 	}
 }
 
+// executorsOn lists the one that takes new tasks, and any others that still run some.
+func (c *cluster) executorsOn(agent mesos.ID) (ids []mesos.ID) {
+	if a := c.agents[agent]; a != nil && a.executor != nil {
+		ids = append(ids, a.executor.id)
+	}
+	for t := range c.tasks.byAgent[agent] {
+		if t.executor.Value != "" && !slices.Contains(ids, t.executor) {
+			ids = append(ids, t.executor)
+		}
+	}
+	return ids
+}
+
 func (c *cluster) resume(task Task, agent mesos.ID) {
 	c.revision++
 	c.tasks.resume(task, agent)

@@ -219,3 +219,11 @@ func (f *Fleet) Kill(id string) { f.cluster.tasks.kill(id, false) }
 
 // Interrupt is Kill with SIGINT for SIGTERM, unless Mesos loses the message.
 func (f *Fleet) Interrupt(id string) { f.cluster.tasks.kill(id, true) }
+
+// Connect asks the framework's executors on an agent to connect for streams. Mesos may
+// lose the message, so repeat the call until they have.
+func (f *Fleet) Connect(agent mesos.ID, endpoint api.Endpoint) {
+	for _, executor := range f.cluster.executorsOn(agent) {
+		f.session.sendMessage(agent, executor, api.Message{Type: api.MessageConnect, Endpoint: &endpoint})
+	}
+}

@@ -150,6 +150,8 @@ func (n *node) matchDevices(devices []api.Device, r request) *match {
 		return &match{why: err.Error(), distance: excluded}
 	} else if r.Spec.Image != "" && !slices.Contains(n.report.Features, api.FeatureImages) {
 		return &match{why: "the executor is not set up to run images", distance: lacking}
+	} else if r.Spec.NeedsStreams() && !slices.Contains(n.report.Features, api.FeatureStreams) {
+		return &match{why: "the executor is too old for input, files or another folder", distance: lacking}
 	}
 	reservations, ordinary := n.report.Reservations, r.who
 	ordinary.BestEffort = false

@@ -81,6 +81,9 @@ func (t Task) shape() string {
 	if spec.Image != "" {
 		spec.Image = "any"
 	}
+	if spec.NeedsStreams() {
+		spec.Dir, spec.Streams = "any", nil
+	}
 	if spec.Slurm != nil {
 		spec.Slurm = &api.SlurmJob{Partition: spec.Slurm.Partition}
 	}

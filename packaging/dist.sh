@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Builds an archive and a .deb for each architecture, and their checksums.
+# Builds an archive and a .deb for each architecture, a client for each other
+# system, and their checksums.
 #
 #   VERSION  the release, such as v1.2.0 (default: from the latest tag)
 #   ARCHES   Go's names for the architectures (default: amd64 arm64)
+#   CLIENTS  the other systems (default: darwin/amd64 darwin/arm64 windows/amd64)
 #   DIST     the folder to write to (default: dist)
 set -euo pipefail
 umask 022
@@ -38,8 +40,8 @@ nfpm=$(command -v nfpm) || {
 }
 
 build() {
-	GOOS=linux GOARCH=$1 go build -trimpath -o "$2/" \
-		-ldflags "-s -w -X github.com/hotbay/hotbay/internal/version.stamped=v$release" ./cmd/...
+	GOOS=${3:-linux} GOARCH=$1 go build -trimpath -o "$2/" \
+		-ldflags "-s -w -X github.com/hotbay/hotbay/internal/version.stamped=v$release" "./cmd/${4:-...}"
 }
 
 native=$(go env GOHOSTARCH)
@@ -58,6 +60,15 @@ for arch in ${ARCHES:-amd64 arm64}; do
 	tar -C "$stage" --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -cf - \
 		hotbay hotbay-executor LICENSE config.yaml | gzip -n >"$work/out/hotbay_${release}_linux_$arch.tar.gz"
 	(cd "$stage" && DEB_ARCH=$arch "$nfpm" package --config deb/nfpm.yaml --packager deb --target "$work/out/hotbay_${release}_$arch.deb" >/dev/null)
+done
+
+for client in ${CLIENTS-darwin/amd64 darwin/arm64 windows/amd64}; do
+	stage=$work/${client/\//_}
+	build "${client#*/}" "$stage" "${client%/*}" hotbay
+	cp LICENSE "$stage"
+	chmod -R u=rwX,go=rX "$stage"
+	(cd "$stage" && tar --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -cf - hotbay* LICENSE) |
+		gzip -n >"$work/out/hotbay_${release}_${stage##*/}.tar.gz"
 done
 
 (cd "$work/out" && sha256sum hotbay_* >"$work/sums" && mv "$work/sums" "hotbay_$release.sha256")

@@ -26,6 +26,8 @@ type Job struct {
 	Command []string
 	// Env's names must be those of shell variables.
 	Env map[string]string
+	// Dir, if set, is where the command starts, in place of the work folder.
+	Dir string
 	// Stdout and Stderr get the job's output, as it appears in the work folder.
 	Stdout, Stderr io.Writer
 }
@@ -38,6 +40,9 @@ func (j Job) script() string {
 	script := "#!/bin/sh\n:\n"
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
 		script += "export " + quote(name+"="+j.Env[name]) + "\n"
+	}
+	if j.Dir != "" {
+		script += "cd " + quote(j.Dir) + " || exit 127\n"
 	}
 	script += "exec"
 	for _, word := range j.Command {

@@ -13,13 +13,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
-	"github.com/hotbay/hotbay/internal/cli/devcmd"
-	"github.com/hotbay/hotbay/internal/cli/hostcmd"
 	"github.com/hotbay/hotbay/internal/cli/jobcmd"
-	"github.com/hotbay/hotbay/internal/cli/ownercmd"
-	"github.com/hotbay/hotbay/internal/cli/servicecmd"
 	"github.com/hotbay/hotbay/internal/version"
 )
+
+// group is a section of the help.
+type group struct {
+	title string
+	verbs []*cobra.Command
+}
+
+// clientGroups have the verbs that need only a scheduler, which every system gets.
+func clientGroups(moreForJobs ...*cobra.Command) []group {
+	return []group{
+		{"Jobs", append([]*cobra.Command{jobcmd.Run(), jobcmd.Jobs(), jobcmd.Logs(), jobcmd.Kill()}, moreForJobs...)},
+		{"Inside a job", []*cobra.Command{jobcmd.Attach(), jobcmd.Exec(), jobcmd.Copy(), jobcmd.SSHConfig(), jobcmd.SSHProxy()}},
+	}
+}
 
 // Main runs the command line, and returns the exit status.
 func Main() int {
@@ -38,19 +48,13 @@ func Main() int {
 	}
 	root.SetVersionTemplate("hotbay {{.Version}}\n")
 	root.Flags().Bool("version", false, "print the release")
-	addGroup := func(title string, commands ...*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		for _, cmd := range commands {
-			cmd.GroupID = title
+	for _, g := range groups() {
+		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title + ":"})
+		for _, cmd := range g.verbs {
+			cmd.GroupID = g.title
 			root.AddCommand(cmd)
 		}
 	}
-	addGroup("Jobs", jobcmd.Run(), jobcmd.Jobs(), jobcmd.Logs(), jobcmd.Kill(), servicecmd.Scheduler())
-	addGroup("Devices", hostcmd.Devices(), hostcmd.Discover(), hostcmd.Explain(), hostcmd.Cordon(), hostcmd.Uncordon(),
-		devcmd.Plugin(), hostcmd.Slurm(), servicecmd.Provider())
-	addGroup("Setting up", hostcmd.Init(), hostcmd.Doctor(), servicecmd.Metrics())
-	addGroup("Owners", ownercmd.Reserve(), ownercmd.Reclaim())
-	addGroup("Without Mesos", devcmd.Demo(), devcmd.Dev(), devcmd.FakeAgent())
 
 	err := root.ExecuteContext(ctx)
 	switch exit, chosen := errors.AsType[cmdutil.ExitStatus](err); {

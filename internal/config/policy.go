@@ -30,6 +30,8 @@ type Policy struct {
 	PromoteAfter time.Duration
 	// LostAfter is how long a job's agent may be unreachable.
 	LostAfter time.Duration
+	// MaxStored is how many bytes of files the scheduler stores for one user's jobs.
+	MaxStored int64
 }
 
 // Project is a share of the cluster.
@@ -43,7 +45,7 @@ type Project struct {
 func ParsePolicy(name string, data []byte) (Policy, error) {
 	p := Policy{
 		Projects: map[string]Project{}, Weights: map[string]float64{}, Tokens: map[[sha256.Size]byte]string{},
-		HalfLife: 24 * time.Hour, PromoteAfter: time.Hour, LostAfter: 15 * time.Minute,
+		HalfLife: 24 * time.Hour, PromoteAfter: time.Hour, LostAfter: 15 * time.Minute, MaxStored: 10 << 30,
 	}
 	err := readDocument(name, data, func(root value) {
 		root.fields(map[string]func(value){
@@ -54,6 +56,7 @@ func ParsePolicy(name string, data []byte) (Policy, error) {
 			"half_life":     func(v value) { p.HalfLife = v.duration() },
 			"promote_after": func(v value) { p.PromoteAfter = v.duration() },
 			"lost_after":    func(v value) { p.LostAfter = v.duration() },
+			"max_stored":    func(v value) { p.MaxStored = int64(v.size()) },
 		})
 	})
 	return p, err

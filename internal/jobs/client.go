@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -17,6 +18,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/hotbay/hotbay/api"
 )
 
 // DefaultSocket is where a scheduler listens unless it is told otherwise.
@@ -109,16 +112,44 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 	return decode[Cluster](c.do(ctx, "/v1/agents", nil))
 }
 
+// Heartbeat tells the scheduler that the job still has a client.
+func (c *Client) Heartbeat(ctx context.Context, id ID) error {
+	_, err := c.do(ctx, fmt.Sprintf("/v1/jobs/%d/heartbeat", id), []byte{})
+	return err
+}
+
+// StreamProtocol is what a request for a stream upgrades its connection to.
+const StreamProtocol = "hotbay-stream"
+
+// Open returns a stream to an attempt, or with 0 to the latest, for package streams.
+// ctx bounds only the request.
+func (c *Client) Open(ctx context.Context, id ID, attempt int, kind api.StreamKind) (io.ReadWriteCloser, error) {
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {StreamProtocol}}
+	resp, err := c.send(ctx, http.MethodPost, fmt.Sprintf("/v1/jobs/%d/streams/%s?attempt=%d", id, kind, attempt), header, nil)
+	if err != nil {
+		return nil, err
+	} else if stream, upgraded := resp.Body.(io.ReadWriteCloser); upgraded && resp.StatusCode == http.StatusSwitchingProtocols {
+		return stream, nil
+	}
+	_, err = c.read(resp, nil)
+	return nil, cmp.Or[error](err, &Refusal{http.StatusUpgradeRequired, c.address + " has not upgraded the connection"})
+}
+
 // do is a GET if there is no body.
 func (c *Client) do(ctx context.Context, path string, body []byte) ([]byte, error) {
 	method := http.MethodGet
 	if body != nil {
 		method = http.MethodPost
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.origin+path, bytes.NewReader(body))
+	return c.read(c.send(ctx, method, path, nil, bytes.NewReader(body))) //nolint:bodyclose // read does
+}
+
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.origin+path, body)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoScheduler, err)
 	}
+	maps.Copy(req.Header, header)
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
@@ -130,6 +161,14 @@ func (c *Client) do(ctx context.Context, path string, body []byte) ([]byte, erro
 	} else if err != nil {
 		// Not wrapped: a broken pipe here is not the one that ends a command quietly.
 		return nil, fmt.Errorf("no answer from the scheduler at %s: %s", c.address, err.Error())
+	}
+	return resp, nil
+}
+
+// read returns an answer's body, or its refusal.
+func (c *Client) read(resp *http.Response, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
 	}
 	defer resp.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(resp.Body, c.maxAnswer+1))
@@ -144,7 +183,7 @@ func (c *Client) do(ctx context.Context, path string, body []byte) ([]byte, erro
 	return nil, refusal
 }
 
-func decode[T Job | List | Cluster](data []byte, err error) (answer T, _ error) {
+func decode[T Job | List | Cluster | Upload](data []byte, err error) (answer T, _ error) {
 	if err == nil {
 		err = json.Unmarshal(data, &answer)
 	}

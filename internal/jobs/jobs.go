@@ -2,6 +2,7 @@
 package jobs
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -37,8 +38,13 @@ const (
 // Ended reports whether the state is a job's last.
 func (s State) Ended() bool { return s == Finished || s == Failed || s == Killed }
 
-// CauseLost ends a job whose agent has been unreachable for too long.
-const CauseLost api.Cause = "agent-lost"
+// The causes that only a scheduler gives.
+const (
+	// CauseLost ends a job whose agent has been unreachable for too long.
+	CauseLost api.Cause = "agent-lost"
+	// CauseClientGone ends a job that has had no heartbeat within its client timeout.
+	CauseClientGone api.Cause = "client-gone"
+)
 
 // Job is a request and what has become of it.
 type Job struct {
@@ -101,6 +107,8 @@ type Agent struct {
 	Hostname string `json:"hostname"`
 	// Unavailable, if set, is why it takes no job now.
 	Unavailable string `json:"unavailable,omitzero"`
+	// Features are those of its executor.
+	Features []api.Feature `json:"features,omitempty"`
 	// Resources is the most that jobs could have there.
 	Resources    map[string]float64 `json:"resources,omitempty"`
 	Attributes   map[string]string  `json:"attributes"`
@@ -126,3 +134,11 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string { return r.Message }
+
+// StatusOf is the HTTP status of a refusal, and 0 for any other error.
+func StatusOf(err error) int {
+	if refusal, is := errors.AsType[*Refusal](err); is {
+		return refusal.Status
+	}
+	return 0
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
@@ -61,6 +62,15 @@ type Request struct {
 	Priority int `json:"priority"`
 	// Retries is how many times it may be placed again.
 	Retries int `json:"retries"`
+	// Dir is where the command starts. A relative path is within the job's folder.
+	Dir string `json:"dir,omitzero"`
+	// Stdin gives it an input, and Terminal a terminal.
+	Stdin    bool        `json:"stdin,omitzero"`
+	Terminal *api.Window `json:"terminal,omitzero"`
+	// Files is the id of an [Upload], which each attempt finds in its folder.
+	Files Sum `json:"files,omitzero"`
+	// ClientTimeout, if set, ends the job when it has had no heartbeat for that long.
+	ClientTimeout api.Duration `json:"client_timeout,omitzero"`
 	// Key, if set, makes it safe to send the request again: the answer is then
 	// the user's job with that key.
 	Key string `json:"key,omitzero"`
@@ -104,6 +114,10 @@ func (r Request) Check() error {
 		return fmt.Errorf("retries: %d is not from 0 to %d", r.Retries, maxRetries)
 	case r.Slurm != nil && (r.CPUs > HeadCPUs || r.Mem > HeadMem || r.Ports > 0):
 		return errors.New("a Slurm job has its cpus and mem in its slurm section, and gets no ports")
+	case r.Files != "" && !r.Files.IsValid():
+		return errors.New("files: expected the id of an upload")
+	case r.ClientTimeout != 0 && time.Duration(r.ClientTimeout) < time.Second:
+		return errors.New("client_timeout: the least is 1s")
 	case len(r.Devices) > maxRequests || len(r.Where) > maxRequests:
 		return fmt.Errorf("devices and where may have at most %d entries", maxRequests)
 	}
@@ -115,6 +129,14 @@ func (r Request) Check() error {
 	return r.Task("job").Check()
 }
 
+// Streams is nil for a job that any executor can start, with no connection to the scheduler.
+func (r Request) Streams() *api.Streams {
+	if !r.Stdin && r.Terminal == nil && r.Files == "" {
+		return nil
+	}
+	return &api.Streams{Stdin: r.Stdin, Terminal: r.Terminal, Files: r.Files != ""}
+}
+
 // Task is one attempt at the request.
 func (r Request) Task(id string) framework.Task {
 	return framework.Task{
@@ -122,6 +144,7 @@ func (r Request) Task(id string) framework.Task {
 		Spec: api.Spec{
 			Command: r.Command, Env: r.Env, Image: r.Image, User: r.User, Project: r.Project,
 			BestEffort: r.BestEffort, TimeLimit: r.Time, Devices: r.Devices, Slurm: r.Slurm,
+			Dir: r.Dir, Streams: r.Streams(),
 		},
 		Need: framework.Need{Amounts: map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "ports": float64(r.Ports)}},
 	}

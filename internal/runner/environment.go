@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"slices"
@@ -24,11 +25,16 @@ type Program struct {
 	Env  map[string]string
 }
 
-// In makes the program a command in dir, with its own variables on top of base.
-func (p Program) In(dir string, base map[string]string) cgroup.Command {
-	env := maps.Clone(base)
+// CommandFor makes a program a command that starts where the task's own does, with its
+// variables on top of the task's.
+func (e *Execution) CommandFor(p Program) cgroup.Command {
+	env := maps.Clone(e.Env)
+	maps.Copy(env, e.Command.Env)
 	maps.Copy(env, p.Env)
-	command := cgroup.Command{Path: p.Path, Args: p.Args, Dir: dir}
+	command := cgroup.Command{Path: p.Path, Args: p.Args, Dir: e.Dir, Chdir: e.Chdir}
+	if e.Chdir != "" {
+		command.Dir = cmp.Or(e.Folder, e.Dir)
+	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		command.Env = append(command.Env, name+"="+env[name])
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 )
 
@@ -20,11 +21,29 @@ type Execution struct {
 	// Folder is the task's folder as the task sees it, and Dir is where it starts.
 	Folder, Dir string
 	// Env is what every command of the task gets, below the command's own variables.
-	Env            map[string]string
-	Stdout, Stderr *os.File
+	Env                   map[string]string
+	Stdin, Stdout, Stderr *os.File
+	// Terminal is true if the three streams are one.
+	Terminal bool
 
 	runner  *Runner
 	process Process
+	// entering is read-locked while Enter starts a process.
+	entering sync.RWMutex
+}
+
+// Enter starts one more process in the task's confinement, unless the task is stopping.
+// Any goroutine may call it, once the files that the process needs have been set up.
+func (e *Execution) Enter(ctx context.Context, command cgroup.Command) (Process, error) {
+	e.entering.RLock()
+	defer e.entering.RUnlock()
+	if err := context.Cause(e.Stopping); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.Stopping, cancel)()
+	return e.Group.Start(ctx, command)
 }
 
 // Hook adds an optional feature to a task's life. The methods are called in this

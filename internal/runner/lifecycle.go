@@ -158,8 +158,9 @@ func (e *Execution) start(deviceEnv map[string]string) error {
 	for _, hook := range e.Hooks {
 		hook.Variables(e)
 	}
-	command := e.Command.In(e.Dir, e.Env)
-	command.Stdout, command.Stderr = e.Stdout, e.Stderr
+	command := e.CommandFor(e.Command)
+	command.Stdin, command.Stdout, command.Stderr = e.Stdin, e.Stdout, e.Stderr
+	command.Terminal = e.Terminal
 	if err := e.Stopping.Err(); err != nil {
 		return err
 	}
@@ -187,7 +188,7 @@ func (e *Execution) wait() (graceful bool) {
 			hook.Exited(e, e.process.Status())
 		}
 	case <-e.Group.OutOfMemory():
-		e.Stop(outOfMemory(e.Limits.Memory), 0)
+		e.Stop(OutOfMemory(e.Limits.Memory), 0)
 	case <-timeout:
 		e.Stop(outOfTime(*e.TimeLimit), 0)
 	case <-e.Stopping.Done():
@@ -214,7 +215,9 @@ func (e *Execution) destroy(ctx context.Context) (Result, error) {
 	began := time.Now()
 	killing, cancel := context.WithTimeout(ctx, KillTimeout)
 	defer cancel()
+	e.entering.Lock() // a process that is being started must not outlive the group
 	err := e.Group.Destroy(killing)
+	e.entering.Unlock()
 	timeLeft := KillTimeout - time.Since(began)
 	if err == nil && e.Started {
 		if result.Cause == api.CauseExited {
@@ -235,7 +238,7 @@ func (e *Execution) destroy(ctx context.Context) (Result, error) {
 func (e *Execution) explainExit(ctx context.Context, exit Result) Result {
 	select {
 	case <-e.Group.OutOfMemory():
-		return outOfMemory(e.Limits.Memory)
+		return OutOfMemory(e.Limits.Memory)
 	default:
 	}
 	if len(e.Grants) == 0 {

@@ -120,7 +120,8 @@ func unplugged(device string, replugWait time.Duration) Result {
 	return Failed.For(api.CauseDeviceRemoved, message)
 }
 
-func outOfMemory(limit int64) Result {
+// OutOfMemory is the result of a task that has reached its limit, which is in bytes.
+func OutOfMemory(limit int64) Result {
 	message := "the task ran out of memory"
 	if limit > 0 {
 		message += fmt.Sprintf(": its limit is %.7g MiB", float64(limit)/size.MiB)

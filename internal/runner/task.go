@@ -24,7 +24,9 @@ type Spec struct {
 	// Wait is how long the task may wait for its devices.
 	Wait    time.Duration
 	Command Program
-	Limits  cgroup.Limits
+	// Chdir, if set, is where the command starts. A relative path is within the task's folder.
+	Chdir  string
+	Limits cgroup.Limits
 	// Grace is the usual time between SIGTERM and SIGKILL.
 	Grace time.Duration
 	// TimeLimit is nil for none.

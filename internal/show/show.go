@@ -12,7 +12,6 @@ import (
 	"unicode"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // Text makes s one printable line.
@@ -76,30 +75,17 @@ func Changes(report api.Report) []string {
 	return lines
 }
 
-// Event is one line.
-func Event(event fakeagent.Event) string {
-	switch {
-	case event.Message != nil:
-		return "MESSAGE " + Text(string(event.Message.Data))
-	case event.Failure != nil && event.Failure.Status.Signaled():
-		return fmt.Sprintf("EXIT    the executor got signal %d", event.Failure.Status.Signal())
-	case event.Failure != nil:
-		return fmt.Sprintf("EXIT    the executor exited with status %d", event.Failure.Status.ExitStatus())
+// Holders returns the cells TASK, USER, FRAMEWORK and REASON of a device.
+func Holders(d api.Device) []string {
+	var tasks, users, frameworks []string
+	for _, h := range d.Holders {
+		tasks = append(tasks, h.Task)
+		users = append(users, h.User)
+		frameworks = append(frameworks, h.Framework)
 	}
-	status := event.Update
-	detail := status.Message
-	if report, err := api.ParseReport(status.Data); err == nil {
-		kind := "change"
-		if report.Full {
-			kind = "full"
-		}
-		detail = fmt.Sprintf("#%d %s: %s", report.Generation, kind, cmp.Or(strings.Join(Changes(report), ", "), "no devices"))
-	} else if cause := status.Labels.Get(api.CauseLabel); cause != "" {
-		detail = cause + ": " + detail
-	} else if status.Healthy != nil && *status.Healthy {
-		detail = "healthy"
-	} else if devices := status.Labels.Get(api.DevicesLabel); devices != "" && detail == "" {
-		detail = "with " + devices
+	reason := d.Reason
+	if len(d.Holders) > 0 && reason == "held by task "+strings.Join(tasks, " and task ") {
+		reason = "" // the other columns say it
 	}
-	return strings.TrimSpace(Text(fmt.Sprintf("UPDATE  %-8s  %-13s %s", status.TaskID.Value, status.State, detail)))
+	return []string{strings.Join(tasks, ","), strings.Join(users, ","), strings.Join(frameworks, ","), reason}
 }

@@ -36,9 +36,9 @@ func Main() {
 	os.Exit(127)
 }
 
-// takeStreams makes what the parent sends first this process's stdout and stderr.
+// takeStreams makes what the parent sends first this process's standard streams.
 func takeStreams(socket int) error {
-	rights := make([]byte, unix.CmsgSpace(2*4))
+	rights := make([]byte, unix.CmsgSpace(len(Streams{})*4))
 	_, size, _, _, err := unix.Recvmsg(socket, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("receive the streams", err)
@@ -47,10 +47,10 @@ func takeStreams(socket int) error {
 	if messages, _ := unix.ParseSocketControlMessage(rights[:size]); len(messages) == 1 {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
-	if len(fds) != 2 {
+	if len(fds) != len(Streams{}) {
 		return errors.New("the parent has sent no streams")
 	}
-	return errors.Join(unix.Dup3(fds[0], unix.Stdout, 0), unix.Dup3(fds[1], unix.Stderr, 0))
+	return errors.Join(unix.Dup3(fds[0], unix.Stdin, 0), unix.Dup3(fds[1], unix.Stdout, 0), unix.Dup3(fds[2], unix.Stderr, 0))
 }
 
 func (p Plan) confine() error {
@@ -59,6 +59,11 @@ func (p Plan) confine() error {
 	}
 	if err := leaveTerminal(); err != nil {
 		return err
+	}
+	if p.Terminal {
+		if err := takeTerminal(); err != nil {
+			return fmt.Errorf("take the terminal: %w", err)
+		}
 	}
 	root := os.Geteuid() == 0
 	if root {
@@ -120,6 +125,11 @@ func (p Plan) exec() error {
 			return err
 		}
 	}
+	if p.Chdir != "" {
+		if err := os.Chdir(p.Chdir); err != nil {
+			return err
+		}
+	}
 	for _, variable := range p.Env {
 		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
 			_ = os.Setenv("PATH", path) // without it, the look-up says so
@@ -141,6 +151,20 @@ func leaveTerminal() error {
 		return os.NewSyscallError("leave the terminal", unix.IoctlSetInt(terminal, unix.TIOCNOTTY, 0))
 	}
 	return nil
+}
+
+// takeTerminal first joins the parent's process group, since the leader of one cannot
+// start a session.
+func takeTerminal() error {
+	group, err := unix.Getpgid(os.Getppid())
+	if err != nil {
+		return err
+	} else if err := unix.Setpgid(0, group); err != nil {
+		return err
+	} else if _, err := unix.Setsid(); err != nil {
+		return err
+	}
+	return unix.IoctlSetInt(unix.Stdin, unix.TIOCSCTTY, 0)
 }
 
 // closeDescriptorsOnExec covers the socket to the parent, and whatever the

@@ -2,8 +2,8 @@
 // its own program again under [Name] and sends it a [Plan]. The shim carries
 // that out and execs the command, so no helper stays behind.
 //
-// The two talk over one socket. The parent sends a byte with the command's stdout and
-// stderr, and then the plan. The socket closes on exec: the parent takes silence for
+// The two talk over one socket. The parent sends a byte with the command's three
+// streams, and then the plan. The socket closes on exec: the parent takes silence for
 // success, and anything else for a [Failure].
 package shim
 
@@ -30,6 +30,10 @@ type Plan struct {
 
 	Dir, Path string
 	Args, Env []string
+	// Chdir, if set, is entered from Dir as the user.
+	Chdir string
+	// Terminal makes standard input the terminal of a new session.
+	Terminal bool
 	// Parent is set by Run.
 	Parent int
 }

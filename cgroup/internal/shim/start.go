@@ -61,10 +61,13 @@ func (s *Shim) kill() {
 	go func() { _ = s.Wait() }() // it may be stuck in the kernel
 }
 
-// Run returns once the shim has run the plan's command, whose streams may be nil.
+// Streams are a command's stdin, stdout and stderr. Each may be nil.
+type Streams [3]*os.File
+
+// Run returns once the shim has run the plan's command.
 // After a success the caller must wait for it.
-func (s *Shim) Run(ctx context.Context, plan Plan, stdout, stderr *os.File) error {
-	err := sendStreams(s.socket, stdout, stderr)
+func (s *Shim) Run(ctx context.Context, plan Plan, streams Streams) error {
+	err := streams.send(s.socket)
 	ours := os.NewFile(uintptr(s.socket), "shim")
 	defer ours.Close()
 	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
@@ -79,15 +82,18 @@ func (s *Shim) Run(ctx context.Context, plan Plan, stdout, stderr *os.File) erro
 	return nil
 }
 
-func sendStreams(socket int, stdout, stderr *os.File) error {
-	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+func (s Streams) send(socket int) error {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer null.Close()
-	stdout, stderr = cmp.Or(stdout, null), cmp.Or(stderr, null)
-	defer runtime.KeepAlive([]*os.File{stdout, stderr})
-	return os.NewSyscallError("send the streams", unix.Sendmsg(socket, []byte{0}, unix.UnixRights(int(stdout.Fd()), int(stderr.Fd())), nil, unix.MSG_NOSIGNAL))
+	defer runtime.KeepAlive(s)
+	var fds []int
+	for _, stream := range s {
+		fds = append(fds, int(cmp.Or(stream, null).Fd()))
+	}
+	return os.NewSyscallError("send the streams", unix.Sendmsg(socket, []byte{0}, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL))
 }
 
 func instruct(conn io.ReadWriter, plan Plan) error {

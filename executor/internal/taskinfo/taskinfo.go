@@ -40,6 +40,8 @@ type Plan struct {
 	Sole bool
 	// Image is empty for a task on the host's file system.
 	Image string
+	// Streams is zero for a task that asks for none.
+	Streams api.Streams
 	// Health may be nil.
 	Health *health.Check
 	// Provided is true if it has any resource of a provider.
@@ -121,6 +123,8 @@ func (p *Plan) readSpec(info mesos.TaskInfo) (err error) {
 	}
 	p.User = spec.User
 	p.Slurm = spec.Slurm
+	p.Chdir = spec.Dir
+	p.Streams = *cmp.Or(spec.Streams, new(api.Streams))
 	p.Want.Requests = spec.Devices
 	p.Want.Claimant.Project = spec.Project
 	p.Want.Claimant.BestEffort = spec.BestEffort

@@ -83,7 +83,8 @@ func TestAGroupsCommandCombinesWithItsSpec(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := p.Command.In("/", map[string]string{"A": "base", "C": "base"})
+	execution := runner.Execution{Task: &runner.Task{Spec: p.Spec}, Env: map[string]string{"A": "base", "C": "base"}}
+	got := execution.CommandFor(p.Command)
 	if got.Path != "/bin/echo" || !slices.Equal(got.Args, []string{"name", "hi"}) || !slices.Equal(got.Env, []string{"A=command", "B=spec", "C=base"}) ||
 		p.User != "alice" || len(p.Want.Requests) != 1 || p.Grace != 5*time.Second {
 		t.Errorf("got %+v from %+v", got, p)

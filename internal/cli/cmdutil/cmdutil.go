@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -39,3 +40,6 @@ func PrintJSON(cmd *cobra.Command, document any) error {
 func Remark(cmd *cobra.Command, text string) {
 	fmt.Fprintln(cmd.ErrOrStderr(), "hotbay:", show.Text(text))
 }
+
+// ShellQuote makes s one word for a shell.
+func ShellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

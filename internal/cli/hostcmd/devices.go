@@ -5,18 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
+	"github.com/hotbay/hotbay/internal/cli/jobcmd"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/history"
-	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/show"
 )
 
@@ -56,7 +54,7 @@ With --history it shows when one device of this host came and went, and who had 
 			if err != nil {
 				return err
 			}
-			return showCluster(cmd, client, *asJSON, *watch)
+			return jobcmd.ShowCluster(cmd, client, *asJSON, *watch)
 		}
 		host, err := cmdutil.ObserveHost(cmd.Context(), *configPath)
 		if err != nil {
@@ -64,7 +62,7 @@ With --history it shows when one device of this host came and went, and who had 
 		}
 		defer host.Close()
 		last, changed := host.Snapshot(1)
-		err = printReport(cmd, host, last, *asJSON, columns{[]string{"TASK", "USER", "FRAMEWORK", "REASON"}, holders})
+		err = printReport(cmd, host, last, *asJSON, columns{[]string{"TASK", "USER", "FRAMEWORK", "REASON"}, show.Holders})
 		for err == nil && *watch {
 			select {
 			case <-cmd.Context().Done():
@@ -123,20 +121,6 @@ func printReport(cmd *cobra.Command, h *cmdutil.Host, report api.Report, asJSON 
 	return nil
 }
 
-func holders(d api.Device) []string {
-	var tasks, users, frameworks []string
-	for _, h := range d.Holders {
-		tasks = append(tasks, h.Task)
-		users = append(users, h.User)
-		frameworks = append(frameworks, h.Framework)
-	}
-	reason := d.Reason
-	if len(d.Holders) > 0 && reason == "held by task "+strings.Join(tasks, " and task ") {
-		reason = "" // the other columns say it
-	}
-	return []string{strings.Join(tasks, ","), strings.Join(users, ","), strings.Join(frameworks, ","), reason}
-}
-
 func printChanges(cmd *cobra.Command, diff api.Report, asJSON bool) error {
 	if asJSON {
 		return cmdutil.PrintJSON(cmd, diff)
@@ -147,55 +131,6 @@ func printChanges(cmd *cobra.Command, diff api.Report, asJSON bool) error {
 		}
 	}
 	return nil
-}
-
-// showCluster is "hotbay devices" for all the agents of a scheduler.
-func showCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch bool) error {
-	var last jobs.Cluster
-	for {
-		now, err := client.Cluster(cmd.Context())
-		switch {
-		case watch && cmd.Context().Err() != nil:
-			return nil
-		case err != nil, reflect.DeepEqual(now, last):
-		case asJSON:
-			err = cmdutil.PrintJSON(cmd, now)
-		default:
-			err = printCluster(cmd, now)
-		}
-		if err != nil || !watch {
-			return err
-		}
-		last = now
-		time.Sleep(cmdutil.PollInterval)
-	}
-}
-
-func printCluster(cmd *cobra.Command, cluster jobs.Cluster) error {
-	rows := [][]string{{"AGENT", "ID", "CLASS", "STATE", "TASK", "USER", "FRAMEWORK", "REASON"}}
-	var notes []string
-	for _, a := range cluster.Agents {
-		for _, d := range a.Devices {
-			rows = append(rows, slices.Concat([]string{a.Hostname, d.ID, d.Class, string(d.State)}, holders(d)))
-		}
-		for _, line := range slices.Concat(show.Slurm(a.Slurm), show.Owners(api.Report{Full: true, Reservations: a.Reservations})) {
-			notes = append(notes, "On "+a.Hostname+", "+line)
-		}
-		if a.Unavailable != "" {
-			notes = append(notes, fmt.Sprintf("%s takes no job now: %s", a.Hostname, a.Unavailable))
-		}
-		for _, problem := range a.Problems {
-			notes = append(notes, fmt.Sprintf("Problem on %s with %s", a.Hostname, show.Problem(problem)))
-		}
-	}
-	if len(cluster.Agents) == 0 {
-		notes = append(notes, "Mesos has offered the scheduler no agent yet.")
-	}
-	err := show.Table(cmd.OutOrStdout(), rows)
-	for _, note := range notes {
-		fmt.Fprintln(cmd.ErrOrStderr(), show.Text(note))
-	}
-	return err
 }
 
 func showHistory(cmd *cobra.Command, configPath, id string, asJSON bool) error {

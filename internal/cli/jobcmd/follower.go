@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
@@ -23,20 +22,25 @@ const (
 	outputTimeout = 5 * time.Second
 	// readsPerTurn keeps one stream that never pauses from hiding the other.
 	readsPerTurn = 16
+	// longPoll is how long a follower waits for the job to change, if nothing else needs it.
+	longPoll = 25 * time.Second
 )
 
 // follower prints a job's output, and tells on standard error what becomes of it.
+// It polls for the output only while that is not pushed.
 type follower struct {
 	cmd    *cobra.Command
 	client *jobs.Client
 	job    jobs.Job
 	// quiet leaves the output out.
 	quiet bool
+	// replay starts near the end of what has been printed so far.
+	replay bool
 
-	// finished counts the attempts that have been printed whole, and offsets says
-	// how far the next one has been.
+	// finished counts the attempts that have been printed whole, and push is for the next one.
 	finished int
-	offsets  [2]int64
+	push     *push
+	stopPush context.CancelFunc
 	// failures counts the tries at the end of the output.
 	failures int
 	// said is the latest remark, and pending one that has stood since then.
@@ -46,6 +50,8 @@ type follower struct {
 
 // follow returns when the job has ended.
 func (f *follower) follow(ctx context.Context) error {
+	f.startAttempt(ctx)
+	defer func() { f.stopPush() }()
 	for {
 		more, err := f.catchUp(ctx)
 		if _, unprintable := errors.AsType[writeError](err); unprintable || errors.Is(err, errIncomplete) {
@@ -56,14 +62,48 @@ func (f *follower) follow(ctx context.Context) error {
 			return err
 		}
 		f.narrate()
-		wait := cmdutil.PollInterval
-		if more {
-			wait = 0
-		}
-		if err := f.refresh(ctx, wait); err != nil {
+		if err := f.await(ctx, more); err != nil {
 			return err
 		}
 	}
+}
+
+// startAttempt has the next attempt's output pushed, from when that starts.
+func (f *follower) startAttempt(ctx context.Context) {
+	f.resetPrinters()
+	ctx, f.stopPush = context.WithCancel(ctx)
+	if !f.quiet && (f.finished < len(f.job.Attempts) || !f.job.State.Ended()) {
+		go f.push.run(ctx, f.client, f.job.ID, f.finished+1, f.replay)
+	}
+}
+
+func (f *follower) resetPrinters() {
+	f.push = &push{stdout: &printer{to: f.cmd.OutOrStdout()}, stderr: &printer{to: f.cmd.ErrOrStderr()}}
+}
+
+// await refreshes the job when there is something to do.
+func (f *follower) await(ctx context.Context, more bool) error {
+	stream := f.push.stream()
+	pushed := stream != nil && (stream.Err() == nil || errors.Is(context.Cause(stream), errComplete))
+	switch {
+	case more:
+		return f.refresh(ctx, 0)
+	case f.job.State.Ended(), f.pending != "" && f.pending != f.said, f.job.State == jobs.Running && !pushed && !f.quiet:
+		return f.refresh(ctx, cmdutil.PollInterval)
+	case !pushed:
+		return f.refresh(ctx, longPoll)
+	}
+	waiting, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	defer context.AfterFunc(stream, func() {
+		if !errors.Is(context.Cause(stream), errComplete) {
+			interrupt()
+		}
+	})()
+	if err := f.refresh(waiting, longPoll); waiting.Err() == nil {
+		return err
+	}
+	return ctx.Err()
 }
 
 // refresh fetches the job's next state. If the scheduler has gone, it waits for its return.
@@ -89,11 +129,11 @@ var errIncomplete = errors.New("the output is incomplete")
 
 // catchUp prints some of what is new, and says whether there is more already.
 func (f *follower) catchUp(ctx context.Context) (more bool, err error) {
-	for ; f.finished < len(f.job.Attempts); f.finished++ {
+	for f.finished < len(f.job.Attempts) {
 		attempt := f.job.Attempts[f.finished]
 		last := f.finished+1 == len(f.job.Attempts) && f.job.State.Ended()
 		if !attempt.Started.IsZero() && !f.quiet {
-			more, err = f.print(ctx)
+			more, err = f.print(ctx, !attempt.Ended.IsZero())
 		}
 		switch refusal, _ := errors.AsType[*jobs.Refusal](err); {
 		case refusal == nil || refusal.Status != http.StatusBadGateway:
@@ -110,29 +150,48 @@ func (f *follower) catchUp(ctx context.Context) (more bool, err error) {
 		} else if !last {
 			f.say(fmt.Sprintf("job %d is placed again: on %s, %s", f.job.ID, attempt.Hostname, attempt.Message))
 		}
-		f.offsets = [2]int64{}
+		f.finished++
+		f.replay = false
+		f.stopPush()
+		f.startAttempt(ctx)
 	}
 	return false, nil
 }
 
-// writeError is a failure to print, as opposed to one to read.
-type writeError struct{ error }
+// print polls, unless the output is pushed.
+func (f *follower) print(ctx context.Context, ended bool) (more bool, err error) {
+	stream := f.push.stream()
+	if stream == nil && f.replay && !ended {
+		return false, nil // polling would start at the beginning
+	} else if stream == nil {
+		return f.poll(ctx)
+	} else if ended {
+		f.push.drain(stream)
+	}
+	switch outcome := context.Cause(stream); {
+	case outcome == nil && !ended, errors.Is(outcome, errComplete):
+		return false, nil
+	case errors.As(outcome, new(writeError)):
+		return false, outcome
+	default:
+		return f.poll(ctx)
+	}
+}
 
-func (e writeError) Unwrap() error { return e.error }
-
-func (f *follower) print(ctx context.Context) (more bool, err error) {
-	writers := []io.Writer{f.cmd.OutOrStdout(), f.cmd.ErrOrStderr()}
+// poll reads through the Mesos agent, which works with any executor.
+func (f *follower) poll(ctx context.Context) (more bool, err error) {
+	printers := []*printer{f.push.stdout, f.push.stderr}
 	for i, stream := range []jobs.Stream{jobs.Stdout, jobs.Stderr} {
 		for reads := 1; ; reads++ {
-			data, err := f.client.Output(ctx, f.job.ID, f.finished+1, stream, f.offsets[i])
+			offset := printers[i].offset()
+			data, err := f.client.Output(ctx, f.job.ID, f.finished+1, stream, offset)
 			if err != nil {
 				return false, err
 			} else if len(data) == 0 {
 				break
-			} else if _, err := writers[i].Write(data); err != nil {
-				return false, writeError{err}
+			} else if _, err := printers[i].WriteAt(data, offset); err != nil {
+				return false, err
 			}
-			f.offsets[i] += int64(len(data))
 			if reads == readsPerTurn {
 				more = true
 				break

@@ -103,18 +103,11 @@ The output stays on the agent, for as long as Mesos keeps the sandbox.`,
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job has ended; Ctrl-C leaves it running")
 	attempt := cmd.Flags().Int("attempt", 0, "the attempt's `number`, from 1, if the job was placed again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		id, err := jobs.ParseID(args[0])
+		l, job, err := linkTo(cmd, connect, args[0])
 		if err != nil {
 			return err
 		}
-		client, err := connect()
-		if err != nil {
-			return err
-		}
-		f := follower{cmd: cmd, client: client}
-		if f.job, err = f.client.Job(cmd.Context(), id); err != nil {
-			return err
-		}
+		id, f := job.ID, follower{cmd: cmd, client: l.client, job: job}
 		// This refuses another's job, or a missing attempt, even with no output yet.
 		if _, err := f.client.Output(cmd.Context(), id, *attempt, jobs.Stderr, 0); err != nil {
 			return err
@@ -126,8 +119,9 @@ The output stays on the agent, for as long as Mesos keeps the sandbox.`,
 			cmdutil.Remark(cmd, fmt.Sprintf("job %d has not run: %s", id, f.job.Reason))
 			return nil
 		}
+		f.resetPrinters()
 		for more := true; more; {
-			more, err = f.print(cmd.Context())
+			more, err = f.poll(cmd.Context())
 		}
 		return err
 	}

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +39,8 @@ func requestFlags(cmd *cobra.Command, connect cmdutil.Connector) func(command []
 	cmdutil.DurationFlag(cmd, (*time.Duration)(&r.Time), "time", "its time limit, as a `duration` such as 90m")
 	flags.IntVar(&r.Priority, "priority", 0, "among your own jobs, the highest `number` goes first")
 	flags.IntVar(&r.Retries, "retries", jobs.DefaultRetries, "`number` of times to place it again if it loses its device, its agent or a race")
+	chdir := flags.String("chdir", "", "start it in this `folder`, which the agent must have, as on a shared disk")
+	exportEnv := flags.Bool("export-env", false, "pass your whole environment on, but for what names your user, your token or your devices")
 	toSlurm := slurmFlags(cmd, connect)
 
 	_ = cmd.RegisterFlagCompletionFunc("device", completeFromCluster(connect, func(a jobs.Agent) (classes []string) { // the flags exist
@@ -65,11 +71,44 @@ func requestFlags(cmd *cobra.Command, connect cmdutil.Connector) func(command []
 			return r, fmt.Errorf("--where: %w", err)
 		} else if r.Env, err = cmdutil.ParseEnv(*env); err != nil {
 			return r, fmt.Errorf("--env: %w", err)
+		} else if r.Dir, err = sharedFolder(*chdir); err != nil {
+			return r, fmt.Errorf("--chdir: %w", err)
+		}
+		if *exportEnv {
+			addOwnEnvironment(cmd, r.Env)
 		}
 		if err := toSlurm(&r); err != nil {
 			return r, err
 		}
 		return r, r.Check()
+	}
+}
+
+// sharedFolder takes a relative path to start from the current folder, as srun does.
+func sharedFolder(dir string) (_ string, err error) {
+	if dir != "" && !path.IsAbs(dir) {
+		dir, err = filepath.Abs(dir)
+	}
+	if !utf8.ValidString(dir) {
+		return "", errors.New("the path must be UTF-8 text")
+	}
+	return dir, err
+}
+
+// addOwnEnvironment adds this process's variables to those that env lacks.
+func addOwnEnvironment(cmd *cobra.Command, env map[string]string) {
+	shellName := regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	// These are about this host or this session, and would mislead the job.
+	local := regexp.MustCompile(`^(HOME|USER|LOGNAME|PWD|OLDPWD|SHLVL|_|(HOTBAY|MESOS|SLURM|SBATCH)_.*|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)$`)
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		switch _, given := env[name]; {
+		case given || !shellName.MatchString(name) || local.MatchString(name):
+		case !utf8.ValidString(value):
+			cmdutil.Remark(cmd, "$"+name+" is not UTF-8 text, so the job does not get it")
+		default:
+			env[name] = value
+		}
 	}
 }
 

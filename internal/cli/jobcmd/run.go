@@ -2,12 +2,13 @@
 package jobcmd
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
+	"net/http"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -39,10 +40,15 @@ func Run() *cobra.Command {
 		Long: `Run queues a job, says why it waits, prints its output, and exits with its exit
 status. Ctrl-C interrupts the job, and a second one stops waiting for it.
 
-The job runs as you, in a new folder on the agent, with no standard input.
+The job runs as you, in a new folder on the agent. A command that starts with ./ is
+sent there, and so is what --put or --here names. The job has no input without -i.
+With -it, ~. at the start of a line detaches, and hotbay attach comes back.
+
 The status is 125 if Hotbay could not run it to its end, and 127 if the agent
 has no such command.`,
 		Example: `  hotbay run --device card -- sh -c 'stty -F $HOTBAY_DEVICE_NODES'
+  hotbay run --device board --put fw.bin --get 'logs/*' -- ./flash-and-test.sh
+  hotbay run -it --device board -- sh -c 'picocom -b 115200 $HOTBAY_DEVICE_NODES'
   hotbay run --device 'gpu:2,memory>=40GiB' --cpus 8 --mem 64GiB --where rack=r1 -- /opt/lab/train
   hotbay run --device gpu --image lab/train:v3 -- python3 /app/train.py
   hotbay run --partition main --gres gpu:2 --time 90m -- /opt/lab/train`,
@@ -55,37 +61,125 @@ has no such command.`,
 	}
 	cmd.Flags().SetInterspersed(false)
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return ownFailure(err) })
-	connect := cmdutil.ClientFlag(cmd)
-	buildRequest := requestFlags(cmd, connect)
-	detach := cmd.Flags().BoolP("detach", "d", false, "print the job's id, and do not wait")
-	asJSON := cmd.Flags().Bool("json", false, "print the job as JSON: at once with --detach, else at its end in place of its output")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		request, err := buildRequest(args)
-		if err != nil {
-			return ownFailure(err)
-		}
-		client, err := connect()
-		if err != nil {
-			return ownFailure(err)
-		}
-		ctx := context.WithoutCancel(cmd.Context()) // a signal stops the job, and not the requests
-		stop := watchSignals()
-		job, err := runUntilAborted(stop, "the job may or may not be queued", func() (jobs.Job, error) { return submit(ctx, cmd, client, request) })
-		switch {
-		case err != nil:
-			return ownFailure(err)
-		case !*detach:
-			return attend(ctx, &follower{cmd: cmd, client: client, job: job, quiet: *asJSON}, stop)
-		case job.Unmet:
-			cmdutil.Remark(cmd, waitingNote(job))
-		}
-		if *asJSON {
-			return cmdutil.PrintJSON(cmd, job)
-		}
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), job.ID)
+	var r runFlags
+	r.add(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return asExit(r.run(cmd, args)) }
+	return cmd
+}
+
+// asExit makes any error of Hotbay's own one that cannot be taken for the job's.
+func asExit(err error) error {
+	switch _, chosen := errors.AsType[cmdutil.ExitStatus](err); {
+	case chosen, err == nil, errors.Is(err, context.Canceled):
+		return err
+	case errors.Is(err, syscall.EPIPE):
+		return cmdutil.ExitStatus{Code: statusSignalled + int(syscall.SIGPIPE)}
+	case errors.Is(err, jobs.ErrNoScheduler):
+		return ownFailure(fmt.Errorf("%w; set $%s, or try Hotbay with: hotbay dev", err, cmdutil.SocketVariable))
+	default:
+		return ownFailure(err)
+	}
+}
+
+// defaultClientTimeout outlasts a change of network, or a laptop's short sleep.
+const defaultClientTimeout = 5 * time.Minute
+
+type runFlags struct {
+	connect        cmdutil.Connector
+	buildRequest   func(command []string) (jobs.Request, error)
+	console        consoleFlags
+	files          fileFlags
+	forwards       *[]string
+	clientTimeout  time.Duration
+	detach, asJSON bool
+}
+
+func (r *runFlags) add(cmd *cobra.Command) {
+	r.connect = cmdutil.ClientFlag(cmd)
+	r.buildRequest = requestFlags(cmd, r.connect)
+	r.console.add(cmd)
+	r.files.add(cmd)
+	r.forwards = forwardFlag(cmd)
+	cmdutil.DurationFlag(cmd, &r.clientTimeout, "client-timeout", "end the job when it has had no client for this `duration`, or with 0 never (default 5m with -i or -t, unless detached)")
+	cmd.Flags().BoolVarP(&r.detach, "detach", "d", false, "print the job's id, and do not wait")
+	cmd.Flags().BoolVar(&r.asJSON, "json", false, "print the job as JSON: at once with --detach, else at its end in place of its output")
+}
+
+// request has all but the job's files.
+func (r *runFlags) request(cmd *cobra.Command, command []string) (jobs.Request, error) {
+	request, err := r.buildRequest(command)
+	given := func(flags ...string) bool { return slices.ContainsFunc(flags, cmd.Flags().Changed) }
+	switch {
+	case err != nil:
+		return request, err
+	case request.Slurm != nil && (r.console.stdin || r.console.terminal || r.files.given() || given("forward")):
+		return request, errors.New("a job in Slurm's queue runs on a node that has no executor, so it takes no -i, -t, --put, --get, --here or --forward: " +
+			"use a shared disk, with --chdir and --export-env")
+	case request.Dir != "" && r.files.given():
+		return request, errors.New("--chdir is for a shared disk, and --put, --get and --here are for the job's own folder: give one or the other")
+	case r.detach && given("get", "forward"):
+		return request, errors.New("--get and --forward need a client that stays: after --detach, use hotbay cp or hotbay attach --forward")
+	case r.files.given():
+		request.Dir = "." // also in an image, which has a folder of its own to start in
+	}
+	request.Stdin = r.console.stdin
+	if r.console.terminal {
+		request.Terminal = new(windowSize())
+		request.Env["TERM"] = cmp.Or(request.Env["TERM"], terminalType())
+	}
+	request.ClientTimeout = api.Duration(r.clientTimeout)
+	if (r.console.stdin || r.console.terminal) && !r.detach && !given("client-timeout") {
+		request.ClientTimeout = api.Duration(defaultClientTimeout)
+	}
+	return request, request.Check()
+}
+
+func (r *runFlags) run(cmd *cobra.Command, command []string) error {
+	request, err := r.request(cmd, command)
+	if err != nil {
 		return err
 	}
-	return cmd
+	files, err := r.files.gather(request)
+	if err != nil {
+		return err
+	}
+	ports, err := listenForForwards(cmd, *r.forwards)
+	if err != nil {
+		return err
+	}
+	defer ports.close()
+	client, err := r.connect()
+	if err != nil {
+		return err
+	}
+	if !r.detach {
+		r.console.warnOfUnreadInput(cmd)
+	}
+
+	ctx := context.WithoutCancel(cmd.Context()) // a signal stops the job, and not the requests
+	stop := watchSignals()
+	job, err := runUntilAborted(stop, "the job may or may not be queued", func() (job jobs.Job, err error) {
+		// The scheduler may have needed the room of the files for another upload meanwhile.
+		for tries := 0; tries == 0 || tries < 3 && jobs.StatusOf(err) == http.StatusConflict; tries++ {
+			if request.Files, err = files.upload(cmd, client, request); err == nil {
+				job, err = submit(ctx, cmd, client, request)
+			}
+		}
+		return job, err
+	})
+	switch {
+	case err != nil:
+		return err
+	case !r.detach:
+		return attend(ctx, &attachment{link: link{cmd, client, job.ID}, job: job, quiet: r.asJSON, ports: ports}, files, stop)
+	case job.Unmet:
+		cmdutil.Remark(cmd, waitingNote(job))
+	}
+	if r.asJSON {
+		return cmdutil.PrintJSON(cmd, job)
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), job.ID)
+	return err
 }
 
 // submit asks again if the scheduler may have taken the job and then died. The
@@ -95,14 +189,14 @@ func submit(ctx context.Context, cmd *cobra.Command, client *jobs.Client, reques
 	request.Key = rand.Text()
 	job, err := client.Submit(ctx, request)
 	if errors.Is(err, jobs.ErrNoScheduler) {
-		return job, fmt.Errorf("%w; set $%s, or try Hotbay with: hotbay dev", err, cmdutil.SocketVariable)
+		return job, err
 	} else if err != nil && !isRefusal(err) {
 		cmdutil.Remark(cmd, err.Error()+"; asking again")
 	}
 	deadline := time.Now().Add(timeout)
 	for err != nil && !isRefusal(err) {
 		if time.Now().After(deadline) {
-			return job, fmt.Errorf("the job may or may not be queued, so see hotbay jobs: %w", err)
+			return job, fmt.Errorf("the job may or may not be queued, so see hotbay jobs: %s", err.Error())
 		}
 		time.Sleep(cmdutil.PollInterval)
 		job, err = client.Submit(ctx, request)
@@ -110,19 +204,15 @@ func submit(ctx context.Context, cmd *cobra.Command, client *jobs.Client, reques
 	return job, err
 }
 
-func isRefusal(err error) bool {
-	_, is := errors.AsType[*jobs.Refusal](err)
-	return is
-}
+func isRefusal(err error) bool { return jobs.StatusOf(err) != 0 }
 
-// attend prints the job's output and exits with its status. A signal kills the job.
-func attend(ctx context.Context, f *follower, stop *signals) error {
-	id := f.job.ID
+// attend stays with the job, brings its files back, and exits with its status. A signal kills the job.
+func attend(ctx context.Context, a *attachment, files *cargo, stop *signals) error {
 	kill := sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 		defer cancel()
 		for ; ctx.Err() == nil; time.Sleep(cmdutil.PollInterval) {
-			if _, err := f.client.Kill(ctx, id, jobs.KillRequest{Interrupt: stop.signal() == syscall.SIGINT}); err == nil || isRefusal(err) {
+			if _, err := a.client.Kill(ctx, a.id, jobs.KillRequest{Interrupt: stop.signal() == syscall.SIGINT}); err == nil || isRefusal(err) {
 				return
 			}
 		}
@@ -131,24 +221,31 @@ func attend(ctx context.Context, f *follower, stop *signals) error {
 		<-stop.asked
 		kill()
 	}()
-	job, err := runUntilAborted(stop, fmt.Sprintf("job %d may still be running", id), func() (jobs.Job, error) {
-		err := f.follow(ctx)
-		return f.job, err
-	})
-	if err == nil && f.quiet {
-		err = cmdutil.PrintJSON(f.cmd, job)
-	}
-	if _, unprintable := errors.AsType[writeError](err); unprintable {
+	console := openConsole(a.cmd)
+	job, err := runUntilAborted(stop, fmt.Sprintf("job %d may still be running", a.id), func() (jobs.Job, error) { return a.stay(ctx, console) })
+	console.restore()
+	if errors.As(err, new(writeError)) || errors.As(err, new(readError)) || stop.signal() != 0 && errors.Is(err, errDetached) {
 		kill()
 	}
-	switch {
-	case errors.Is(err, syscall.EPIPE):
-		return cmdutil.ExitStatus{Code: statusSignalled + int(syscall.SIGPIPE)}
-	case err != nil:
-		return ownFailure(err)
-	default:
-		return statusOf(job, stop.signal())
+	if err != nil {
+		return a.leave(err)
 	}
+
+	_, missing := runUntilAborted(stop, fmt.Sprintf("job %d has ended, and hotbay cp can get its files", a.id), func() (jobs.Job, error) {
+		return job, files.bringBack(ctx, a.link, job)
+	})
+	if a.quiet {
+		if err := cmdutil.PrintJSON(a.cmd, job); err != nil {
+			return err
+		}
+	}
+	exit := statusOf(job, stop.signal())
+	if missing != nil && exit.Code == 0 {
+		return missing
+	} else if missing != nil {
+		cmdutil.Remark(a.cmd, missing.Error())
+	}
+	return exit
 }
 
 // statusOf never gives 0 for a job that has failed, even if its command did.
@@ -166,70 +263,4 @@ func statusOf(job jobs.Job, stoppedBy syscall.Signal) cmdutil.ExitStatus {
 		exit.Err = nil // the user knows
 	}
 	return exit
-}
-
-const (
-	// echoTime is how soon a second signal is taken for the first again. Both
-	// timeout and a terminal that closes send theirs twice.
-	echoTime = 500 * time.Millisecond
-	// stopTimeout is how long "hotbay run" waits for its job after a signal.
-	stopTimeout = 15 * time.Second
-)
-
-// signals follows the signals that tell "hotbay run" to stop.
-type signals struct {
-	// asked is closed at the first, and aborted at the second or after a while.
-	asked, aborted chan struct{}
-	first          syscall.Signal
-}
-
-func watchSignals() *signals {
-	s := &signals{asked: make(chan struct{}), aborted: make(chan struct{})}
-	received := make(chan os.Signal, 1)
-	signal.Notify(received, cmdutil.StopSignals()...)
-	go func() {
-		s.first, _ = (<-received).(syscall.Signal)
-		close(s.asked)
-		defer close(s.aborted)
-		since := time.Now()
-		timeUp := time.After(stopTimeout)
-		for {
-			select {
-			case <-timeUp:
-				return
-			case <-received:
-				if time.Since(since) > echoTime {
-					return
-				}
-			}
-		}
-	}()
-	return s
-}
-
-// signal is the first, or 0.
-func (s *signals) signal() syscall.Signal {
-	select {
-	case <-s.asked:
-		return s.first
-	default:
-		return 0
-	}
-}
-
-// runUntilAborted stops waiting for the work at an abort. Its error then names the risk.
-func runUntilAborted(s *signals, risk string, work func() (jobs.Job, error)) (jobs.Job, error) {
-	var job jobs.Job
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		job, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return job, err
-	case <-s.aborted:
-		return jobs.Job{}, fmt.Errorf("%s: see hotbay jobs", risk)
-	}
 }

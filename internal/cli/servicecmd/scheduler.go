@@ -28,6 +28,7 @@ import (
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/metrics"
+	"github.com/hotbay/hotbay/internal/scheduler/gateway"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/scheduler/server"
 	"github.com/hotbay/hotbay/internal/testbed"
@@ -66,6 +67,8 @@ the next scheduler with that folder takes them over.`,
 	flags.StringVar(&s.listenTLS.Cert, "tls-cert", "", "PEM `file` with the certificate for --listen")
 	flags.StringVar(&s.listenTLS.Key, "tls-key", "", "PEM `file` with its key")
 	flags.StringVar(&s.listenTLS.CA, "tls-client-ca", "", "PEM `file` with authorities; --listen then also requires a client certificate from one of them")
+	flags.StringVar(&s.streams.Listen, "streams", "", "TCP `address` to which executors connect for input, files and sessions, or off (default: any free port)")
+	flags.StringVar(&s.streams.Advertise, "streams-advertise", "", "the `address` at which agents reach --streams, if that is another")
 	flags.StringVar(&s.metrics, "metrics", "", "serve /metrics on this TCP `address`, to anyone who can reach it")
 	where := flags.StringArray("where", nil, "use only the agents that meet this `constraint`, such as rack=r1; may be repeated")
 	buildExecutor := executorFlags(cmd)
@@ -86,6 +89,9 @@ the next scheduler with that folder takes them over.`,
 		}
 		if s.listenTLS.CA != "" && s.listenTLS.Cert == "" {
 			return errors.New("--tls-client-ca needs --listen, --tls-cert and --tls-key")
+		}
+		if err := s.checkStreams(); err != nil {
+			return err
 		}
 		s.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		s.socket = cmdutil.SocketOr(s.socket)
@@ -154,6 +160,7 @@ type service struct {
 	socketMode     fs.FileMode
 	listenTLS      tlsfiles.Files
 	metrics        string
+	streams        gateway.Options
 }
 
 // ServeLab runs a scheduler for a fake cluster, which only the caller's user can reach.
@@ -183,11 +190,21 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 		return err
 	}
 	defer s.Mesos.Close()
+	api := &server.Server{Mesos: s.Mesos, Policy: s.Policy, AllowRoot: s.allowRoot, Log: s.Log}
+	if s.streams.Listen != streamsOff {
+		s.Invite = func(agent string, url mesos.URL) { api.Gateway.Invite(agent, url) }
+	}
 	q, err := queue.Open(s.Options)
 	if err != nil {
 		return nameFlag(err, "--state-dir")
 	}
 	defer func() { err = errors.Join(err, q.Close()) }()
+	api.Queue = q
+	stopStreams, err := s.serveStreams(ctx, api)
+	if err != nil {
+		return err
+	}
+	defer stopStreams()
 
 	if s.metrics != "" {
 		stop, err := s.serveMetrics(ctx, q)
@@ -210,7 +227,6 @@ func (s service) serve(ctx context.Context, ready func()) (err error) {
 		listeners = append(listeners, tcp)
 	}
 	ready()
-	api := server.Server{Queue: q, Mesos: s.Mesos, Policy: s.Policy, AllowRoot: s.allowRoot, Log: s.Log}
 	return api.Serve(ctx, listeners...)
 }
 

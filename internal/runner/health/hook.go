@@ -3,7 +3,6 @@ package health
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
@@ -23,9 +22,7 @@ type Check struct {
 func (c *Check) Running(e *runner.Execution) runner.Work {
 	probe := c.Probe
 	if probe == nil {
-		env := maps.Clone(e.Env)
-		maps.Copy(env, e.Command.Env)
-		probe = func(ctx context.Context) error { return runCommand(ctx, e.Group, c.Command.In(e.Dir, env)) }
+		probe = func(ctx context.Context) error { return runCommand(ctx, e.Group, e.CommandFor(c.Command)) }
 	}
 	return func(ctx context.Context) {
 		updates := outbox{listener: e}

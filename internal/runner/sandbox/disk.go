@@ -1,6 +1,10 @@
 package sandbox
 
-import "golang.org/x/sys/unix"
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
 
 // stock is what a disk has free of its bytes, or of its inodes. A Mesos agent whose disk
 // is full aborts at each launch and at each restart, so some are a reserve.
@@ -31,4 +35,13 @@ func measure(dir string) (bytes, inodes stock) {
 	_ = unix.Statfs(dir, &disk)
 	block := uint64(disk.Bsize)
 	return newStock(disk.Bavail*block, disk.Blocks*block, reservedBytes), newStock(disk.Ffree, disk.Files, reservedInodes)
+}
+
+// CheckRoom fails if that many more files and bytes would touch the disk's reserve.
+func (s *Sandbox) CheckRoom(files int, size int64) error {
+	bytes, inodes := s.free()
+	if bytes.reserve > 0 && size > bytes.spare() || inodes.reserve > 0 && int64(files) > inodes.spare() {
+		return fmt.Errorf("the agent's disk has no room for %d files of %d MiB in all", files, size>>20)
+	}
+	return nil
 }

@@ -58,14 +58,14 @@ func (s *Sandbox) MakeFolder(ctx context.Context, id string, user cgroup.User, t
 		f.Close()
 		return nil, fmt.Errorf("make the task's folder: %w", err)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inUse[id] = &Found{Path: f.Path, User: user, Printed: &f.printed, InUse: true}
 	return f, nil
 }
 
 func (f *Folder) make(user cgroup.User) error {
-	sandbox, err := filepath.Abs(f.sandbox.dir)
-	if err == nil {
-		sandbox, err = filepath.EvalSymlinks(sandbox)
-	}
+	sandbox, err := realPath(f.sandbox.dir)
 	if err != nil {
 		return err
 	}
@@ -84,12 +84,13 @@ func (f *Folder) make(user cgroup.User) error {
 	if err := errors.Join(os.RemoveAll(f.public), os.MkdirAll(f.public, 0o700)); err != nil {
 		return err
 	}
-	if f.Stdout, err = f.makeStream("stdout", user); err != nil {
+	if f.Stdout, f.stdout, err = f.makeStream("stdout", user); err != nil {
 		return err
 	}
-	if f.Stderr, err = f.makeStream("stderr", user); err != nil {
+	if f.Stderr, _, err = f.makeStream("stderr", user); err != nil {
 		return err
 	}
+	f.printed.dir = f.public
 	return handOver(f.Path, user)
 }
 
@@ -105,16 +106,18 @@ func (f *Folder) shelve(shelf string) error {
 
 // makeStream gives the file a second name, which the task cannot point at another's
 // output. The agent reads it there, as root and following links, and so it is written.
-func (f *Folder) makeStream(name string, user cgroup.User) (*os.File, error) {
+func (f *Folder) makeStream(name string, user cgroup.User) (*os.File, *streamFile, error) {
 	own, public := filepath.Join(f.Path, name), filepath.Join(f.public, name)
 	if err := os.WriteFile(public, nil, 0o600); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var stat unix.Stat_t
 	if err := errors.Join(os.Link(public, own), handOver(public, user), unix.Lstat(public, &stat)); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return f.pipeTo(&streamFile{path: public, inode: stat.Ino}, user)
+	file := &streamFile{path: public, inode: stat.Ino}
+	end, err := f.pipeTo(file, user)
+	return end, file, err
 }
 
 func handOver(path string, user cgroup.User) error {

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"os"
 	"syscall"
 
 	"github.com/hotbay/hotbay/api"
@@ -53,6 +54,8 @@ type Hook struct {
 	TakeFetched bool
 	// LetPass, if set, is the sandbox, through which an unconfined task must be let pass.
 	LetPass string
+	// Streams say whether the task gets an input or a terminal.
+	Streams api.Streams
 
 	// folder is nil until it has been made.
 	folder *Folder
@@ -64,7 +67,11 @@ func (h *Hook) Prestart(e *runner.Execution) (err error) {
 		return err
 	}
 	e.Folder, e.Dir = h.folder.Path, h.folder.Path
-	e.Stdout, e.Stderr = h.folder.Stdout, h.folder.Stderr
+	if err := h.openInput(e.Account.User); err != nil {
+		return fmt.Errorf("make the task's input: %w", err)
+	}
+	e.Stdin, e.Stdout, e.Stderr = h.folder.Stdin, h.folder.Stdout, h.folder.Stderr
+	e.Terminal = h.Streams.Terminal != nil
 	if h.TakeFetched {
 		if err := h.folder.TakeFetched(e.Account.User); err != nil {
 			return fmt.Errorf("hand the fetched files to the task: %w", err)
@@ -75,6 +82,20 @@ func (h *Hook) Prestart(e *runner.Execution) (err error) {
 	}
 	return nil
 }
+
+func (h *Hook) openInput(user cgroup.User) error {
+	switch {
+	case h.Streams.Terminal != nil:
+		return h.folder.OpenTerminal(*h.Streams.Terminal, user)
+	case h.Streams.Stdin:
+		return h.folder.OpenInput(user)
+	default:
+		return nil
+	}
+}
+
+// Input is where to write the task's input, or nil. Call it after Prestart.
+func (h *Hook) Input() *os.File { return h.folder.Input }
 
 // Running implements [runner.Hook].
 func (h *Hook) Running(*runner.Execution) runner.Work {

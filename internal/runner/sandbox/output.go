@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -9,7 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/internal/leaf/terminal"
 )
 
 // drainTimeout is for a pipe that has been passed to a process outside the task.
@@ -31,10 +34,16 @@ var largeBuffers = sync.Pool{New: func() any { return new([largeRead]byte) }}
 // keeps the pipe locked. Reading or closing it then blocks, and no deadline or signal
 // ends that. So neither may come between a task and its SIGKILL.
 type Output struct {
-	// Stdout and Stderr are the task's ends, until Started or Drain.
-	Stdout, Stderr *os.File
+	// Stdin, Stdout and Stderr are the task's ends, until Started or Drain. Stdin may be nil.
+	Stdin, Stdout, Stderr *os.File
+	// Input is the other end of Stdin, until Drain.
+	Input *os.File
 
 	quota   *quota
+	printed Printed
+	// stdout is the file of that name, and slave the task's side of its terminal, if it has one.
+	stdout  *streamFile
+	slave   *os.File
 	readers []*os.File
 	copying sync.WaitGroup
 }
@@ -45,12 +54,40 @@ func (o *Output) pipeTo(file *streamFile, user cgroup.User) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.readers = append(o.readers, r)
-	o.copying.Go(func() { o.copy(file, r) })
-	if os.Geteuid() == 0 {
-		err = w.Chown(user.UID, user.GID) // or it could not open /dev/stdout
+	o.startCopy(file, r)
+	return w, handOverStream(w, user)
+}
+
+// handOverStream lets the task open /dev/stdout and the like.
+func handOverStream(end *os.File, user cgroup.User) error {
+	if os.Geteuid() != 0 {
+		return nil
 	}
-	return w, err
+	return end.Chown(user.UID, user.GID)
+}
+
+// OpenInput gives the task a pipe to read.
+func (o *Output) OpenInput(user cgroup.User) (err error) {
+	if o.Stdin, o.Input, err = os.Pipe(); err != nil {
+		return err
+	}
+	return handOverStream(o.Stdin, user)
+}
+
+// OpenTerminal puts a terminal in place of all the task's streams.
+func (o *Output) OpenTerminal(window api.Window, user cgroup.User) (err error) {
+	o.Started()
+	if o.Input, o.slave, err = terminal.Open(window.Rows, window.Cols); err != nil {
+		return err
+	}
+	o.Stdin, o.Stdout, o.Stderr = o.slave, o.slave, o.slave
+	o.startCopy(o.stdout, o.Input)
+	return handOverStream(o.slave, user)
+}
+
+func (o *Output) startCopy(file *streamFile, from *os.File) {
+	o.readers = append(o.readers, from)
+	o.copying.Go(func() { o.copy(file, from) })
 }
 
 func (o *Output) copy(file *streamFile, pipe *os.File) {
@@ -63,6 +100,7 @@ func (o *Output) copy(file *streamFile, pipe *os.File) {
 		}
 		if room := o.quota.take(len(data)); room > 0 {
 			o.quota.lose(room - file.append(data[:room]))
+			o.printed.notify(false)
 		}
 		return n, err
 	}
@@ -98,19 +136,28 @@ func readRest(pipe *os.File) (data []byte) {
 }
 
 // Started closes the executor's copies of the task's ends. It does not wait for that.
+// A terminal stays open, since the task may close it and then open /dev/tty.
 func (o *Output) Started() {
-	for _, end := range []*os.File{o.Stdout, o.Stderr} {
+	if o.slave == nil {
+		o.closeLater(o.Stdin, o.Stdout, o.Stderr)
+	}
+	o.Stdin, o.Stdout, o.Stderr = nil, nil, nil
+}
+
+func (o *Output) closeLater(ends ...*os.File) {
+	for _, end := range ends {
 		if end != nil {
 			o.copying.Go(func() { _ = end.Close() }) // a pipe has nothing to flush
 		}
 	}
-	o.Stdout, o.Stderr = nil, nil
 }
 
 // Drain returns when all is in the files, or when ctx ends. The task's processes
 // must have been killed.
 func (o *Output) Drain(ctx context.Context) {
+	defer o.printed.notify(true)
 	o.Started()
+	o.closeLater(cmp.Or(o.slave, o.Input)) // a master is closed once it has been read
 	for _, r := range o.readers {
 		_ = r.SetReadDeadline(time.Now().Add(drainTimeout)) // it may be closed already
 	}

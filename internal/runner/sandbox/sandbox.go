@@ -46,13 +46,15 @@ type Sandbox struct {
 	// busy has the ids whose folders are in use or being removed. Each channel is
 	// closed when that is over.
 	busy map[string]chan struct{}
+	// inUse has the folders of those that a task has.
+	inUse map[string]*Found
 }
 
 // New calls limits whenever it needs one, so they may change.
 func New(dir string, limits func() Limits) *Sandbox {
 	return &Sandbox{
 		dir: dir, limits: limits, free: func() (stock, stock) { return measure(dir) },
-		wake: make(chan struct{}, 1), busy: map[string]chan struct{}{},
+		wake: make(chan struct{}, 1), busy: map[string]chan struct{}{}, inUse: map[string]*Found{},
 	}
 }
 
@@ -83,6 +85,7 @@ func (s *Sandbox) unlock(id string) {
 	defer s.mu.Unlock()
 	close(s.busy[id])
 	delete(s.busy, id)
+	delete(s.inUse, id)
 }
 
 func (s *Sandbox) isLocked(id string) bool {

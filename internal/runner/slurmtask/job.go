@@ -44,7 +44,7 @@ func (j Job) submit(ctx context.Context, t *runner.Task, folder *sandbox.Folder)
 	maps.Copy(env, t.Command.Env)
 	user := t.Account
 	batch, err := j.Site.Submit(t.Stopping, slurm.Job{
-		SlurmJob: j.SlurmJob, Task: t.ID, Command: t.Command.Args, Env: env, Stdout: folder.Stdout, Stderr: folder.Stderr,
+		SlurmJob: j.SlurmJob, Task: t.ID, Command: t.Command.Args, Env: env, Dir: t.Chdir, Stdout: folder.Stdout, Stderr: folder.Stderr,
 		User: slurm.User{Name: user.Name, Home: user.Home, UID: user.UID, GID: user.GID, Groups: user.Groups},
 	})
 	if err != nil {

@@ -22,6 +22,8 @@ type job struct {
 	// pass is the latest of its user's to have tried it while it was unmet.
 	pass    int
 	backoff backoff
+	// heard is when its client was last heard of, or when this scheduler first looked.
+	heard time.Time
 }
 
 func (j *job) nextTask() string { return fmt.Sprintf("job-%d.%d", j.ID, j.Launches+1) }
@@ -115,6 +117,7 @@ func (j *job) view(viewer string) jobs.Job {
 		return view
 	}
 	view.Command, view.Env, view.Key = nil, nil, ""
+	view.Dir, view.Files = "", ""
 	for i := range view.Attempts {
 		view.Attempts[i].Message = ""
 	}

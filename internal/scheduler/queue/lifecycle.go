@@ -60,7 +60,7 @@ func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
 		return nil
 	}
 	j.Attempts = append(j.Attempts, jobs.Attempt{Task: task.ID, AgentID: agent.ID.Value, Hostname: agent.Hostname})
-	j.Outputs = append(j.Outputs, store.Output{Agent: agent.URL})
+	j.Outputs = append(j.Outputs, store.Output{Agent: agent.URL, Streams: slices.Contains(agent.Report.Features, api.FeatureStreams)})
 	j.Launches++
 	j.setState(jobs.Starting, "")
 	l.table.markChanged(j)
@@ -131,7 +131,8 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 		l.table.Usage.Charge(&j.Job, attempt.Ended.Sub(attempt.Started), l.policy().HalfLife)
 	}
 	attempt.Preempted = outcome == framework.Preempted
-	if j.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && j.tries() <= j.Retries) {
+	again := j.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && j.tries() <= j.Retries)
+	if again && !j.Fed {
 		l.log.Info("a job is placed again", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
 		if isHostFault(cause) {
 			j.backoff.avoid(attempt.AgentID, longestPause)
@@ -148,6 +149,8 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 		l.end(j, jobs.Finished, cause, attempt.Message)
 	case j.Kill != nil && cause != api.CauseExited:
 		l.endKilled(j)
+	case again:
+		l.end(j, jobs.Failed, cause, attempt.Message+"; it has had input, so it is not run again")
 	case outcome == framework.Disrupted:
 		l.end(j, jobs.Failed, cause, attempt.Message+"; no retry is left")
 	case status.State == mesos.TaskKilled:
@@ -167,12 +170,17 @@ func (l *lifecycle) end(j *job, state jobs.State, cause api.Cause, reason string
 }
 
 func (l *lifecycle) endKilled(j *job) {
+	if j.Kill.ClientGone {
+		l.end(j, jobs.Killed, jobs.CauseClientGone, fmt.Sprintf("its client was gone for %s", time.Duration(j.ClientTimeout)))
+		return
+	}
 	l.end(j, jobs.Killed, api.CauseKilled, j.Kill.By+" asked for it to be killed")
 }
 
 // sendKills carries out the kills that have been asked for.
 func (l *lifecycle) sendKills() {
 	for _, j := range l.table.live {
+		l.checkClient(j)
 		switch {
 		case j.Kill == nil:
 		case j.State == jobs.Waiting:

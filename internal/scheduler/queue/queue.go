@@ -1,8 +1,8 @@
 // Package queue keeps jobs on disk, and runs them on a [framework.Fleet].
 //
-// Its state changes in two places, both under one lock: in a request (requests.go),
-// and in a round of the fleet (this file). Either stores the change before anyone learns
-// of it. So a launch is on disk before Mesos hears of it, and an update is on disk
+// Its state changes in two places, both under one lock: in a request (requests.go,
+// streams.go), and in a round of the fleet (this file). Either stores the change before anyone
+// learns of it. So a launch is on disk before Mesos hears of it, and an update is on disk
 // before it is acknowledged. That is why a crash loses no job and repeats none.
 package queue
 
@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/scheduler/results"
@@ -19,7 +20,7 @@ import (
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
-// Options are what a queue works with. All are required.
+// Options are what a queue works with. All are required but Invite.
 type Options struct {
 	StateDir string
 	Mesos    *scheduler.Client
@@ -27,6 +28,9 @@ type Options struct {
 	Framework framework.Config
 	Policy    func() config.Policy
 	Log       *slog.Logger
+	// Invite is called in each round, without the lock, for the agents whose executors need
+	// a connection to get a job's files. It may be nil.
+	Invite func(agent string, url mesos.URL)
 }
 
 // Queue is safe for concurrent use.
@@ -39,6 +43,8 @@ type Queue struct {
 	lifecycle lifecycle
 	// agents are as of the last round.
 	agents []framework.Agent
+	// invitations are for the next round to send, by agent.
+	invitations map[string]api.Endpoint
 }
 
 // Open locks the state folder and reads it. The caller must close the queue.
@@ -50,7 +56,7 @@ func openWith(opts Options, files results.Files) (*Queue, error) {
 		return nil, err
 	}
 	opts.Framework.Log = opts.Log
-	q := &Queue{opts: opts, table: table, placer: placer{passes: map[string]int{}}}
+	q := &Queue{opts: opts, table: table, placer: placer{passes: map[string]int{}}, invitations: map[string]api.Endpoint{}}
 	q.lifecycle = lifecycle{table: table, results: results.NewReader(files, opts.Log), policy: opts.Policy, log: opts.Log}
 	q.lifecycle.resume(opts.Framework)
 	return q, nil
@@ -80,6 +86,8 @@ func (q *Queue) Run(ctx context.Context) error {
 // round takes what has happened since the last one, places the waiting jobs, and
 // stores the changes. Only then does the fleet launch and acknowledge anything.
 func (q *Queue) round(updates []mesos.TaskStatus) error {
+	var staging map[string]mesos.URL
+	defer func() { q.invite(staging) }()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, status := range updates {
@@ -88,6 +96,7 @@ func (q *Queue) round(updates []mesos.TaskStatus) error {
 	q.lifecycle.takeResults()
 	q.lifecycle.sendKills()
 	q.placer.place(q.table, q.opts.Policy(), &q.lifecycle)
+	staging = q.sendInvitations()
 	q.agents = q.lifecycle.fleet.Agents()
 	return q.table.commit(q.lifecycle.fleet.Info().ID)
 }

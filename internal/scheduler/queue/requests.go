@@ -129,19 +129,26 @@ func (q *Queue) List(user string, ended int, viewer string) []jobs.Job {
 	return list
 }
 
-// Output has no folder until the command has started. Attempt 0 is the latest.
-func (q *Queue) Output(id jobs.ID, attempt int64, reader string) (store.Output, error) {
+// Placement is one attempt, and where its output is. That has no folder until the command has started.
+type Placement struct {
+	jobs.Attempt
+	store.Output
+}
+
+// Placement returns an attempt at a job of that user. Attempt 0 is the latest, or a zero one.
+func (q *Queue) Placement(id jobs.ID, attempt int64, user string) (Placement, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch j, err := q.find(id, reader, false); {
+	switch j, err := q.find(id, user, false); {
 	case err != nil:
-		return store.Output{}, err
+		return Placement{}, err
 	case attempt > int64(len(j.Outputs)):
-		return store.Output{}, NotFoundError{fmt.Errorf("job %d has had no attempt %d", id, attempt)}
+		return Placement{}, NotFoundError{fmt.Errorf("job %d has had no attempt %d", id, attempt)}
 	case len(j.Outputs) == 0:
-		return store.Output{}, nil
+		return Placement{}, nil
 	default:
-		return j.Outputs[cmp.Or(int(attempt), len(j.Outputs))-1], nil
+		i := cmp.Or(int(attempt), len(j.Outputs)) - 1
+		return Placement{j.Attempts[i], j.Outputs[i]}, nil
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
+	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/scheduler/store"
 )
@@ -38,12 +39,16 @@ type call struct {
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(call) error{
-		"POST /v1/jobs":            s.postJob,
-		"GET /v1/jobs":             s.getJobs,
-		"GET /v1/jobs/{id}":        s.getJob,
-		"POST /v1/jobs/{id}/kill":  s.postKill,
-		"GET /v1/jobs/{id}/output": s.getOutput,
-		"GET /v1/agents":           s.getAgents,
+		"POST /v1/jobs":                     s.postJob,
+		"GET /v1/jobs":                      s.getJobs,
+		"GET /v1/jobs/{id}":                 s.getJob,
+		"POST /v1/jobs/{id}/kill":           s.postKill,
+		"GET /v1/jobs/{id}/output":          s.getOutput,
+		"POST /v1/jobs/{id}/streams/{kind}": s.postStream,
+		"POST /v1/jobs/{id}/heartbeat":      s.postHeartbeat,
+		"POST /v1/files":                    s.postManifest,
+		"POST /v1/files/content":            s.postContent,
+		"GET /v1/agents":                    s.getAgents,
 		"/": func(c call) error {
 			return refuse(http.StatusNotFound, "there is no %.20s %.80s", c.Method, c.URL.Path)
 		},
@@ -78,7 +83,7 @@ func (s *Server) postJob(c call) error {
 		return err
 	}
 	request.User = c.caller.Name
-	id, err := s.Queue.Submit(request, len(data))
+	id, err := s.submit(request, len(data))
 	if err != nil {
 		return err
 	}
@@ -149,7 +154,7 @@ func (s *Server) getOutput(c call) error {
 	} else if stream != jobs.Stdout && stream != jobs.Stderr {
 		return refuse(http.StatusBadRequest, "stream: expected stdout or stderr")
 	}
-	where, err := s.Queue.Output(id, attempt, c.caller.Name)
+	where, err := s.Queue.Placement(id, attempt, c.caller.Name)
 	if err != nil {
 		return err
 	}
@@ -168,7 +173,7 @@ func (s *Server) getAgents(c call) error {
 	cluster := jobs.Cluster{Agents: []jobs.Agent{}}
 	for _, a := range s.Queue.Agents() {
 		cluster.Agents = append(cluster.Agents, jobs.Agent{
-			ID: a.ID.Value, Hostname: a.Hostname, Unavailable: a.Problem, Resources: a.Resources, Attributes: a.Attributes,
+			ID: a.ID.Value, Hostname: a.Hostname, Unavailable: a.Problem, Features: a.Report.Features, Resources: a.Resources, Attributes: a.Attributes,
 			Devices: append([]api.Device{}, a.Report.Devices...), Problems: a.Report.Problems, Slurm: a.Report.Slurm, Reservations: a.Report.Reservations,
 		})
 	}
@@ -202,7 +207,7 @@ func (c call) number(name string, fallback int64) (int64, error) {
 	return n, nil
 }
 
-func reply[T jobs.Job | jobs.List | jobs.Cluster | jobs.Refusal](w http.ResponseWriter, status int, body T) {
+func reply[T jobs.Job | jobs.List | jobs.Cluster | jobs.Upload | jobs.Refusal](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the caller may have hung up
@@ -231,6 +236,12 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case errors.As(err, new(queue.LimitError)):
 		return http.StatusTooManyRequests
+	case errors.As(err, new(filestore.InvalidError)):
+		return http.StatusBadRequest
+	case errors.As(err, new(filestore.FullError)):
+		return http.StatusInsufficientStorage
+	case errors.Is(err, filestore.ErrMissing):
+		return http.StatusConflict
 	default:
 		return http.StatusInternalServerError
 	}

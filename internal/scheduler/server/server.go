@@ -1,5 +1,6 @@
 // Package server is the scheduler's HTTP API. It finds out who calls (auth.go), and
-// passes each request on to the queue (routes.go). Package jobs has the documents.
+// passes each request on to the queue (routes.go), to the gateway (streams.go) or to the
+// file store (files.go). Package jobs has the documents.
 package server
 
 import (
@@ -17,20 +18,26 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/scheduler/filestore"
+	"github.com/hotbay/hotbay/internal/scheduler/gateway"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
-// Server serves one queue. All fields are required but AllowRoot.
+// Server serves one queue. All fields are required but Gateway and AllowRoot.
 type Server struct {
 	Queue *queue.Queue
 	// Mesos reads the output of jobs from their agents.
-	Mesos     *scheduler.Client
+	Mesos *scheduler.Client
+	// Gateway is nil if streams are off.
+	Gateway   *gateway.Gateway
+	Files     *filestore.Store
 	Policy    func() config.Policy
 	AllowRoot bool
 	Log       *slog.Logger
 
-	users userCache
+	users   userCache
+	streams streamCount
 }
 
 // Serve runs the queue with the API on the listeners, and closes them.

@@ -66,6 +66,8 @@ type Record struct {
 	Lost *mesos.TaskStatus `json:"lost,omitzero"`
 	// Unstarted counts the attempts that a host failed before their command ran.
 	Unstarted int `json:"unstarted,omitzero"`
+	// Fed is true once it may have read input, which another attempt would not get.
+	Fed bool `json:"fed,omitzero"`
 	// Size is roughly the bytes that it takes.
 	Size int `json:"size"`
 }
@@ -74,12 +76,16 @@ type Record struct {
 type Output struct {
 	Agent  mesos.URL `json:"agent"`
 	Folder string    `json:"folder,omitzero"`
+	// Streams is true if its executor has them.
+	Streams bool `json:"streams,omitzero"`
 }
 
 // Kill is a user's request to end a job.
 type Kill struct {
 	By        string `json:"by"`
 	Interrupt bool   `json:"interrupt,omitzero"`
+	// ClientGone is true if the scheduler has asked, for want of heartbeats.
+	ClientGone bool `json:"client_gone,omitzero"`
 }
 
 // check finds what would trip the queue up.

@@ -57,9 +57,6 @@ func AgentFlags(report api.Report, offers *config.Offers, owners ...string) (str
 	return flags, nil
 }
 
-// ShellQuote makes s one word for a shell.
-func ShellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-
 // ownersShare is enough for an executor with its capacity task, and for its successor.
 var ownersShare = map[string]float64{"cpus": 0.25, "mem": 192}
 

@@ -1,0 +1,5 @@
+package main
+
+import "github.com/hotbay/hotbay/cgroup"
+
+func init() { cgroup.RunShim() } // for the doctor's trial task

@@ -1,0 +1,21 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/hotbay/hotbay/internal/cli/devcmd"
+	"github.com/hotbay/hotbay/internal/cli/hostcmd"
+	"github.com/hotbay/hotbay/internal/cli/ownercmd"
+	"github.com/hotbay/hotbay/internal/cli/servicecmd"
+)
+
+func groups() []group {
+	return append(clientGroups(servicecmd.Scheduler()),
+		group{"Devices", []*cobra.Command{
+			hostcmd.Devices(), hostcmd.Discover(), hostcmd.Explain(), hostcmd.Cordon(), hostcmd.Uncordon(), devcmd.Plugin(), hostcmd.Slurm(), servicecmd.Provider(),
+		}},
+		group{"Setting up", []*cobra.Command{hostcmd.Init(), hostcmd.Doctor(), servicecmd.Metrics()}},
+		group{"Owners", []*cobra.Command{ownercmd.Reserve(), ownercmd.Reclaim()}},
+		group{"Without Mesos", []*cobra.Command{devcmd.Demo(), devcmd.Dev(), devcmd.FakeAgent()}},
+	)
+}

@@ -1,0 +1,101 @@
+package streams
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/streamproto"
+)
+
+const (
+	inviteInterval = time.Second
+	// answerTimeout is how long an executor may leave a request unanswered before its
+	// connection is taken to be dead.
+	answerTimeout = 30 * time.Second
+)
+
+// ErrNotConnected means that the task's executor has not connected in time.
+var ErrNotConnected = errors.New("the task's executor has not connected")
+
+// ErrBroken means that a stream was lost before its end. Another may succeed.
+var ErrBroken = streamproto.ErrBroken
+
+// Refusal is an executor's answer to a request that it does not serve.
+type Refusal struct {
+	Message string
+	// Busy is true if a limit has been reached, so that a later try may succeed.
+	Busy bool
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Open returns a stream to a task, which the caller must close. It waits until an executor
+// of that name has the task, or ctx ends. The error is [ErrNotConnected] or a [*Refusal].
+func (h *Hub) Open(ctx context.Context, name string, request api.StreamRequest) (io.ReadWriteCloser, error) {
+	data, _ := json.Marshal(request) // plain data always encodes
+	for ctx.Err() == nil {
+		conns, joined := h.connsOf(name)
+		for _, conn := range conns {
+			if stream, err := openOn(ctx, conn, data); !errors.Is(err, ErrNotConnected) {
+				return stream, err
+			}
+		}
+		if h.opts.Invite != nil {
+			h.opts.Invite(name)
+		}
+		select {
+		case <-joined:
+		case <-time.After(inviteInterval):
+		case <-ctx.Done():
+		}
+	}
+	return nil, ErrNotConnected
+}
+
+// openOn returns [ErrNotConnected] if another connection might do.
+func openOn(ctx context.Context, conn ssh.Conn, request []byte) (io.ReadWriteCloser, error) {
+	type answer struct {
+		stream io.ReadWriteCloser
+		err    error
+	}
+	answered := make(chan answer)
+	go func() {
+		timeout := time.AfterFunc(answerTimeout, func() { _ = conn.Close() })
+		channel, requests, err := conn.OpenChannel(streamproto.StreamChannel, request)
+		timeout.Stop()
+		a := answer{err: explain(err)}
+		if err == nil {
+			a.stream = streamproto.NewChannel(channel, requests)
+		}
+		select {
+		case answered <- a:
+		case <-ctx.Done():
+			if a.stream != nil {
+				_ = a.stream.Close()
+			}
+		}
+	}()
+	select {
+	case a := <-answered:
+		return a.stream, a.err
+	case <-ctx.Done():
+		return nil, ErrNotConnected
+	}
+}
+
+func explain(err error) error {
+	switch rejection, rejected := errors.AsType[*ssh.OpenChannelError](err); {
+	case err == nil:
+		return nil
+	case !rejected || rejection.Reason == streamproto.UnknownTask:
+		return ErrNotConnected
+	default:
+		return &Refusal{Message: rejection.Message, Busy: rejection.Reason == streamproto.TooMany}
+	}
+}
