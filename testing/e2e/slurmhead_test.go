@@ -164,6 +164,13 @@ func runOnAPartition(t *testing.T, l *lab) {
 	_ = cmd.Wait()
 	wantEqual(t, "the exit status", cmd.ProcessState.ExitCode(), 3)
 
+	shared := service.as(nobody, runArgs("--partition main --export-env --chdir "+l.dir, "echo $PWD $MINE")...)
+	shared.Env = append(shared.Env, "MINE=exported")
+	out, _ := output(t, shared, 0)
+	wantEqual(t, "what it sees of a shared disk", out, l.dir+" exported\n")
+	_, message := output(t, service.as(nobody, "exec", "2", "true"), 125)
+	wantIn(t, message, "job 2 is in Slurm's queue")
+
 	wantIn(t, service.submit("--partition other", "true").Reason, "no agent could run it", "partition other")
 	for mention, flags := range map[string]string{"need --partition": "--gres gpu:1", "whole CPUs": "--partition main --cpus 0.5", "slurm.gres": "--partition main --device gpu"} {
 		_, message := output(t, service.hotbay(runArgs(flags, "true")...), 125)

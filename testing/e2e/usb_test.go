@@ -30,6 +30,7 @@ var usbScenarios = []struct {
 	{"TwinSerials", usbTwinSerials},
 	{"ReusedNumber", usbReusedNumber},
 	{"InitAndDoctor", usbInitAndDoctor},
+	{"Picocom", usbPicocom},
 	{"CPULimit", usbCPULimit},
 	{"MemoryLimit", usbMemoryLimit},
 	{"DestroyedContainer", usbDestroyedContainer},
@@ -39,6 +40,8 @@ var usbScenarios = []struct {
 func TestUSB(t *testing.T) {
 	if os.Getenv(guestVariable) == "" {
 		g := findVM(t)
+		needTools(t, "picocom")
+		g.tools = []string{"picocom"}
 		t.Parallel()
 		var names []string
 		for _, scenario := range usbScenarios {

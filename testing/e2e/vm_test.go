@@ -90,6 +90,8 @@ func TestInVirtualMachine(t *testing.T) {
 // vm has the paths of what a virtual machine is made from.
 type vm struct {
 	qemu, busybox, kernel, modules string
+	// tools are programs of the host that it gets too.
+	tools []string
 }
 
 func findVM(t *testing.T) vm {
@@ -102,7 +104,7 @@ func findVM(t *testing.T) vm {
 		t.Skip("needs root, qemu-system-x86_64, a static busybox, and a kernel under / or $HOTBAY_TEST_KERNEL_ROOT")
 	}
 	kernel := kernels[len(kernels)-1]
-	return vm{qemu, busybox, kernel, filepath.Join(root, "lib/modules", strings.TrimPrefix(filepath.Base(kernel), "vmlinuz-"))}
+	return vm{qemu, busybox, kernel, filepath.Join(root, "lib/modules", strings.TrimPrefix(filepath.Base(kernel), "vmlinuz-")), nil}
 }
 
 // passes boots a machine that runs the tests which match the pattern. Those that
@@ -160,6 +162,17 @@ func (g vm) pack(t *testing.T, init string) string {
 	must(t, os.CopyFS(image, os.DirFS(programs)))
 	put("/init", init)
 	put("/bin/busybox", readFile(g.busybox))
+	for _, tool := range g.tools {
+		path, err := exec.LookPath(tool)
+		must(t, err)
+		put("/bin/"+tool, readFile(path))
+		libraries, _ := output(t, exec.Command("ldd", path), 0)
+		for word := range strings.FieldsSeq(libraries) {
+			if filepath.IsAbs(word) {
+				put(word, readFile(word))
+			}
+		}
+	}
 	put("/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n")
 	put("/etc/group", "root:x:0:\nnogroup:x:65534:\n")
 	must(t, filepath.WalkDir(g.modules, func(path string, _ fs.DirEntry, err error) error {
