@@ -78,10 +78,19 @@ func wantWorking(t *testing.T, bin, version string) {
 func TestDist(t *testing.T) {
 	need(t, "nfpm", "dpkg-deb", "bash", "tar", "gzip")
 	dist, name := t.TempDir(), "hotbay_1.2.3-rc1"
-	run(t, "/", "VERSION=v1.2.3-rc1", "ARCHES="+runtime.GOARCH, "DIST="+dist, checkout(t)+"/packaging/dist.sh")
-	if sums := run(t, dist, "sha256sum", "--check", name+".sha256"); strings.Count(sums, ": OK") != 2 {
-		t.Errorf("the sums are not of two files:\n%s", sums)
+	run(t, "/", "VERSION=v1.2.3-rc1", "ARCHES="+runtime.GOARCH, "CLIENTS=darwin/arm64 windows/amd64", "DIST="+dist, checkout(t)+"/packaging/dist.sh")
+	if sums := run(t, dist, "sha256sum", "--check", name+".sha256"); strings.Count(sums, ": OK") != 4 {
+		t.Errorf("the sums are not of four files:\n%s", sums)
 	}
+
+	t.Run("clients", func(t *testing.T) {
+		for platform, program := range map[string]string{"darwin_arm64": "hotbay", "windows_amd64": "hotbay.exe"} {
+			dir := t.TempDir()
+			run(t, dir, "tar", "-xf", dist+"/"+name+"_"+platform+".tar.gz")
+			system, arch, _ := strings.Cut(platform, "_")
+			wantIn(t, run(t, dir, "go", "version", "-m", program), "GOOS="+system, "GOARCH="+arch)
+		}
+	})
 
 	t.Run("archive", func(t *testing.T) {
 		sandbox := t.TempDir()

@@ -12,19 +12,15 @@ import (
 // Put copies local files and folders into a task, each under its last name, and closes
 // the stream. A relative dir is within the task's folder.
 func Put(stream io.ReadWriteCloser, dir string, paths ...string) error {
-	var items []archive.Item
-	for _, path := range paths {
-		err := archive.WalkLocal(path, archive.Path(filepath.Base(path)), func(item archive.Item) error {
-			items = append(items, item)
-			return nil
-		})
-		if err != nil {
-			_ = streamproto.SendEnd(stream, err) // the caller hears of it in any case
-			_ = stream.Close()
-			return err
+	source := func(visit func(archive.Item) error) error {
+		for _, path := range paths {
+			if err := archive.WalkLocal(path, archive.Path(filepath.Base(path)), visit); err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return streamproto.Put(stream, archive.Path(dir), items, nil)
+	return streamproto.Put(stream, archive.Path(dir), source, nil)
 }
 
 // Get copies what matches the patterns from a task's folder into a local one, and closes

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// A stranger can hold up only so many handshakes, for only so long.
+	// A handshake is dropped when so many later ones have begun, so a stranger's idle ones keep no executor out.
 	maxHandshakes    = 1024
 	handshakeTimeout = 10 * time.Second
 )
@@ -89,8 +89,8 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	handshakes := make(chan struct{}, maxHandshakes)
-	for {
+	var timeouts [maxHandshakes]*time.Timer
+	for next := 0; ; next = (next + 1) % maxHandshakes {
 		conn, err := listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed) && ctx.Err() != nil:
@@ -101,26 +101,24 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener) error {
 			time.Sleep(100 * time.Millisecond) // as when the descriptors have run out
 			continue
 		}
-		select {
-		case handshakes <- struct{}{}:
-			serving.Go(func() { h.serveConn(ctx, conn, func() { <-handshakes }) })
-		default:
-			_ = conn.Close()
+		if oldest := timeouts[next]; oldest != nil && oldest.Stop() {
+			oldest.Reset(0)
 		}
+		timeout := time.AfterFunc(handshakeTimeout, func() { _ = conn.Close() })
+		timeouts[next] = timeout
+		serving.Go(func() { h.serveConn(ctx, conn, timeout) })
 	}
 }
 
-func (h *Hub) serveConn(ctx context.Context, tcp net.Conn, handshaken func()) {
+func (h *Hub) serveConn(ctx context.Context, tcp net.Conn, timeout *time.Timer) {
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	defer tcp.Close()
 	defer context.AfterFunc(ctx, func() { _ = tcp.Close() })()
 	config := &ssh.ServerConfig{PasswordCallback: h.authenticate, MaxAuthTries: 1}
 	config.AddHostKey(h.key)
-	timeout := time.AfterFunc(handshakeTimeout, func() { _ = tcp.Close() })
 	conn, channels, requests, err := ssh.NewServerConn(tcp, config)
 	timeout.Stop()
-	handshaken()
 	if err != nil {
 		return
 	}

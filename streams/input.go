@@ -2,6 +2,7 @@ package streams
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -85,12 +86,11 @@ func (in *Input) Send(stream io.ReadWriteCloser) error {
 	if err == nil {
 		err = in.receive(stream)
 	}
-	over := false
-	defer in.update(func() { over = true })
 	if err == nil {
 		in.hello.Resume = true
-		from := in.taken // only this goroutine changes it
-		sending.Go(func() { in.send(stream, from, &over) })
+		s := &sender{offset: in.taken} // only this goroutine changes that
+		defer in.update(func() { s.over = true })
+		sending.Go(func() { in.send(stream, s) })
 	}
 	for err == nil {
 		err = in.receive(stream)
@@ -124,30 +124,41 @@ func (in *Input) receive(stream io.Reader) error {
 	return err
 }
 
-// send writes frames from that offset on, until the stream fails or is over.
-func (in *Input) send(stream io.Writer, offset int64, over *bool) {
-	var window api.Window
-	ended := false
-	// next waits until there is something to send, and returns how to send it.
-	next := func() func() error {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		for ; !*over && offset >= in.taken; in.changed.Wait() {
-			switch data := in.pending[offset-in.taken:]; {
-			case window != in.window:
-				window = in.window
-				return func() error { return streamproto.Send(stream, window) }
-			case len(data) > 0:
-				offset += int64(len(data))
-				return func() error { return streamproto.Write(stream, streamproto.Data, data) }
-			case in.closed && !ended:
-				ended = true
-				return func() error { return streamproto.SendEnd(stream, nil) }
-			}
+// sender is how far one stream has got.
+type sender struct {
+	offset int64
+	window api.Window
+	// ended is true once it has sent the end, and over when the stream is no longer used.
+	ended, over bool
+}
+
+// send writes frames until the stream fails or is over.
+func (in *Input) send(stream io.Writer, s *sender) {
+	for {
+		frame, payload, ok := in.next(s)
+		if !ok || streamproto.Write(stream, frame, payload) != nil {
+			return
 		}
-		return func() error { return io.EOF }
 	}
-	for err := error(nil); err == nil; {
-		err = next()()
+}
+
+// next waits until there is something to send.
+func (in *Input) next(s *sender) (frame streamproto.Type, payload []byte, ok bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for ; !s.over && s.offset >= in.taken; in.changed.Wait() {
+		switch data := in.pending[s.offset-in.taken:]; {
+		case s.window != in.window:
+			s.window = in.window
+			payload, _ = json.Marshal(s.window) // plain data always encodes
+			return streamproto.JSON, payload, true
+		case len(data) > 0:
+			s.offset += int64(len(data))
+			return streamproto.Data, data, true
+		case in.closed && !s.ended:
+			s.ended = true
+			return streamproto.End, nil, true
+		}
 	}
+	return 0, nil, false
 }

@@ -15,9 +15,9 @@ import (
 
 const (
 	inviteInterval = time.Second
-	// answerTimeout is how long an executor may leave a request unanswered before its
-	// connection is taken to be dead.
-	answerTimeout = 30 * time.Second
+	// An executor that is slow to answer a request is pinged, and one that is slow to
+	// answer that is taken to be gone.
+	pingAfter, pingTimeout = 5 * time.Second, 25 * time.Second
 )
 
 // ErrNotConnected means that the task's executor has not connected in time.
@@ -38,11 +38,10 @@ func (r *Refusal) Error() string { return r.Message }
 // Open returns a stream to a task, which the caller must close. It waits until an executor
 // of that name has the task, or ctx ends. The error is [ErrNotConnected] or a [*Refusal].
 func (h *Hub) Open(ctx context.Context, name string, request api.StreamRequest) (io.ReadWriteCloser, error) {
-	data, _ := json.Marshal(request) // plain data always encodes
 	for ctx.Err() == nil {
 		conns, joined := h.connsOf(name)
 		for _, conn := range conns {
-			if stream, err := openOn(ctx, conn, data); !errors.Is(err, ErrNotConnected) {
+			if stream, err := openOn(ctx, conn, request); !errors.Is(err, ErrNotConnected) {
 				return stream, err
 			}
 		}
@@ -59,19 +58,20 @@ func (h *Hub) Open(ctx context.Context, name string, request api.StreamRequest) 
 }
 
 // openOn returns [ErrNotConnected] if another connection might do.
-func openOn(ctx context.Context, conn ssh.Conn, request []byte) (io.ReadWriteCloser, error) {
+func openOn(ctx context.Context, conn ssh.Conn, request api.StreamRequest) (io.ReadWriteCloser, error) {
 	type answer struct {
 		stream io.ReadWriteCloser
 		err    error
 	}
 	answered := make(chan answer)
 	go func() {
-		timeout := time.AfterFunc(answerTimeout, func() { _ = conn.Close() })
-		channel, requests, err := conn.OpenChannel(streamproto.StreamChannel, request)
-		timeout.Stop()
+		data, _ := json.Marshal(request) // plain data always encodes
+		slow := time.AfterFunc(pingAfter, func() { ping(conn) })
+		channel, requests, err := conn.OpenChannel(streamproto.StreamChannel, data)
+		slow.Stop()
 		a := answer{err: explain(err)}
 		if err == nil {
-			a.stream = streamproto.NewChannel(channel, requests)
+			a.stream = streamproto.NewStream(request.Kind, channel, requests)
 		}
 		select {
 		case answered <- a:
@@ -87,6 +87,12 @@ func openOn(ctx context.Context, conn ssh.Conn, request []byte) (io.ReadWriteClo
 	case <-ctx.Done():
 		return nil, ErrNotConnected
 	}
+}
+
+// ping closes a connection whose executor does not answer at all.
+func ping(conn ssh.Conn) {
+	defer time.AfterFunc(pingTimeout, func() { _ = conn.Close() }).Stop()
+	_, _, _ = conn.SendRequest("ping@hotbay", true, nil) // a refusal is an answer too
 }
 
 func explain(err error) error {

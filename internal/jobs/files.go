@@ -74,7 +74,7 @@ func (c *Client) Upload(ctx context.Context, items []archive.Item, meter func(wh
 	body, into := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := archive.WriteAll(io.MultiWriter(into, meter("sending", sizeOf(missing))), missing)
+		err := archive.WriteAll(io.MultiWriter(into, meter("sending", sizeOf(missing))), archive.Listed(missing))
 		written <- err
 		_ = into.CloseWithError(err) // it never fails
 	}()

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/hotbay/hotbay/api"
 )
 
 // The types of SSH channel.
@@ -31,9 +33,11 @@ const (
 const ArgvRequest = "argv@hotbay"
 
 const (
-	// A batch ends at whichever comes first. Each small write costs its reader a packet.
-	batchBytes, batchWrites = 128 << 10, 512
-	batchesInFlight         = 2
+	// A batch ends at its size, or after one write for each bytesPerWrite of that, since a
+	// small write costs its reader a whole packet.
+	largeBatch, smallBatch = 128 << 10, 8 << 10
+	bytesPerWrite          = 256
+	batchesInFlight        = 2
 
 	markRequest, readRequest = "mark@hotbay", "read@hotbay"
 )
@@ -49,9 +53,10 @@ type Channel struct {
 
 	writing sync.Mutex
 	// inFlight has a token for each batch that has been begun and not read.
-	inFlight      chan struct{}
-	written       uint64
-	bytes, writes int
+	inFlight chan struct{}
+	written  uint64
+	// bytes and writes count those of the latest batch.
+	batch, bytes, writes int
 
 	reading sync.Mutex
 	read    uint64
@@ -60,13 +65,23 @@ type Channel struct {
 
 // NewChannel takes over a channel that has just been opened or accepted.
 func NewChannel(channel ssh.Channel, requests <-chan *ssh.Request) *Channel {
-	c := &Channel{channel: channel, closed: make(chan struct{}), inFlight: make(chan struct{}, batchesInFlight)}
+	c := &Channel{channel: channel, closed: make(chan struct{}), batch: largeBatch, inFlight: make(chan struct{}, batchesInFlight)}
 	go func() {
 		defer close(c.closed)
 		for request := range requests {
 			c.handle(request)
 		}
 	}()
+	return c
+}
+
+// NewStream is NewChannel for the framework's end of a stream. It sends large batches only
+// for the kinds of which an executor has few.
+func NewStream(kind api.StreamKind, channel ssh.Channel, requests <-chan *ssh.Request) *Channel {
+	c := NewChannel(channel, requests)
+	if kind != api.StreamPut && kind != api.StreamSSH {
+		c.batch = smallBatch
+	}
 	return c
 }
 
@@ -115,12 +130,12 @@ func (c *Channel) Write(p []byte) (written int, err error) {
 			}
 		}
 		var n int
-		n, err = c.channel.Write(p[written:min(len(p), written+batchBytes-c.bytes)])
+		n, err = c.channel.Write(p[written:min(len(p), written+c.batch-c.bytes)])
 		written += n
 		c.written += uint64(n)
 		c.bytes += n
 		c.writes++
-		if err == nil && (c.bytes == batchBytes || c.writes == batchWrites) {
+		if err == nil && (c.bytes == c.batch || c.writes == c.batch/bytesPerWrite) {
 			c.bytes, c.writes = 0, 0
 			_, err = c.channel.SendRequest(markRequest, false, binary.BigEndian.AppendUint64(nil, c.written))
 		}

@@ -30,13 +30,12 @@ func Get(stream io.ReadWriteCloser, selection archive.Selection, extractor *arch
 
 // Put is the sender's side of a put stream, and returns once the receiver has written
 // everything. It closes the stream. progress may be nil.
-func Put(stream io.ReadWriteCloser, dir archive.Path, items []archive.Item, progress Progress) error {
+func Put(stream io.ReadWriteCloser, dir archive.Path, source archive.Source, progress Progress) error {
 	defer stream.Close()
-	header := PutHeader{Dir: dir}
-	for _, item := range items {
-		if err := header.Total.Add(item.Entry); err != nil {
-			return err
-		}
+	total, err := source.Total()
+	if err != nil {
+		_ = SendEnd(stream, err) // the caller hears of it in any case
+		return err
 	}
 	answer := make(chan error, 1)
 	go func() {
@@ -46,10 +45,10 @@ func Put(stream io.ReadWriteCloser, dir archive.Path, items []archive.Item, prog
 			_ = stream.Close() // the rest need not be sent
 		}
 	}()
-	sent := Send(stream, header)
+	sent := Send(stream, PutHeader{dir, total})
 	if sent == nil {
 		sent = WriteBody(stream, func(body io.Writer) error {
-			return archive.WriteAll(io.MultiWriter(body, progress.Meter(header.Total.Bytes)), items)
+			return archive.WriteAll(io.MultiWriter(body, progress.Meter(total.Bytes)), source)
 		})
 	}
 	return cmp.Or(<-answer, sent)

@@ -107,9 +107,7 @@ func stockSSH(t *testing.T, l *lab) {
 		d.shell(fmt.Sprintf("scp -F config %s -rp tree/deep/er 1.hotbay:; scp -F config %[1]s 1.hotbay:er/big .; cmp big tree/deep/er/big; rm big; hotbay exec --socket %s 1 rm -r er", flags, s.socket))
 	}
 
-	shell := d.hotbay()
-	shell.Path, shell.Args = "/bin/sh", []string{"sh", "-c", "exec ssh -F config 1.hotbay"}
-	user := onScreen(t, shell)
+	user := onScreen(t, d.command("exec ssh -F config 1.hotbay"))
 	user.isRaw()
 	user.press("stty size; exit 5\r")
 	user.shows("30 100")

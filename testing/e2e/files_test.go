@@ -39,12 +39,16 @@ func (d desk) hotbay(args ...string) *exec.Cmd {
 	return cmd
 }
 
-// shell has hotbay in its PATH.
-func (d desk) shell(script string) string {
-	d.t.Helper()
+// command is a script that has hotbay in its PATH.
+func (d desk) command(script string) *exec.Cmd {
 	cmd := d.hotbay()
 	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-ec", "umask 022; PATH=" + binDir + ":$PATH\n" + script}
-	out, _ := output(d.t, cmd, 0)
+	return cmd
+}
+
+func (d desk) shell(script string) string {
+	d.t.Helper()
+	out, _ := output(d.t, d.command(script), 0)
 	return out
 }
 
@@ -180,15 +184,20 @@ func TestAJobsLinksLeadNowhere(t *testing.T) {
 	wantEqual(t, "what has come", d.shell("ls elsewhere; readlink file; ls"), private+"/secret\nelsewhere\nfile\nmine\nout\n")
 	wantIn(t, as(1, "cp", "1:locked", "."), "permission denied")
 	wantIn(t, as(1, "cp", "1:dir/secret", "."), "escapes")
+	wantEqual(t, "a terminal's mode", as(0, runArgs("-t", "stat -Lc %a /dev/stdout; mkdir sealed; touch sealed/file; chmod 555 sealed")...), "600\r\n")
+	for range 2 {
+		as(0, "cp", "2:sealed", ".")
+		wantEqual(t, "a read-only folder", d.shell("stat -c %a sealed; ls sealed"), "555\nfile\n")
+	}
 
 	as(0, runArgs("-d", "ln -s "+private+" dir; echo linked; "+forever)...)
-	eventually(t, "the link is there", func() bool { return as(0, "logs", "2") != "" })
-	wantIn(t, as(1, "cp", "mine", "2:dir"), "escapes")
-	wantIn(t, as(1, "cp", "mine", "2:"+private), "permission denied")
-	wantIn(t, as(1, "cp", "2:"+private+"/secret", "."), "permission denied")
+	eventually(t, "the link is there", func() bool { return as(0, "logs", "3") != "" })
+	wantIn(t, as(1, "cp", "mine", "3:dir"), "escapes")
+	wantIn(t, as(1, "cp", "mine", "3:"+private), "permission denied")
+	wantIn(t, as(1, "cp", "3:"+private+"/secret", "."), "permission denied")
 
 	for _, uid := range []uint32{daemon, 0} {
-		for args, status := range map[string]int{"exec 2 true": 125, "attach 2": 125, "cp 2:dir .": 1, "cp 1:file .": 1, "cp mine 2:": 1, "ssh-proxy 2": 1} {
+		for args, status := range map[string]int{"exec 3 true": 125, "attach 3": 125, "cp 3:dir .": 1, "cp 1:file .": 1, "cp mine 3:": 1, "ssh-proxy 3": 1} {
 			cmd := s.as(uid, strings.Fields(args)...)
 			cmd.Dir = filepath.Join(l.dir, filepath.Base(d.dir))
 			_, message := output(t, cmd, status)
@@ -225,4 +234,16 @@ func TestFilesLargerThanTheMemoryOfTheJob(t *testing.T) {
 	_, s := fakeLab(t, fakemaster.Options{}).oneNode()
 	d := s.desk("yes $$ | head -c 200000000 >big")
 	d.shell("hotbay run --mem 96 --put big --get back -- mv big back; cmp big back")
+}
+
+func TestFilesComeBackAfterCtrlC(t *testing.T) {
+	_, s := fakeLab(t, fakemaster.Options{}).oneNode()
+	d := s.desk("")
+	cmd := d.hotbay(runArgs("--get checkpoint --get none", "trap 'echo saved >checkpoint; exit 2' INT; echo ready >&2; while sleep 0.05; do :; done")...)
+	skipTo := remarks(t, cmd)
+	skipTo("ready")
+	must(t, cmd.Process.Signal(os.Interrupt))
+	skipTo("job 1 has no file that matches none")
+	_ = cmd.Wait()
+	wantEqual(t, "the checkpoint", d.read("checkpoint"), "saved\n")
 }

@@ -226,3 +226,11 @@ func usbPicocom(t *testing.T, h *usbHost) {
 	}
 	talkThroughPicocom(l.schedule("lab"), hears, nil)
 }
+
+func TestAttachShowsOnlyTheEndOfThePast(t *testing.T) {
+	_, s := fakeLab(t, fakemaster.Options{}).oneNode()
+	s.reaches(s.submit("", "seq 100000; exit 3"), jobs.Failed)
+	whole, _ := output(t, s.hotbay("logs", "1"), 0)
+	end, _ := output(t, s.hotbay("attach", "1"), 3)
+	wantEqual(t, "whether it has shown the last 64 KiB", end == whole[len(whole)-64<<10:], true)
+}

@@ -86,7 +86,7 @@ func copyIn(cmd *cobra.Command, connect cmdutil.Connector, sources []string, tar
 	}
 	progress := startProgress()
 	defer progress.clear()
-	return streamproto.Put(stream, archive.Path(dir), files.items, progress.of("sending"))
+	return streamproto.Put(stream, archive.Path(dir), archive.Listed(files.items), progress.of("sending"))
 }
 
 // lastName is "." for what ends in a dot, which stands for all that is in that folder.
@@ -117,8 +117,11 @@ func copyOut(cmd *cobra.Command, connect cmdutil.Connector, source, target strin
 	return err
 }
 
-// getTimeout is how long a get is tried again after a loss.
-const getTimeout = time.Minute
+const (
+	// getTimeout is how long a get waits for a stream after a loss, and maxLosses how often.
+	getTimeout = time.Minute
+	maxLosses  = 10
+)
 
 // get returns how many entries it has brought into a folder. It starts afresh after a
 // loss, and waits its turn if the agent is busy. place may be nil.
@@ -130,16 +133,16 @@ func (l link) get(ctx context.Context, selection archive.Selection, into string,
 	defer root.Close()
 	progress := startProgress()
 	defer progress.clear()
-	var lost time.Time
-	for {
+	for lost, losses := time.Now(), 0; ; {
 		extractor := &archive.Extractor{Root: root, Place: place}
 		stream, err := l.open(ctx, api.StreamGet)
 		again := err != nil && mayPass(err)
 		if err == nil {
 			err = streamproto.Get(stream, selection, extractor, progress.of("getting"))
-			again = errors.Is(err, streamproto.ErrBroken)
+			losses++
+			again = errors.Is(err, streamproto.ErrBroken) && losses < maxLosses
 		}
-		if lost.IsZero() || jobs.StatusOf(err) == http.StatusTooManyRequests {
+		if stream != nil || jobs.StatusOf(err) == http.StatusTooManyRequests {
 			lost = time.Now()
 		}
 		if !again || time.Since(lost) > getTimeout || !pause(ctx, cmdutil.PollInterval) {

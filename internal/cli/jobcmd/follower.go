@@ -50,7 +50,7 @@ type follower struct {
 
 // follow returns when the job has ended.
 func (f *follower) follow(ctx context.Context) error {
-	f.startAttempt(ctx)
+	f.resetPush()
 	defer func() { f.stopPush() }()
 	for {
 		more, err := f.catchUp(ctx)
@@ -68,23 +68,19 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 }
 
-// startAttempt has the next attempt's output pushed, from when that starts.
-func (f *follower) startAttempt(ctx context.Context) {
-	f.resetPrinters()
-	ctx, f.stopPush = context.WithCancel(ctx)
-	if !f.quiet && (f.finished < len(f.job.Attempts) || !f.job.State.Ended()) {
-		go f.push.run(ctx, f.client, f.job.ID, f.finished+1, f.replay)
+// resetPush is for each attempt.
+func (f *follower) resetPush() {
+	var from int64
+	if f.replay {
+		from = -replaySize
 	}
-}
-
-func (f *follower) resetPrinters() {
-	f.push = &push{stdout: &printer{to: f.cmd.OutOrStdout()}, stderr: &printer{to: f.cmd.ErrOrStderr()}}
+	f.push, f.stopPush = newPush(f.cmd.OutOrStdout(), f.cmd.ErrOrStderr(), from), func() {}
 }
 
 // await refreshes the job when there is something to do.
 func (f *follower) await(ctx context.Context, more bool) error {
 	stream := f.push.stream()
-	pushed := stream != nil && (stream.Err() == nil || errors.Is(context.Cause(stream), errComplete))
+	pushed := works(stream)
 	switch {
 	case more:
 		return f.refresh(ctx, 0)
@@ -96,7 +92,7 @@ func (f *follower) await(ctx context.Context, more bool) error {
 	waiting, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	defer context.AfterFunc(stream, func() {
-		if !errors.Is(context.Cause(stream), errComplete) {
+		if !works(stream) {
 			interrupt()
 		}
 	})()
@@ -153,19 +149,24 @@ func (f *follower) catchUp(ctx context.Context) (more bool, err error) {
 		f.finished++
 		f.replay = false
 		f.stopPush()
-		f.startAttempt(ctx)
+		f.resetPush()
 	}
 	return false, nil
 }
 
-// print polls, unless the output is pushed.
+// print is for an attempt that has started. It polls, unless the output is pushed.
 func (f *follower) print(ctx context.Context, ended bool) (more bool, err error) {
+	if !f.push.started && (!ended || f.replay) {
+		f.push.started = true
+		var pushing context.Context
+		pushing, f.stopPush = context.WithCancel(ctx)
+		go f.push.run(pushing, f.client, f.job.ID, f.finished+1)
+	}
+	if f.replay {
+		<-f.push.tried // polling would start at the beginning
+	}
 	stream := f.push.stream()
-	if stream == nil && f.replay && !ended {
-		return false, nil // polling would start at the beginning
-	} else if stream == nil {
-		return f.poll(ctx)
-	} else if ended {
+	if ended {
 		f.push.drain(stream)
 	}
 	switch outcome := context.Cause(stream); {
@@ -183,7 +184,7 @@ func (f *follower) poll(ctx context.Context) (more bool, err error) {
 	printers := []*printer{f.push.stdout, f.push.stderr}
 	for i, stream := range []jobs.Stream{jobs.Stdout, jobs.Stderr} {
 		for reads := 1; ; reads++ {
-			offset := printers[i].offset()
+			offset := max(printers[i].offset(), 0)
 			data, err := f.client.Output(ctx, f.job.ID, f.finished+1, stream, offset)
 			if err != nil {
 				return false, err

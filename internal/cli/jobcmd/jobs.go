@@ -119,7 +119,7 @@ The output stays on the agent, for as long as Mesos keeps the sandbox.`,
 			cmdutil.Remark(cmd, fmt.Sprintf("job %d has not run: %s", id, f.job.Reason))
 			return nil
 		}
-		f.resetPrinters()
+		f.resetPush()
 		for more := true; more; {
 			more, err = f.poll(cmd.Context())
 		}

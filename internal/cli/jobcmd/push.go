@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -29,13 +27,17 @@ const (
 type printer struct {
 	to io.Writer
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// printed is negative until a stream has said where the end of the past output starts.
 	printed int64
 }
 
 func (p *printer) WriteAt(data []byte, offset int64) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.printed < 0 {
+		p.printed = offset
+	}
 	if end := offset + int64(len(data)); end > p.printed {
 		if _, err := p.to.Write(data[max(p.printed-offset, 0):]); err != nil {
 			return 0, writeError{err}
@@ -43,6 +45,13 @@ func (p *printer) WriteAt(data []byte, offset int64) (int, error) {
 		p.printed = end
 	}
 	return len(data), nil
+}
+
+// rewind starts at the beginning if no stream has said where else, since polling cannot count back.
+func (p *printer) rewind() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.printed = max(p.printed, 0)
 }
 
 // offset waits for a write that is under way.
@@ -60,37 +69,62 @@ func (e writeError) Unwrap() error { return e.error }
 // push prints an attempt's output as it comes over a stream, and opens another if that is lost.
 type push struct {
 	stdout, stderr *printer
-	// latest ends when the latest stream does, with errComplete if that has had everything.
-	// It is nil until one has been tried.
-	latest atomic.Pointer[context.Context]
+	started        bool
+	// tried is closed once a stream has been opened or refused.
+	tried chan struct{}
+
+	mu sync.Mutex
+	// latest ends when the latest stream does, with that stream's outcome as its cause.
+	latest context.Context
 }
 
-var errComplete = errors.New("the output is complete")
+// The outcomes of a stream that are no failure of its own.
+var (
+	errComplete = errors.New("the output is complete")
+	errUntried  = errors.New("no stream has been opened yet")
+)
 
-// stream is latest, or nil.
+// newPush starts at that offset of both outputs, which may be negative.
+func newPush(stdout, stderr io.Writer, from int64) *push {
+	untried, end := context.WithCancelCause(context.Background())
+	end(errUntried)
+	return &push{stdout: &printer{to: stdout, printed: from}, stderr: &printer{to: stderr, printed: from}, tried: make(chan struct{}), latest: untried}
+}
+
 func (p *push) stream() context.Context {
-	if latest := p.latest.Load(); latest != nil {
-		return *latest
-	}
-	return nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.latest
 }
 
-// run gives up where there can be no stream. With replay it skips all but the end of the past.
-func (p *push) run(ctx context.Context, client *jobs.Client, id jobs.ID, attempt int, replay bool) {
-	wait := cmdutil.PollInterval
-	for ctx.Err() == nil {
+func (p *push) setStream(stream context.Context) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if errors.Is(context.Cause(p.latest), errUntried) {
+		close(p.tried)
+	}
+	p.latest = stream
+}
+
+// works reports whether a stream has had all the output, or is still getting it.
+func works(stream context.Context) bool {
+	return stream.Err() == nil || errors.Is(context.Cause(stream), errComplete)
+}
+
+// run gives up where there can be no stream.
+func (p *push) run(ctx context.Context, client *jobs.Client, id jobs.ID, attempt int) {
+	for wait := cmdutil.PollInterval; ; {
 		stream, err := client.Open(ctx, id, attempt, api.StreamOutput)
-		if jobs.StatusOf(err) == http.StatusConflict {
-			continue // the job has yet to start
-		}
 		over, end := context.WithCancelCause(ctx)
-		p.latest.Store(&over)
+		p.setStream(over)
 		again := mayPass(err)
 		if err == nil {
 			context.AfterFunc(over, func() { _ = stream.Close() })
-			err = streams.Follow(stream, p.offsets(replay), p.stdout, p.stderr)
+			err = streams.Follow(stream, p.offsets(), p.stdout, p.stderr)
 			again, wait = errors.Is(err, streams.ErrBroken), cmdutil.PollInterval
 		}
+		p.stdout.rewind()
+		p.stderr.rewind()
 		end(cmp.Or(err, errComplete))
 		if !again || !pause(ctx, wait) {
 			return
@@ -100,18 +134,14 @@ func (p *push) run(ctx context.Context, client *jobs.Client, id jobs.ID, attempt
 	}
 }
 
-func (p *push) offsets(replay bool) streams.Offsets {
-	offsets := streams.Offsets{Stdout: p.stdout.offset(), Stderr: p.stderr.offset()}
-	if replay {
-		return streams.Offsets{Stdout: cmp.Or(offsets.Stdout, -replaySize), Stderr: cmp.Or(offsets.Stderr, -replaySize)}
-	}
-	return offsets
+func (p *push) offsets() streams.Offsets {
+	return streams.Offsets{Stdout: p.stdout.offset(), Stderr: p.stderr.offset()}
 }
 
 // drain returns when the stream is over, or has gone silent.
 func (p *push) drain(stream context.Context) {
-	for before := p.offsets(false); pause(stream, stallTime); {
-		now := p.offsets(false)
+	for before := p.offsets(); pause(stream, stallTime); {
+		now := p.offsets()
 		if now == before {
 			return
 		}

@@ -207,7 +207,7 @@ func submit(ctx context.Context, cmd *cobra.Command, client *jobs.Client, reques
 func isRefusal(err error) bool { return jobs.StatusOf(err) != 0 }
 
 // attend stays with the job, brings its files back, and exits with its status. A signal kills the job.
-func attend(ctx context.Context, a *attachment, files *cargo, stop *signals) error {
+func attend(ctx context.Context, a *attachment, files *jobFiles, stop *signals) error {
 	kill := sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 		defer cancel()
@@ -231,9 +231,9 @@ func attend(ctx context.Context, a *attachment, files *cargo, stop *signals) err
 		return a.leave(err)
 	}
 
-	_, missing := runUntilAborted(stop, fmt.Sprintf("job %d has ended, and hotbay cp can get its files", a.id), func() (jobs.Job, error) {
-		return job, files.bringBack(ctx, a.link, job)
-	})
+	getting, cancel := stop.untilNext(ctx)
+	defer cancel()
+	missing := files.bringBack(getting, a.link, job)
 	if a.quiet {
 		if err := cmdutil.PrintJSON(a.cmd, job); err != nil {
 			return err

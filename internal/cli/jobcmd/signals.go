@@ -1,9 +1,11 @@
 package jobcmd
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,33 +23,44 @@ const (
 
 // signals follows the signals that tell "hotbay run" to stop.
 type signals struct {
-	// asked is closed at the first, and aborted at the second or after a while.
-	asked, aborted chan struct{}
-	first          syscall.Signal
+	// asked is closed at the first, repeated at the second, and aborted at that or after a while.
+	asked, repeated, aborted chan struct{}
+	first                    syscall.Signal
 }
 
 func watchSignals() *signals {
-	s := &signals{asked: make(chan struct{}), aborted: make(chan struct{})}
+	s := &signals{asked: make(chan struct{}), repeated: make(chan struct{}), aborted: make(chan struct{})}
 	received := make(chan os.Signal, 1)
 	signal.Notify(received, cmdutil.StopSignals()...)
 	go func() {
 		s.first, _ = (<-received).(syscall.Signal)
 		close(s.asked)
-		defer close(s.aborted)
-		since := time.Now()
-		timeUp := time.After(stopTimeout)
-		for {
-			select {
-			case <-timeUp:
-				return
-			case <-received:
-				if time.Since(since) > echoTime {
-					return
-				}
-			}
+		abort := sync.OnceFunc(func() { close(s.aborted) })
+		time.AfterFunc(stopTimeout, abort)
+		for since := time.Now(); time.Since(since) <= echoTime; {
+			<-received
 		}
+		close(s.repeated)
+		abort()
 	}()
 	return s
+}
+
+// untilNext returns a context that the next signal ends.
+func (s *signals) untilNext(ctx context.Context) (context.Context, context.CancelFunc) {
+	next := s.asked
+	if s.signal() != 0 {
+		next = s.repeated
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-next:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 // signal is the first, or 0.

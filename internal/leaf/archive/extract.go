@@ -29,8 +29,8 @@ type Extractor struct {
 
 	// checked is the latest folder that was found to be no link, nor below one.
 	checked Path
-	// made are the folders that get their modes at the end, since one may be read-only.
-	made   []Entry
+	// opened are the folders that get their modes at the end.
+	opened []Entry
 	buffer []byte
 }
 
@@ -40,7 +40,7 @@ func (x *Extractor) Extract(archive io.Reader) error {
 	var failures Failures
 	x.buffer = make([]byte, BufferSize)
 	err := x.extractAll(tar.NewReader(archive), &failures)
-	for _, folder := range slices.Backward(x.made) {
+	for _, folder := range slices.Backward(x.opened) {
 		failures.Add(x.Root.Chmod(filepath.FromSlash(string(folder.Name)), folder.Mode))
 	}
 	return cmp.Or(err, failures.Err())
@@ -75,11 +75,7 @@ func (x *Extractor) extract(e Entry, content io.Reader) error {
 		return err
 	}
 	if e.Kind == Folder {
-		made, err := x.makeFolder(e.Name, 0o700)
-		if made {
-			x.made = append(x.made, e)
-		}
-		return err
+		return x.openUp(e)
 	}
 
 	draft := filepath.Join(filepath.FromSlash(string(parent)), ".hotbay-"+rand.Text())
@@ -96,6 +92,20 @@ func (x *Extractor) extract(e Entry, content io.Reader) error {
 	return cmp.Or(errors.Unwrap(err), err) // without the draft's name
 }
 
+// openUp makes a folder, or one that is there already, writable until the end.
+func (x *Extractor) openUp(e Entry) error {
+	const writable = 0o700
+	existing, err := x.makeFolder(e.Name, writable)
+	if err != nil || existing != nil && existing.Mode()&writable == writable {
+		return err
+	} else if existing != nil {
+		e.Mode = existing.Mode()
+		err = x.Root.Chmod(filepath.FromSlash(string(e.Name)), e.Mode|writable)
+	}
+	x.opened = append(x.opened, e)
+	return err
+}
+
 // makeParents can trust its last check, since no entry replaces a folder.
 func (x *Extractor) makeParents(folder Path) error {
 	if folder == "." || folder == x.checked {
@@ -109,16 +119,17 @@ func (x *Extractor) makeParents(folder Path) error {
 	return nil
 }
 
-func (x *Extractor) makeFolder(folder Path, mode fs.FileMode) (made bool, _ error) {
+// makeFolder returns nil for one that it has made.
+func (x *Extractor) makeFolder(folder Path, mode fs.FileMode) (existing fs.FileInfo, _ error) {
 	name := filepath.FromSlash(string(folder))
 	if err := x.Root.Mkdir(name, mode); !errors.Is(err, fs.ErrExist) {
-		return err == nil, err
+		return nil, err
 	}
 	info, err := x.Root.Lstat(name)
 	if err == nil && !info.IsDir() {
 		err = fmt.Errorf("%.200q is a file or a link here, and not a folder", folder)
 	}
-	return false, err
+	return info, err
 }
 
 func (x *Extractor) write(name string, e Entry, content io.Reader) error {

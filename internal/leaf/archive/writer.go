@@ -74,13 +74,30 @@ func (w *Writer) Add(item Item) error {
 // Close ends the archive, and returns an error if anything was skipped.
 func (w *Writer) Close() error { return errors.Join(w.tar.Close(), w.Skipped.Err()) }
 
-// WriteAll writes a whole archive.
-func WriteAll(to io.Writer, items []Item) error {
-	w := NewWriter(to)
-	for _, item := range items {
-		if err := w.Add(item); err != nil {
-			return err
+// Source visits items, and stops at the first error. It may be called more than once.
+type Source func(visit func(Item) error) error
+
+// Listed is a source of those items.
+func Listed(items []Item) Source {
+	return func(visit func(Item) error) (err error) {
+		for i := 0; err == nil && i < len(items); i++ {
+			err = visit(items[i])
 		}
+		return err
+	}
+}
+
+// Total fails past the limits of a transfer.
+func (s Source) Total() (total Total, _ error) {
+	err := s(func(item Item) error { return total.Add(item.Entry) })
+	return total, err
+}
+
+// WriteAll writes a whole archive.
+func WriteAll(to io.Writer, source Source) error {
+	w := NewWriter(to)
+	if err := source(w.Add); err != nil {
+		return err
 	}
 	return w.Close()
 }

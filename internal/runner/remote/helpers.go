@@ -19,13 +19,15 @@ import (
 )
 
 const (
+	// startTimeout is for a folder that hangs, as on NFS. A start holds up the task's health checks.
+	startTimeout = 8 * time.Second
 	// exitTimeout is how long a helper may outlast its stream.
 	exitTimeout = 2 * time.Second
 
-	// A retrieval is a get from a task that has ended. Each has an equal part of the
-	// executor's memory, which keeps one part for itself.
+	// A retrieval is a get from a task that has ended. It takes up to 8 MiB of the
+	// executor's own memory, and is limited to a quarter of that memory.
 	maxRetrievals   = 5
-	leastMemory     = 10 * size.MiB
+	leastMemory     = 16 * size.MiB
 	retrievalPids   = 64
 	retrievalStalls = time.Minute
 )
@@ -62,13 +64,13 @@ func startHelper(ctx context.Context, start starter, command cgroup.Command, ver
 }
 
 // startHelper starts the SSH server where the task's command is, and any other in the task's folder.
-func (t *task) startHelper(verb helper.Verb, args ...string) (*helperProcess, error) {
+func (t *task) startHelper(ctx context.Context, verb helper.Verb, args ...string) (*helperProcess, error) {
 	e := t.execution
 	command := e.CommandFor(runner.Program{})
 	if verb != helper.SSH {
 		command.Dir, command.Chdir = e.Folder, ""
 	}
-	return startHelper(e.Stopping, e.Enter, command, verb, args...)
+	return startHelper(ctx, e.Enter, command, verb, args...)
 }
 
 // stop gives the helper a moment to hang up on its sessions, and to remove its drafts.
@@ -96,7 +98,9 @@ func (s *Server) enter(t *task, kind api.StreamKind) (service, error) {
 	if err != nil {
 		return service{}, err
 	}
-	process, err := t.startHelper(helper.Verb(kind))
+	ctx, cancel := context.WithTimeout(t.execution.Stopping, startTimeout)
+	defer cancel()
+	process, err := t.startHelper(ctx, helper.Verb(kind))
 	if err != nil {
 		release()
 		if t.execution.Stopping.Err() != nil {
@@ -132,7 +136,7 @@ func (s *Server) retrieve(ctx context.Context, folder *sandbox.Found) (service, 
 	if err != nil {
 		return service{}, err
 	}
-	limits := cgroup.Limits{Memory: max(s.opts.Memory()/(maxRetrievals+1), leastMemory), Pids: retrievalPids}
+	limits := cgroup.Limits{Memory: max(s.opts.Memory()/4, leastMemory), Pids: retrievalPids}
 	group, err := s.opts.Machine.NewGroup(folder.User, limits)
 	if err != nil {
 		release()

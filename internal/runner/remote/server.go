@@ -52,7 +52,7 @@ func NewServer(opts Options) *Server {
 	return &Server{
 		opts: opts, connection: newConnection(), tasks: map[string]*task{},
 		streams:    newLimit("streams", 512, 256),
-		helpers:    newLimit("sessions and transfers", 80, 32),
+		helpers:    newLimit("sessions and transfers", 64, 32),
 		retrievals: newLimit("transfers from jobs that have ended", maxRetrievals, 2),
 	}
 }

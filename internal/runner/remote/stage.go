@@ -44,7 +44,7 @@ func (t *task) stage() (err error) {
 // stageOver does not let a framework that has frozen keep the task from ending.
 func (t *task) stageOver(conn ssh.Conn) error {
 	e := t.execution
-	process, err := t.startHelper(helper.Put)
+	process, err := t.startHelper(e.Stopping, helper.Put)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (t *task) findSentCommand() error {
 	if e.Dir == e.Folder || e.Chdir != "" || !strings.HasPrefix(e.Command.Path, "./") {
 		return nil
 	}
-	process, err := t.startHelper(helper.Has, path.Join(e.Dir, e.Command.Path))
+	process, err := t.startHelper(e.Stopping, helper.Has, path.Join(e.Dir, e.Command.Path))
 	if err != nil {
 		return err
 	}

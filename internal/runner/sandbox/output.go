@@ -82,7 +82,8 @@ func (o *Output) OpenTerminal(window api.Window, user cgroup.User) (err error) {
 	}
 	o.Stdin, o.Stdout, o.Stderr = o.slave, o.slave, o.slave
 	o.startCopy(o.stdout, o.Input)
-	return handOverStream(o.slave, user)
+	// Its group may write to a new terminal, and that is about to be the user's.
+	return cmp.Or(o.slave.Chmod(0o600), handOverStream(o.slave, user))
 }
 
 func (o *Output) startCopy(file *streamFile, from *os.File) {

@@ -14,16 +14,16 @@ import (
 	"github.com/hotbay/hotbay/internal/leaf/archive"
 )
 
-// draft is content that is on its way to a shelf, where its cost has been reserved.
+// draft is content that is on its way to a user's store, where its cost has been reserved.
 type draft struct {
-	shelf *shelf
-	sum   jobs.Sum
-	cost  int64
-	file  *os.File
+	to   *userStore
+	sum  jobs.Sum
+	cost int64
+	file *os.File
 }
 
 // receive writes the next file of an archive. It takes the lock only to reserve room.
-func (s *shelf) receive(content *tar.Reader, buffer []byte) (*draft, error) {
+func (s *userStore) receive(content *tar.Reader, buffer []byte) (*draft, error) {
 	header, err := content.Next()
 	switch {
 	case errors.Is(err, io.EOF):
@@ -33,7 +33,7 @@ func (s *shelf) receive(content *tar.Reader, buffer []byte) (*draft, error) {
 	case header.Typeflag != tar.TypeReg || !jobs.Sum(header.Name).IsValid() || header.Size > archive.MaxBytes:
 		return nil, InvalidError{fmt.Errorf("%.80q is not a file that is named by its sha256", header.Name)}
 	}
-	d := &draft{shelf: s, sum: jobs.Sum(header.Name), cost: cost(header.Size)}
+	d := &draft{to: s, sum: jobs.Sum(header.Name), cost: cost(header.Size)}
 	if err := d.reserve(); err != nil {
 		return nil, err
 	} else if err := d.write(content, buffer); err != nil {
@@ -43,14 +43,20 @@ func (s *shelf) receive(content *tar.Reader, buffer []byte) (*draft, error) {
 }
 
 func (d *draft) reserve() (err error) {
-	s := d.shelf
+	s := d.to
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.count(); err != nil { // it may take long, so nobody else waits for it
+		return err
+	}
+	s.store.reserving.Lock()
+	defer s.store.reserving.Unlock()
 	if err := s.checkRoom(d.cost); err != nil {
 		return err
 	}
 	if d.file, err = os.CreateTemp(s.store.drafts(), ""); err == nil {
 		s.incoming += d.cost
+		s.store.incoming.Add(d.cost)
 	}
 	return err
 }
@@ -75,12 +81,13 @@ func (d *draft) commit() error { return d.finish(d.file.Sync()) }
 
 // finish puts the draft in place, unless there has been a failure or another was faster.
 func (d *draft) finish(failure error) error {
-	s := d.shelf
+	s := d.to
 	failure = cmp.Or(failure, d.file.Close())
 	defer os.Remove(d.file.Name())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.incoming -= d.cost
+	s.store.incoming.Add(-d.cost)
 	if _, err := os.Stat(s.content(d.sum)); failure != nil || err == nil {
 		return failure
 	} else if err := os.Rename(d.file.Name(), s.content(d.sum)); err != nil {

@@ -24,6 +24,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -67,33 +68,36 @@ type Options struct {
 // Store is safe for concurrent use. One user's requests may wait for each other, but for nobody else's.
 type Store struct {
 	opts Options
+	// incoming is the cost of all users' drafts. reserving is held from a look at the disk until that is raised.
+	incoming  atomic.Int64
+	reserving sync.Mutex
 
-	mu      sync.Mutex
-	shelves map[string]*shelf
+	mu    sync.Mutex
+	users map[string]*userStore
 }
 
 // Open clears up after a scheduler that has died. It makes nothing until there is an upload.
 func Open(opts Options) (*Store, error) {
-	s := &Store{opts: opts, shelves: map[string]*shelf{}}
+	s := &Store{opts: opts, users: map[string]*userStore{}}
 	return s, os.RemoveAll(s.drafts())
 }
 
 func (s *Store) drafts() string { return filepath.Join(s.opts.Dir, "drafts") }
 
-func (s *Store) shelfOf(user string) *shelf {
+func (s *Store) storeOf(user string) *userStore {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.shelves[user] == nil {
-		s.shelves[user] = &shelf{store: s, user: user, dir: filepath.Join(s.opts.Dir, userPrefix+url.PathEscape(user))}
+	if s.users[user] == nil {
+		s.users[user] = &userStore{store: s, user: user, dir: filepath.Join(s.opts.Dir, userPrefix+url.PathEscape(user))}
 	}
-	return s.shelves[user]
+	return s.users[user]
 }
 
 // Announce stores a manifest, and says what content is missing. It fails if there is no room for that.
 func (s *Store) Announce(user string, manifest io.Reader) (jobs.Upload, error) {
-	shelf := s.shelfOf(user)
-	shelf.mu.Lock()
-	defer shelf.mu.Unlock()
+	own := s.storeOf(user)
+	own.mu.Lock()
+	defer own.mu.Unlock()
 	files, err := readManifest(manifest)
 	if err != nil {
 		return jobs.Upload{}, InvalidError{fmt.Errorf("invalid manifest: %w", err)}
@@ -106,39 +110,48 @@ func (s *Store) Announce(user string, manifest io.Reader) (jobs.Upload, error) {
 	hash.Write(text.Bytes())
 	upload := jobs.Upload{ID: jobs.SumOf(hash)}
 	var size int64
-	upload.Missing, size = shelf.missing(files)
-	if err := shelf.makeRoom(size+shelf.costOfManifest(upload.ID, text.Len()), upload.ID, files); err != nil {
+	upload.Missing, size = own.missing(files)
+	if err := own.makeRoom(size+own.costOfManifest(upload.ID, text.Len()), upload.ID, files); err != nil {
 		return jobs.Upload{}, err
 	}
-	return upload, shelf.writeManifest(upload.ID, text.Bytes())
+	return upload, own.writeManifest(upload.ID, text.Bytes())
 }
 
 func readManifest(from io.Reader) (files []jobs.File, _ error) {
+	err := scanManifest(from, func(file jobs.File) error {
+		files = append(files, file)
+		return nil
+	})
+	return files, err
+}
+
+func scanManifest(from io.Reader, visit func(jobs.File) error) error {
 	var total archive.Total
 	decoder := json.NewDecoder(from)
 	decoder.DisallowUnknownFields()
 	for {
 		var file jobs.File
 		if err := decoder.Decode(&file); errors.Is(err, io.EOF) {
-			return files, nil
+			return nil
 		} else if err := cmp.Or(err, file.Check(), total.Add(file.Entry)); err != nil {
-			return nil, err
+			return err
+		} else if err := visit(file); err != nil {
+			return err
 		}
-		files = append(files, file)
 	}
 }
 
 // Receive takes a tar of content, in which each file is named by its sum. It returns
 // when that is on the disk. What has come whole before an error is kept.
 func (s *Store) Receive(user string, content io.Reader) error {
-	shelf := s.shelfOf(user)
+	own := s.storeOf(user)
 	var syncing errgroup.Group
 	syncing.SetLimit(parallelSyncs)
 	reader, buffer := tar.NewReader(content), make([]byte, archive.BufferSize)
 	var err error
 	for err == nil {
 		var d *draft
-		if d, err = shelf.receive(reader, buffer); err == nil {
+		if d, err = own.receive(reader, buffer); err == nil {
 			syncing.Go(d.commit)
 		}
 	}
@@ -151,17 +164,17 @@ func (s *Store) Receive(user string, content io.Reader) error {
 // Use calls accept if the upload is stored whole. Nothing of it is removed meanwhile, so
 // accept can make it one that is in use.
 func (s *Store) Use(user string, id jobs.Sum, accept func() error) error {
-	shelf := s.shelfOf(user)
-	shelf.mu.Lock()
-	defer shelf.mu.Unlock()
-	files, err := shelf.readManifest(id)
-	if missing, _ := shelf.missing(files); errors.Is(err, fs.ErrNotExist) || len(missing) > 0 {
+	own := s.storeOf(user)
+	own.mu.Lock()
+	defer own.mu.Unlock()
+	files, err := own.readManifest(id)
+	if missing, _ := own.missing(files); errors.Is(err, fs.ErrNotExist) || len(missing) > 0 {
 		return ErrMissing
 	} else if err != nil {
 		return err
 	}
 	// The files are on the disk, and these are their names.
-	for _, dir := range []string{shelf.content(""), shelf.manifest(""), shelf.dir} {
+	for _, dir := range []string{own.content(""), own.manifest(""), own.dir} {
 		err = cmp.Or(err, plainfile.SyncDir(dir))
 	}
 	if err := cmp.Or(err, plainfile.SyncDirAndParent(s.opts.Dir)); err != nil {
@@ -170,15 +183,18 @@ func (s *Store) Use(user string, id jobs.Sum, accept func() error) error {
 	return accept()
 }
 
-// Items returns the files of an upload that is in use.
-func (s *Store) Items(user string, id jobs.Sum) ([]archive.Item, error) {
-	shelf := s.shelfOf(user)
-	files, err := shelf.readManifest(id)
-	items := make([]archive.Item, len(files))
-	for i, file := range files {
-		items[i] = archive.Stored(file.Entry, shelf.content(file.Sum))
+// Source returns the files of an upload that is in use. It reads the manifest as it
+// goes, since many jobs may start at once with a long one.
+func (s *Store) Source(user string, id jobs.Sum) archive.Source {
+	own := s.storeOf(user)
+	return func(visit func(archive.Item) error) error {
+		manifest, err := os.Open(own.manifest(id))
+		if err != nil {
+			return err
+		}
+		defer manifest.Close()
+		return scanManifest(manifest, func(file jobs.File) error { return visit(archive.Stored(file.Entry, own.content(file.Sum))) })
 	}
-	return items, err
 }
 
 // Sweep removes what has long been unused, now and then, until ctx ends.
@@ -188,7 +204,7 @@ func (s *Store) Sweep(ctx context.Context) {
 		for _, entry := range entries {
 			escaped, isUser := strings.CutPrefix(entry.Name(), userPrefix)
 			if user, err := url.PathUnescape(escaped); isUser && err == nil {
-				s.shelfOf(user).sweepOld()
+				s.storeOf(user).sweepOld()
 			}
 		}
 		select {

@@ -173,10 +173,5 @@ func (g *Gateway) sendFiles(agent, task string, stream io.ReadWriteCloser) error
 	if err != nil {
 		return err
 	}
-	items, err := g.files.Items(user, id)
-	if err != nil {
-		g.opts.Log.Error("cannot read a job's files", "task", task, "error", err)
-		return errors.New("the scheduler cannot read them: see its log")
-	}
-	return streamproto.Put(stream, "", items, nil)
+	return streamproto.Put(stream, "", g.files.Source(user, id), nil)
 }

@@ -48,7 +48,7 @@ func (s *Server) postManifest(c call) error {
 	if c.ContentLength > jobs.MaxManifestSize {
 		return refuse(http.StatusRequestEntityTooLarge, "the list of files is too large: the limit is %d MiB", jobs.MaxManifestSize>>20)
 	}
-	upload, err := s.Files.Announce(c.caller.Name, patientBody{c, http.MaxBytesReader(c.w, c.Body, jobs.MaxManifestSize)})
+	upload, err := s.Files.Announce(c.caller.Name, deadlineReader{c, http.MaxBytesReader(c.w, c.Body, jobs.MaxManifestSize)})
 	c.extendDeadlines()
 	if err == nil {
 		reply(c.w, http.StatusOK, upload)
@@ -62,7 +62,7 @@ func (s *Server) postContent(c call) error {
 		return err
 	}
 	defer release()
-	err = s.Files.Receive(c.caller.Name, patientBody{c, c.Body})
+	err = s.Files.Receive(c.caller.Name, deadlineReader{c, c.Body})
 	c.extendDeadlines()
 	if err == nil {
 		c.w.WriteHeader(http.StatusNoContent)
@@ -76,13 +76,13 @@ func (c call) extendDeadlines() {
 	_ = controller.SetWriteDeadline(deadline)
 }
 
-// patientBody puts the server's timeouts off for as long as data comes.
-type patientBody struct {
+// deadlineReader puts the server's timeouts off for as long as data comes.
+type deadlineReader struct {
 	call call
 	body io.Reader
 }
 
-func (b patientBody) Read(p []byte) (int, error) {
+func (b deadlineReader) Read(p []byte) (int, error) {
 	b.call.extendDeadlines()
 	return b.body.Read(p)
 }

@@ -33,8 +33,8 @@ func (f *fileFlags) add(cmd *cobra.Command) {
 
 func (f *fileFlags) given() bool { return len(f.put)+len(f.get) > 0 || f.here }
 
-// cargo is what a job takes along, and what it is to bring back.
-type cargo struct {
+// jobFiles is what a job takes along, and what it is to bring back.
+type jobFiles struct {
 	fileFlags
 	sent     fileSet
 	gathered time.Time
@@ -42,8 +42,8 @@ type cargo struct {
 }
 
 // gather lists the files, and reads none of them yet.
-func (f *fileFlags) gather(request jobs.Request) (*cargo, error) {
-	c := &cargo{fileFlags: *f, gathered: time.Now()}
+func (f *fileFlags) gather(request jobs.Request) (*jobFiles, error) {
+	c := &jobFiles{fileFlags: *f, gathered: time.Now()}
 	for _, text := range f.get {
 		pattern := archive.Path(path.Clean(filepath.ToSlash(text)))
 		if pattern == "." && text != "" {
@@ -75,7 +75,7 @@ func nameInJob(file string) archive.Path {
 }
 
 // addCommand adds a command such as ./test.sh, if there is such a file here and the job starts in its own folder.
-func (c *cargo) addCommand(request jobs.Request) error {
+func (c *jobFiles) addCommand(request jobs.Request) error {
 	command := request.Command[0]
 	info, err := os.Stat(command)
 	if !strings.HasPrefix(command, "./") || !filepath.IsLocal(command) || err != nil || !info.Mode().IsRegular() ||
@@ -87,7 +87,7 @@ func (c *cargo) addCommand(request jobs.Request) error {
 
 // upload returns "" if there is nothing to send. A command that nobody has asked to have
 // sent stays here where it cannot be sent, since an image may have it.
-func (c *cargo) upload(cmd *cobra.Command, client *jobs.Client, request jobs.Request) (jobs.Sum, error) {
+func (c *jobFiles) upload(cmd *cobra.Command, client *jobs.Client, request jobs.Request) (jobs.Sum, error) {
 	if len(c.sent.items) == 0 || !c.given() && request.Image != "" && !anyHasStreams(cmd.Context(), client) {
 		return "", nil
 	}
@@ -112,7 +112,7 @@ func anyHasStreams(ctx context.Context, client *jobs.Client) bool {
 }
 
 // bringBack gets the files of a job that has ended, if its command has run.
-func (c *cargo) bringBack(ctx context.Context, l link, job jobs.Job) error {
+func (c *jobFiles) bringBack(ctx context.Context, l link, job jobs.Job) error {
 	if len(c.get) == 0 && !c.here || job.Last().Started.IsZero() {
 		return nil
 	}
@@ -126,7 +126,9 @@ func (c *cargo) bringBack(ctx context.Context, l link, job jobs.Job) error {
 		}
 		return written[name]
 	})
-	if err != nil {
+	if ctx.Err() != nil && err != nil {
+		return fmt.Errorf("interrupted: hotbay cp can get the rest of the files of job %d", l.id)
+	} else if err != nil {
 		return printable(fmt.Errorf("cannot get all the files of job %d: %w", l.id, err))
 	}
 	for _, pattern := range c.wanted.Patterns {
@@ -149,8 +151,9 @@ func matchesAny(pattern archive.Path, names map[archive.Path]archive.Path) bool 
 
 // changes selects all that was not sent as it is. It never takes .git, where a job could
 // put a hook, nor the job's output, unless --get names that.
-func (c *cargo) changes() archive.Selection {
-	selection := archive.Selection{Patterns: []archive.Path{"*"}, Except: []archive.Path{"**/.git"}}
+func (c *jobFiles) changes() archive.Selection {
+	git := []archive.Path{"**/.git", "**/.git[. ]*", "**/git~[0-9]*"} // Windows has several names for it
+	selection := archive.Selection{Patterns: []archive.Path{"*"}, Except: git}
 	for _, output := range []archive.Path{"stdout", "stderr"} {
 		if _, sent := c.sent.byName[output]; !sent && !c.wanted.Has(output) {
 			selection.Except = append(selection.Except, output)
@@ -164,7 +167,7 @@ func (c *cargo) changes() archive.Selection {
 }
 
 // placeFor keeps --here from overwriting what the user has edited while the job ran.
-func (c *cargo) placeFor(l link, name archive.Path) archive.Path {
+func (c *jobFiles) placeFor(l link, name archive.Path) archive.Path {
 	local, err := archive.Local(filepath.FromSlash(string(name)), name)
 	sent, wasSent := c.sent.byName[name]
 	edited := wasSent && local.Entry != sent || !wasSent && local.ModTime > c.gathered.UnixNano()

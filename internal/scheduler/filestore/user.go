@@ -29,8 +29,8 @@ const (
 
 func cost(size int64) int64 { return max(size, blockSize) }
 
-// shelf is one user's part of the store. Its methods need the lock, unless they say otherwise.
-type shelf struct {
+// userStore is one user's part of the store. Its methods need the lock, unless they say otherwise.
+type userStore struct {
 	store     *Store
 	user, dir string
 
@@ -40,11 +40,12 @@ type shelf struct {
 	counted          bool
 }
 
-func (s *shelf) content(sum jobs.Sum) string { return filepath.Join(s.dir, "content", string(sum)) }
-func (s *shelf) manifest(id jobs.Sum) string { return filepath.Join(s.dir, "manifests", string(id)) }
+func (s *userStore) content(sum jobs.Sum) string { return filepath.Join(s.dir, "content", string(sum)) }
+func (s *userStore) manifest(id jobs.Sum) string {
+	return filepath.Join(s.dir, "manifests", string(id))
+}
 
-// readManifest needs no lock.
-func (s *shelf) readManifest(id jobs.Sum) ([]jobs.File, error) {
+func (s *userStore) readManifest(id jobs.Sum) ([]jobs.File, error) {
 	file, err := os.Open(s.manifest(id))
 	if err != nil {
 		return nil, err
@@ -54,14 +55,14 @@ func (s *shelf) readManifest(id jobs.Sum) ([]jobs.File, error) {
 }
 
 // costOfManifest is nothing for one that is stored already.
-func (s *shelf) costOfManifest(id jobs.Sum, size int) int64 {
+func (s *userStore) costOfManifest(id jobs.Sum, size int) int64 {
 	if _, err := os.Stat(s.manifest(id)); err == nil {
 		return 0
 	}
 	return cost(int64(size))
 }
 
-func (s *shelf) writeManifest(id jobs.Sum, text []byte) error {
+func (s *userStore) writeManifest(id jobs.Sum, text []byte) error {
 	added := s.costOfManifest(id, len(text))
 	if added == 0 {
 		return os.Chtimes(s.manifest(id), time.Time{}, time.Now())
@@ -73,7 +74,7 @@ func (s *shelf) writeManifest(id jobs.Sum, text []byte) error {
 }
 
 // missing returns the content that is not stored, and its cost.
-func (s *shelf) missing(files []jobs.File) (sums []jobs.Sum, size int64) {
+func (s *userStore) missing(files []jobs.File) (sums []jobs.Sum, size int64) {
 	sums = []jobs.Sum{}
 	listed := map[jobs.Sum]bool{}
 	for _, file := range files {
@@ -90,7 +91,7 @@ func (s *shelf) missing(files []jobs.File) (sums []jobs.Sum, size int64) {
 }
 
 // makeRoom removes unused uploads if it has to, the recent ones last. It spares the upload that the room is for.
-func (s *shelf) makeRoom(size int64, id jobs.Sum, files []jobs.File) error {
+func (s *userStore) makeRoom(size int64, id jobs.Sum, files []jobs.File) error {
 	err := s.checkRoom(size)
 	for _, age := range []time.Duration{uploadTime, 0} {
 		if errors.As(err, new(FullError)) {
@@ -100,7 +101,7 @@ func (s *shelf) makeRoom(size int64, id jobs.Sum, files []jobs.File) error {
 	return err
 }
 
-func (s *shelf) checkRoom(size int64) error {
+func (s *userStore) checkRoom(size int64) error {
 	if err := s.count(); err != nil {
 		return err
 	}
@@ -112,14 +113,14 @@ func (s *shelf) checkRoom(size int64) error {
 	var disk unix.Statfs_t
 	if err := unix.Statfs(s.dir, &disk); err != nil {
 		return err
-	} else if size > 0 && int64(disk.Bavail)*disk.Bsize-size < diskReserve {
+	} else if size > 0 && int64(disk.Bavail)*disk.Bsize-s.store.incoming.Load()-size < diskReserve {
 		return FullError{fmt.Errorf("the scheduler's disk has no room for %s more", human(size))}
 	}
 	return nil
 }
 
 // count makes the folders, and finds out what is in them, unless it has done so.
-func (s *shelf) count() error {
+func (s *userStore) count() error {
 	if s.counted {
 		return nil
 	}
@@ -135,9 +136,11 @@ func (s *shelf) count() error {
 	return err
 }
 
-// sweepOld takes the lock.
-func (s *shelf) sweepOld() {
-	s.mu.Lock()
+// sweepOld takes the lock, or leaves a user who is busy for the next time.
+func (s *userStore) sweepOld() {
+	if !s.mu.TryLock() {
+		return
+	}
 	defer s.mu.Unlock()
 	if err := s.sweep(keepUnused, "", nil); err != nil {
 		s.store.opts.Log.Warn("could not remove unused files", "user", s.user, "error", err)
@@ -146,7 +149,7 @@ func (s *shelf) sweepOld() {
 
 // sweep removes the unused manifests of at least that age, and then the content that
 // none of the rest has. It spares one upload, whose manifest need not be stored yet.
-func (s *shelf) sweep(age time.Duration, spared jobs.Sum, itsFiles []jobs.File) error {
+func (s *userStore) sweep(age time.Duration, spared jobs.Sum, itsFiles []jobs.File) error {
 	s.counted = false
 	inUse, needed := s.store.opts.InUse(s.user), map[jobs.Sum]bool{}
 	need := func(files []jobs.File) {
