@@ -141,7 +141,7 @@ func (c *Client) do(ctx context.Context, path string, body []byte) ([]byte, erro
 	if body != nil {
 		method = http.MethodPost
 	}
-	return c.read(c.send(ctx, method, path, nil, bytes.NewReader(body))) //nolint:bodyclose // read does
+	return c.read(c.send(ctx, method, path, nil, bytes.NewReader(body)))
 }
 
 func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {

@@ -78,7 +78,7 @@ func (c *Client) Upload(ctx context.Context, items []archive.Item, meter func(wh
 		written <- err
 		_ = into.CloseWithError(err) // it never fails
 	}()
-	_, err = c.read(c.send(ctx, http.MethodPost, "/v1/files/content", nil, body)) //nolint:bodyclose // read does
+	_, err = c.read(c.send(ctx, http.MethodPost, "/v1/files/content", nil, body))
 	_ = body.Close()
 	if local := <-written; local != nil && local != io.ErrClosedPipe { //nolint:errorlint // a pipe does not wrap it
 		return "", local

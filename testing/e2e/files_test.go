@@ -26,7 +26,7 @@ type desk struct {
 // desk makes a folder, and runs a script in it.
 func (s *service) desk(script string) desk {
 	s.t.Helper()
-	dir, err := os.MkdirTemp(s.lab.dir, "desk-")
+	dir, err := os.MkdirTemp(s.dir, "desk-")
 	must(s.t, err)
 	d := desk{service: s, dir: dir}
 	d.shell(script)
@@ -131,18 +131,26 @@ func TestHereBringsBackWhatHasChanged(t *testing.T) {
 		for f in same changed edited deleted src/a.o build/out src/a.c; do echo old >sub/$f; done`)
 	d.dir += "/sub"
 	same := stat(t, d.dir+"/same").Ino
-	cmd := d.hotbay(runArgs("--here", `find . -type f | sort | xargs >sent; echo job | tee changed edited >src/new; rm deleted
+	cmd := d.hotbay(runArgs("--here", `find . -type f | sort | xargs >sent; echo job | tee changed edited src/a.o >src/new; rm deleted
 		mkdir -p .git/hooks src/.GIT; touch .git/hooks/pre-commit src/.GIT/config; echo started >&2; `+l.gated("job"))...)
 	skipTo := remarks(t, cmd)
 	skipTo("started")
 	d.shell("echo mine >edited")
 	l.open("job")
 	skipTo("edited has changed here too, so the job's is in edited.job-1")
+	skipTo("does not replace what it has not sent, such as src/a.o")
 	must(t, cmd.Wait())
 	wantEqual(t, "what was sent", strings.Replace(d.read("sent"), " ./sent", "", 1), "./.gitignore ./changed ./deleted ./edited ./same ./src/a.c ./stderr ./stdout\n")
-	wantEqual(t, "the files", d.shell("cat changed edited edited.job-1 src/new deleted | xargs; ls -A . src | xargs"),
-		"job mine job job old\n.: .gitignore build changed deleted edited edited.job-1 same sent src src: a.c a.o new\n")
+	wantEqual(t, "the files", d.shell("cat changed edited edited.job-1 src/new deleted src/a.o | xargs; ls -A . src | xargs"),
+		"job mine job job old old\n.: .gitignore build changed deleted edited edited.job-1 same sent src src: a.c a.o new\n")
 	wantEqual(t, "the inode of the file that is the same", stat(t, d.dir+"/same").Ino, same)
+}
+
+func TestHereSendsWhatGitTracks(t *testing.T) {
+	needTools(t, "git")
+	_, s := fakeLab(t, fakemaster.Options{}).oneNode()
+	d := s.desk("git init -q; echo '*.bin' >.gitignore; touch golden.bin gone.bin; git add -f .; rm gone.bin; echo old >out.bin")
+	wantEqual(t, "what was sent, and what came back", d.shell("hotbay run --here --get out.bin -- sh -c 'echo *.bin; echo new >out.bin'; cat out.bin"), "golden.bin\nnew\n")
 }
 
 func TestSentFilesAreStoredOnceAndOutliveRestarts(t *testing.T) {
@@ -186,7 +194,7 @@ func TestAJobsLinksLeadNowhere(t *testing.T) {
 	wantIn(t, as(1, "cp", "1:dir/secret", "."), "escapes")
 	wantEqual(t, "a terminal's mode", as(0, runArgs("-t", "stat -Lc %a /dev/stdout; mkdir sealed; touch sealed/file; chmod 555 sealed")...), "600\r\n")
 	for range 2 {
-		as(0, "cp", "2:sealed", ".")
+		wantIn(t, as(1, "cp", "2:none", "2:sealed", "."), "job 2 has no none")
 		wantEqual(t, "a read-only folder", d.shell("stat -c %a sealed; ls sealed"), "555\nfile\n")
 	}
 
@@ -213,6 +221,8 @@ func TestASharedDisk(t *testing.T) {
 	wantEqual(t, "what it sees", d.shell("hotbay run --chdir . --export-env -e B=given -- ./show"), d.dir+" mine given no token\n")
 	_, message := output(t, d.hotbay(runArgs("--chdir /no/such", "true")...), 127)
 	wantIn(t, message, "chdir /no/such: no such file")
+	_, message = output(t, d.hotbay("run", "show"), 127)
+	wantIn(t, message, "show is a file here, but")
 }
 
 func TestMistakesWithFilesAreRefusedBeforeAJobIsQueued(t *testing.T) {

@@ -68,7 +68,7 @@ func openScreen(t *testing.T) *screen {
 	s.cooked = s.modes()
 	go func() { _, _ = io.Copy(s, s.master) }()
 	t.Cleanup(func() {
-		must(t, s.master.Close())
+		_ = s.master.Close() // a test may have hung up
 		must(t, s.slave.Close())
 		if t.Failed() {
 			t.Logf("the screen:\n%s", s)

@@ -121,6 +121,21 @@ func TestATerminal(t *testing.T) {
 	user.exits(143)
 }
 
+func TestASessionOutlivesItsTerminal(t *testing.T) {
+	_, s := fakeLab(t, fakemaster.Options{}).oneNode()
+	user := onScreen(t, s.hotbay("run", "-it", "--", "sh"))
+	user.isRaw()
+	user.press("n=6; while sleep 0.01; do echo busy; done &\r")
+	user.shows("busy\r\nbusy")
+	must(t, user.master.Close())
+	_ = user.cmd.Wait()
+	wantEqual(t, "the exit status", user.cmd.ProcessState.ExitCode(), 129)
+	user = onScreen(t, s.hotbay("attach", "1"))
+	user.isRaw()
+	user.press("exit $n\r")
+	user.exits(6)
+}
+
 func TestCtrlCWorksWhileAJobWithATerminalWaits(t *testing.T) {
 	_, s := fakeLab(t, fakemaster.Options{}).oneNode()
 	user := onScreen(t, s.hotbay("run", "-it", "--device", "card", "--", "sh"))

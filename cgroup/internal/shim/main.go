@@ -140,7 +140,7 @@ func (p Plan) exec() error {
 		return fmt.Errorf("%.200q: %w", p.Path, errors.Unwrap(err))
 	}
 	if err = unix.Exec(path, p.Args, p.Env); errors.Is(err, unix.ENOENT) {
-		err = errors.New("its interpreter does not exist")
+		err = errors.New("its interpreter does not exist, as when a script's lines end in CRLF")
 	}
 	return fmt.Errorf("%.200q: %w", path, err)
 }

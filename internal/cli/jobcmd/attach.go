@@ -28,12 +28,16 @@ func Attach() *cobra.Command {
 If the job was run with -i, attach takes its input over from any other client.
 
 To leave the job running, type Ctrl-C, or in its terminal ~. at the start of a line.`,
-		Args: cobra.ExactArgs(1),
 	}
 	connect := cmdutil.ClientFlag(cmd)
 	cmd.ValidArgsFunction = completeJobs(connect, 0)
 	forwards := forwardFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return asExit(attach(cmd, connect, args[0], *forwards)) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return ownFailure(errors.New("give one job, as in: hotbay attach 42"))
+		}
+		return asExit(attach(cmd, connect, args[0], *forwards))
+	}
 	return cmd
 }
 
@@ -112,15 +116,13 @@ func (a *attachment) feed(ctx context.Context, console *console, leave context.C
 		if err == nil {
 			begin()
 			err = input.Send(stream)
-			if !errors.Is(err, streams.ErrBroken) {
-				if err != nil {
-					leave(err)
-				}
-				return
-			}
-		} else if jobs.StatusOf(err) == http.StatusNotImplemented {
+		}
+		switch {
+		case err == nil:
+			return
+		case stream != nil && !errors.Is(err, streams.ErrBroken), jobs.StatusOf(err) == http.StatusNotImplemented:
 			leave(err)
-		} else if isRefusal(err) && mayPass(err) && err.Error() != said {
+		case isRefusal(err) && mayPass(err) && err.Error() != said:
 			said = err.Error()
 			cmdutil.Remark(a.cmd, "the input is waiting: "+said)
 		}
@@ -159,8 +161,12 @@ func (a *attachment) leave(why error) error {
 		note += fmt.Sprintf(" within %s, or it is ended", time.Duration(a.job.ClientTimeout))
 	}
 	cmdutil.Remark(a.cmd, note)
-	if errors.Is(why, errDetached) {
+	switch {
+	case errors.Is(why, errHungUp):
+		return cmdutil.ExitStatus{Code: statusSignalled + int(syscall.SIGHUP)}
+	case errors.Is(why, errDetached):
 		return nil
+	default:
+		return cmdutil.ExitStatus{Code: statusSignalled + int(syscall.SIGINT)}
 	}
-	return cmdutil.ExitStatus{Code: statusSignalled + int(syscall.SIGINT)}
 }

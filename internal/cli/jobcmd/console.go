@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -24,9 +25,13 @@ func (c *consoleFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&c.terminal, "tty", "t", false, "give it a terminal")
 }
 
-func (c consoleFlags) warnOfUnreadInput(cmd *cobra.Command) {
-	info, err := os.Stdin.Stat()
-	if !c.stdin && err == nil && (info.Mode().IsRegular() || info.Mode().Type() == fs.ModeNamedPipe) {
+// warnOfUnreadInput keeps quiet for a plain --detach, which scripts call with any input.
+func (c consoleFlags) warnOfUnreadInput(cmd *cobra.Command, detach bool) {
+	switch info, err := os.Stdin.Stat(); {
+	case err != nil || !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeNamedPipe:
+	case c.stdin && detach:
+		cmdutil.Remark(cmd, "standard input is not passed on with --detach: the job waits for hotbay attach")
+	case !c.stdin && !detach:
 		cmdutil.Remark(cmd, "standard input is not passed on without -i")
 	}
 }
@@ -78,12 +83,19 @@ func (c *console) keyboard() io.Reader {
 	return &escapeFilter{from: os.Stdin, lineStart: true}
 }
 
+// plainScreen undoes what a full-screen program that is cut off leaves behind: the other
+// screen, a hidden cursor, colours, and reports of the mouse and of pastes.
+const plainScreen = "\x1b[?1047l\x1b[?25h\x1b[m\x1b[?1000;1002;1003;1006;2004l"
+
 // restore is for good, so a goroutine that is late cannot leave the terminal raw.
 func (c *console) restore() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cooked != nil {
 		_ = term.Restore(int(os.Stdin.Fd()), c.cooked) // the terminal may have hung up
+	}
+	if c.cooked != nil && isTerminal(os.Stdout) {
+		fmt.Print(plainScreen)
 	}
 	c.cooked, c.restored = nil, true
 }
@@ -99,7 +111,11 @@ func (c *console) Write(p []byte) (int, error) {
 	return len(p), err
 }
 
-var errDetached = errors.New("detached")
+// The ways in which a user at a terminal leaves a job running.
+var (
+	errDetached = errors.New("detached")
+	errHungUp   = fmt.Errorf("%w, since the terminal has hung up", errDetached)
+)
 
 // escapeFilter reads keys as ssh does: at the start of a line, ~. detaches and ~~ is one ~.
 type escapeFilter struct {
@@ -114,7 +130,7 @@ func (f *escapeFilter) Read(p []byte) (int, error) {
 	for f.ready.Len() == 0 && f.err == nil {
 		n, err := f.from.Read(p)
 		if err != nil {
-			f.err = errDetached // a raw terminal has no end of input, so it has hung up
+			f.err = errHungUp // a raw terminal has no other end of input
 		}
 		for _, key := range p[:n] {
 			if f.held && key == '.' {

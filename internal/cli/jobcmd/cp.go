@@ -34,22 +34,23 @@ Files can be copied out of a job that has ended, for as long as its agent keeps 
 		Example: `  hotbay cp 42:results .
   hotbay cp '42:logs/*.txt' logs
   hotbay cp fw.bin tools 42:`,
-		Args: cobra.MinimumNArgs(2),
 	}
 	connect := cmdutil.ClientFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) < 2 {
+			return errors.New("give what to copy and where to, as in: hotbay cp 42:results out")
+		}
 		sources, target := args[:len(args)-1], args[len(args)-1]
 		if slices.ContainsFunc(sources, func(source string) bool { return isInJob(source) == isInJob(target) }) {
 			return errors.New("copy either from JOB:PATH to a folder here, or from here to JOB:DIR")
 		} else if isInJob(target) {
 			return printable(copyIn(cmd, connect, sources, target))
 		}
+		var failures error
 		for _, source := range sources {
-			if err := copyOut(cmd, connect, source, target); err != nil {
-				return printable(err)
-			}
+			failures = errors.Join(failures, printable(copyOut(cmd, connect, source, target)))
 		}
-		return nil
+		return failures
 	}
 	return cmd
 }
@@ -111,7 +112,9 @@ func copyOut(cmd *cobra.Command, connect cmdutil.Connector, source, target strin
 		return err
 	}
 	got, err := l.get(cmd.Context(), archive.Selection{Dir: archive.Path(dir), Patterns: []archive.Path{archive.Path(pattern)}}, target, nil)
-	if err == nil && got == 0 {
+	if err != nil && strings.ContainsAny(dir, "*?[{") {
+		return fmt.Errorf("%w; only the last part of a path may be a glob", err)
+	} else if err == nil && got == 0 {
 		return fmt.Errorf("job %d has no %s", l.id, file)
 	}
 	return err

@@ -77,7 +77,7 @@ func (e *execFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer ports.close()
-	e.warnOfUnreadInput(cmd)
+	e.warnOfUnreadInput(cmd, false)
 	console := openConsole(cmd)
 	defer console.restore()
 

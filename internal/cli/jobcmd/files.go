@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,19 +30,21 @@ func (f *fileFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.here, "here", false, "send the current folder, less what .gitignore names, and bring back what is new or changed")
 }
 
-func (f *fileFlags) given() bool { return len(f.put)+len(f.get) > 0 || f.here }
+func (f *fileFlags) given() bool      { return len(f.put) > 0 || f.bringsBack() }
+func (f *fileFlags) bringsBack() bool { return len(f.get) > 0 || f.here }
 
 // jobFiles is what a job takes along, and what it is to bring back.
 type jobFiles struct {
 	fileFlags
-	sent     fileSet
-	gathered time.Time
-	wanted   archive.Selection
+	sent   fileSet
+	wanted archive.Selection
+	// spared are here already, and were not sent.
+	spared []archive.Path
 }
 
 // gather lists the files, and reads none of them yet.
 func (f *fileFlags) gather(request jobs.Request) (*jobFiles, error) {
-	c := &jobFiles{fileFlags: *f, gathered: time.Now()}
+	c := &jobFiles{fileFlags: *f}
 	for _, text := range f.get {
 		pattern := archive.Path(path.Clean(filepath.ToSlash(text)))
 		if pattern == "." && text != "" {
@@ -113,7 +114,7 @@ func anyHasStreams(ctx context.Context, client *jobs.Client) bool {
 
 // bringBack gets the files of a job that has ended, if its command has run.
 func (c *jobFiles) bringBack(ctx context.Context, l link, job jobs.Job) error {
-	if len(c.get) == 0 && !c.here || job.Last().Started.IsZero() {
+	if !c.bringsBack() || job.Last().Started.IsZero() {
 		return nil
 	}
 	selection, written := c.wanted, map[archive.Path]archive.Path{}
@@ -130,6 +131,10 @@ func (c *jobFiles) bringBack(ctx context.Context, l link, job jobs.Job) error {
 		return fmt.Errorf("interrupted: hotbay cp can get the rest of the files of job %d", l.id)
 	} else if err != nil {
 		return printable(fmt.Errorf("cannot get all the files of job %d: %w", l.id, err))
+	}
+	if len(c.spared) > 0 {
+		cmdutil.Remark(l.cmd, fmt.Sprintf("%d of the job's files were not brought back, since --here does not replace what it has not sent, such as %s: name those with --get, or use hotbay cp",
+			len(c.spared), c.spared[0]))
 	}
 	for _, pattern := range c.wanted.Patterns {
 		if !c.here && !matchesAny(pattern, written) {
@@ -166,15 +171,26 @@ func (c *jobFiles) changes() archive.Selection {
 	return selection
 }
 
-// placeFor keeps --here from overwriting what the user has edited while the job ran.
+// placeFor keeps --here from overwriting what the user has edited while the job ran, or
+// what the job has never seen.
 func (c *jobFiles) placeFor(l link, name archive.Path) archive.Path {
 	local, err := archive.Local(filepath.FromSlash(string(name)), name)
-	sent, wasSent := c.sent.byName[name]
-	edited := wasSent && local.Entry != sent || !wasSent && local.ModTime > c.gathered.UnixNano()
-	if !c.here || err != nil || !edited {
+	switch sent, wasSent := c.sent.byName[name]; {
+	case !c.here || err != nil || local.Entry == sent || !wasSent && c.wanted.Has(name):
 		return name
+	case !wasSent:
+		c.spared = append(c.spared, name)
+		return ""
 	}
 	aside := archive.Path(fmt.Sprintf("%s.job-%d", name, l.id))
 	cmdutil.Remark(l.cmd, fmt.Sprintf("%s has changed here too, so the job's is in %s", name, aside))
 	return aside
+}
+
+// explainCommand is for a job whose command was not found.
+func (c *jobFiles) explainCommand(l link, job jobs.Job) {
+	command := job.Command[0]
+	if info, err := os.Stat(command); err == nil && info.Mode().IsRegular() && !filepath.IsAbs(command) && job.Slurm == nil && !c.sent.isBlocked(nameInJob(command)) {
+		cmdutil.Remark(l.cmd, command+" is a file here, but a command is sent along only if it starts with ./ and is below this folder")
+	}
 }

@@ -1,11 +1,15 @@
 package jobcmd
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/git-pkgs/gitignore"
 
@@ -66,14 +70,27 @@ func (s *fileSet) addHere() error {
 	}
 	root := repositoryOf(here)
 	start, _ := filepath.Rel(root, here) // both are absolute
-	return gitignore.WalkFrom(root, start, func(file string, _ fs.DirEntry) error {
+	err = gitignore.WalkFrom(root, start, func(file string, _ fs.DirEntry) error {
 		name, _ := filepath.Rel(start, file) // both are relative to root
-		item, err := archive.Local(name, archive.Path(filepath.ToSlash(name)))
-		if err != nil || name == "." || item.Kind == "" || filepath.Base(name) == ".git" {
-			return err
-		}
-		return s.add(item)
+		return s.addOne(name)
 	})
+	// Git does not ignore what it tracks. Without git or a repository, that is nothing.
+	tracked, _ := exec.Command("git", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard").Output()
+	for name := range strings.SplitSeq(string(tracked), "\x00") {
+		err = cmp.Or(err, s.addOne(name))
+	}
+	return err
+}
+
+// addOne passes over what is gone, or cannot be sent.
+func (s *fileSet) addOne(file string) error {
+	item, err := archive.Local(file, archive.Path(filepath.ToSlash(file)))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (file == "." || item.Kind == "" || filepath.Base(file) == ".git") {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return s.add(item)
 }
 
 // repositoryOf returns the top of the repository that dir is in, or else dir.

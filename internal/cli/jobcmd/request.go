@@ -74,6 +74,9 @@ func requestFlags(cmd *cobra.Command, connect cmdutil.Connector) func(command []
 		} else if r.Dir, err = sharedFolder(*chdir); err != nil {
 			return r, fmt.Errorf("--chdir: %w", err)
 		}
+		if r.Dir != "" {
+			r.Env["PWD"] = r.Dir
+		}
 		if *exportEnv {
 			addOwnEnvironment(cmd, r.Env)
 		}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -152,9 +153,7 @@ func (r *runFlags) run(cmd *cobra.Command, command []string) error {
 	if err != nil {
 		return err
 	}
-	if !r.detach {
-		r.console.warnOfUnreadInput(cmd)
-	}
+	r.console.warnOfUnreadInput(cmd, r.detach)
 
 	ctx := context.WithoutCancel(cmd.Context()) // a signal stops the job, and not the requests
 	stop := watchSignals()
@@ -206,31 +205,17 @@ func submit(ctx context.Context, cmd *cobra.Command, client *jobs.Client, reques
 
 func isRefusal(err error) bool { return jobs.StatusOf(err) != 0 }
 
-// attend stays with the job, brings its files back, and exits with its status. A signal kills the job.
+// attend stays with the job, brings its files back, and exits with its status.
 func attend(ctx context.Context, a *attachment, files *jobFiles, stop *signals) error {
-	kill := sync.OnceFunc(func() {
-		ctx, cancel := context.WithTimeout(ctx, stopTimeout)
-		defer cancel()
-		for ; ctx.Err() == nil; time.Sleep(cmdutil.PollInterval) {
-			if _, err := a.client.Kill(ctx, a.id, jobs.KillRequest{Interrupt: stop.signal() == syscall.SIGINT}); err == nil || isRefusal(err) {
-				return
-			}
-		}
-	})
-	go func() {
-		<-stop.asked
-		kill()
-	}()
-	console := openConsole(a.cmd)
-	job, err := runUntilAborted(stop, fmt.Sprintf("job %d may still be running", a.id), func() (jobs.Job, error) { return a.stay(ctx, console) })
-	console.restore()
-	if errors.As(err, new(writeError)) || errors.As(err, new(readError)) || stop.signal() != 0 && errors.Is(err, errDetached) {
-		kill()
+	job, err := a.stayOrKill(ctx, stop)
+	if errors.Is(err, errDetached) && files.bringsBack() {
+		cmdutil.Remark(a.cmd, "no files are brought back after detaching: get them with hotbay cp")
 	}
 	if err != nil {
 		return a.leave(err)
+	} else if job.Cause == api.CauseInvalidCommand {
+		files.explainCommand(a.link, job)
 	}
-
 	getting, cancel := stop.untilNext(ctx)
 	defer cancel()
 	missing := files.bringBack(getting, a.link, job)
@@ -246,6 +231,40 @@ func attend(ctx context.Context, a *attachment, files *jobFiles, stop *signals) 
 		cmdutil.Remark(a.cmd, missing.Error())
 	}
 	return exit
+}
+
+// stayOrKill kills the job at a signal, or if its output or input fails here. But a session
+// outlives its terminal, so that a user whose login has dropped can come back to it.
+func (a *attachment) stayOrKill(ctx context.Context, stop *signals) (jobs.Job, error) {
+	kill := sync.OnceFunc(func() {
+		ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+		defer cancel()
+		for ; ctx.Err() == nil; time.Sleep(cmdutil.PollInterval) {
+			if _, err := a.client.Kill(ctx, a.id, jobs.KillRequest{Interrupt: stop.signal() == syscall.SIGINT}); err == nil || isRefusal(err) {
+				return
+			}
+		}
+	})
+	session := a.job.Stdin && a.job.Terminal != nil && isTerminal(os.Stdin)
+	staying, leave := context.WithCancelCause(ctx)
+	defer leave(nil)
+	go func() {
+		<-stop.asked
+		if session && stop.signal() == syscall.SIGHUP {
+			leave(errHungUp)
+		} else {
+			kill()
+		}
+	}()
+	console := openConsole(a.cmd)
+	defer console.restore()
+	job, err := runUntilAborted(stop, fmt.Sprintf("job %d may still be running", a.id), func() (jobs.Job, error) { return a.stay(staying, console) })
+	if session && errors.Is(err, syscall.EIO) {
+		return job, errHungUp
+	} else if errors.As(err, new(writeError)) || errors.As(err, new(readError)) {
+		kill()
+	}
+	return job, err
 }
 
 // statusOf never gives 0 for a job that has failed, even if its command did.

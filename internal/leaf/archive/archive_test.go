@@ -71,7 +71,7 @@ func TestAnArchiveWritesOnlyWhatIsAcceptedAndFollowsNoLink(t *testing.T) {
 		"up":            {[]tar.Header{file("../x")}, "not a path within", "in"},
 		"down and up":   {[]tar.Header{file("a/../../x")}, "not a path within", "in"},
 		"absolute":      {[]tar.Header{file("/x")}, "not a path within", "in"},
-		"link out":      {[]tar.Header{link("a", ".."), file("a/x"), file("b")}, "is a file or a link here", "in in/a in/b"},
+		"link out":      {[]tar.Header{link("up", ".."), file("up/x"), file("b")}, "is a file or a link here", "in in/b in/up"},
 		"link within":   {[]tar.Header{link("a", "."), file("a/secret")}, "is a file or a link here", "in in/a"},
 		"link for file": {[]tar.Header{link("a", "secret"), file("a")}, "", "in in/a"},
 		"folder swap":   {[]tar.Header{file("a/x"), link("a", "."), file("a/secret")}, `"a"`, "in in/a in/a/secret in/a/x"},

@@ -21,7 +21,7 @@ type Extractor struct {
 	Root *os.Root
 	// Accept, if set, must hold for every name in the archive.
 	Accept func(Path) bool
-	// Place, if set, may give a file or a link another name in the same folder.
+	// Place, if set, may give a file or a link another name in the same folder, or "" to leave it out.
 	Place func(Path) Path
 
 	// Total is what has been read so far.
@@ -75,14 +75,20 @@ func (x *Extractor) extract(e Entry, content io.Reader) error {
 		return err
 	}
 	if e.Kind == Folder {
-		return x.openUp(e)
+		made, err := x.makeFolder(e.Name, writable)
+		if made {
+			x.opened = append(x.opened, e)
+		}
+		return err
 	}
 
+	if x.Place != nil {
+		if e.Name = x.Place(e.Name); e.Name == "" {
+			return nil
+		}
+	}
 	draft := filepath.Join(filepath.FromSlash(string(parent)), ".hotbay-"+rand.Text())
 	err := x.write(draft, e, content)
-	if err == nil && x.Place != nil {
-		e.Name = x.Place(e.Name)
-	}
 	if err == nil {
 		err = x.Root.Rename(draft, filepath.FromSlash(string(e.Name)))
 	}
@@ -90,20 +96,6 @@ func (x *Extractor) extract(e Entry, content io.Reader) error {
 		_ = x.Root.Remove(draft) // it may never have been made
 	}
 	return cmp.Or(errors.Unwrap(err), err) // without the draft's name
-}
-
-// openUp makes a folder, or one that is there already, writable until the end.
-func (x *Extractor) openUp(e Entry) error {
-	const writable = 0o700
-	existing, err := x.makeFolder(e.Name, writable)
-	if err != nil || existing != nil && existing.Mode()&writable == writable {
-		return err
-	} else if existing != nil {
-		e.Mode = existing.Mode()
-		err = x.Root.Chmod(filepath.FromSlash(string(e.Name)), e.Mode|writable)
-	}
-	x.opened = append(x.opened, e)
-	return err
 }
 
 // makeParents can trust its last check, since no entry replaces a folder.
@@ -119,17 +111,23 @@ func (x *Extractor) makeParents(folder Path) error {
 	return nil
 }
 
-// makeFolder returns nil for one that it has made.
-func (x *Extractor) makeFolder(folder Path, mode fs.FileMode) (existing fs.FileInfo, _ error) {
+const writable = 0o700
+
+// makeFolder makes one that is there already writable until the end.
+func (x *Extractor) makeFolder(folder Path, mode fs.FileMode) (made bool, _ error) {
 	name := filepath.FromSlash(string(folder))
 	if err := x.Root.Mkdir(name, mode); !errors.Is(err, fs.ErrExist) {
-		return nil, err
+		return err == nil, err
 	}
-	info, err := x.Root.Lstat(name)
-	if err == nil && !info.IsDir() {
-		err = fmt.Errorf("%.200q is a file or a link here, and not a folder", folder)
+	switch info, err := x.Root.Lstat(name); {
+	case err != nil:
+		return false, err
+	case !info.IsDir():
+		return false, fmt.Errorf("%.200q is a file or a link here, and not a folder", folder)
+	case info.Mode()&writable != writable && x.Root.Chmod(name, info.Mode()|writable) == nil:
+		x.opened = append(x.opened, Entry{Name: folder, Mode: info.Mode()})
 	}
-	return info, err
+	return false, nil
 }
 
 func (x *Extractor) write(name string, e Entry, content io.Reader) error {

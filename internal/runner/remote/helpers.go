@@ -136,7 +136,10 @@ func (s *Server) retrieve(ctx context.Context, folder *sandbox.Found) (service, 
 	if err != nil {
 		return service{}, err
 	}
-	limits := cgroup.Limits{Memory: max(s.opts.Memory()/4, leastMemory), Pids: retrievalPids}
+	limits := cgroup.Limits{Pids: retrievalPids}
+	if own := s.opts.Memory(); own > 0 {
+		limits.Memory = max(own/4, leastMemory)
+	}
 	group, err := s.opts.Machine.NewGroup(folder.User, limits)
 	if err != nil {
 		release()
@@ -148,6 +151,11 @@ func (s *Server) retrieve(ctx context.Context, folder *sandbox.Found) (service, 
 		defer cancel()
 		if err := group.Destroy(ctx); err != nil {
 			s.opts.Log.Warn("could not kill a helper", "folder", folder.Path, "error", err)
+		}
+		select {
+		case <-group.OutOfMemory():
+			s.opts.Log.Warn("a transfer has run out of memory: give the executor more", "folder", folder.Path)
+		default:
 		}
 	}
 	process, err := startHelper(ctx, group.Start, cgroup.Command{Dir: folder.Path}, helper.GetWithin)

@@ -31,7 +31,7 @@ type Options struct {
 	Directory string
 	// Machine runs the helpers for tasks that have ended.
 	Machine runner.Machine
-	// Memory returns the executor's own, in bytes, from which those helpers take theirs.
+	// Memory returns the executor's own, in bytes, from which those helpers take theirs. 0 is no limit.
 	Memory func() int64
 	Log    *slog.Logger
 }

@@ -3,6 +3,7 @@ package helper
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -38,7 +39,12 @@ func extract(client io.Reader) error {
 }
 
 // openFolder keeps a relative path within the working folder, whatever links are on the way.
-func openFolder(folder archive.Path, create bool) (*os.Root, error) {
+func openFolder(folder archive.Path, create bool) (_ *os.Root, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot use %.200q as a folder in the job: %w", folder, cmp.Or(errors.Unwrap(err), err))
+		}
+	}()
 	dir := path.Clean(string(folder))
 	if path.IsAbs(dir) {
 		if create {
