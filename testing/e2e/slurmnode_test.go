@@ -45,6 +45,8 @@ func TestCapacityFollowsSlurm(t *testing.T) {
 	wantIn(t, a.sees(s.cards[1].ID, api.Slurm).Reason, "Slurm job "+job+" of daemon")
 	a.sees(s.cards[0].ID, api.Slurm)
 	a.sees(s.cards[3].ID, api.Free)
+	// The job may have started between the two calls of that poll, which the commands would share.
+	a.seesSlurm("the node is mixed", func(l api.SlurmLoad) bool { return l.Node.State == "mixed" })
 	var report api.Report
 	text, _ := output(t, s.hotbay("discover", "--json"), 0)
 	must(t, json.Unmarshal([]byte(text), &report))
