@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [bench, soak]
+  build-tags: [bench, soak, install]
 linters:
   default: standard
   enable:
@@ -78,6 +78,10 @@ linters:
           files: ["**/internal/runner/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/hotbay/hotbay/slurm, desc: a feature is a hook or an allocator}]
+        product:
+          files: ["**/internal/**", "**/cmd/**", "!**/testing/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/hotbay/hotbay/testing, desc: the fakes wrap internal/engine}]
         queue:
           files: ["**/internal/scheduler/queue/**", "!$test"]
           list-mode: lax

@@ -11,10 +11,15 @@ export HOTBAY_GPU_CAPTURES ?= $(abspath ../shared/captures/gpu)
 # cache cannot see.
 GO_TEST = $(GO) test -json -count=1 -parallel=6 -timeout=20m $(if $(RACE),-race)
 
-.PHONY: build demo dist image test test-mesos simulate soak bench lint apidiff clean
+.PHONY: build up demo dist image test test-install test-mesos simulate soak bench lint apidiff clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/...
+
+# SUDO= runs it without root, and UP_FLAGS are its flags.
+SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
+up: build
+	@$(SUDO) bin/hotbay up $(UP_FLAGS)
 
 demo: build
 	@bin/hotbay demo
@@ -35,6 +40,10 @@ $(HOTBAY_TEST_GUEST_ROOT):
 	debootstrap --variant=minbase --include=systemd,systemd-sysv,udev,dbus,kmod,procps,sudo bookworm $@.part
 	mv $@.part $@
 
+test-install: | $(HOTBAY_TEST_GUEST_ROOT)
+	HOTBAY_TEST_GUEST_ROOT="$(abspath $(HOTBAY_TEST_GUEST_ROOT))" \
+		$(GO_TEST) -tags install -run '^TestInstallOnOneHost$$' ./testing/e2e | $(GO) run ./testing/internal/summary -may-skip='^$$'
+
 test-mesos: | $(HOTBAY_TEST_GUEST_ROOT)
 	@test -x "$(MESOS_BIN_DIR)/mesos-agent" || { echo "Set MESOS_BIN_DIR to the folder that has mesos-master and mesos-agent." >&2; exit 1; }
 	MESOS_BIN_DIR="$(abspath $(MESOS_BIN_DIR))" HOTBAY_TEST_GUEST_ROOT="$(abspath $(HOTBAY_TEST_GUEST_ROOT))" \
@@ -51,7 +60,7 @@ bench:
 	$(GO) test -tags bench -count=1 -timeout=30m -v -run '^TestBench$$' ./testing/e2e
 
 lint:
-	$(GO) vet -tags bench,soak ./...
+	$(GO) vet -tags bench,soak,install ./...
 	golangci-lint run
 
 apidiff:

@@ -8,6 +8,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/runner/sandbox"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/slurm"
 )
@@ -58,7 +59,7 @@ func (o Options) settings() Settings {
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, time.Minute)
 	s.MaxPids = cmp.Or(s.MaxPids, 4096)
 	s.MaxOutput = cmp.Or(s.MaxOutput, 1<<30)
-	s.KeepFolders = cmp.Or(s.KeepFolders, 7*24*time.Hour)
+	s.KeepFolders = cmp.Or(s.KeepFolders, sandbox.DefaultKeep)
 	s.ReportBudget = cmp.Or(s.ReportBudget, 4<<20)
 	return s
 }

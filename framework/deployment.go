@@ -77,8 +77,10 @@ func (d *deployment) needsCapacityTask() bool {
 	return !d.unwanted && d.capacity == nil && !time.Now().Before(d.retryAt)
 }
 
+var capacityAmounts = map[string]float64{"cpus": 0.01, "mem": 1}
+
 func (d *deployment) capacityNeed() Need {
-	return Need{Amounts: map[string]float64{"cpus": 0.01, "mem": 1}, Revocable: d.config.Executor.Need.Revocable}
+	return Need{Amounts: capacityAmounts, Revocable: d.config.Executor.Need.Revocable}
 }
 
 // adopt takes over an executor that was running before the fleet was.

@@ -91,6 +91,17 @@ func (e Executor) need() Need {
 	return e.Need
 }
 
+// Overhead is what a fleet takes of an agent for the executor and its capacity task.
+func (e Executor) Overhead() []mesos.Resource {
+	var resources []mesos.Resource
+	for _, amounts := range []map[string]float64{e.need().Amounts, capacityAmounts} {
+		for _, name := range slices.Sorted(maps.Keys(amounts)) {
+			resources = mesos.Add(resources, []mesos.Resource{mesos.ScalarResource(name, amounts[name])})
+		}
+	}
+	return resources
+}
+
 // idPrefix starts the id of each executor that is as e describes it. So an id
 // tells a fleet that has stored nothing whether an executor is out of date.
 func (e Executor) idPrefix() string {

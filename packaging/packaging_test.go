@@ -122,9 +122,9 @@ func TestDist(t *testing.T) {
 				t.Errorf("the mode or the owner is wrong: %s", line)
 			}
 		}
-		for _, verb := range []string{"scheduler", "provider", "metrics"} {
+		for verb, unit := range map[string]string{"up": "hotbay", "scheduler": "hotbay-scheduler", "provider": "hotbay-provider", "metrics": "hotbay-metrics"} {
 			variable := strings.ToUpper(verb) + "_FLAGS"
-			wantIn(t, read(t, root, "usr/lib/systemd/system/hotbay-"+verb+".service"), "\nExecStart=/usr/bin/hotbay "+verb+" $"+variable+"\n")
+			wantIn(t, read(t, root, "usr/lib/systemd/system/"+unit+".service"), "\nExecStart=/usr/bin/hotbay "+verb+" $"+variable+"\n")
 			// An unknown flag is an error also with --help.
 			run(t, root, "sh", "-c", `eval "$(sed 's/^#\([A-Z]\)/\1/' etc/default/hotbay)"; usr/bin/hotbay `+verb+` ${`+variable+`:?} --help`)
 		}

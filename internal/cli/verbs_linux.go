@@ -14,8 +14,8 @@ func groups() []group {
 		group{"Devices", []*cobra.Command{
 			hostcmd.Devices(), hostcmd.Discover(), hostcmd.Explain(), hostcmd.Cordon(), hostcmd.Uncordon(), devcmd.Plugin(), hostcmd.Slurm(), servicecmd.Provider(),
 		}},
-		group{"Setting up", []*cobra.Command{hostcmd.Init(), hostcmd.Doctor(), servicecmd.Metrics()}},
+		group{"Setting up", []*cobra.Command{servicecmd.Up(), hostcmd.Init(), hostcmd.Doctor(), servicecmd.Token(), servicecmd.Metrics()}},
 		group{"Owners", []*cobra.Command{ownercmd.Reserve(), ownercmd.Reclaim()}},
-		group{"Without Mesos", []*cobra.Command{devcmd.Demo(), devcmd.Dev(), devcmd.FakeAgent()}},
+		group{"Trying it out", []*cobra.Command{devcmd.Demo(), devcmd.Dev(), devcmd.FakeAgent()}},
 	)
 }

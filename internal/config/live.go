@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"sync/atomic"
 	"time"
@@ -49,12 +50,24 @@ func Open(flag string) (*Live, error) {
 	if err := l.seen.err; err != nil && (flag != "" || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
-	config, err := Parse(l.path, l.seen.data)
+	config, err := l.parse()
 	if err != nil {
 		return nil, err
 	}
 	l.current.Store(&config)
 	return l, nil
+}
+
+// OwnDirVariable names a folder for a user who runs Hotbay without root. It takes the
+// place of run_dir and state_dir, and turns off all that needs root.
+const OwnDirVariable = "HOTBAY_OWN_DIR"
+
+func (l *Live) parse() (Config, error) {
+	config, err := Parse(l.path, l.seen.data)
+	if dir := os.Getenv(OwnDirVariable); dir != "" && os.Geteuid() != 0 {
+		config.Startup = Startup{RunDir: filepath.Join(dir, "run"), StateDir: filepath.Join(dir, "host"), Slurm: config.Slurm}
+	}
+	return config, err
 }
 
 // Path is that of the file, which may not exist.
@@ -96,7 +109,7 @@ func (l *Live) Follow(ctx context.Context, changed func(Config, error)) {
 }
 
 func (l *Live) reload() error {
-	config, err := Parse(l.path, l.seen.data)
+	config, err := l.parse()
 	if err = cmp.Or(l.seen.err, err); err != nil {
 		return fmt.Errorf("the previous config stays in force: %w", err)
 	}

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/internal/testbed"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // timeout is far more than the demo needs, and only ends one that is stuck.
@@ -45,17 +45,17 @@ func Run(ctx context.Context, executor string, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	agent, err := fakeagent.Start(fakeagent.Options{WorkDir: dir, Command: []string{executor, "--config", config}})
+	host, err := agent.Start(agent.Options{WorkDir: dir, Command: []string{executor, "--config", config}})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, agent.Close()) }()
+	defer func() { err = errors.Join(err, host.Close()) }()
 
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("nothing happened for %s", timeout))
 	defer cancel()
-	scenario.Cluster = agent
+	scenario.Cluster = host
 	if err := scenario.Play(ctx); err != nil {
-		log, _ := os.ReadFile(filepath.Join(agent.Sandbox(), "stderr"))
+		log, _ := os.ReadFile(filepath.Join(host.Sandbox(), "stderr"))
 		return fmt.Errorf("%w\nThe executor's log:\n%s", err, log)
 	}
 	return nil

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/internal/show"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // Scenario is the demo's script. It plays the same on a real Mesos.
@@ -39,7 +39,7 @@ exec sleep 600`
 func (s Scenario) Play(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	p := &play{Scenario: s, ctx: ctx, began: time.Now()}
-	p.heard = testbed.Follow(s.Cluster.Events(ctx), func(event fakeagent.Event) { p.note(show.Event(event)) })
+	p.heard = testbed.Follow(s.Cluster.Events(ctx), func(event agent.Event) { p.note(show.Event(event)) })
 	defer func() {
 		cancel()
 		<-p.heard.Done()
@@ -218,7 +218,7 @@ func (p *play) expectEnd(task string, state mesos.TaskState, cause api.Cause) {
 
 func (p *play) expectExit() {
 	p.do(func() error {
-		var exits []fakeagent.Failure
+		var exits []agent.Failure
 		err := p.heard.Await(p.ctx, func(h *testbed.Heard) bool {
 			exits = h.Failures
 			return len(exits) > 0

@@ -22,7 +22,7 @@ import (
 // Agent asks an agent for its release and flags. client is nil if none was named.
 func Agent(ctx context.Context, client *provider.Client, c config.Config, report api.Report) []Finding {
 	if client == nil {
-		return []Finding{skip("give --agent HOST:PORT to check its version and flags")}
+		return []Finding{skip("give --agent HOST:PORT to check its version and flags; hotbay up needs none")}
 	}
 	version, err := client.Version(ctx)
 	if err != nil {

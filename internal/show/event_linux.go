@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/testing/fakeagent"
+	"github.com/hotbay/hotbay/internal/engine/agent"
 )
 
 // Event is one line.
-func Event(event fakeagent.Event) string {
+func Event(event agent.Event) string {
 	switch {
 	case event.Message != nil:
 		return "MESSAGE " + Text(string(event.Message.Data))

@@ -10,15 +10,15 @@ import (
 	"sync"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/mesos"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // Cluster is where tasks run: a fake agent, or a real Mesos.
 type Cluster interface {
 	Launch(mesos.TaskInfo) error
 	Kill(task string, policy *mesos.KillPolicy) error
-	Events(context.Context) iter.Seq[fakeagent.Event]
+	Events(context.Context) iter.Seq[agent.Event]
 	// Sandbox is the executor's.
 	Sandbox() string
 }
@@ -30,7 +30,7 @@ type Heard struct {
 	// Reports are as they came, and Capacity is their sum.
 	Reports  []api.Report
 	Capacity api.Report
-	Failures []fakeagent.Failure
+	Failures []agent.Failure
 }
 
 // Last is a task's latest status.
@@ -50,7 +50,7 @@ func (h *Heard) Device(id string) api.Device {
 }
 
 // add returns an error for an event that no executor should cause.
-func (h *Heard) add(event fakeagent.Event) error {
+func (h *Heard) add(event agent.Event) error {
 	if event.Failure != nil {
 		h.Failures = append(h.Failures, *event.Failure)
 	}
@@ -85,7 +85,7 @@ type Follower struct {
 
 // Follow listens until the events end. show, which may be nil, is given each
 // event before anyone who waits for it goes on.
-func Follow(events iter.Seq[fakeagent.Event], show func(fakeagent.Event)) *Follower {
+func Follow(events iter.Seq[agent.Event], show func(agent.Event)) *Follower {
 	f := &Follower{done: make(chan struct{}), heard: Heard{Statuses: map[string][]mesos.TaskStatus{}}, news: make(chan struct{})}
 	go func() {
 		defer close(f.done)

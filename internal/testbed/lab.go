@@ -8,13 +8,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hotbay/hotbay/testing/fakemaster"
+	"github.com/hotbay/hotbay/internal/engine/master"
 )
 
 // Lab is a fake master whose agents have stand-in cards. Agent N is "nodeN", has
 // the attribute rack=rN, and finds its cards in Dir/nodeN/cards.
 type Lab struct {
-	Master *fakemaster.Master
+	Master *master.Master
 	// The master runs any command that it is sent, so it wants a secret.
 	Principal, Secret string
 	Dir               string
@@ -27,7 +27,7 @@ func StartLab(agents, cardsEach int) (lab *Lab, err error) {
 		return nil, fmt.Errorf("there must be an agent, and at most %d cards in all", math.MaxUint8)
 	}
 	lab = &Lab{Principal: "dev", Secret: rand.Text()}
-	if lab.Master, err = fakemaster.Start(fakemaster.Options{Secrets: map[string]string{lab.Principal: lab.Secret}}); err != nil {
+	if lab.Master, err = master.Start(master.Options{Secrets: map[string]string{lab.Principal: lab.Secret}}); err != nil {
 		return nil, err
 	}
 	lab.Dir, err = os.MkdirTemp("", "hotbay-dev-")
@@ -57,7 +57,7 @@ func (l *Lab) addAgent(number, firstCard, cards int) error {
 	if err != nil {
 		return err
 	}
-	_, err = l.Master.AddAgent(fakemaster.Agent{
+	_, err = l.Master.AddAgent(master.Agent{
 		Hostname: name, WorkDir: filepath.Join(dir, "agent"), Env: []string{"HOTBAY_CONFIG=" + config},
 		Attributes: map[string]string{"rack": fmt.Sprint("r", number)},
 	})

@@ -21,6 +21,8 @@ type Options struct {
 	// TLS, if set, is used with masters and agents. So are the host's usual
 	// authorities if Master starts with https://.
 	TLS *tls.Config
+	// Socket, if set, is a Unix socket that leads to the master and to every agent.
+	Socket string
 }
 
 // Client reaches the masters and agents of one cluster. It never uses a proxy,
@@ -40,6 +42,9 @@ func NewClient(opts Options) (*Client, error) {
 	client, err := httpapi.NewClient(opts.Principal, opts.Secret, found.https, opts.TLS)
 	if err != nil {
 		return nil, err
+	}
+	if opts.Socket != "" {
+		client.UseSocket(opts.Socket)
 	}
 	return &Client{opts.Principal, found, client}, nil
 }

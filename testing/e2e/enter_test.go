@@ -146,8 +146,9 @@ func TestForward(t *testing.T) {
 	must(t, cmd.Wait())
 }
 
-func TestWorkingInAnImage(t *testing.T) {
-	l := fakeLab(t, fakemaster.Options{})
+func TestWorkingInAnImage(t *testing.T) { workInAnImage(t, fakeLab(t, fakemaster.Options{})) }
+
+func workInAnImage(t *testing.T, l *lab) {
 	p := newPodman(t, "overlay")
 	p.build(labImage, `mkdir app; printf '#!/bin/sh\necho the image has it' >app/both; chmod +x app/both`, "WORKDIR /app", "ENV PATH=/bin")
 	l.plainNode("only").configure(p.section("podman", ""))

@@ -59,7 +59,14 @@ func crashes(t *testing.T, l *lab) {
 	l.plainNode("b")
 	s := l.schedule("lab")
 	s.ready(2, 0)
+	s.losesNoJobAndRepeatsNone(15, "")
+}
 
+// losesNoJobAndRepeatsNone crashes that many times, while jobs with no retries keep coming.
+// Each notes its start, and then runs the script.
+func (s *service) losesNoJobAndRepeatsNone(crashes int, script string, earlier ...jobs.Job) {
+	t, l := s.t, s.lab
+	t.Helper()
 	var accepted []jobs.Job
 	var submitting sync.WaitGroup
 	ctx, stop := context.WithCancel(context.Background())
@@ -67,7 +74,7 @@ func crashes(t *testing.T, l *lab) {
 	submitting.Go(func() {
 		for i := 0; ctx.Err() == nil; {
 			name := fmt.Sprint("job", i)
-			request := jobs.Request{Command: []string{"sh", "-c", l.noted(name)}, CPUs: 1, Mem: 64, Key: name}
+			request := jobs.Request{Command: []string{"sh", "-c", l.noted(name) + script}, CPUs: 1, Mem: 64, Key: name}
 			for giveUp := time.Now().Add(patience); time.Now().Before(giveUp); time.Sleep(10 * time.Millisecond) {
 				if job, err := s.Submit(context.Background(), request); err == nil {
 					accepted, i = append(accepted, job), i+1
@@ -77,7 +84,7 @@ func crashes(t *testing.T, l *lab) {
 			time.Sleep(20 * time.Millisecond)
 		}
 	})
-	for range 15 {
+	for range crashes {
 		time.Sleep(rand.N(250 * time.Millisecond))
 		if l.fake != nil && rand.N(3) == 0 {
 			l.fake.Disconnect()
@@ -93,9 +100,9 @@ func crashes(t *testing.T, l *lab) {
 	for _, job := range accepted {
 		want = append(want, s.reaches(job, jobs.Finished).Key)
 	}
-	all, err := s.Jobs(context.Background(), "", 1000)
+	all, err := s.Jobs(context.Background(), "", len(accepted)+1)
 	must(t, err)
-	wantEqual(t, "the number of jobs", len(all), len(accepted))
+	wantEqual(t, "the number of jobs", len(all), len(accepted)+len(earlier))
 	if slices.Sort(want); !slices.Equal(slices.Sorted(slices.Values(l.journal())), want) {
 		t.Errorf("these ran: %s\nwant each of these once: %s", l.journal(), want)
 	}

@@ -15,11 +15,14 @@ import (
 	"github.com/hotbay/hotbay/internal/testbed"
 )
 
-// installSteps run in the guest of TestMesosInstall. Each builds on those before it.
-var installSteps = []struct {
+// installStep runs in a guest, and builds on those before it.
+type installStep struct {
 	name string
 	run  func(*installation)
-}{
+}
+
+// installSteps are those of TestMesosInstall.
+var installSteps = []installStep{
 	{"Package", (*installation).installPackage},
 	{"Init", (*installation).initClass},
 	{"Agent", (*installation).startAgent},
@@ -39,14 +42,15 @@ type installation struct {
 	bystander jobs.Job
 }
 
-func followTheManual(t *testing.T) {
+func followTheManual(t *testing.T, steps []installStep) {
 	i := &installation{
 		service: &service{lab: new(lab), Client: jobs.NewClient("/run/hotbay/scheduler.sock", "")},
 		usb:     &usbRack{t, openMonitor(t), map[string]string{}},
 	}
-	for _, step := range installSteps {
+	for _, step := range steps {
 		if !t.Run(step.name, func(t *testing.T) { i.t, i.usb.t = t, t; step.run(i) }) {
-			logs, _ := i.shell("journalctl -n 150 --no-pager; tail -n 30 /var/lib/mesos/slaves/*-S*/frameworks/*/executors/*/runs/latest/stderr").CombinedOutput()
+			logs, _ := i.shell("journalctl -n 150 --no-pager; tail -n 30 /var/lib/mesos/slaves/*-S*/frameworks/*/executors/*/runs/latest/stderr " +
+				"/var/lib/hotbay/scheduler/engine/frameworks/*/executors/*/runs/*/stderr").CombinedOutput()
 			t.Fatalf("%s", logs)
 		}
 	}
@@ -127,13 +131,18 @@ func (i *installation) startAgent() {
 func (i *installation) firstJob() {
 	i.asRoot(fmt.Sprintf("echo '%s' >>/etc/default/hotbay\n", example(i.t, "docs/install.md", "`(SCHEDULER_FLAGS=.*?)`")) +
 		i.manual("sudo systemctl enable --now hotbay-scheduler"))
+	i.answers()
+	i.ready(1, 1)
+	out, _ := output(i.t, i.asAlice("sh", "-ec", i.manual("hotbay devices --cluster")), 0)
+	wantIn(i.t, out, "/run/hotbay/devices/"+i.card.ID+"/ttyUSB0")
+}
+
+func (i *installation) answers() {
+	i.t.Helper()
 	eventually(i.t, "the scheduler answers", func() bool {
 		_, err := i.Cluster(context.Background())
 		return err == nil
 	})
-	i.ready(1, 1)
-	out, _ := output(i.t, i.asAlice("sh", "-ec", i.manual("hotbay devices --cluster")), 0)
-	wantIn(i.t, out, "/run/hotbay/devices/"+i.card.ID+"/ttyUSB0")
 }
 
 // beating notes its executor's pid, and writes to its card whenever it finds the file "beat" in alice's home.

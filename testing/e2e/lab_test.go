@@ -32,6 +32,8 @@ type lab struct {
 	providers []*provider
 	// agentFlags are for real agents, by name.
 	agentFlags map[string]string
+	// embedded is true if there is no master, and the lab's one node runs "hotbay up".
+	embedded bool
 	// racy is true if launches may meet an executor's exit, and be refused.
 	racy bool
 	// release is the folder of the hotbay that schedulers and providers start from, if that is not today's.
@@ -44,6 +46,9 @@ type node struct {
 	// id is known for a fake one, and agent is set for a real one.
 	id    mesos.ID
 	agent *realMesos
+	// cpus and engine, which is its folder, are for "hotbay up".
+	cpus   float64
+	engine string
 }
 
 func newLab(t *testing.T) *lab {
@@ -109,10 +114,13 @@ func (l *lab) close() {
 		l.fake = nil
 	}
 	for _, n := range nodes {
-		for _, executor := range n.executors() {
-			_ = executor.Signal(syscall.SIGTERM) // it may have exited
-		}
-		eventually(l.t, "the executors have left", func() bool { return l.t.Failed() || len(n.leftovers()) == 0 })
+		eventually(l.t, "the executors have left", func() bool {
+			executors := n.executors() // one may have been starting
+			for _, executor := range executors {
+				_ = executor.Signal(syscall.SIGTERM) // it may have exited
+			}
+			return l.t.Failed() || len(n.leftovers()) == 0 && (!l.embedded || len(executors) == 0)
+		})
 		for _, path := range n.executorLogs() {
 			if log := readFile(path); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") || strings.Contains(log, "dropped an update") {
 				l.t.Errorf("the executor is at fault:\n%s", log)
@@ -140,7 +148,9 @@ func (l *lab) addNode(name string, cpus map[string]float64) *node {
 		}
 	}
 	n := new(node)
-	if l.fake != nil {
+	if l.embedded {
+		n.host, n.cpus = newHost(t, allModes(t)[0]), cpus["*"]
+	} else if l.fake != nil {
 		n.host = newHost(t, allModes(t)[0])
 		var err error
 		n.id, err = l.fake.AddAgent(fakemaster.Agent{
@@ -171,7 +181,8 @@ func (l *lab) plainNode(name string) *node { return l.addNode(name, map[string]f
 func (n *node) executorLogs() []string {
 	fake, _ := filepath.Glob(n.path("agent/frameworks/*/executors/*/runs/*/stderr"))
 	actual, _ := filepath.Glob(n.path("agent/slaves/*-S*/frameworks/*/executors/*/runs/latest/stderr"))
-	return append(fake, actual...)
+	embedded, _ := filepath.Glob(filepath.Join(cmp.Or(n.engine, n.dir), "frameworks/*/executors/*/runs/*/stderr"))
+	return slices.Concat(fake, actual, embedded)
 }
 
 // executors are the processes that have this host's config in their environment.
@@ -193,9 +204,9 @@ func (n *node) executors() (found []*os.Process) {
 type service struct {
 	*lab
 	*jobs.Client
-	socket, log string
-	flags       []string
-	process     *exec.Cmd
+	socket, log    string
+	wrapper, flags []string
+	process        *exec.Cmd
 }
 
 func (l *lab) schedule(name string, flags ...string) *service {
@@ -203,10 +214,16 @@ func (l *lab) schedule(name string, flags ...string) *service {
 	t.Helper()
 	s := &service{lab: l, socket: filepath.Join(l.dir, name+".sock"), log: filepath.Join(l.dir, name+".log")}
 	s.Client = jobs.NewClient(s.socket, "")
-	s.flags = append([]string{
-		"scheduler", "--master", l.master, "--state-dir", filepath.Join(l.dir, name), "--socket", s.socket, "--allow-root",
-		"--executor-mem", "256", "--executor-env", "GORACE=atexit_sleep_ms=0",
-	}, flags...)
+	verb := []string{"scheduler", "--master", l.master}
+	if l.embedded {
+		n := l.nodes[0]
+		n.engine = filepath.Join(l.dir, name, "engine")
+		verb = []string{"up", "--config", n.path("config.yaml"), "--cpus", fmt.Sprint(n.cpus), "--mem", fmt.Sprint(2048 * n.cpus)}
+		s.wrapper = n.container.asRoot()
+	}
+	s.flags = slices.Concat(verb, []string{
+		"--state-dir", filepath.Join(l.dir, name), "--socket", s.socket, "--allow-root", "--executor-mem", "256", "--executor-env", "GORACE=atexit_sleep_ms=0",
+	}, flags)
 	t.Cleanup(func() {
 		s.crash()
 		s.Close()
@@ -226,8 +243,9 @@ func (s *service) start(flags ...string) {
 	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	must(s.t, err)
 	defer log.Close()
-	s.process = exec.Command(s.daemon(), slices.Concat(s.flags, flags)...)
-	s.process.Stderr = log
+	argv := slices.Concat(s.wrapper, []string{s.daemon()}, s.flags, flags)
+	s.process = exec.Command(argv[0], argv[1:]...)
+	s.process.Stdout, s.process.Stderr = log, log
 	must(s.t, s.process.Start())
 	eventually(s.t, "the scheduler answers", func() bool {
 		_, err := s.Cluster(context.Background())

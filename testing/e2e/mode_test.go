@@ -178,6 +178,24 @@ func (c container) command(argv ...string) []string {
 	return slices.Concat(prefix, []string{"sh", "-c", script + `exec "$@"`, "sh"}, argv)
 }
 
+// asRoot is the start of a command for which the container is the top of each hierarchy.
+// So what "hotbay up" makes at the top stays below the test's own cgroup.
+func (c container) asRoot() []string {
+	if c.mode == unconfined {
+		return nil
+	}
+	var script string
+	for i, dir := range c.dirs {
+		top := cgroupRoot
+		if c.mode == v1 {
+			controller, _, _ := strings.Cut(v1Hierarchies()[i], ",")
+			top = filepath.Join(cgroupRoot, controller)
+		}
+		script += fmt.Sprintf("mount --bind %s %s && ", dir, top)
+	}
+	return []string{"unshare", "--mount", "sh", "-c", script + `exec "$@"`, "sh"}
+}
+
 // taskGroups lists the cgroups that executors have made in the container.
 func (c container) taskGroups() []string {
 	var groups []string

@@ -185,8 +185,9 @@ func TestMetricsFollowSlurm(t *testing.T) {
 	metrics.shows("slurm_up 0", "slurm_node_closed 1", `problems{source="slurm"} 1`)
 }
 
-func TestTheSchedulersMetrics(t *testing.T) {
-	l := fakeLab(t, fakemaster.Options{})
+func TestTheSchedulersMetrics(t *testing.T) { schedulersMetrics(t, fakeLab(t, fakemaster.Options{})) }
+
+func schedulersMetrics(t *testing.T, l *lab) {
 	l.plainNode("node1").plug(1)
 	s := l.schedule("s", "--metrics", "127.0.0.1:0")
 	s.ready(1, 1)

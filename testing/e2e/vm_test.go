@@ -145,7 +145,7 @@ var guestPrograms = sync.OnceValues(func() (string, error) {
 	if err := goTool(false, "build", "-ldflags=-s -w", "-o", dir+"/hotbay/", "../../cmd/..."); err != nil {
 		return "", err
 	}
-	return dir, goTool(false, "test", "-ldflags=-s -w", "-c", "-o", dir+"/e2e.test", ".")
+	return dir, goTool(false, "test", "-tags=install", "-ldflags=-s -w", "-c", "-o", dir+"/e2e.test", ".")
 })
 
 // pack returns the path of an initramfs.

@@ -1,21 +1,17 @@
 package fakeagent
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"iter"
 	"os"
-	"path/filepath"
-	"slices"
-	"strconv"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/mesos"
-	"github.com/hotbay/hotbay/mesos/provider"
 	"github.com/hotbay/hotbay/mesos/scheduler"
+	"github.com/hotbay/hotbay/testing/internal/mesos13"
 )
 
 // Options configure an agent. Only WorkDir is required.
@@ -58,151 +54,99 @@ type Options struct {
 	ReregistrationTimeout time.Duration
 }
 
+type (
+	// Event is what a scheduler would hear. One of Update, Message, Failure and Operation is set.
+	Event = agent.Event
+	// Failure is the exit of an executor, with its Status.
+	Failure = agent.Failure
+	// OperationUpdate is the Status of an operation that has an ID, for its Framework.
+	OperationUpdate = agent.OperationUpdate
+)
+
 // Agent is a running fake agent. It is safe for concurrent use.
-type Agent struct {
-	core      *core
-	events    *eventLog
-	providers *providers
-	faults    *faults
-	server    *server
-}
+type Agent struct{ agent *agent.Agent }
 
 // Start starts an agent. The caller must close it.
 func Start(opts Options) (*Agent, error) {
-	if err := opts.setDefaults(); err != nil {
-		return nil, err
-	} else if err := os.MkdirAll(opts.WorkDir, 0o755); err != nil {
-		return nil, err
+	inner := agent.Options{
+		WorkDir: opts.WorkDir, Command: opts.Command, Env: opts.Env, Framework: opts.Framework, Info: opts.Info, ExecutorID: opts.ExecutorID,
+		Token: opts.Token, DomainSocket: opts.DomainSocket, TLS: opts.TLS,
+		ShutdownGracePeriod: opts.ShutdownGracePeriod, RecoveryTimeout: opts.RecoveryTimeout, ReregistrationTimeout: opts.ReregistrationTimeout,
 	}
-	a := &Agent{events: new(eventLog), faults: new(faults)}
 	if opts.Host != nil {
-		a.providers = opts.Host.providers
-	} else {
-		a.providers = &providers{known: map[mesos.ID]provider.Info{}, allocations: map[*executor][]provider.Allocation{}}
+		inner.Host = opts.Host.agent
 	}
-	listeners, err := listen(&opts)
+	if opts.Mesos13 {
+		inner.Mesos13 = mesos13.Check
+	}
+	started, err := agent.Start(inner)
 	if err != nil {
 		return nil, fmt.Errorf("fakeagent: %w", err)
 	}
-	a.core = &core{
-		opts: &opts, events: a.events, providers: a.providers, online: a.faults.isUp, checkLaunch: checkLaunch,
-		launcher: launcher{opts: &opts, address: listeners[0].Addr().String()},
-	}
-	a.server = &server{opts: &opts, core: a.core, events: a.events, providers: a.providers, faults: a.faults}
-	a.server.start(listeners)
-	return a, nil
+	return &Agent{started}, nil
 }
-
-func (o *Options) setDefaults() (err error) {
-	if o.WorkDir == "" {
-		return errors.New("fakeagent: Options.WorkDir is required")
-	}
-	o.ExecutorID = cmp.Or(o.ExecutorID, "hotbay")
-	o.ShutdownGracePeriod = cmp.Or(o.ShutdownGracePeriod, 5*time.Second)
-	o.RecoveryTimeout = cmp.Or(o.RecoveryTimeout, 15*time.Minute)
-	o.ReregistrationTimeout = cmp.Or(o.ReregistrationTimeout, 2*time.Second)
-
-	cluster := newID()
-	o.Info.ID.Value = cmp.Or(o.Info.ID.Value, cluster+"-S0")
-	o.Info.Hostname = cmp.Or(o.Info.Hostname, "localhost")
-	o.Framework = new(*cmp.Or(o.Framework, &mesos.FrameworkInfo{
-		Name: "fake", Checkpoint: true,
-		Capabilities: []mesos.Capability{{Type: mesos.PartitionAware}, {Type: mesos.TaskKillingState}},
-	}))
-	o.Framework.ID.Value = cmp.Or(o.Framework.ID.Value, cluster+"-0000")
-	o.Framework.User = cmp.Or(o.Framework.User, strconv.Itoa(os.Geteuid()))
-	o.WorkDir, err = filepath.Abs(o.WorkDir)
-	return err
-}
-
-func (o *Options) socketPath() string { return filepath.Join(o.WorkDir, "agent.sock") }
 
 // Close shuts the executor down, waits for it to exit, and stops the agent.
-func (a *Agent) Close() error {
-	a.core.close()
-	a.events.close()
-	err := a.server.close()
-	if a.core.opts.Host != nil {
-		return err
-	}
-	return errors.Join(a.providers.crashed(), err)
-}
+func (a *Agent) Close() error { return a.agent.Close() }
 
 // Launch launches a task, and starts the executor if none is running. The
 // task's name, agent and executor are filled in if it has none. What a master
 // would refuse ends as TASK_ERROR; the error is for a fault of the agent's own.
-func (a *Agent) Launch(task mesos.TaskInfo) error {
-	return a.core.launch(mesos.EventLaunch, []mesos.TaskInfo{task})
-}
+func (a *Agent) Launch(task mesos.TaskInfo) error { return a.agent.Launch(task) }
 
 // LaunchGroup is Launch for a task group.
-func (a *Agent) LaunchGroup(tasks ...mesos.TaskInfo) error {
-	if len(tasks) == 0 {
-		return errors.New("a task group needs a task")
-	}
-	return a.core.launch(mesos.EventLaunchGroup, slices.Clone(tasks))
-}
+func (a *Agent) LaunchGroup(tasks ...mesos.TaskInfo) error { return a.agent.LaunchGroup(tasks...) }
 
 // Kill asks for a task to be killed. policy may be nil.
-func (a *Agent) Kill(task string, policy *mesos.KillPolicy) error {
-	return a.core.kill(mesos.ID{Value: task}, policy)
-}
+func (a *Agent) Kill(task string, policy *mesos.KillPolicy) error { return a.agent.Kill(task, policy) }
 
 // Message sends data to the executor. As in Mesos, it is lost if the executor
 // is not subscribed.
-func (a *Agent) Message(data []byte) {
-	a.core.withExecutor(func(e *executor) {
-		if e.subscribed {
-			e.send(mesos.Event{Type: mesos.EventMessage, Message: mesos.Message{Data: data}})
-		}
-	})
-}
+func (a *Agent) Message(data []byte) { a.agent.Message(data) }
 
 // Drain kills every task and takes no more, as DRAIN_AGENT does. The executor
 // is sent no SHUTDOWN: it has to leave by itself.
-func (a *Agent) Drain() { a.core.drain() }
+func (a *Agent) Drain() { a.agent.Drain() }
 
 // Shutdown tells the executor to shut down, and kills it after the grace period.
-func (a *Agent) Shutdown() { a.core.withExecutor(a.core.shutDown) }
+func (a *Agent) Shutdown() { a.agent.Shutdown() }
 
 // Events yields every event since the agent started, and then waits for more
 // until ctx ends or the agent is closed. Each call starts from the beginning.
-func (a *Agent) Events(ctx context.Context) iter.Seq[Event] {
-	return func(yield func(Event) bool) { a.events.follow(ctx, yield) }
-}
+func (a *Agent) Events(ctx context.Context) iter.Seq[Event] { return a.agent.Events(ctx) }
 
 // Process is the executor that the agent has started, or nil if none is
 // running. Signal it to see how a framework copes.
-func (a *Agent) Process() (process *os.Process) {
-	a.core.withExecutor(func(e *executor) { process = e.process })
-	return process
-}
+func (a *Agent) Process() *os.Process { return a.agent.Process() }
 
 // Sandbox is the folder of the latest executor, which has its stdout and
 // stderr. It is "" before the first launch.
-func (a *Agent) Sandbox() string { return a.core.latestLauncher().sandbox }
+func (a *Agent) Sandbox() string { return a.agent.Sandbox() }
 
 // Environ is the environment of the latest executor.
-func (a *Agent) Environ() []string { return a.core.latestLauncher().environ() }
+func (a *Agent) Environ() []string { return a.agent.Environ() }
 
 // Address is the HOST:PORT that a resource provider is to be given.
-func (a *Agent) Address() string { return a.core.latestLauncher().address }
+func (a *Agent) Address() string { return a.agent.Address() }
 
 // Provided is what the resource provider has added to the agent. The version is
 // "" while there is none, and differs for each of its updates.
-func (a *Agent) Provided() (total []mesos.Resource, version string) { return a.providers.total() }
+func (a *Agent) Provided() (total []mesos.Resource, version string) { return a.agent.Provided() }
 
 // Apply passes on an operation on the provider's resources, from an offer that
 // was made at that version of [Agent.Provided]. As Mesos does, it carries out a
 // RESERVE or an UNRESERVE first, and crashes if the resources are gone.
 func (a *Agent) Apply(framework mesos.ID, op scheduler.Operation, version string) {
-	a.providers.apply(framework, op, version)
+	a.agent.Apply(framework, op, version)
 }
 
 // AcknowledgeOperation tells the provider that the status with that UUID has arrived.
-func (a *Agent) AcknowledgeOperation(status []byte) { a.providers.acknowledge(status) }
+func (a *Agent) AcknowledgeOperation(status []byte) { a.agent.AcknowledgeOperation(status) }
 
-func newID() string {
-	u := mesos.NewUUID()
-	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
-}
+// Crash makes the agent drop its connections and answer nothing, as if it had
+// died. The executor is left running.
+func (a *Agent) Crash() { a.agent.Crash() }
+
+// Restart brings the agent back after Crash. It answers 503 at first, and then
+// kills an executor that does not subscribe in time.
+func (a *Agent) Restart() { a.agent.Restart() }

@@ -9,7 +9,7 @@
 // with filters; refuses the launches that a real master refuses; keeps each update
 // until it is acknowledged, and repeats it after a reconnection; and reconciles,
 // fails frameworks over and loses agents. Each executor is a real process under an
-// agent of package fakeagent.
+// agent like that of package fakeagent.
 //
 // Each agent takes a resource provider, with the hazards of the real one: where
 // Mesos would crash, [Master.Close] returns an error.

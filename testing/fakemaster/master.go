@@ -1,17 +1,14 @@
 package fakemaster
 
 import (
-	"errors"
 	"fmt"
-	"maps"
-	"net"
-	"net/http"
-	"path/filepath"
 	"slices"
-	"time"
+	"sync"
 
+	"github.com/hotbay/hotbay/internal/engine/master"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
+	"github.com/hotbay/hotbay/testing/internal/mesos13"
 )
 
 // Options configure a master. All are optional.
@@ -40,79 +37,75 @@ type Agent struct {
 
 // Master is a running fake master. It is safe for concurrent use.
 type Master struct {
-	engine  *engine
-	strict  *strictness
-	address string
-	server  *http.Server
+	master *master.Master
+
+	mu       sync.Mutex
+	calls    map[scheduler.CallType]int
+	refusals []string
 }
 
 // Start starts a master with no agents. The caller must close it.
-func Start(opts Options) (*Master, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
+func Start(opts Options) (_ *Master, err error) {
+	m := &Master{calls: map[scheduler.CallType]int{}}
+	inner := master.Options{Secrets: opts.Secrets, Accepted: m.accepted, Refused: m.refused}
+	if opts.Mesos13 {
+		inner.Mesos13 = mesos13.Check
+	}
+	if m.master, err = master.Start(inner); err != nil {
 		return nil, fmt.Errorf("fakemaster: %w", err)
 	}
-	m := &Master{strict: &strictness{Options: opts, calls: map[scheduler.CallType]int{}}, address: listener.Addr().String()}
-	tcp, _ := listener.Addr().(*net.TCPAddr)
-	m.engine = startEngine(mesos.Address{IP: tcp.IP.String(), Port: tcp.Port}, m.strict)
-	mux, api := http.NewServeMux(), server{m.engine, m.strict}
-	mux.HandleFunc("GET /version", m.strict.serveVersion)
-	mux.HandleFunc("POST /api/v1/scheduler", m.strict.authenticated(api.serveScheduler))
-	mux.HandleFunc("POST /agents/{id}/api/v1", m.strict.authenticated(api.serveFile))
-	m.server = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
-	m.engine.workers.Go(func() { _ = m.server.Serve(listener) }) // it ends with Close
 	return m, nil
 }
 
 // Address is the master's HOST:PORT.
-func (m *Master) Address() string { return m.address }
+func (m *Master) Address() string { return m.master.Address() }
 
 // Close removes every framework, waits for the executors to exit, and stops.
-func (m *Master) Close() error { return m.engine.close(m.server) }
+func (m *Master) Close() error { return m.master.Close() }
 
 // AddAgent registers an agent, and returns its id.
 func (m *Master) AddAgent(agent Agent) (id mesos.ID, err error) {
-	if agent.Hostname == "" || agent.WorkDir == "" {
-		return id, errors.New("fakemaster: Agent.Hostname and Agent.WorkDir are required")
-	}
-	if agent.WorkDir, err = filepath.Abs(agent.WorkDir); err != nil {
-		return id, err
-	}
-	if agent.Resources == nil {
-		agent.Resources = []mesos.Resource{mesos.ScalarResource("cpus", 8), mesos.ScalarResource("mem", 8192),
-			{Name: "ports", Type: mesos.TypeRanges, Ranges: &mesos.Ranges{Range: []mesos.Range{{Begin: 31000, End: 32000}}}}}
-	}
-	info := mesos.AgentInfo{Hostname: agent.Hostname, Resources: agent.Resources}
-	if m.strict.Mesos13 {
-		info.Resources = oldFormat(info.Resources)
-	}
-	for _, name := range slices.Sorted(maps.Keys(agent.Attributes)) {
-		info.Attributes = append(info.Attributes, mesos.Attribute{Name: name, Type: mesos.TypeText, Text: &mesos.Text{Value: agent.Attributes[name]}})
-	}
-	return m.engine.addNode(&node{Agent: agent, info: info, legacy: m.strict.Mesos13, sandboxes: map[string]string{}})
+	return m.master.AddAgent(master.Agent{
+		Hostname: agent.Hostname, WorkDir: agent.WorkDir, Resources: agent.Resources, Attributes: agent.Attributes, Env: agent.Env, Wrapper: agent.Wrapper,
+	})
 }
 
 // AgentAddress is the HOST:PORT to give an agent's resource provider, or "" if
 // there is no such agent.
-func (m *Master) AgentAddress(agent mesos.ID) string {
-	m.engine.mu.Lock()
-	defer m.engine.mu.Unlock()
-	if n := m.engine.nodes[agent]; n != nil {
-		return n.host.Address()
-	}
-	return ""
-}
+func (m *Master) AgentAddress(agent mesos.ID) string { return m.master.AgentAddress(agent) }
+
+// Disconnect cuts every scheduler's stream, as a change of master does.
+func (m *Master) Disconnect() { m.master.Disconnect() }
+
+// Partition cuts an agent off from the master or, with false, brings it back.
+// Its tasks run on meanwhile.
+func (m *Master) Partition(agent mesos.ID, cut bool) { m.master.Partition(agent, cut) }
+
+// RestartAgent crashes an agent and brings it back. Its executors run on.
+func (m *Master) RestartAgent(agent mesos.ID) { m.master.RestartAgent(agent) }
 
 // Calls counts the calls of one type that the master has accepted.
 func (m *Master) Calls(kind scheduler.CallType) int {
-	m.engine.mu.Lock()
-	defer m.engine.mu.Unlock()
-	return m.strict.calls[kind]
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.calls[kind]
 }
 
 // Refusals lists the master's objections to malformed calls, launches and other operations.
 func (m *Master) Refusals() []string {
-	m.engine.mu.Lock()
-	defer m.engine.mu.Unlock()
-	return slices.Clone(m.strict.refusals)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.refusals)
+}
+
+func (m *Master) accepted(kind scheduler.CallType) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.calls[kind]++
+}
+
+func (m *Master) refused(objection string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.refusals = append(m.refusals, objection)
 }

@@ -19,7 +19,7 @@ import (
 // SocketVariable says where the scheduler is, unless --socket does.
 const SocketVariable = "HOTBAY_SOCKET"
 
-// SocketOr returns the flag's value, or else the default socket.
+// SocketOr returns where a scheduler is to listen.
 func SocketOr(flag string) string { return cmp.Or(flag, os.Getenv(SocketVariable), jobs.DefaultSocket) }
 
 // PollInterval is the pause between two requests to the scheduler.
@@ -28,19 +28,15 @@ const PollInterval = 250 * time.Millisecond
 // Connector makes the scheduler's client, once flags are parsed.
 type Connector func() (*jobs.Client, error)
 
-// ClientFlag adds --socket. For an https:// URL, the environment names the TLS files.
+// ClientFlag adds --socket.
 func ClientFlag(cmd *cobra.Command) Connector {
-	flag := cmd.Flags().String("socket", "", "the scheduler's socket, or its URL with $HOTBAY_TOKEN (default $"+SocketVariable+", else "+jobs.DefaultSocket+")")
-	return func() (_ *jobs.Client, err error) {
-		address := SocketOr(*flag)
-		var secure *tls.Config
-		if strings.HasPrefix(address, "https://") {
-			files := tlsfiles.Files{CA: os.Getenv("HOTBAY_TLS_CA"), Cert: os.Getenv("HOTBAY_TLS_CERT"), Key: os.Getenv("HOTBAY_TLS_KEY")}
-			if secure, err = files.Client(); err != nil {
-				return nil, fmt.Errorf("$HOTBAY_TLS_CA, $HOTBAY_TLS_CERT or $HOTBAY_TLS_KEY: %w", err)
-			}
+	flag := cmd.Flags().String("socket", "", "the scheduler's socket, or its URL with $HOTBAY_TOKEN (default $"+SocketVariable+", else your login, else "+jobs.DefaultSocket+")")
+	return func() (*jobs.Client, error) {
+		login, err := FindLogin(*flag)
+		if err != nil {
+			return nil, err
 		}
-		return jobs.NewTLSClient(address, os.Getenv("HOTBAY_TOKEN"), secure), nil
+		return login.Client()
 	}
 }
 

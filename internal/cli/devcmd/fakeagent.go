@@ -19,13 +19,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
+	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/internal/leaf/spelling"
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 	"github.com/hotbay/hotbay/internal/leaf/text"
 	"github.com/hotbay/hotbay/internal/show"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // FakeAgent is "hotbay fake-agent".
@@ -55,7 +55,7 @@ input ends, it shuts the executor down.
 		if err != nil {
 			return err
 		}
-		opts := fakeagent.Options{WorkDir: *workDir, Command: []string{executor}}
+		opts := agent.Options{WorkDir: *workDir, Command: []string{executor}}
 		if err := passConfig(&opts, *configPath); err != nil {
 			return err
 		}
@@ -72,7 +72,7 @@ input ends, it shuts the executor down.
 
 // passConfig makes the config's path absolute, since the executor starts in its
 // sandbox, and passes it on, since the executor inherits no environment.
-func passConfig(opts *fakeagent.Options, flag string) (err error) {
+func passConfig(opts *agent.Options, flag string) (err error) {
 	if flag != "" {
 		flag, err = filepath.Abs(flag)
 		opts.Command = append(opts.Command, "--config", flag)
@@ -83,27 +83,27 @@ func passConfig(opts *fakeagent.Options, flag string) (err error) {
 	return err
 }
 
-func runFakeAgent(cmd *cobra.Command, opts fakeagent.Options, asJSON bool) error {
-	agent, err := fakeagent.Start(opts)
+func runFakeAgent(cmd *cobra.Command, opts agent.Options, asJSON bool) error {
+	host, err := agent.Start(opts)
 	if err != nil {
 		return err
 	}
 	out := cmd.OutOrStdout()
 	// An interrupt must not hide how the tasks end.
-	heard := testbed.Follow(agent.Events(context.WithoutCancel(cmd.Context())), func(event fakeagent.Event) {
+	heard := testbed.Follow(host.Events(context.WithoutCancel(cmd.Context())), func(event agent.Event) {
 		if asJSON {
 			_ = json.NewEncoder(out).Encode(event) // a reader that has gone needs no more
 		} else {
 			fmt.Fprintln(out, show.Event(event))
 		}
 	})
-	s := script{agent: agent, heard: heard, out: out, errOut: cmd.ErrOrStderr(), launched: map[string]bool{}}
+	s := script{agent: host, heard: heard, out: out, errOut: cmd.ErrOrStderr(), launched: map[string]bool{}}
 	if asJSON {
 		s.out = s.errOut
 	}
 	err = s.run(cmd.Context(), cmd.InOrStdin())
 	s.settle(cmd.Context())
-	err = errors.Join(err, agent.Close())
+	err = errors.Join(err, host.Close())
 	<-heard.Done()
 	return err
 }
@@ -128,7 +128,7 @@ const maxScriptLine = 2 * mesos.MaxFrameSize
 
 // script is the language of hotbay fake-agent.
 type script struct {
-	agent       *fakeagent.Agent
+	agent       *agent.Agent
 	heard       *testbed.Follower
 	out, errOut io.Writer
 	launched    map[string]bool

@@ -27,7 +27,7 @@ func Devices() *cobra.Command {
 executor that is under. It works with no executor running, and changes nothing.
 
 With --cluster or --socket it asks the scheduler for those of every agent. That is
-also the default while $HOTBAY_SOCKET is set, unless --config is given.
+also the default while $HOTBAY_SOCKET is set or you are logged in, unless --config is given.
 
 With --history it shows when one device of this host came and went, and who had it.`,
 		Args: cobra.NoArgs,
@@ -47,7 +47,7 @@ With --history it shows when one device of this host came and went, and who had 
 			return showHistory(cmd, *configPath, *historyOf, *asJSON)
 		}
 		if !cmd.Flags().Changed("cluster") {
-			*cluster = cmd.Flags().Changed("socket") || os.Getenv(cmdutil.SocketVariable) != "" && *configPath == ""
+			*cluster = cmd.Flags().Changed("socket") || (os.Getenv(cmdutil.SocketVariable) != "" || cmdutil.IsLoggedIn()) && *configPath == ""
 		}
 		if *cluster {
 			client, err := connect()

@@ -32,7 +32,7 @@ func SSHConfig() *cobra.Command {
 		Use:   "ssh-config",
 		Short: "Print what lets ssh, scp and rsync reach your jobs",
 		Long: `Ssh-config prints a section for ~/.ssh/config, with which job 42 is the host 42.hotbay.
-It has no secret: a token is read from $HOTBAY_TOKEN at each connection.`,
+It has no secret: a token is read from your login or $HOTBAY_TOKEN at each connection.`,
 		Example: `  hotbay ssh-config >> ~/.ssh/config
   ssh 42.hotbay
   rsync -a src/ 42.hotbay:src/`,
@@ -40,8 +40,12 @@ It has no secret: a token is read from $HOTBAY_TOKEN at each connection.`,
 	}
 	cmdutil.ClientFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		login, err := cmdutil.FindLogin(cmd.Flag("socket").Value.String())
+		if err != nil {
+			return err
+		}
 		self, err := os.Executable()
-		socket := cmdutil.SocketOr(cmd.Flag("socket").Value.String())
+		socket := login.Address
 		if err == nil && !strings.Contains(socket, "://") {
 			socket, err = filepath.Abs(socket)
 		}

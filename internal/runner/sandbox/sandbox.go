@@ -22,6 +22,9 @@ const (
 	OutputFolder = "output"
 )
 
+// DefaultKeep is the usual [Limits.Keep].
+const DefaultKeep = 7 * 24 * time.Hour
+
 // Limits bound what tasks leave on the disk.
 type Limits struct {
 	// MaxOutput is in bytes, for one task's stdout and stderr together.

@@ -162,3 +162,17 @@ func readDir(folder *os.File) iter.Seq[fs.DirEntry] {
 		}
 	}
 }
+
+// Collect removes the whole sandbox of an executor that has ended, if it has been kept for
+// long enough or the disk is short. Its time is that of the end.
+func Collect(ctx context.Context, dir string, keep time.Duration) error {
+	info, err := os.Lstat(dir)
+	if err != nil {
+		return err
+	}
+	w := sweeper{Sandbox: New(dir, nil)}
+	if age := time.Since(info.ModTime()); age < keep && !w.needsRoom(age) {
+		return nil
+	}
+	return removeTree(ctx, dir)
+}

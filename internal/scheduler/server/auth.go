@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -42,7 +43,7 @@ func (s *Server) authenticate(r *http.Request) (account.Account, error) {
 	name := strconv.Itoa(uid)
 	if !local {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		name = s.Policy().Tokens[sha256.Sum256([]byte(token))]
+		name = cmp.Or(s.Policy().Tokens[sha256.Sum256([]byte(token))], s.Tokens.UserOf(token))
 		if name == "" || !strings.EqualFold(scheme, "Bearer") {
 			return account.Account{}, refuse(http.StatusUnauthorized, "this address needs a valid token, in $HOTBAY_TOKEN or as a Bearer")
 		}
@@ -66,7 +67,7 @@ func (s *Server) authorize(c call, request jobs.Request) error {
 	case request.User != "" && request.User != c.caller.Name:
 		return refuse(http.StatusForbidden, "you are %s, and cannot run a job as %.80q", c.caller.Name, request.User)
 	case c.caller.UID == 0 && !s.AllowRoot:
-		return refuse(http.StatusForbidden, "jobs do not run as root: submit as another user, or start the scheduler with --allow-root")
+		return refuse(http.StatusForbidden, "jobs do not run as root: submit as another user, or give the scheduler --allow-root")
 	case request.Project != "" && !c.isAmong(s.Policy().Projects[request.Project].Members):
 		return refuse(http.StatusForbidden, "the scheduler's policy does not list %s in a project %.80q", c.caller.Name, request.Project)
 	default:

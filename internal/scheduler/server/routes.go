@@ -48,6 +48,9 @@ func (s *Server) handler() http.Handler {
 		"POST /v1/jobs/{id}/heartbeat":      s.postHeartbeat,
 		"POST /v1/files":                    s.postManifest,
 		"POST /v1/files/content":            s.postContent,
+		"POST /v1/tokens":                   s.postToken,
+		"POST /v1/tokens/revoke":            s.postRevoke,
+		"GET /v1/tokens":                    s.getTokens,
 		"GET /v1/agents":                    s.getAgents,
 		"/": func(c call) error {
 			return refuse(http.StatusNotFound, "there is no %.20s %.80s", c.Method, c.URL.Path)
@@ -207,7 +210,7 @@ func (c call) number(name string, fallback int64) (int64, error) {
 	return n, nil
 }
 
-func reply[T jobs.Job | jobs.List | jobs.Cluster | jobs.Upload | jobs.Refusal](w http.ResponseWriter, status int, body T) {
+func reply[T jobs.Job | jobs.List | jobs.Cluster | jobs.Upload | jobs.Token | jobs.Tokens | jobs.Refusal](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the caller may have hung up

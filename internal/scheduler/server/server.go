@@ -21,17 +21,21 @@ import (
 	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 	"github.com/hotbay/hotbay/internal/scheduler/gateway"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
+	"github.com/hotbay/hotbay/internal/scheduler/tokens"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
-// Server serves one queue. All fields are required but Gateway and AllowRoot.
+// Server serves one queue. All fields are required but Gateway, URL and AllowRoot.
 type Server struct {
 	Queue *queue.Queue
 	// Mesos reads the output of jobs from their agents.
 	Mesos *scheduler.Client
 	// Gateway is nil if streams are off.
-	Gateway   *gateway.Gateway
-	Files     *filestore.Store
+	Gateway *gateway.Gateway
+	Files   *filestore.Store
+	Tokens  *tokens.Store
+	// URL is that of its TCP listener, or "".
+	URL       string
 	Policy    func() config.Policy
 	AllowRoot bool
 	Log       *slog.Logger

@@ -16,6 +16,7 @@ import (
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/scheduler/store"
+	"github.com/hotbay/hotbay/internal/scheduler/tokens"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
@@ -33,7 +34,7 @@ func open(t *testing.T, dir, policyText string) *Server {
 	must(t, err)
 	master := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	t.Cleanup(master.Close)
-	s := &Server{AllowRoot: true, Log: slog.New(slog.DiscardHandler), Policy: func() config.Policy { return policy }}
+	s := &Server{Tokens: new(tokens.Store), AllowRoot: true, Log: slog.New(slog.DiscardHandler), Policy: func() config.Policy { return policy }}
 	s.Mesos, err = scheduler.NewClient(scheduler.Options{Master: master.Listener.Addr().String()})
 	must(t, err)
 	t.Cleanup(s.Mesos.Close)

@@ -58,6 +58,13 @@ func NewClient(principal, secret string, https bool, secure *tls.Config) (*Clien
 	return c, nil
 }
 
+// UseSocket sends every request to that Unix socket, whatever its host. Call it before any request.
+func (c *Client) UseSocket(path string) {
+	c.transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	}
+}
+
 // CipherSuites adds, last in preference, the only two of Mesos' default ciphers
 // that Go has. Go offers them only when told to.
 func CipherSuites() []uint16 {

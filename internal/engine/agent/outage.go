@@ -1,12 +1,12 @@
-package fakeagent
+package agent
 
 import (
 	"sync/atomic"
 	"time"
 )
 
-// faults is the outage that a test has caused, if any.
-type faults struct{ phase atomic.Int32 }
+// outage makes an agent seem to restart, within one process.
+type outage struct{ phase atomic.Int32 }
 
 const (
 	up = iota
@@ -14,12 +14,12 @@ const (
 	recovering
 )
 
-func (f *faults) isUp() bool { return f.phase.Load() == up }
+func (f *outage) isUp() bool { return f.phase.Load() == up }
 
 // Crash makes the agent drop its connections and answer nothing, as if it had
 // died. The executor is left running.
 func (a *Agent) Crash() {
-	a.faults.phase.Store(down)
+	a.outage.phase.Store(down)
 	if a.core.opts.Host == nil {
 		a.providers.hangUp()
 	}
@@ -29,12 +29,12 @@ func (a *Agent) Crash() {
 // Restart brings the agent back after Crash. It answers 503 at first, and then
 // kills an executor that does not subscribe in time.
 func (a *Agent) Restart() {
-	if a.faults.phase.CompareAndSwap(down, recovering) {
-		time.AfterFunc(250*time.Millisecond, func() { a.faults.finishRecovery(a.core) })
+	if a.outage.phase.CompareAndSwap(down, recovering) {
+		time.AfterFunc(250*time.Millisecond, func() { a.outage.finishRecovery(a.core) })
 	}
 }
 
-func (f *faults) finishRecovery(c *core) {
+func (f *outage) finishRecovery(c *core) {
 	// The count is taken first, while the executor cannot subscribe yet.
 	var recovered *executor
 	var subscriptions int

@@ -1,4 +1,4 @@
-package fakemaster
+package master
 
 import (
 	"bytes"
@@ -88,6 +88,9 @@ func (f *framework) deliver(t *task) {
 	if len(t.updates) > 0 && !t.executor.node.unreachable {
 		t.told = t.updates[0].State
 		f.tell(t.updates[0])
+		if t.told.Terminal() && t.updates[0].UUID == nil { // it is not acknowledged
+			delete(f.tasks, t.id)
+		}
 	}
 }
 
@@ -96,6 +99,7 @@ func (f *framework) acknowledge(call scheduler.Acknowledge) {
 	if t == nil || len(t.updates) == 0 || !bytes.Equal(t.updates[0].UUID, call.UUID) || t.executor.node.unreachable {
 		return
 	}
+	t.executor.agent.Acknowledge(t.updates[0])
 	t.updates = t.updates[1:]
 	if len(t.updates) == 0 && t.latest.Terminal() {
 		delete(f.tasks, t.id)
@@ -139,7 +143,7 @@ func (f *framework) reconcile(asked []scheduler.Task, nodes map[mesos.ID]*node) 
 			status.State, status.Message = t.told, "Reconciliation: Latest task state"
 		case n != nil && n.unreachable:
 			status.State, status.Message = mesos.TaskUnreachable, "Reconciliation: Task is unreachable"
-		case n != nil && !n.legacy:
+		case n != nil && !n.isLegacy():
 			status.State, status.Message = mesos.TaskGone, "Reconciliation: Task is unknown to the agent"
 		}
 		f.tell(status)

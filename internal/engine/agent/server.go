@@ -1,14 +1,19 @@
-package fakeagent
+package agent
 
 import (
+	"cmp"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hotbay/hotbay/mesos"
@@ -37,13 +42,18 @@ type server struct {
 	core      *core
 	events    *eventLog
 	providers *providers
-	faults    *faults
+	outage    *outage
+	listeners []net.Listener
 	http      http.Server
 	serving   sync.WaitGroup
 }
 
-// listen returns the TCP listener first.
+// listen returns the TCP listener first, if there is one.
 func listen(opts *Options) ([]net.Listener, error) {
+	if opts.Checkpoint != "" {
+		socket, err := ListenPrivately(opts.socketPath())
+		return []net.Listener{socket}, err
+	}
 	tcp, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -61,9 +71,21 @@ func listen(opts *Options) ([]net.Listener, error) {
 	return []net.Listener{tcp, socket}, nil
 }
 
-func (s *server) start(listeners []net.Listener) {
+// ListenPrivately replaces a socket, in a folder that only this user can enter.
+func ListenPrivately(path string) (net.Listener, error) {
+	if longest := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > longest {
+		return nil, fmt.Errorf("the socket's path %s is longer than the %d bytes that Linux allows", path, longest)
+	}
+	dir := filepath.Dir(path)
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700), os.RemoveAll(path)); err != nil {
+		return nil, err
+	}
+	return net.Listen("unix", path)
+}
+
+func (s *server) start() {
 	s.http = http.Server{Handler: s, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)}
-	for _, l := range listeners {
+	for _, l := range s.listeners {
 		s.serving.Go(func() { _ = s.http.Serve(l) }) // it ends with close
 	}
 }
@@ -79,15 +101,15 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var answer reply
-	switch path, phase := r.URL.Path, s.faults.phase.Load(); {
+	switch path, phase := r.URL.Path, s.outage.phase.Load(); {
 	case phase == down:
 		// The port stays bound, or another test could take it meanwhile.
 		panic(http.ErrAbortHandler)
-	case path == "/version" && s.opts.Mesos13:
+	case path == "/version" && s.opts.Mesos13 != nil:
 		answer = reply{http.StatusOK, `{"version":"1.3.2"}`}
 	case path == "/version":
 		answer = reply{http.StatusOK, `{"version":"1.12.0"}`}
-	case path != "/api/v1" && path != "/api/v1/resource_provider" || s.opts.Mesos13:
+	case path != "/api/v1" && path != "/api/v1/resource_provider" || s.opts.Mesos13 != nil:
 		answer = s.serveExecutor(w, r, body)
 	case phase == recovering:
 		answer = stillRecovering
@@ -103,7 +125,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) serveExecutor(w http.ResponseWriter, r *http.Request, body []byte) reply {
-	call, answer := checkRequest(s.opts, r, body, s.faults.isUp())
+	call, answer := checkRequest(s.opts, r, body, s.outage.isUp())
 	if answer != accepted {
 		return answer
 	}

@@ -1,4 +1,4 @@
-package fakeagent
+package agent
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package fakemaster
+package master
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package fakeagent
+package agent
 
 import (
 	"encoding/json"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/provider"
-	"github.com/hotbay/hotbay/testing/internal/mesos13"
 )
 
 // This file has the checks that only refuse what Mesos would, in its words.
@@ -55,8 +54,8 @@ func checkRequest(opts *Options, r *http.Request, body []byte, online bool) (cal
 	if err := json.Unmarshal(body, &call); err != nil {
 		return call, reply{http.StatusBadRequest, "Failed to parse body into JSON: " + err.Error()}
 	}
-	if opts.Mesos13 {
-		if err := mesos13.Check(body); err != nil {
+	if opts.Mesos13 != nil {
+		if err := opts.Mesos13(body); err != nil {
 			return call, reply{http.StatusBadRequest, "Failed to convert JSON into Call protobuf: " + err.Error()}
 		}
 	}

@@ -1,4 +1,4 @@
-package fakeagent
+package agent
 
 import (
 	"errors"
@@ -12,16 +12,15 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
-// core starts the executor, gives it tasks, and ends it. It has none of the checks of
-// strict.go and none of the outages of faults.go: those come in through two functions.
+// core starts the executor, gives it tasks, and ends it.
 type core struct {
 	opts      *Options
 	events    *eventLog
 	providers *providers
 	// online is false while the agent takes no call.
 	online func() bool
-	// checkLaunch returns an objection, or "". e is nil if no executor is running.
-	checkLaunch func(kind mesos.EventType, tasks []mesos.TaskInfo, info mesos.ExecutorInfo, e *executor) string
+	// checkpoint is nil without [Options.Checkpoint].
+	checkpoint *checkpoint
 
 	// mu guards the executor's fields too.
 	mu       sync.Mutex
@@ -40,10 +39,10 @@ func (c *core) withExecutor(f func(*executor)) {
 	}
 }
 
-func (c *core) latestLauncher() launcher {
+func (c *core) latestLauncher() *launcher {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.launcher
+	return new(c.launcher)
 }
 
 func (c *core) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
@@ -63,7 +62,7 @@ func (c *core) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
 			c.events.add(ownUpdate(c.opts, task.TaskID, mesos.SourceMaster, state, reason, message))
 		}
 	}
-	if objection := c.checkLaunch(kind, tasks, info, c.executor); objection != "" {
+	if objection := checkLaunch(kind, tasks, info, c.executor); objection != "" {
 		refuse(mesos.TaskError, mesos.ReasonTaskInvalid, objection)
 		return nil
 	}
@@ -71,7 +70,10 @@ func (c *core) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
 		refuse(c.opts.Framework.DroppedState(), mesos.ReasonInvalidOffers, "Task assumes outdated resource state")
 		return nil
 	}
-	if c.executor == nil {
+	if c.executor == nil && c.checkpoint.hasExited() {
+		refuse(c.opts.Framework.DroppedState(), mesos.ReasonExecutorTerminated, "Executor terminated")
+		return nil
+	} else if c.executor == nil {
 		if err := c.startExecutor(info); err != nil {
 			return fmt.Errorf("start the executor: %w", err)
 		}
@@ -83,18 +85,25 @@ func (c *core) launch(kind mesos.EventType, tasks []mesos.TaskInfo) error {
 	return nil
 }
 
-func (c *core) startExecutor(info mesos.ExecutorInfo) (err error) {
-	e := &executor{
-		opts: c.opts, events: c.events, providers: c.providers, info: info, exited: make(chan struct{}),
-		tasks: map[mesos.ID]mesos.TaskState{}, seen: map[string]bool{}, provided: map[mesos.ID][]mesos.Resource{},
+func (c *core) newExecutor(info mesos.ExecutorInfo) *executor {
+	return &executor{
+		opts: c.opts, events: c.events, providers: c.providers, checkpoint: c.checkpoint, info: info, exited: make(chan struct{}),
+		tasks: map[mesos.ID]mesos.TaskState{}, seen: map[mesos.ID]map[string]bool{}, provided: map[mesos.ID][]mesos.Resource{},
 	}
-	e.process, err = c.launcher.start(func(status syscall.WaitStatus) {
-		c.withExecutor(func(*executor) { c.reap(status) })
-	})
+}
+
+func (c *core) startExecutor(info mesos.ExecutorInfo) (err error) {
+	e := c.newExecutor(info)
+	e.process, err = c.launcher.start(func(started container) error { return c.checkpoint.start(info, started) }, c.exited)
 	if err == nil {
 		c.executor = e
 	}
 	return err
+}
+
+// exited is called, without the lock, when the executor's container is empty.
+func (c *core) exited(status syscall.WaitStatus) {
+	c.withExecutor(func(*executor) { c.reap(status) })
 }
 
 // publish holds the executor's events back until the provider has answered, and
@@ -173,12 +182,13 @@ func (c *core) close() {
 		closing = e
 		c.shutDown(e)
 	})
-	if closing != nil && closing.process != nil {
+	if closing != nil && (closing.process != nil || c.checkpoint != nil) {
 		<-closing.exited
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
+	c.checkpoint.exit() // also if none has ever started
 }
 
 func (c *core) shutDown(e *executor) {
@@ -195,7 +205,7 @@ func (c *core) shutDown(e *executor) {
 func (c *core) destroy(e *executor) {
 	if e.process != nil {
 		_ = e.process.Kill() // reap follows
-	} else if c.executor == e {
+	} else if c.executor == e && c.checkpoint == nil {
 		c.reap(syscall.WaitStatus(syscall.SIGKILL))
 	}
 }

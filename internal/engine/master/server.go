@@ -1,11 +1,14 @@
-package fakemaster
+package master
 
 import (
+	"crypto/subtle"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/hotbay/hotbay/mesos"
@@ -17,10 +20,37 @@ const (
 	streamHeader = "Mesos-Stream-Id"
 )
 
-// server puts an engine on HTTP: the master's scheduler API, and the agents' files.
+// server puts a master on HTTP: the master's scheduler API, and the agents' files.
 type server struct {
-	engine  *engine
-	checker checker
+	core *core
+	opts *Options
+}
+
+func (s server) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /version", s.serveVersion)
+	mux.HandleFunc("POST /api/v1/scheduler", s.authenticated(s.serveScheduler))
+	mux.HandleFunc("POST /agents/{id}/api/v1", s.authenticated(s.serveFile))
+	return mux
+}
+
+func (s server) serveVersion(w http.ResponseWriter, _ *http.Request) {
+	version := "1.12.0"
+	if s.opts.Mesos13 != nil {
+		version = "1.3.2"
+	}
+	fmt.Fprintf(w, `{"version":%q}`, version)
+}
+
+func (s server) authenticated(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		principal, given, _ := r.BasicAuth()
+		if secret, known := s.opts.Secrets[principal]; len(s.opts.Secrets) > 0 && (!known || subtle.ConstantTimeCompare([]byte(given), []byte(secret)) != 1) {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		next(w, r)
+	}
 }
 
 func (s server) serveScheduler(w http.ResponseWriter, r *http.Request) {
@@ -33,9 +63,9 @@ func (s server) serveScheduler(w http.ResponseWriter, r *http.Request) {
 	if err := json.Unmarshal(body, &call); err != nil {
 		objection = "Failed to parse body into JSON: " + err.Error()
 	} else {
-		objection = s.checker.checkCall(r, body, call)
+		objection = checkCall(s.opts, r, body, call)
 	}
-	events, code, objection := s.engine.receive(call, r.Header.Get(streamHeader), objection)
+	events, code, objection := s.core.receive(call, r.Header.Get(streamHeader), objection)
 	if events != nil {
 		s.serveEvents(w, r, events)
 		return
@@ -46,7 +76,7 @@ func (s server) serveScheduler(w http.ResponseWriter, r *http.Request) {
 
 // serveEvents writes a subscription's events, until either side ends it.
 func (s server) serveEvents(w http.ResponseWriter, r *http.Request, from *stream) {
-	defer s.engine.unsubscribe(from)
+	defer s.core.unsubscribe(from)
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set(streamHeader, from.id)
 	beat := time.NewTicker(heartbeat)
@@ -82,16 +112,16 @@ func (s server) serveFile(w http.ResponseWriter, r *http.Request) {
 		} `json:"read_file"`
 	}
 	err := json.NewDecoder(r.Body).Decode(&call)
-	workDir, path, reachable := s.engine.locate(mesos.ID{Value: r.PathValue("id")}, call.ReadFile.Path)
+	workDir, path, reachable := s.core.locate(mesos.ID{Value: r.PathValue("id")}, call.ReadFile.Path)
 	if !reachable {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	} else if err != nil || call.Type != "READ_FILE" {
-		http.Error(w, "The fake knows only READ_FILE", http.StatusBadRequest)
+		http.Error(w, "This agent knows only READ_FILE", http.StatusBadRequest)
 		return
 	}
 	name, _ := filepath.Rel(workDir, path)
-	file, err := os.OpenInRoot(workDir, name)
+	file, err := openWithin(workDir, name)
 	if err != nil {
 		w.WriteHeader(http.StatusNotFound)
 		return
@@ -109,4 +139,14 @@ func (s server) serveFile(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_ = json.NewEncoder(w).Encode(answer) // the caller may have hung up
+}
+
+// openWithin does not wait for a pipe that a task has put there.
+func openWithin(dir, name string) (*os.File, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 }

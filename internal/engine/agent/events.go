@@ -1,4 +1,4 @@
-package fakeagent
+package agent
 
 import (
 	"context"
@@ -38,7 +38,7 @@ func ownUpdate(opts *Options, task mesos.ID, source mesos.Source, state mesos.Ta
 	return Event{Update: &status}
 }
 
-// eventLog has every event since the agent started.
+// eventLog has every event since the agent started, or since they were last taken.
 type eventLog struct {
 	mu      sync.Mutex
 	events  []Event
@@ -60,12 +60,15 @@ func (l *eventLog) close() {
 	l.changed.notify()
 }
 
-func (l *eventLog) follow(ctx context.Context, yield func(Event) bool) {
+func (l *eventLog) follow(ctx context.Context, take bool, yield func(Event) bool) {
 	for seen := 0; ; {
 		l.mu.Lock()
 		events, changed, closed := l.events[seen:], l.changed.next(), l.closed
+		if take {
+			l.events = nil
+		}
+		seen = len(l.events)
 		l.mu.Unlock()
-		seen += len(events)
 		for _, event := range events {
 			if !yield(event) {
 				return

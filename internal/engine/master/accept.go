@@ -1,4 +1,4 @@
-package fakemaster
+package master
 
 import (
 	"cmp"
@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // launch is one task, or one task group.
@@ -48,18 +48,18 @@ func allocated(resources []mesos.Resource, role string) []mesos.Resource {
 	return resources
 }
 
-func (e *engine) accept(f *framework, call scheduler.Accept) {
-	s, invalid := merge(e.allocator.take(f, call.OfferIDs), call.OfferIDs)
+func (c *core) accept(f *framework, call scheduler.Accept) {
+	s, invalid := merge(c.allocator.take(f, call.OfferIDs), call.OfferIDs)
 	for _, op := range call.Operations {
 		for _, l := range launchesOf(op) {
-			e.launchOrRefuse(f, &s, l, invalid)
+			c.launchOrRefuse(f, &s, l, invalid)
 		}
 		if op.Type != scheduler.OperationLaunch && op.Type != scheduler.OperationLaunchGroup {
-			e.convertOrRefuse(f, &s, op, invalid)
+			c.convertOrRefuse(f, &s, op, invalid)
 		}
 	}
 	if invalid == "" {
-		e.allocator.filter(f, s, call.Filters)
+		c.allocator.filter(f, s, call.Filters)
 	}
 }
 
@@ -83,16 +83,16 @@ func merge(offers []*offer, ids []mesos.ID) (s share, objection string) {
 }
 
 // launchOrRefuse takes the objection to the offers, or "".
-func (e *engine) launchOrRefuse(f *framework, s *share, l launch, objection string) {
+func (c *core) launchOrRefuse(f *framework, s *share, l launch, objection string) {
 	state, reason := mesos.TaskDropped, mesos.ReasonInvalidOffers
 	if objection == "" && s.node.outdated(l) {
 		objection = "Task assumes outdated resource state"
 	} else if objection == "" {
 		state, reason = mesos.TaskError, mesos.ReasonTaskInvalid
-		objection = e.launch(f, s, l)
+		objection = c.launch(f, s, l)
 	}
 	if objection != "" {
-		e.checker.refused(objection)
+		c.opts.Refused(objection)
 		for _, t := range l.tasks {
 			f.tell(mastersStatus(t.TaskID, t.AgentID, state, reason, objection))
 		}
@@ -100,12 +100,12 @@ func (e *engine) launchOrRefuse(f *framework, s *share, l launch, objection stri
 }
 
 // convertOrRefuse is the same for any other operation.
-func (e *engine) convertOrRefuse(f *framework, s *share, op scheduler.Operation, objection string) {
+func (c *core) convertOrRefuse(f *framework, s *share, op scheduler.Operation, objection string) {
 	if objection == "" {
 		s.resources, objection = s.node.convert(f.info.ID, s.resources, op)
 	}
 	if objection != "" {
-		e.checker.refused(objection)
+		c.opts.Refused(objection)
 		if op.ID.Value != "" {
 			f.tellOperation(mesos.OperationStatus{OperationID: op.ID, State: mesos.OperationError, Message: objection})
 		}
@@ -113,8 +113,8 @@ func (e *engine) convertOrRefuse(f *framework, s *share, op scheduler.Operation,
 }
 
 // launch takes its resources out of s, or returns the master's objection.
-func (e *engine) launch(f *framework, s *share, l launch) string {
-	if objection := e.checker.checkLaunch(f, *s, l); objection != "" {
+func (c *core) launch(f *framework, s *share, l launch) string {
+	if objection := checkLaunch(f, *s, l); objection != "" {
 		return objection
 	}
 	info, total := l.allocated(f, s.role)
@@ -126,15 +126,17 @@ func (e *engine) launch(f *framework, s *share, l launch) string {
 	if !enough || slices.ContainsFunc(total, func(r mesos.Resource) bool { return r.AllocationInfo.Role != s.role }) {
 		return fmt.Sprintf("Total resources %s required by task and its executor is more than available %s", describe(total), describe(s.resources))
 	}
-	const failed = "The fake cannot start the executor: "
-	if x == nil {
+	const failed = "The executor cannot be started: "
+	isNew := x == nil
+	if isNew {
 		var err error
 		if x, err = s.node.startExecutor(f, info); err != nil {
 			return failed + err.Error()
 		}
-		e.follow(x.agent, func(event fakeagent.Event) { e.relay(x, event) })
+		c.follow(x.agent, func(event agent.Event) { c.relay(x, event) })
 	}
 	if err := f.launch(x, l); err != nil {
+		c.closeExecutors(s.node, func(other *executor) bool { return isNew && other == x })
 		return failed + err.Error()
 	}
 	s.resources = left
@@ -142,8 +144,8 @@ func (e *engine) launch(f *framework, s *share, l launch) string {
 }
 
 // relay passes an executor's event on to its framework.
-func (e *engine) relay(x *executor, event fakeagent.Event) {
-	agent, id := x.node.info.ID, x.info.ExecutorID
+func (c *core) relay(x *executor, event agent.Event) {
+	host, id := x.node.info.ID, x.info.ExecutorID
 	stream := x.framework.stream
 	if x.node.unreachable {
 		stream = nil
@@ -151,11 +153,14 @@ func (e *engine) relay(x *executor, event fakeagent.Event) {
 	switch {
 	case event.Update != nil:
 		x.framework.update(*event.Update)
+		if event.Update.State.Terminal() {
+			c.allocator.allocate()
+		}
 	case event.Message != nil:
-		stream.send(scheduler.Event{Type: scheduler.EventMessage, Message: scheduler.Message{AgentID: agent, ExecutorID: id, Data: event.Message.Data}})
+		stream.send(scheduler.Event{Type: scheduler.EventMessage, Message: scheduler.Message{AgentID: host, ExecutorID: id, Data: event.Message.Data}})
 	case slices.Contains(x.node.executors, x):
-		stream.send(scheduler.Event{Type: scheduler.EventFailure, Failure: scheduler.Failure{AgentID: agent, ExecutorID: id, Status: new(int32(event.Failure.Status))}})
-		e.closeExecutors(x.node, func(other *executor) bool { return other == x })
+		stream.send(scheduler.Event{Type: scheduler.EventFailure, Failure: scheduler.Failure{AgentID: host, ExecutorID: id, Status: new(int32(event.Failure.Status))}})
+		c.closeExecutors(x.node, func(other *executor) bool { return other == x })
 	}
 }
 

@@ -1,4 +1,4 @@
-package fakemaster
+package master
 
 import (
 	"crypto/rand"
@@ -6,21 +6,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // node is an agent with its executors and its resource provider.
 type node struct {
 	Agent
-	info mesos.AgentInfo
-	// legacy makes it answer as Mesos 1.3 does.
-	legacy      bool
+	info        mesos.AgentInfo
+	opts        *Options
 	unreachable bool
 	executors   []*executor
 	// host is the part that has no executor, and serves the resource provider.
-	host *fakeagent.Agent
+	host *agent.Agent
 	// provided is the provider's total at that version, as far as the master knows.
 	provided []mesos.Resource
 	version  string
@@ -28,12 +27,26 @@ type node struct {
 	sandboxes map[string]string
 }
 
-// executor is one run of an executor, under a fake agent of its own.
+// executor is one run of an executor, under an agent of its own.
 type executor struct {
 	node      *node
 	framework *framework
 	info      mesos.ExecutorInfo
-	agent     *fakeagent.Agent
+	agent     *agent.Agent
+}
+
+// isLegacy is true if it answers as Mesos 1.3 does.
+func (n *node) isLegacy() bool { return n.opts.Mesos13 != nil }
+
+// agentOptions takes the name of the checkpoint, in case the node keeps any.
+func (n *node) agentOptions(checkpoint string) agent.Options {
+	opts := agent.Options{
+		WorkDir: n.WorkDir, Info: n.info, Host: n.host, Cgroups: n.Cgroups, RecoveryTimeout: n.RecoveryTimeout, Mesos13: n.opts.Mesos13, Log: n.opts.Log,
+	}
+	if n.Checkpoints != "" {
+		opts.Checkpoint = filepath.Join(n.Checkpoints, checkpoint)
+	}
+	return opts
 }
 
 func (n *node) executor(f *framework, id mesos.ID) *executor {
@@ -52,14 +65,15 @@ func (n *node) startExecutor(f *framework, info mesos.ExecutorInfo) (*executor, 
 	for _, v := range info.Command.Environment.Variables {
 		env = append(env, v.Name+"="+v.Value)
 	}
-	agent, err := fakeagent.Start(fakeagent.Options{
-		WorkDir: filepath.Join(n.WorkDir, "frameworks", f.info.ID.Value), Command: slices.Concat(n.Wrapper, command), Env: env,
-		Framework: &f.info, Info: n.info, ExecutorID: info.ExecutorID.Value, Mesos13: n.legacy, Token: rand.Text(), Host: n.host,
-	})
+	opts := n.agentOptions(strings.ToLower(rand.Text()[:10]))
+	opts.WorkDir = filepath.Join(n.WorkDir, "frameworks", f.info.ID.Value)
+	opts.Command, opts.Env = slices.Concat(n.Wrapper, command), env
+	opts.Framework, opts.ExecutorID, opts.Token = &f.info, info.ExecutorID.Value, rand.Text()
+	started, err := agent.Start(opts)
 	if err != nil {
 		return nil, err
 	}
-	x := &executor{n, f, info, agent}
+	x := &executor{n, f, info, started}
 	n.executors = append(n.executors, x)
 	return x, nil
 }
@@ -71,8 +85,8 @@ func (n *node) noteSandbox(x *executor) {
 // resolve turns /frameworks/ID/executors/ID/runs/latest, which Mesos 1.3 lacks, into
 // that executor's sandbox.
 func (n *node) resolve(path string) string {
-	executor, file, virtual := strings.Cut(path, "/runs/latest/")
-	if sandbox := n.sandboxes[executor]; sandbox != "" && virtual && !n.legacy {
+	owner, file, virtual := strings.Cut(path, "/runs/latest/")
+	if sandbox := n.sandboxes[owner]; sandbox != "" && virtual && !n.isLegacy() {
 		return filepath.Join(sandbox, file)
 	}
 	return path
@@ -105,7 +119,7 @@ func (n *node) convert(framework mesos.ID, offered []mesos.Resource, op schedule
 	if !within {
 		return offered, "The offer does not contain " + describe(consumed)
 	} else if slices.ContainsFunc(consumed, func(r mesos.Resource) bool { return !isProvided(r) }) {
-		return offered, "The fake reserves only a provider's resources"
+		return offered, "This master reserves only a provider's resources"
 	}
 	untouched, _ := mesos.Subtract(n.provided, newFormat(consumed))
 	n.provided = mesos.Add(untouched, newFormat(converted))

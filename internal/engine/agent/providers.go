@@ -1,4 +1,4 @@
-package fakeagent
+package agent
 
 import (
 	"crypto/rand"
@@ -24,7 +24,7 @@ const streamHeader = "Mesos-Stream-Id"
 type providers struct {
 	mu    sync.Mutex
 	known map[mesos.ID]provider.Info
-	// current is nil if none is subscribed. The fake takes one at a time.
+	// current is nil if none is subscribed. This agent takes one at a time.
 	current     *subscriber
 	allocations map[*executor][]provider.Allocation
 	// crashes says where a real Mesos would have.
@@ -67,7 +67,7 @@ func (p *providers) stream(w http.ResponseWriter, r *http.Request, info provider
 	p.mu.Lock()
 	if p.current != nil && p.current.info.ID != info.ID {
 		p.mu.Unlock()
-		return reply{http.StatusNotImplemented, "The fake takes one provider at a time\n"}
+		return reply{http.StatusNotImplemented, "This agent takes one provider at a time\n"}
 	}
 	s := p.subscribe(info)
 	p.mu.Unlock()
@@ -230,7 +230,7 @@ func (p *providers) describe(body []byte, agent mesos.AgentInfo) reply {
 		}
 		return reply{http.StatusOK, fmt.Sprintf(`{"get_state":{"get_tasks":{"launched_tasks":%s}}}`, encode(all))}
 	default:
-		return reply{http.StatusNotImplemented, "The fake has no such call"}
+		return reply{http.StatusNotImplemented, "This agent has no such call"}
 	}
 }
 

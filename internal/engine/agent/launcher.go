@@ -1,26 +1,28 @@
-package fakeagent
+package agent
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
-// launcher starts executors as Mesos' posix launcher does.
+// launcher starts executors, each in a sandbox and a session of its own.
 type launcher struct {
 	opts *Options
 	// address is the agent's, and sandbox that of the latest executor.
 	address, sandbox string
 }
 
-// start makes a sandbox, and runs the command there if there is one. It calls exited later.
-func (l *launcher) start(exited func(syscall.WaitStatus)) (*os.Process, error) {
+// start makes a sandbox, and runs the command there if there is one. That waits until
+// record has succeeded, so no executor runs that the next agent would not know. exited is called later.
+func (l *launcher) start(record func(container) error, exited func(syscall.WaitStatus)) (*os.Process, error) {
 	runs := filepath.Join(l.opts.WorkDir, "executors", l.opts.ExecutorID, "runs")
 	l.sandbox = filepath.Join(runs, newID())
 	if err := os.MkdirAll(runs, 0o755); err != nil {
@@ -28,20 +30,43 @@ func (l *launcher) start(exited func(syscall.WaitStatus)) (*os.Process, error) {
 	} else if err := os.Mkdir(l.sandbox, 0o750); err != nil || len(l.opts.Command) == 0 {
 		return nil, err
 	}
-	cmd, err := l.spawn()
+	gate, opener, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
+	defer opener.Close()
+	cmd, err := l.spawn(gate)
+	_ = gate.Close() // the child has its own
+	if err != nil {
+		return nil, err
+	}
+	c := newContainer(cmd.Process.Pid, l.sandbox, l.opts.Cgroups)
+	if err = record(c); err == nil {
+		err = c.create()
+	}
+	if err != nil {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		return nil, errors.Join(err, c.destroy(false))
+	}
+	_, _ = opener.WriteString("\n") // if it has died, the wait tells
 	go func() {
 		_ = cmd.Wait() // the status says it all
-		killSession(cmd.Process.Pid)
+		l.clearUp(c, true)
 		status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
 		exited(status)
 	}()
 	return cmd.Process, nil
 }
 
-func (l launcher) spawn() (*exec.Cmd, error) {
+func (l *launcher) clearUp(c container, justEnded bool) {
+	if err := c.destroy(justEnded); err != nil {
+		l.opts.Log.Error("could not clear up after an executor", "executor", l.opts.ExecutorID, "error", err)
+	}
+}
+
+// spawn starts a shell that becomes the command once it has read a line from the gate.
+func (l *launcher) spawn(gate *os.File) (*exec.Cmd, error) {
 	// The path is relative to our folder, not to the sandbox.
 	path, err := exec.LookPath(l.opts.Command[0])
 	if err == nil {
@@ -50,24 +75,21 @@ func (l launcher) spawn() (*exec.Cmd, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the executor: %w", err)
 	}
-	stdout, err := os.Create(filepath.Join(l.sandbox, "stdout"))
-	if err != nil {
-		return nil, err
-	}
+	stdout, noStdout := os.Create(filepath.Join(l.sandbox, "stdout"))
 	defer stdout.Close()
-	stderr, err := os.Create(filepath.Join(l.sandbox, "stderr"))
-	if err != nil {
+	stderr, noStderr := os.Create(filepath.Join(l.sandbox, "stderr"))
+	defer stderr.Close()
+	if err := cmp.Or(noStdout, noStderr); err != nil {
 		return nil, err
 	}
-	defer stderr.Close()
-	cmd := &exec.Cmd{
-		Path: path, Args: l.opts.Command, Dir: l.sandbox, Env: l.environ(), Stdout: stdout, Stderr: stderr,
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
+	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", `read -r open && exec "$@" </dev/null`, "sh", path}, l.opts.Command[1:])...)
+	cmd.Dir, cmd.Env = l.sandbox, l.environ()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = gate, stdout, stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd, cmd.Start()
 }
 
-func (l launcher) environ() []string {
+func (l *launcher) environ() []string {
 	seconds := func(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "secs" }
 	env := []string{
 		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -95,17 +117,4 @@ func (l launcher) environ() []string {
 		env = append(env, "MESOS_DOMAIN_SOCKET="+l.opts.socketPath())
 	}
 	return append(env, l.opts.Env...)
-}
-
-// killSession ends what an executor has left behind. A process that has
-// started a session of its own escapes.
-func killSession(leader int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if session, err := unix.Getsid(pid); err == nil && session == leader {
-				_ = unix.Kill(pid, unix.SIGKILL) // it may have exited
-			}
-		}
-	}
 }

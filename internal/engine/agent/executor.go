@@ -1,4 +1,4 @@
-package fakeagent
+package agent
 
 import (
 	"cmp"
@@ -14,18 +14,19 @@ import (
 
 // executor is one run of the executor: its tasks, and what it has yet to be sent.
 type executor struct {
-	opts      *Options
-	events    *eventLog
-	providers *providers
-	info      mesos.ExecutorInfo
+	opts       *Options
+	events     *eventLog
+	providers  *providers
+	checkpoint *checkpoint
+	info       mesos.ExecutorInfo
 	// process is nil if the agent did not start it.
 	process *os.Process
 	exited  chan struct{}
 
 	tasks    map[mesos.ID]mesos.TaskState
 	draining bool
-	// seen has the UUID of each update that was passed on.
-	seen map[string]bool
+	// seen has the UUID of each update that was passed on, by task.
+	seen map[mesos.ID]map[string]bool
 	// queue is what the executor has not been sent yet.
 	queue         []mesos.Event
 	subscribed    bool
@@ -50,6 +51,12 @@ func (e *executor) launch(kind mesos.EventType, tasks []mesos.TaskInfo) {
 			e.provided[task.TaskID] = resources
 		}
 		e.setState(task.TaskID, mesos.TaskStaging)
+	}
+	if err := e.checkpoint.launch(tasks); err != nil {
+		for _, task := range tasks {
+			e.endTask(task.TaskID, e.opts.Framework.DroppedState(), "", "The launch cannot be recorded: "+err.Error())
+		}
+		return
 	}
 	event := mesos.Event{Type: kind}
 	if kind == mesos.EventLaunch {
@@ -116,10 +123,9 @@ func (e *executor) update(status mesos.TaskStatus) *mesos.TaskStatus {
 	if _, known := e.tasks[status.TaskID]; known && e.subscribed {
 		e.send(mesos.Event{Type: mesos.EventAcknowledged, Acknowledged: mesos.Acknowledged{TaskID: status.TaskID, UUID: status.UUID}})
 	}
-	if e.seen[string(status.UUID)] {
+	if !e.noteSeen(status) {
 		return nil
 	}
-	e.seen[string(status.UUID)] = true
 	if e.isLive(status.TaskID) {
 		e.setState(status.TaskID, status.State)
 	}
@@ -127,8 +133,32 @@ func (e *executor) update(status mesos.TaskStatus) *mesos.TaskStatus {
 		status.Reason = mesos.ReasonAgentDraining
 	}
 	status.AgentID, status.ExecutorID = e.opts.Info.ID, mesos.ID{Value: e.opts.ExecutorID}
-	e.events.add(Event{Update: &status})
+	e.report(Event{Update: &status})
 	return &status
+}
+
+// noteSeen reports whether the update is new.
+func (e *executor) noteSeen(status mesos.TaskStatus) bool {
+	if e.seen[status.TaskID] == nil {
+		e.seen[status.TaskID] = map[string]bool{}
+	}
+	before := e.seen[status.TaskID][string(status.UUID)]
+	e.seen[status.TaskID][string(status.UUID)] = true
+	return !before
+}
+
+// report records an update and passes it on. The executor's stream needs the lock, so it
+// cannot have had its acknowledgement yet.
+func (e *executor) report(event Event) {
+	e.checkpoint.update(*event.Update)
+	e.events.add(event)
+}
+
+func (e *executor) forget(task mesos.ID) {
+	if !e.isLive(task) {
+		delete(e.tasks, task)
+		delete(e.seen, task)
+	}
 }
 
 // kill sends a KILL. If the executor has not been given the task, the agent ends it alone.
@@ -155,7 +185,7 @@ func (e *executor) drain() {
 // endTask ends a task on the agent's own word.
 func (e *executor) endTask(id mesos.ID, state mesos.TaskState, reason mesos.Reason, message string) {
 	e.setState(id, state)
-	e.events.add(ownUpdate(e.opts, id, mesos.SourceAgent, state, reason, message))
+	e.report(ownUpdate(e.opts, id, mesos.SourceAgent, state, reason, message))
 }
 
 // exit gives the resources back, and reports the end of the executor and of its tasks.
@@ -171,8 +201,9 @@ func (e *executor) exit(status syscall.WaitStatus) {
 		state = mesos.TaskLost
 	}
 	for _, id := range e.liveTasks() {
-		e.events.add(ownUpdate(e.opts, id, mesos.SourceAgent, state, reason, message))
+		e.report(ownUpdate(e.opts, id, mesos.SourceAgent, state, reason, message))
 	}
+	e.checkpoint.exit()
 	close(e.exited)
 }
 

@@ -1,7 +1,6 @@
-package fakemaster
+package master
 
 import (
-	"crypto/subtle"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -10,42 +9,13 @@ import (
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
-	"github.com/hotbay/hotbay/testing/internal/mesos13"
 )
 
-// strictness is the [checker] that refuses all that a real master refuses, and keeps
-// count for tests. The engine's lock guards the counts.
-type strictness struct {
-	Options
-	calls    map[scheduler.CallType]int
-	refusals []string
-}
+// This file has the checks that only refuse what Mesos would, in its words. An objection is "" for none.
 
-func (s *strictness) accepted(kind scheduler.CallType) { s.calls[kind]++ }
-func (s *strictness) refused(objection string)         { s.refusals = append(s.refusals, objection) }
-
-func (s *strictness) serveVersion(w http.ResponseWriter, _ *http.Request) {
-	version := "1.12.0"
-	if s.Mesos13 {
-		version = "1.3.2"
-	}
-	fmt.Fprintf(w, `{"version":%q}`, version)
-}
-
-func (s *strictness) authenticated(next http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		principal, given, _ := r.BasicAuth()
-		if secret, known := s.Secrets[principal]; len(s.Secrets) > 0 && (!known || subtle.ConstantTimeCompare([]byte(given), []byte(secret)) != 1) {
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		next(w, r)
-	}
-}
-
-func (s *strictness) checkCall(r *http.Request, body []byte, call scheduler.Call) (objection string) {
-	if s.Mesos13 {
-		if err := mesos13.Check(body); err != nil {
+func checkCall(opts *Options, r *http.Request, body []byte, call scheduler.Call) (objection string) {
+	if opts.Mesos13 != nil {
+		if err := opts.Mesos13(body); err != nil {
 			return "Failed to convert JSON into Call protobuf: " + err.Error()
 		}
 	}
@@ -75,7 +45,7 @@ func (s *strictness) checkCall(r *http.Request, body []byte, call scheduler.Call
 	}
 }
 
-func (*strictness) checkLaunch(f *framework, s share, l launch) (objection string) {
+func checkLaunch(f *framework, s share, l launch) (objection string) {
 	for _, t := range l.tasks {
 		if objection := checkTask(f, s.node, t, l.group); objection != "" {
 			return objection
@@ -114,7 +84,7 @@ func checkTask(f *framework, n *node, t mesos.TaskInfo, inGroup bool) string {
 	case (t.Executor == nil) == (t.Command == nil):
 		return "Task should have at least one (but not both) of CommandInfo or ExecutorInfo present"
 	case t.Executor == nil:
-		return "The fake has no command executor"
+		return "This master has no command executor"
 	default:
 		return ""
 	}

@@ -1,0 +1,192 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hotbay/hotbay/internal/leaf/plainfile"
+	"github.com/hotbay/hotbay/mesos"
+)
+
+const (
+	checkpointVersion = 1
+	runFile           = "run.json"
+	taskSuffix        = ".task"
+)
+
+// run is what is stored of an executor.
+type run struct {
+	Version   int                 `json:"version"`
+	Framework mesos.FrameworkInfo `json:"framework"`
+	Executor  mesos.ExecutorInfo  `json:"executor"`
+	Token     string              `json:"token"`
+	Container container           `json:"container"`
+}
+
+// Task is what is stored of a task, from its launch until its last update has been acknowledged.
+type Task struct {
+	ID        mesos.ID         `json:"id"`
+	Resources []mesos.Resource `json:"resources"`
+	// State is the latest that the framework has acknowledged, and Updates have come since.
+	State   mesos.TaskState    `json:"state"`
+	Updates []mesos.TaskStatus `json:"updates,omitempty"`
+}
+
+func (t *Task) latest() mesos.TaskState {
+	if len(t.Updates) > 0 {
+		return t.Updates[len(t.Updates)-1].State
+	}
+	return t.State
+}
+
+// checkpoint keeps, in one folder, what the next agent needs to take an executor over:
+//
+//	run.json   the executor, before it starts
+//	ID.task    each task, before the executor has it, and each update before it is acknowledged
+//
+// It does not wait for the disk. What a power cut loses is of executors that have died
+// with it, and the framework finds out about their tasks as it does about any unknown one.
+//
+// A nil checkpoint keeps nothing.
+type checkpoint struct {
+	opts *Options
+
+	mu     sync.Mutex
+	tasks  map[mesos.ID]*Task
+	exited bool
+}
+
+func newCheckpoint(opts *Options) *checkpoint {
+	if opts.Checkpoint == "" {
+		return nil
+	}
+	return &checkpoint{opts: opts, tasks: map[mesos.ID]*Task{}}
+}
+
+// change calls apply under the lock, and removes the folder once there is nothing left to tell.
+func (c *checkpoint) change(apply func() error) error {
+	if c == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := apply()
+	if c.exited && len(c.tasks) == 0 {
+		err = errors.Join(err, os.RemoveAll(c.opts.Checkpoint))
+	}
+	return err
+}
+
+// note is change for what must go on even if the disk is full.
+func (c *checkpoint) note(apply func() error) {
+	if err := c.change(apply); err != nil {
+		c.opts.Log.Error("could not record a change, which a restart would lose", "executor", c.opts.ExecutorID, "error", err)
+	}
+}
+
+func (c *checkpoint) pathOf(task mesos.ID) string {
+	return filepath.Join(c.opts.Checkpoint, task.Value+taskSuffix)
+}
+
+func (c *checkpoint) save(t *Task) error { return plainfile.Publish(c.pathOf(t.ID), encode(t), 0o600) }
+
+func (c *checkpoint) start(info mesos.ExecutorInfo, started container) error {
+	return c.change(func() error {
+		r := run{checkpointVersion, *c.opts.Framework, info, c.opts.Token, started}
+		return plainfile.Publish(filepath.Join(c.opts.Checkpoint, runFile), encode(r), 0o600)
+	})
+}
+
+func (c *checkpoint) launch(tasks []mesos.TaskInfo) error {
+	return c.change(func() (err error) {
+		for _, info := range tasks {
+			c.tasks[info.TaskID] = &Task{ID: info.TaskID, Resources: info.Resources, State: mesos.TaskStaging}
+			err = errors.Join(err, c.save(c.tasks[info.TaskID]))
+		}
+		return err
+	})
+}
+
+// update leaves the data out. That is a capacity report, which a framework asks for again.
+func (c *checkpoint) update(status mesos.TaskStatus) {
+	c.note(func() error {
+		t := c.tasks[status.TaskID]
+		if t == nil || t.latest().Terminal() {
+			return nil
+		}
+		status.Data = nil
+		t.Updates = append(t.Updates, status)
+		return c.save(t)
+	})
+}
+
+func (c *checkpoint) acknowledge(status mesos.TaskStatus) {
+	c.note(func() error {
+		t := c.tasks[status.TaskID]
+		switch {
+		case t == nil:
+			return nil
+		case status.State.Terminal():
+			delete(c.tasks, t.ID)
+			return os.RemoveAll(c.pathOf(t.ID))
+		}
+		t.State = status.State
+		t.Updates = slices.DeleteFunc(t.Updates, func(u mesos.TaskStatus) bool { return bytes.Equal(u.UUID, status.UUID) })
+		return c.save(t)
+	})
+}
+
+func (c *checkpoint) exit() {
+	c.note(func() error {
+		c.exited = true
+		return nil
+	})
+}
+
+func (c *checkpoint) hasExited() (exited bool) {
+	_ = c.change(func() error {
+		exited = c.exited
+		return nil
+	})
+	return exited
+}
+
+// ErrNoExecutor means that a checkpoint has no executor that could be running.
+var ErrNoExecutor = errors.New("no executor was recorded")
+
+// readCheckpoint takes a file that is cut short for one that a power cut has caught.
+func readCheckpoint(dir string) (r run, tasks []Task, _ error) {
+	data, err := os.ReadFile(filepath.Join(dir, runFile))
+	switch {
+	case errors.Is(err, fs.ErrNotExist), err == nil && !json.Valid(data):
+		return r, nil, ErrNoExecutor
+	case err != nil:
+		return r, nil, err
+	case json.Unmarshal(data, &r) != nil || r.Version != checkpointVersion:
+		return r, nil, fmt.Errorf("%s is from a later release: use that release, or end its jobs and remove the folder", dir)
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return r, nil, err
+	}
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), taskSuffix) {
+			continue
+		}
+		var t Task
+		if data, err := os.ReadFile(filepath.Join(dir, entry.Name())); err != nil {
+			return r, nil, err
+		} else if json.Unmarshal(data, &t) == nil {
+			tasks = append(tasks, t)
+		}
+	}
+	return r, tasks, nil
+}

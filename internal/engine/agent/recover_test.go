@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/hotbay/hotbay/mesos"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// stored returns options for a copy of a checkpoint of format version 1, from before a reboot.
+func stored(t *testing.T) Options {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "agent-") // a socket's path is short
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	must(t, os.CopyFS(dir+"/checkpoint", os.DirFS("testdata/version1")))
+	return Options{WorkDir: dir, Checkpoint: dir + "/checkpoint"}
+}
+
+// hear recovers an agent, and returns what it says once its executor is found dead.
+func hear(t *testing.T, opts Options) (Recovered, []mesos.TaskStatus) {
+	t.Helper()
+	found, err := Recover(opts)
+	must(t, err)
+	must(t, found.Close())
+	var updates []mesos.TaskStatus
+	for event := range found.TakeEvents() {
+		if event.Update != nil {
+			updates = append(updates, *event.Update)
+		}
+	}
+	return found, updates
+}
+
+func TestVersion1IsTakenOverAndKeptUntilAcknowledged(t *testing.T) {
+	opts := stored(t)
+	must(t, os.WriteFile(opts.Checkpoint+"/cut.task", []byte(`{"id":`), 0o600))
+	for restart := range 2 {
+		found, updates := hear(t, opts)
+		var heard []string
+		for _, u := range updates {
+			heard = append(heard, fmt.Sprint(u.TaskID.Value, " ", u.State, " ", u.Reason, u.Labels.Get("hotbay.exit")))
+		}
+		if got := strings.Join(heard, ", "); got != "ended TASK_FINISHED 0, running TASK_FAILED REASON_EXECUTOR_TERMINATED" {
+			t.Fatalf("after %d restarts it says: %s", restart+1, got)
+		}
+		if found.Framework.ID.Value != "F1" || found.Executor.ExecutorID.Value != "E1" || found.Sandbox() != "/no/such/sandbox" || mesos.Total(found.Tasks[1].Resources, "cpus") != 2 {
+			t.Errorf("it has found %+v", found)
+		}
+		if restart == 1 {
+			found.Acknowledge(updates[0])
+			found.Acknowledge(updates[1])
+		}
+	}
+	if _, err := Recover(opts); !errors.Is(err, ErrNoExecutor) {
+		t.Errorf("the checkpoint is still there: %v", err)
+	}
+}
+
+func TestALaterVersionIsRefusedAndLeftAlone(t *testing.T) {
+	opts := stored(t)
+	must(t, os.WriteFile(opts.Checkpoint+"/run.json", []byte(`{"version":2}`), 0o600))
+	_, err := Recover(opts)
+	if left, _ := os.ReadDir(opts.Checkpoint); err == nil || !strings.Contains(err.Error(), "later release") || len(left) != 3 {
+		t.Errorf("got %v, and %v are left", err, left)
+	}
+}
+
+func TestAProcessIsKnownByMoreThanItsPid(t *testing.T) {
+	own := newContainer(os.Getpid(), "", false)
+	reused, rebooted := own, own
+	reused.Started += "0"
+	rebooted.Boot = "another"
+	if !own.isRunning() || reused.isRunning() || rebooted.isRunning() {
+		t.Errorf("running: itself %t, an earlier process with its pid %t, one before a reboot %t", own.isRunning(), reused.isRunning(), rebooted.isRunning())
+	}
+}
