@@ -41,7 +41,7 @@ func Main() int {
 
 	root := &cobra.Command{
 		Use:           "hotbay",
-		Short:         "Hotbay gives Mesos tasks their own cards, on hosts whose hardware comes and goes",
+		Short:         "Hotbay gives jobs their own cards and GPUs, on one PC (hotbay up) or on a Mesos cluster",
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,

@@ -45,7 +45,7 @@ func unifiedRoot() string {
 func Cgroups(ctx context.Context, c config.Config, trialArgs ...string) []Finding {
 	if !c.Isolation {
 		return []Finding{warn("isolation is off: a task can open any device that its user can, and has no limits",
-			"Take isolation: none out of the config, unless this host is only for trying things out.")}
+			"Run Hotbay as root, with no isolation: none in the config, unless this host is only for trying things out.")}
 	} else if os.Geteuid() != 0 {
 		return []Finding{warn("a task can be confined only by root, so that was not tried", "Run the doctor as root.")}
 	}

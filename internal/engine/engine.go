@@ -5,6 +5,7 @@
 // An engine keeps all its state in one folder:
 //
 //	id              the agent's
+//	machine         the id of the machine that its executors are on
 //	private/        the sockets, and a checkpoint of each executor; only its user may enter
 //	frameworks/     the executors' sandboxes
 //
@@ -13,9 +14,9 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -26,7 +27,6 @@ import (
 	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/internal/engine/master"
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
-	"github.com/hotbay/hotbay/internal/runner/sandbox"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
@@ -36,18 +36,14 @@ const (
 	RecoveryTimeout = 7 * 24 * time.Hour
 	// allocationInterval is only a backstop: the end of a task and a REVIVE make offers at once.
 	allocationInterval = 250 * time.Millisecond
-	collectEvery       = 10 * time.Second
 )
 
-// Options describe the host. All are required but Attributes, Env and Cgroups.
+// Options describe the host. All are required.
 type Options struct {
 	// Dir is absolute. The caller sees to it that no other engine uses it.
-	Dir        string
-	Hostname   string
-	Resources  []mesos.Resource
-	Attributes map[string]string
-	// Env is added to each executor's environment.
-	Env []string
+	Dir       string
+	Hostname  string
+	Resources []mesos.Resource
 	// Cgroups gives each executor its own, which needs root.
 	Cgroups bool
 	// KeepSandboxes returns how long a sandbox stays after its executor has ended.
@@ -67,10 +63,11 @@ func Start(opts Options) (*Engine, error) {
 	if err := os.MkdirAll(opts.Dir, 0o755); err != nil {
 		return nil, err
 	}
-	id, err := agentID(filepath.Join(opts.Dir, "id"))
-	if err != nil {
+	name, err := readOrWrite(filepath.Join(opts.Dir, "id"), strings.ToLower(rand.Text()[:12])+"-S0")
+	if err := cmp.Or(err, checkMachine(opts.Dir)); err != nil {
 		return nil, err
 	}
+	id := mesos.ID{Value: name}
 	listener, err := agent.ListenPrivately(Client(opts.Dir).Socket)
 	if err != nil {
 		return nil, err
@@ -78,7 +75,7 @@ func Start(opts Options) (*Engine, error) {
 	e := &Engine{opts, master.New(listener, master.Options{AllocationInterval: allocationInterval, Log: opts.Log}), id}
 	_, err = e.master.AddAgent(master.Agent{
 		ID: id, Hostname: opts.Hostname, WorkDir: opts.Dir, Checkpoints: filepath.Join(opts.Dir, "private"),
-		Resources: opts.Resources, Attributes: opts.Attributes, Env: opts.Env, Cgroups: opts.Cgroups, RecoveryTimeout: RecoveryTimeout,
+		Resources: opts.Resources, Cgroups: opts.Cgroups, RecoveryTimeout: RecoveryTimeout,
 	})
 	if err != nil {
 		return nil, errors.Join(err, listener.Close()) // closing the master would end the executors that it has found
@@ -92,31 +89,29 @@ func Client(dir string) scheduler.Options {
 	return scheduler.Options{Master: "engine", Socket: filepath.Join(dir, "private", "master.sock")}
 }
 
-func agentID(path string) (mesos.ID, error) {
-	id, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		id = []byte(strings.ToLower(rand.Text()[:12]) + "-S0\n")
-		err = plainfile.Replace(path, id)
+// checkMachine refuses a folder on a shared disk. Another machine's executors would look dead
+// from here, and their jobs would be run again.
+func checkMachine(dir string) error {
+	own, _ := os.ReadFile("/etc/machine-id") // a container may have none
+	path := filepath.Join(dir, "machine")
+	if recorded, _ := fs.Glob(os.DirFS(dir), "private/*/run.json"); len(recorded) == 0 {
+		_ = os.Remove(path) // with no executor, any machine may have the folder
 	}
-	return mesos.ID{Value: strings.TrimSpace(string(id))}, err
+	machine, err := readOrWrite(path, string(own))
+	if err == nil && machine != "" && machine != strings.TrimSpace(string(own)) {
+		return fmt.Errorf("the executors in %s are on another machine: give each machine its own --state-dir, or remove %s if they have ended", dir, path)
+	}
+	return err
 }
 
-// Collect removes old sandboxes, until ctx ends.
-func (e *Engine) Collect(ctx context.Context) {
-	for {
-		for _, dir := range e.master.EndedSandboxes(e.agent) {
-			if err := sandbox.Collect(ctx, dir, e.opts.KeepSandboxes()); err != nil && ctx.Err() == nil {
-				e.opts.Log.Warn("could not remove a sandbox", "error", err)
-			}
-			runs := filepath.Dir(dir)
-			_ = cmp.Or(os.Remove(runs), os.Remove(filepath.Dir(runs))) // unless they have more
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(collectEvery):
-		}
+// readOrWrite returns the word in a file, and first writes one if there is no file.
+func readOrWrite(path, word string) (string, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		data = []byte(word)
+		err = plainfile.Replace(path, data)
 	}
+	return strings.TrimSpace(string(data)), err
 }
 
 // Shutdown ends the executors and their tasks. To leave them running, just exit.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -183,6 +184,9 @@ func (e *Execution) wait() (graceful bool) {
 	}
 	select {
 	case <-e.process.Done():
+		if e.process.Status().Signal() == syscall.SIGTERM {
+			e.awaitShutdown()
+		}
 		e.Stop(Exited(e.process.Status()), 0)
 		for _, hook := range e.Hooks {
 			hook.Exited(e, e.process.Status())
@@ -195,6 +199,16 @@ func (e *Execution) wait() (graceful bool) {
 		return true
 	}
 	return false
+}
+
+// awaitShutdown is for a command that SIGTERM has ended. A host that goes down sends that
+// to every process at once, and the task is then not at fault.
+func (e *Execution) awaitShutdown() {
+	const signalDelay = 200 * time.Millisecond
+	select {
+	case <-e.Stopping.Done():
+	case <-time.After(signalDelay):
+	}
 }
 
 // terminate gives every process its grace period, not only the first.

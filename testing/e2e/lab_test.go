@@ -219,7 +219,8 @@ func (l *lab) schedule(name string, flags ...string) *service {
 		n := l.nodes[0]
 		n.engine = filepath.Join(l.dir, name, "engine")
 		verb = []string{"up", "--config", n.path("config.yaml"), "--cpus", fmt.Sprint(n.cpus), "--mem", fmt.Sprint(2048 * n.cpus)}
-		s.wrapper = n.container.asRoot()
+		s.wrapper = n.container.asRoot(t)
+		t.Cleanup(l.close) // before those cgroups go
 	}
 	s.flags = slices.Concat(verb, []string{
 		"--state-dir", filepath.Join(l.dir, name), "--socket", s.socket, "--allow-root", "--executor-mem", "256", "--executor-env", "GORACE=atexit_sleep_ms=0",

@@ -180,7 +180,8 @@ func (c container) command(argv ...string) []string {
 
 // asRoot is the start of a command for which the container is the top of each hierarchy.
 // So what "hotbay up" makes at the top stays below the test's own cgroup.
-func (c container) asRoot() []string {
+func (c container) asRoot(t *testing.T) []string {
+	t.Helper()
 	if c.mode == unconfined {
 		return nil
 	}
@@ -190,6 +191,17 @@ func (c container) asRoot() []string {
 		if c.mode == v1 {
 			controller, _, _ := strings.Cut(v1Hierarchies()[i], ",")
 			top = filepath.Join(cgroupRoot, controller)
+		}
+		script += fmt.Sprintf("mount --bind %s %s && ", dir, top)
+	}
+	for top, controller := range map[string]string{cgroupRoot + "/systemd": "name=systemd", cgroupRoot + "/unified": ""} {
+		if c.mode != v1 || !exists(top) {
+			continue
+		}
+		dir := filepath.Join(ownCgroup(t, top, controller), filepath.Base(c.dirs[0]))
+		if !exists(dir) {
+			must(t, os.Mkdir(dir, 0o755))
+			t.Cleanup(func() { removeCgroups(t, dir) })
 		}
 		script += fmt.Sprintf("mount --bind %s %s && ", dir, top)
 	}

@@ -127,6 +127,35 @@ func TestUpClearsUpAfterAnExecutorThatDiedMeanwhile(t *testing.T) {
 	s.reaches(waiting, jobs.Finished)
 }
 
+func TestAJobThatTheHostsShutdownEndsIsRunAgain(t *testing.T) {
+	l := upLab(t)
+	n, s := l.oneNode()
+	job := s.reaches(s.submit("", fmt.Sprintf("test -e %s/pid && exit; echo $$ >%[1]s/draft; mv %[1]s/draft %[1]s/pid; %s", l.dir, forever)), jobs.Running)
+	eventually(t, "it has started", func() bool { return exists(l.dir + "/pid") })
+	s.stop()
+	// As systemd does at the very end.
+	pids := strings.TrimSpace(readFile(l.dir + "/pid"))
+	for _, executor := range n.executors() {
+		pids += fmt.Sprint(" ", executor.Pid)
+	}
+	output(t, exec.Command("sh", "-c", fmt.Sprintf("kill -STOP %s; kill -TERM %[1]s; kill -CONT %[1]s; true", pids)), 0)
+	eventually(t, "the executor has left", func() bool { return len(n.executors()) == 0 })
+	s.start()
+	wantEqual(t, "its attempts", len(s.reaches(job, jobs.Finished).Attempts), 2)
+}
+
+func TestUpWithAnotherConfigStartsAnotherExecutor(t *testing.T) {
+	l := upLab(t)
+	n, s := l.oneNode()
+	job := s.reaches(s.submit("--retries 0", forever), jobs.Running)
+	s.stop()
+	must(t, os.WriteFile(n.path("other.yaml"), []byte(readFile(n.path("config.yaml"))+"max_output: 1KiB"), 0o644))
+	s.start("--config", n.path("other.yaml"))
+	wantIn(t, s.reaches(s.submit("", "yes"), jobs.Failed).Reason, "max_output")
+	s.kill(job)
+	s.stop()
+}
+
 func TestASecondUpIsRefused(t *testing.T) {
 	l := upLab(t)
 	n, s := l.oneNode()
@@ -233,6 +262,7 @@ func TestTokenAndLogin(t *testing.T) {
 		"echo " + token + " | hotbay login " + address:                               "does not know that token",
 		"echo " + secret + ".AnotherSchedulersPin | hotbay login " + address:         "not the one that the token was made for",
 		"echo " + secret + " | hotbay login " + address:                              "certificate",
+		"echo " + ci + " | hotbay login http://" + address:                           "use https://",
 		"hotbay login " + address:                                                    "no token was given",
 		"HOTBAY_SOCKET=https://" + address + " HOTBAY_TOKEN=" + ci + " hotbay token": "only on the scheduler's socket",
 		"hotbay token --socket " + s.socket + " no-such-user":                        "make the account first",

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -59,21 +59,37 @@ func OwnSocket() string {
 }
 
 // FindLogin takes the address from the flag, else the environment, else the stored login,
-// else the user's own socket if that is there. The stored token goes only to its own address.
+// else the user's own socket if that answers. The stored token goes only to its own address.
 func FindLogin(flag string) (Login, error) {
 	stored, err := readLogin()
 	named := cmp.Or(flag, os.Getenv(SocketVariable))
 	if err != nil && named == "" {
 		return Login{}, err
 	}
-	address := cmp.Or(named, stored.Address)
-	if info, err := os.Stat(OwnSocket()); address == "" && err == nil && info.Mode().Type() == fs.ModeSocket {
-		address = OwnSocket()
-	}
-	if address != stored.Address || address == "" {
-		stored = Login{Address: cmp.Or(address, jobs.DefaultSocket)}
+	if stored.Address == "" || named != "" && named != stored.Address {
+		return LocalLogin(flag), nil
 	}
 	return stored.WithEnvironment(), nil
+}
+
+// LocalLogin is FindLogin without the stored login.
+func LocalLogin(flag string) Login {
+	address := cmp.Or(flag, os.Getenv(SocketVariable))
+	if address == "" {
+		address = jobs.DefaultSocket
+		if conn, err := net.Dial("unix", OwnSocket()); err == nil {
+			_ = conn.Close()
+			address = OwnSocket()
+		} else if exists(OwnDir()) && !exists(address) {
+			address = OwnSocket() // it is the user's own that has stopped
+		}
+	}
+	return Login{Address: address}.WithEnvironment()
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // WithEnvironment lets the variables override all but the address.
@@ -84,13 +100,13 @@ func (l Login) WithEnvironment() Login {
 	return l
 }
 
-// readLogin returns a zero one if none is stored. That of another user, whose home sudo may have left in place, is none.
+// readLogin returns a zero one if there is none that this user can read.
 func readLogin() (stored Login, _ error) {
 	data, err := os.ReadFile(LoginPath())
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+	if err != nil {
 		return Login{}, nil
-	} else if err != nil || json.Unmarshal(data, &stored) != nil || stored.Version != loginVersion {
-		return Login{}, fmt.Errorf("%s cannot be read, or is from a later release: run hotbay login again, or hotbay logout", LoginPath())
+	} else if json.Unmarshal(data, &stored) != nil || stored.Version != loginVersion {
+		return Login{}, fmt.Errorf("%s is damaged, or from a later release: run hotbay login again, or hotbay logout", LoginPath())
 	}
 	return stored, nil
 }
@@ -123,7 +139,9 @@ func (l Login) Store() (err error) {
 // Client connects to nothing yet.
 func (l Login) Client() (*jobs.Client, error) {
 	address, err := url.Parse(l.Address)
-	if err != nil || address.Scheme != "https" {
+	if err == nil && address.Scheme == "http" && jobs.PinOf(l.Token) != "" {
+		return nil, fmt.Errorf("the token is for a scheduler with TLS, so it is not sent to %s: use https://", l.Address)
+	} else if err != nil || address.Scheme != "https" {
 		return jobs.NewClient(l.Address, l.Token), nil
 	}
 	secure, err := tlsfiles.Files{CA: l.CA, Cert: l.Cert, Key: l.Key}.Client()

@@ -44,7 +44,7 @@ func (u *up) greet(live *config.Live, report api.Report, url string) {
 	cmdutil.PrintProblems(u.cmd, report)
 
 	say("\nIn another shell, as %s:", u.whoRunsJobs())
-	if u.socket != jobs.DefaultSocket && u.socket != cmdutil.OwnSocket() {
+	if u.socket != jobs.DefaultSocket && u.socket != cmdutil.OwnSocket() || cmdutil.IsLoggedIn() {
 		say("  export %s=%s", cmdutil.SocketVariable, cmdutil.ShellQuote(u.socket))
 	}
 	if len(classes) == 0 {
@@ -52,6 +52,9 @@ func (u *up) greet(live *config.Live, report api.Report, url string) {
 		classes = []string{"card"}
 	}
 	say("  hotbay run --device %s -- sh -c 'ls -l $HOTBAY_DEVICE_NODES'", classes[0])
+	if !root {
+		say("  %s=%s hotbay devices%s    # and so for doctor and cordon", config.OwnDirVariable, cmdutil.ShellQuote(u.StateDir), u.configFlag())
+	}
 	if url != "" {
 		say("\nTo use it from another machine:")
 		say("  %shotbay token USER    # here", sudo)
@@ -85,10 +88,8 @@ func (u *up) whoRunsJobs() string {
 
 // configFlag is for a command that has to use the same file.
 func (u *up) configFlag() string {
-	for _, variable := range u.env {
-		if path, is := strings.CutPrefix(variable, "HOTBAY_CONFIG="); is {
-			return " --config " + cmdutil.ShellQuote(path)
-		}
+	if path := u.Framework.Executor.Env["HOTBAY_CONFIG"]; path != "" {
+		return " --config " + cmdutil.ShellQuote(path)
 	}
 	return ""
 }

@@ -27,13 +27,13 @@ It is shown only once, and replaces that user's token of the same name.`,
   sudo hotbay token alice --revoke`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	connect := cmdutil.ClientFlag(cmd)
+	socket := cmd.Flags().String("socket", "", "`path` of the scheduler's socket (default $"+cmdutil.SocketVariable+", else "+jobs.DefaultSocket+")")
 	name := cmd.Flags().String("name", "default", "the token's `name`, so that a user can have several")
 	revoke := cmd.Flags().Bool("revoke", false, "revoke the token, and make none")
 	list := cmd.Flags().Bool("list", false, "list every user's tokens, and make none")
 	cmd.MarkFlagsMutuallyExclusive("revoke", "list")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := connect()
+		client, err := cmdutil.LocalLogin(*socket).Client()
 		switch {
 		case err != nil:
 			return err

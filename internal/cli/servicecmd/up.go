@@ -39,7 +39,7 @@ func Up() *cobra.Command {
 run on when it stops, and the next one takes them over.
 
 As root it serves every user, and confines each job to its own devices. Without root it
-serves only you, and confines nothing.`,
+serves only you, confines nothing, and keeps its socket and its state in ~/.local/state/hotbay.`,
 		Example: `  sudo hotbay up
   sudo hotbay up --listen :9850    # then: sudo hotbay token USER`,
 		Args: cobra.NoArgs,
@@ -53,6 +53,8 @@ serves only you, and confines nothing.`,
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if err := cmp.Or(completeExecutor(), u.checkFlags(), u.choosePaths()); err != nil {
 			return err
+		} else if _, err := exec.LookPath(u.Framework.Executor.Path); err != nil {
+			return fmt.Errorf("--executor: %w", err)
 		}
 		return u.run(cmd.Context())
 	}
@@ -66,8 +68,6 @@ type up struct {
 	configPath *string
 	cpus       float64
 	mem        string
-	// env is what the executor needs of this process's environment.
-	env []string
 }
 
 // choosePaths gives a user other than root a host of their own.
@@ -89,14 +89,14 @@ func (u *up) choosePaths() (err error) {
 	} else if u.StateDir, err = filepath.Abs(u.StateDir); err != nil {
 		return err
 	}
+	env := u.Framework.Executor.Env // a change to this replaces the executor
 	if os.Geteuid() != 0 {
-		u.env = append(u.env, config.OwnDirVariable+"="+u.StateDir)
+		env[config.OwnDirVariable] = u.StateDir
 		err = cmp.Or(os.MkdirAll(u.StateDir, 0o700), os.Setenv(config.OwnDirVariable, u.StateDir))
 	}
 	// The executor starts in its sandbox. Unlike --config, the variable may name a file that has yet to be made.
 	if named := cmp.Or(*u.configPath, os.Getenv("HOTBAY_CONFIG")); named != "" && err == nil {
-		named, err = filepath.Abs(named)
-		u.env = append(u.env, "HOTBAY_CONFIG="+named)
+		env["HOTBAY_CONFIG"], err = filepath.Abs(named)
 	}
 	return err
 }
@@ -122,7 +122,7 @@ func (u *up) run(ctx context.Context) error {
 		return err
 	}
 	u.Framework.FailoverTimeout, u.ownTLS, u.mesos = engine.RecoveryTimeout, true, engine.Client(opts.Dir)
-	defer runner.Background(ctx, func(ctx context.Context) { live.Follow(ctx, func(config.Config, error) {}) })()
+	defer runner.Background(ctx, func(ctx context.Context) { live.Follow(ctx, u.logEdit) })()
 
 	// The engine starts only once the scheduler has the lock on their folder.
 	var running *engine.Engine
@@ -148,6 +148,12 @@ func (u *up) run(ctx context.Context) error {
 	}
 	byState, _, _ := scheduler.Queue.Stats()
 	return errors.Join(err, u.stop(running, byState[jobs.Starting]+byState[jobs.Running], byState[jobs.Waiting]))
+}
+
+func (u *up) logEdit(_ config.Config, problem error) {
+	if problem != nil {
+		u.Log.Error("the config was edited", "problem", problem)
+	}
 }
 
 // lockHost refuses a second "hotbay up", which would hand out the same CPUs and memory again.
@@ -200,7 +206,7 @@ func (u *up) engineOptions(live *config.Live, report api.Report) (engine.Options
 		resources = append(resources, provider.Resource(name, report.Resources[name]))
 	}
 	return engine.Options{
-		Dir: filepath.Join(u.StateDir, "engine"), Hostname: hostname(), Env: u.env, Log: u.Log,
+		Dir: filepath.Join(u.StateDir, "engine"), Hostname: hostname(), Log: u.Log,
 		Resources:     mesos.Add(resources, u.Framework.Executor.Overhead()),
 		Cgroups:       live.Current().Isolation,
 		KeepSandboxes: func() time.Duration { return cmp.Or(live.Current().Executor.KeepFolders, sandbox.DefaultKeep) },
@@ -213,7 +219,7 @@ func (u *up) stop(running *engine.Engine, active, waiting int) error {
 	state, _ := exec.Command("systemctl", "is-system-running").Output() // without systemd it says nothing
 	switch out := u.cmd.OutOrStdout(); {
 	case active == 0:
-		fmt.Fprintf(out, "Stopped. No job is running, and %d wait for the next hotbay up.\n", waiting)
+		fmt.Fprintf(out, "Stopped. No job is running. Jobs that wait for the next hotbay up: %d.\n", waiting)
 	case string(state) == "stopping\n":
 		fmt.Fprintf(out, "The host is going down, so %d running jobs are ended. The next hotbay up runs them again, if they have a retry left.\n", active)
 	default:

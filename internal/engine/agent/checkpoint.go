@@ -85,10 +85,10 @@ func (c *checkpoint) change(apply func() error) error {
 	return err
 }
 
-// note is change for what must go on even if the disk is full.
+// note is change for what the next agent can do without: it would only say something again.
 func (c *checkpoint) note(apply func() error) {
 	if err := c.change(apply); err != nil {
-		c.opts.Log.Error("could not record a change, which a restart would lose", "executor", c.opts.ExecutorID, "error", err)
+		c.opts.Log.Error("could not record a change", "executor", c.opts.ExecutorID, "error", err)
 	}
 }
 
@@ -116,16 +116,25 @@ func (c *checkpoint) launch(tasks []mesos.TaskInfo) error {
 }
 
 // update leaves the data out. That is a capacity report, which a framework asks for again.
-func (c *checkpoint) update(status mesos.TaskStatus) {
-	c.note(func() error {
+func (c *checkpoint) update(status mesos.TaskStatus) error {
+	return c.change(func() error {
 		t := c.tasks[status.TaskID]
-		if t == nil || t.latest().Terminal() {
+		if t == nil || t.latest().Terminal() || slices.ContainsFunc(t.Updates, hasUUID(status.UUID)) {
 			return nil
 		}
 		status.Data = nil
-		t.Updates = append(t.Updates, status)
-		return c.save(t)
+		next := *t
+		next.Updates = append(slices.Clip(t.Updates), status)
+		err := c.save(&next)
+		if err == nil {
+			*t = next
+		}
+		return err
 	})
+}
+
+func hasUUID(uuid []byte) func(mesos.TaskStatus) bool {
+	return func(status mesos.TaskStatus) bool { return bytes.Equal(status.UUID, uuid) }
 }
 
 func (c *checkpoint) acknowledge(status mesos.TaskStatus) {
@@ -139,7 +148,7 @@ func (c *checkpoint) acknowledge(status mesos.TaskStatus) {
 			return os.RemoveAll(c.pathOf(t.ID))
 		}
 		t.State = status.State
-		t.Updates = slices.DeleteFunc(t.Updates, func(u mesos.TaskStatus) bool { return bytes.Equal(u.UUID, status.UUID) })
+		t.Updates = slices.DeleteFunc(t.Updates, hasUUID(status.UUID))
 		return c.save(t)
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/opencontainers/cgroups"
@@ -39,8 +38,12 @@ type container struct {
 	Unified bool     `json:"unified,omitzero"`
 }
 
-func newContainer(pid int, sandbox string, withCgroups bool) container {
-	c := container{Sandbox: sandbox, PID: pid, Boot: bootID(), Started: startTime(pid)}
+func newContainer(pid int, sandbox string, withCgroups bool) (container, error) {
+	c := container{Sandbox: sandbox, PID: pid}
+	var err error
+	if c.Boot, c.Started, err = identify(pid); err != nil {
+		return c, err
+	}
 	if withCgroups {
 		var mounts []string
 		mounts, c.Unified = hierarchies()
@@ -48,18 +51,19 @@ func newContainer(pid int, sandbox string, withCgroups bool) container {
 			c.Cgroups = append(c.Cgroups, filepath.Join(mount, cgroupName, filepath.Base(sandbox)))
 		}
 	}
-	return c
+	return c, nil
 }
 
-// hierarchies are those that the executor will use. A hybrid host counts as v1.
+// hierarchies are those that the executor will use, and on v1 those by which systemd would
+// take it for a part of our own session or service. A hybrid host counts as v1.
 func hierarchies() (mounts []string, unified bool) {
 	is := func(dir string, magic int64) bool {
 		var stat unix.Statfs_t
 		return unix.Statfs(dir, &stat) == nil && int64(stat.Type) == magic //nolint:unconvert // its type depends on the architecture
 	}
 	if is(cgroupRoot+"/devices", unix.CGROUP_SUPER_MAGIC) {
-		for _, controller := range []string{"devices", "cpu", "memory", "pids"} {
-			if dir := filepath.Join(cgroupRoot, controller); is(dir, unix.CGROUP_SUPER_MAGIC) {
+		for _, controller := range []string{"devices", "cpu", "memory", "pids", "systemd", "unified"} {
+			if dir := filepath.Join(cgroupRoot, controller); is(dir, unix.CGROUP_SUPER_MAGIC) || is(dir, unix.CGROUP2_SUPER_MAGIC) {
 				mounts = append(mounts, dir)
 			}
 		}
@@ -107,15 +111,16 @@ func delegate(dir string) {
 	}
 }
 
-// isRunning is false for a zombie, and for another process that has got the pid.
-func (c container) isRunning() bool {
-	return c.Boot == bootID() && c.Started != "" && c.Started == startTime(c.PID)
+// hasEnded is true for a zombie, and if another process has got the pid. In doubt it is false.
+func (c container) hasEnded() bool {
+	boot, started, err := identify(c.PID)
+	return err == nil && (boot != c.Boot || started != c.Started || started == "")
 }
 
 // destroy kills what the executor has left, and starts the time for which its sandbox is
 // kept. Its session's id may be another's by now, unless it has only just ended.
 func (c container) destroy(justEnded bool) (err error) {
-	if justEnded {
+	if _, successor, unknown := identify(c.PID); justEnded && c.Cgroups == nil && successor == "" && unknown == nil {
 		killSession(c.PID)
 	}
 	for _, dir := range c.Cgroups {
@@ -153,18 +158,19 @@ func killSession(leader int) {
 	}
 }
 
-// startTime is "" for a process that has exited.
-func startTime(pid int) string {
-	const state, started = 0, 19 // counted from after the program's name
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= started || fields[state] == "Z" {
-		return ""
+// identify returns the boot's id, and when a process has started. That is "" if it has exited.
+func identify(pid int) (boot, started string, _ error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return "", "", err
 	}
-	return fields[started]
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ESRCH) {
+		return "", "", err
+	}
+	const state, startTime = 0, 19 // counted from after the program's name
+	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > startTime && fields[state] != "Z" {
+		started = fields[startTime]
+	}
+	return string(bytes.TrimSpace(id)), started, nil
 }
-
-var bootID = sync.OnceValue(func() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(bytes.TrimSpace(id))
-})

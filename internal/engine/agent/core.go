@@ -12,6 +12,9 @@ import (
 	"github.com/hotbay/hotbay/mesos"
 )
 
+// registrationTimeout is how long an executor may take to subscribe at first, as in Mesos.
+const registrationTimeout = time.Minute
+
 // core starts the executor, gives it tasks, and ends it.
 type core struct {
 	opts      *Options
@@ -95,10 +98,18 @@ func (c *core) newExecutor(info mesos.ExecutorInfo) *executor {
 func (c *core) startExecutor(info mesos.ExecutorInfo) (err error) {
 	e := c.newExecutor(info)
 	e.process, err = c.launcher.start(func(started container) error { return c.checkpoint.start(info, started) }, c.exited)
-	if err == nil {
-		c.executor = e
+	if err != nil {
+		return err
 	}
-	return err
+	c.executor = e
+	time.AfterFunc(registrationTimeout, func() {
+		c.withExecutor(func(*executor) {
+			if e.subscriptions == 0 && c.checkpoint != nil { // a test may take its time
+				c.destroy(e)
+			}
+		})
+	})
+	return nil
 }
 
 // exited is called, without the lock, when the executor's container is empty.
@@ -137,6 +148,16 @@ func (c *core) handle(call mesos.Call) (reply, *stream) {
 		return reply{http.StatusBadRequest, "Framework cannot be found"}, nil
 	case e == nil || call.ExecutorID.Value != c.opts.ExecutorID:
 		return reply{http.StatusBadRequest, "Executor cannot be found"}, nil
+	default:
+		return c.carryOut(e, call)
+	}
+	return accepted, nil
+}
+
+func (c *core) carryOut(e *executor, call mesos.Call) (reply, *stream) {
+	switch err := e.record(call); {
+	case err != nil:
+		return reply{http.StatusServiceUnavailable, "The update cannot be recorded: " + err.Error()}, nil
 	case call.Type == mesos.CallSubscribe:
 		e.subscribe(*call.Subscribe)
 		// An executor whose first tasks were all killed has nothing to wait for.

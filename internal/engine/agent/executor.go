@@ -132,9 +132,31 @@ func (e *executor) update(status mesos.TaskStatus) *mesos.TaskStatus {
 	if e.draining && (status.State == mesos.TaskKilling || status.State == mesos.TaskKilled) {
 		status.Reason = mesos.ReasonAgentDraining
 	}
-	status.AgentID, status.ExecutorID = e.opts.Info.ID, mesos.ID{Value: e.opts.ExecutorID}
-	e.report(Event{Update: &status})
+	status = e.sign(status)
+	e.events.add(Event{Update: &status})
 	return &status
+}
+
+func (e *executor) sign(status mesos.TaskStatus) mesos.TaskStatus {
+	status.AgentID, status.ExecutorID = e.opts.Info.ID, mesos.ID{Value: e.opts.ExecutorID}
+	return status
+}
+
+// record stores the new updates in a call. The executor drops one that is acknowledged, so
+// the call must be refused if this fails.
+func (e *executor) record(call mesos.Call) error {
+	updates := cmp.Or(call.Subscribe, new(mesos.Subscribe)).UnacknowledgedUpdates
+	if call.Update != nil {
+		updates = []mesos.Update{*call.Update}
+	}
+	for _, u := range updates {
+		if e.seen[u.Status.TaskID][string(u.Status.UUID)] {
+			continue
+		} else if err := e.checkpoint.update(e.sign(u.Status)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // noteSeen reports whether the update is new.
@@ -147,10 +169,10 @@ func (e *executor) noteSeen(status mesos.TaskStatus) bool {
 	return !before
 }
 
-// report records an update and passes it on. The executor's stream needs the lock, so it
-// cannot have had its acknowledgement yet.
+// report passes on an update of the agent's own. If that cannot be recorded, the next agent
+// comes to the same.
 func (e *executor) report(event Event) {
-	e.checkpoint.update(*event.Update)
+	_ = e.checkpoint.update(*event.Update)
 	e.events.add(event)
 }
 

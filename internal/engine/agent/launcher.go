@@ -40,8 +40,11 @@ func (l *launcher) start(record func(container) error, exited func(syscall.WaitS
 	if err != nil {
 		return nil, err
 	}
-	c := newContainer(cmd.Process.Pid, l.sandbox, l.opts.Cgroups)
-	if err = record(c); err == nil {
+	c, err := newContainer(cmd.Process.Pid, l.sandbox, l.opts.Cgroups)
+	if err == nil {
+		err = record(c)
+	}
+	if err == nil {
 		err = c.create()
 	}
 	if err != nil {
@@ -77,7 +80,7 @@ func (l *launcher) spawn(gate *os.File) (*exec.Cmd, error) {
 	}
 	stdout, noStdout := os.Create(filepath.Join(l.sandbox, "stdout"))
 	defer stdout.Close()
-	stderr, noStderr := os.Create(filepath.Join(l.sandbox, "stderr"))
+	stderr, noStderr := os.OpenFile(filepath.Join(l.sandbox, "stderr"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666) // so that it can be cut
 	defer stderr.Close()
 	if err := cmp.Or(noStdout, noStderr); err != nil {
 		return nil, err

@@ -43,12 +43,12 @@ func Recover(opts Options) (Recovered, error) {
 	}
 	// The handle is taken before the check, so it cannot be that of a later process.
 	process, _ := os.FindProcess(r.Container.PID) // it never fails on Linux
-	running := r.Container.isRunning()
+	running := !r.Container.hasEnded()
 	if running {
 		c.executor.process = process
 	}
 	go func() {
-		for r.Container.isRunning() {
+		for !r.Container.hasEnded() {
 			time.Sleep(watchInterval)
 		}
 		c.launcher.clearUp(r.Container, running)

@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -77,11 +78,44 @@ func TestALaterVersionIsRefusedAndLeftAlone(t *testing.T) {
 }
 
 func TestAProcessIsKnownByMoreThanItsPid(t *testing.T) {
-	own := newContainer(os.Getpid(), "", false)
+	own, err := newContainer(os.Getpid(), "", false)
+	must(t, err)
 	reused, rebooted := own, own
 	reused.Started += "0"
 	rebooted.Boot = "another"
-	if !own.isRunning() || reused.isRunning() || rebooted.isRunning() {
-		t.Errorf("running: itself %t, an earlier process with its pid %t, one before a reboot %t", own.isRunning(), reused.isRunning(), rebooted.isRunning())
+	if own.hasEnded() || !reused.hasEnded() || !rebooted.hasEnded() {
+		t.Errorf("ended: itself %t, an earlier process with its pid %t, one before a reboot %t", own.hasEnded(), reused.hasEnded(), rebooted.hasEnded())
 	}
+}
+
+func TestAnUpdateThatCannotBeRecordedIsRefused(t *testing.T) {
+	opts := stored(t)
+	opts.Checkpoint += "2"
+	a, err := Start(opts)
+	must(t, err)
+	task := mesos.ID{Value: "job"}
+	must(t, a.Launch(mesos.TaskInfo{TaskID: task}))
+	send := func(call mesos.Call) int {
+		call.FrameworkID, call.ExecutorID.Value = a.core.opts.Framework.ID, a.core.opts.ExecutorID
+		answer, _ := a.core.handle(call)
+		return answer.code
+	}
+	update := mesos.Update{Status: mesos.TaskStatus{TaskID: task, State: mesos.TaskFinished, UUID: mesos.NewUUID()}}
+	calls := []mesos.Call{
+		{Type: mesos.CallSubscribe, Subscribe: &mesos.Subscribe{UnacknowledgedUpdates: []mesos.Update{update}}}, {Type: mesos.CallUpdate, Update: &update},
+	}
+	draft := opts.Checkpoint + "/job.task.draft"
+	must(t, os.Mkdir(draft, 0o700)) // as a full disk would, this keeps it from being written
+	for _, want := range []int{http.StatusServiceUnavailable, http.StatusAccepted} {
+		for _, call := range calls {
+			if got := send(call); got != want {
+				t.Errorf("%s gets %d, want %d", call.Type, got, want)
+			}
+		}
+		must(t, os.RemoveAll(draft))
+	}
+	if stored, _ := os.ReadFile(opts.Checkpoint + "/job.task"); strings.Count(string(stored), "TASK_FINISHED") != 1 {
+		t.Errorf("it has recorded %s", stored)
+	}
+	must(t, a.server.close())
 }

@@ -64,7 +64,6 @@ func (f *framework) launch(x *executor, l launch) (err error) {
 	} else {
 		err = x.agent.Launch(l.tasks[0])
 	}
-	x.node.noteSandbox(x)
 	if err != nil {
 		return err
 	}

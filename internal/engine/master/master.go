@@ -122,7 +122,7 @@ func (m *Master) AddAgent(a Agent) (id mesos.ID, err error) {
 	if a.Resources == nil {
 		a.Resources = []mesos.Resource{mesos.ScalarResource("cpus", 8), mesos.ScalarResource("mem", 8192), DefaultPorts()}
 	}
-	n := &node{Agent: a, opts: m.core.opts, info: mesos.AgentInfo{Hostname: a.Hostname, Resources: a.Resources}, sandboxes: map[string]string{}}
+	n := &node{Agent: a, opts: m.core.opts, info: mesos.AgentInfo{Hostname: a.Hostname, Resources: a.Resources}}
 	if n.isLegacy() {
 		n.info.Resources = oldFormat(a.Resources)
 	}

@@ -2,9 +2,11 @@ package master
 
 import (
 	"crypto/rand"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/mesos"
@@ -23,8 +25,6 @@ type node struct {
 	// provided is the provider's total at that version, as far as the master knows.
 	provided []mesos.Resource
 	version  string
-	// sandboxes has the latest of each executor, by /frameworks/ID/executors/ID.
-	sandboxes map[string]string
 }
 
 // executor is one run of an executor, under an agent of its own.
@@ -78,16 +78,21 @@ func (n *node) startExecutor(f *framework, info mesos.ExecutorInfo) (*executor, 
 	return x, nil
 }
 
-func (n *node) noteSandbox(x *executor) {
-	n.sandboxes["/frameworks/"+x.framework.info.ID.Value+"/executors/"+x.info.ExecutorID.Value] = x.agent.Sandbox()
-}
-
 // resolve turns /frameworks/ID/executors/ID/runs/latest, which Mesos 1.3 lacks, into
 // that executor's sandbox.
 func (n *node) resolve(path string) string {
 	owner, file, virtual := strings.Cut(path, "/runs/latest/")
-	if sandbox := n.sandboxes[owner]; sandbox != "" && virtual && !n.isLegacy() {
-		return filepath.Join(sandbox, file)
+	if !virtual || n.isLegacy() {
+		return path
+	}
+	runs := filepath.Join(n.WorkDir, owner, "runs")
+	entries, _ := os.ReadDir(runs) // the file is then not found
+	var latest time.Time
+	for _, entry := range entries {
+		// Nobody writes to an executor's own stdout, so its time is that of the start.
+		if info, err := os.Stat(filepath.Join(runs, entry.Name(), "stdout")); err == nil && info.ModTime().After(latest) {
+			latest, path = info.ModTime(), filepath.Join(runs, entry.Name(), file)
+		}
 	}
 	return path
 }

@@ -3,18 +3,15 @@ package master
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
 
 	"github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/mesos"
 )
 
-// hostCheckpoint names the folder of the part of a node that has no executor.
-const hostCheckpoint = "host"
+// hostCheckpoint names the folder of the part of a node that has no executor. No
+// executor's name is longer, so a path that is too long for a socket fails at the start.
+const hostCheckpoint = "node-itself"
 
 // recoverExecutors takes over those of an earlier master, with their frameworks and tasks.
 // A framework then has its failover timeout in which to subscribe.
@@ -41,7 +38,6 @@ func (c *core) recoverExecutor(n *node, opts agent.Options) error {
 	f := c.findOrAdd(found.Framework)
 	x := &executor{n, f, found.Executor, found.Agent}
 	n.executors = append(n.executors, x)
-	n.noteSandbox(x)
 	for _, t := range found.Tasks {
 		f.tasks[t.ID] = &task{id: t.ID, executor: x, resources: newFormat(t.Resources), latest: t.State, told: t.State}
 	}
@@ -49,18 +45,13 @@ func (c *core) recoverExecutor(n *node, opts agent.Options) error {
 	return nil
 }
 
-// EndedSandboxes lists the sandboxes on an agent whose executors have ended.
-func (m *Master) EndedSandboxes(id mesos.ID) []string {
+// LiveSandboxes has those of an agent's executors that have not ended.
+func (m *Master) LiveSandboxes(id mesos.ID) map[string]bool {
 	m.core.mu.Lock()
 	defer m.core.mu.Unlock()
-	n := m.core.nodes[id]
-	relative, _ := fs.Glob(os.DirFS(n.WorkDir), "frameworks/*/executors/*/runs/*") // the pattern is good
-	var all []string
-	for _, path := range relative {
-		all = append(all, filepath.Join(n.WorkDir, path))
+	live := map[string]bool{}
+	for _, x := range m.core.nodes[id].executors {
+		live[x.agent.Sandbox()] = true
 	}
-	maps.DeleteFunc(n.sandboxes, func(_, sandbox string) bool { return !slices.Contains(all, sandbox) })
-	return slices.DeleteFunc(all, func(sandbox string) bool {
-		return slices.ContainsFunc(n.executors, func(x *executor) bool { return x.agent.Sandbox() == sandbox })
-	})
+	return live
 }

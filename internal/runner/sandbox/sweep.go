@@ -163,16 +163,26 @@ func readDir(folder *os.File) iter.Seq[fs.DirEntry] {
 	}
 }
 
-// Collect removes the whole sandbox of an executor that has ended, if it has been kept for
-// long enough or the disk is short. Its time is that of the end.
-func Collect(ctx context.Context, dir string, keep time.Duration) error {
-	info, err := os.Lstat(dir)
-	if err != nil {
-		return err
+// Collect removes the whole sandboxes of executors that have ended: each when it has been
+// kept for long enough, and the oldest sooner while the disk is short. A sandbox's time is
+// that of its end. None goes before a scheduler has had the time to read its results.
+func Collect(ctx context.Context, dirs []string, keep time.Duration, log *slog.Logger) {
+	var ended []endedFolder
+	for _, dir := range dirs {
+		if info, err := os.Lstat(dir); err == nil {
+			ended = append(ended, endedFolder{path: dir, ended: info.ModTime()})
+		}
 	}
-	w := sweeper{Sandbox: New(dir, nil)}
-	if age := time.Since(info.ModTime()); age < keep && !w.needsRoom(age) {
-		return nil
+	slices.SortFunc(ended, func(a, b endedFolder) int { return a.ended.Compare(b.ended) })
+	for _, f := range ended {
+		w := sweeper{Sandbox: New(f.path, nil)}
+		if age := time.Since(f.ended); age < keep && (age < leastAge || !w.needsRoom(age)) {
+			return
+		} else if age < keep {
+			log.Warn("removing a sandbox early, because the disk is short", "sandbox", f.path)
+		}
+		if err := removeTree(ctx, f.path); err != nil && ctx.Err() == nil {
+			log.Warn("could not remove a sandbox", "sandbox", f.path, "error", err)
+		}
 	}
-	return removeTree(ctx, dir)
 }

@@ -45,7 +45,7 @@ func (s *Server) authenticate(r *http.Request) (account.Account, error) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		name = cmp.Or(s.Policy().Tokens[sha256.Sum256([]byte(token))], s.Tokens.UserOf(token))
 		if name == "" || !strings.EqualFold(scheme, "Bearer") {
-			return account.Account{}, refuse(http.StatusUnauthorized, "this address needs a valid token, in $HOTBAY_TOKEN or as a Bearer")
+			return account.Account{}, refuse(http.StatusUnauthorized, "this address needs a valid token, in $HOTBAY_TOKEN or as a Bearer; if yours was revoked, get another and run hotbay login")
 		}
 	}
 	caller, err := s.users.lookup(r.Context(), name)
