@@ -37,7 +37,7 @@ test:
 HOTBAY_TEST_GUEST_ROOT ?= /var/cache/hotbay-guest
 
 $(HOTBAY_TEST_GUEST_ROOT):
-	debootstrap --variant=minbase --include=systemd,systemd-sysv,udev,dbus,kmod,procps,sudo bookworm $@.part
+	debootstrap --variant=minbase --include=systemd,systemd-sysv,udev,dbus,kmod,procps,sudo,podman,runc,containernetworking-plugins,python3-serial,python3-usb bookworm $@.part
 	mv $@.part $@
 
 test-install: | $(HOTBAY_TEST_GUEST_ROOT)

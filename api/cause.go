@@ -6,6 +6,11 @@ const (
 	CauseLabel = "hotbay.cause"
 	// DevicesLabel lists the ids that the task was given, comma-separated.
 	DevicesLabel = "hotbay.devices"
+	// NamesLabel is like DevicesLabel, with a device's name in place of its id. It is
+	// there only if one of them has a name.
+	NamesLabel = "hotbay.device_names"
+	// UnpluggedLabel goes with [CauseDeviceRemoved], and holds that device's id.
+	UnpluggedLabel = "hotbay.unplugged"
 	// ExitLabel is on the terminal update of a task whose command ran. It holds
 	// the exit status as a shell would give it: 128 and the signal's number, if
 	// one ended it.

@@ -18,9 +18,9 @@ import (
 //	model~*A100*        a shell pattern; !~ is its opposite
 //	arch in (Ampere, Hopper)
 //
-// Besides its own attributes, a device has "id", "numa" and "group". One that
-// lacks the attribute meets no constraint on it. Sizes are compared by value.
-// All else is text to = and in, so that 0403 does not equal 403.
+// Besides its own attributes, a device has "id", "name", "numa" and "group". Its name also
+// counts as its id. One that lacks the attribute meets no constraint on it. Sizes are
+// compared by value. All else is text to = and in, so that 0403 does not equal 403.
 type Constraint struct {
 	attribute, op string
 	values        []string
@@ -89,12 +89,29 @@ func (c Constraint) Check(d Device) error {
 	if actual == "" {
 		return fmt.Errorf("it has no attribute %s", c.attribute)
 	}
-	if ok, err := c.matches(actual); err != nil {
+	if c.attribute == "id" {
+		actual = d.NameOrID()
+	}
+	if ok, err := c.holdsFor(d); err != nil {
 		return fmt.Errorf("its %s is %s, which cannot be compared in %s: %w", c.attribute, actual, c, err)
 	} else if !ok {
 		return fmt.Errorf("its %s is %s, which fails %s", c.attribute, actual, c)
 	}
 	return nil
+}
+
+// holdsFor is Check without the words.
+func (c Constraint) holdsFor(d Device) (bool, error) {
+	actual := d.attribute(c.attribute)
+	if actual == "" {
+		return false, nil
+	}
+	ok, err := c.matches(actual)
+	// The name can meet a constraint that the id fails, and fail one that excludes.
+	if excludes := strings.HasPrefix(c.op, "!"); c.attribute == "id" && d.Name != "" && ok == excludes {
+		return c.matches(d.Name)
+	}
+	return ok, err
 }
 
 func (c Constraint) matches(actual string) (bool, error) {
@@ -152,6 +169,8 @@ func (d Device) attribute(name string) string {
 	switch name {
 	case "id":
 		return d.ID
+	case "name":
+		return cmp.Or(d.Name, d.Attributes[name])
 	case "numa":
 		return cmp.Or(d.Topology.numa(), d.Attributes[name])
 	case "group":

@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 )
 
 // State says whether a device can be claimed. Later releases may add more, and
@@ -29,11 +31,15 @@ const (
 	Cordoned State = "cordoned"
 	// Unknown means that Hotbay cannot tell whether the device is in use.
 	Unknown State = "unknown"
+	// Missing is the state of the devices in [Report.Missing].
+	Missing State = "missing"
 )
 
 // Device is one card or GPU in a [Report].
 type Device struct {
-	ID    string `json:"id"`
+	ID string `json:"id"`
+	// Name is the one that the operator has given it, if any. A request may use it for the id.
+	Name  string `json:"name,omitzero"`
 	Class string `json:"class"`
 	State State  `json:"state"`
 	// Reason explains any state but [Free], to a person.
@@ -46,7 +52,23 @@ type Device struct {
 	// that many do.
 	Shares  int      `json:"shares"`
 	Holders []Holder `json:"holders"`
+	// Since is when its earliest holder claimed it, if that is known.
+	Since time.Time `json:"since,omitzero"`
+	// LastUsed is set in a class that spreads its tasks. [Match] takes the earliest first.
+	LastUsed time.Time `json:"last_used,omitzero"`
+	// LastSeen is set for a missing device that has ever been there.
+	LastSeen time.Time `json:"last_seen,omitzero"`
+	// Switchable is true if its class has a power command.
+	Switchable bool `json:"switchable,omitzero"`
 }
+
+// Is reports whether the device has that id or that name.
+func (d Device) Is(idOrName string) bool {
+	return idOrName == d.ID || idOrName == d.Name && d.Name != ""
+}
+
+// NameOrID is what people call the device.
+func (d Device) NameOrID() string { return cmp.Or(d.Name, d.ID) }
 
 // Topology says how a device is connected. Any part may be unknown.
 type Topology struct {
@@ -77,6 +99,7 @@ type Holder struct {
 
 func (d Device) equal(o Device) bool {
 	return d.ID == o.ID && d.Class == o.Class && d.State == o.State && d.Reason == o.Reason && d.Shares == o.Shares &&
+		d.Name == o.Name && d.Switchable == o.Switchable && d.Since.Equal(o.Since) && d.LastUsed.Equal(o.LastUsed) &&
 		slices.Equal(d.Nodes, o.Nodes) && maps.Equal(d.Attributes, o.Attributes) && slices.Equal(d.Holders, o.Holders) &&
 		d.Topology.numa() == o.Topology.numa() && d.Topology.Group == o.Topology.Group && maps.Equal(d.Topology.Links, o.Topology.Links)
 }

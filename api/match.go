@@ -18,7 +18,7 @@ func (r Request) Check(d Device) error {
 	switch {
 	case d.Class != r.Class:
 		return fmt.Errorf("its class is %s", d.Class)
-	case len(r.IDs) > 0 && !slices.Contains(r.IDs, d.ID):
+	case len(r.IDs) > 0 && !slices.ContainsFunc(r.IDs, d.Is):
 		return errors.New("it is not among the ids")
 	}
 	for _, constraint := range r.Where {
@@ -36,12 +36,23 @@ func (r Request) Check(d Device) error {
 	}
 }
 
-// mayBeGiven is false for most devices that fail Check, and is cheaper, since it words no error.
-func (r Request) mayBeGiven(d Device) bool {
-	return d.State == Free && !slices.ContainsFunc(r.Where, func(c Constraint) bool {
-		ok, _ := c.matches(d.attribute(c.attribute))
-		return !ok
-	})
+// Fits reports whether the request could be given the device if that were free.
+func (r Request) Fits(d Device) bool { return d.Class == r.Class && r.misses(d) == 0 }
+
+// misses counts the request's conditions that a device of its class fails.
+func (r Request) misses(d Device) (n int) {
+	for _, c := range r.Where {
+		if ok, _ := c.holdsFor(d); !ok {
+			n++
+		}
+	}
+	if len(r.IDs) > 0 && !slices.ContainsFunc(r.IDs, d.Is) {
+		n++
+	}
+	if r.Same != "" && r.Size() > 1 && d.attribute(r.Same) == "" {
+		n++
+	}
+	return n
 }
 
 // Match picks free devices for all the requests of all the tasks, or for none.
@@ -49,13 +60,22 @@ func (r Request) mayBeGiven(d Device) bool {
 // [ErrUnavailable].
 //
 // A request gets the set that best meets its preferences, then the one that is
-// best connected, then the one that is shared least, then the first by id.
+// best connected, then the one that is shared least, then the one that was last used
+// earliest, then the first by id.
 // Requests with less choice go first. If that leaves one empty-handed, Match
 // settles for any way to serve them all.
 func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
 	if byID := func(a, b Device) int { return cmp.Compare(a.ID, b.ID) }; !slices.IsSortedFunc(devices, byID) {
 		devices = slices.SortedFunc(slices.Values(devices), byID)
 	}
+	if groups := boundGroups(tasks); groups != nil {
+		return matchBound(devices, tasks, groups)
+	}
+	return matchUnbound(devices, tasks)
+}
+
+// matchUnbound takes each request by itself, and devices that are sorted.
+func matchUnbound(devices []Device, tasks [][]Request) ([][]string, error) {
 	m := matcher{devices: devices, room: make([]int, len(devices))}
 	for i, d := range devices {
 		m.room[i] = max(d.Shares-len(d.Holders), 1)
@@ -79,10 +99,14 @@ func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
 	}
 	ids := make([][]string, len(sets))
 	for i, set := range sets {
-		if ids[i] = slices.Clone(m.requests[i].IDs); len(ids[i]) == 0 {
-			for _, d := range set {
-				ids[i] = append(ids[i], m.devices[d].ID)
+		if named := m.requests[i].IDs; len(named) > 0 {
+			set = make([]int, len(named))
+			for j, id := range named {
+				set[j] = m.find(m.requests[i].Class, id)
 			}
+		}
+		for _, d := range set {
+			ids[i] = append(ids[i], m.devices[d].ID)
 		}
 	}
 	return ids, nil
@@ -97,12 +121,16 @@ type matcher struct {
 	demands  []pick.Demand
 }
 
+// find returns -1 if no device of the class has that id or name.
+func (m *matcher) find(class, idOrName string) int {
+	return slices.IndexFunc(m.devices, func(d Device) bool { return d.Class == class && d.Is(idOrName) })
+}
+
 // poolsFor sorts the devices that suit a request by what they must have in
 // common, and keeps the pools that are large enough.
 func (m *matcher) poolsFor(r Request) ([][]int, error) {
 	for _, id := range r.IDs {
-		i := slices.IndexFunc(m.devices, func(d Device) bool { return d.ID == id && d.Class == r.Class })
-		if i < 0 {
+		if i := m.find(r.Class, id); i < 0 {
 			return nil, fmt.Errorf("no %s with the id %s is plugged in", r.Class, id)
 		} else if err := r.Check(m.devices[i]); err != nil {
 			return nil, fmt.Errorf("%s: %w", id, err)
@@ -110,16 +138,9 @@ func (m *matcher) poolsFor(r Request) ([][]int, error) {
 	}
 	var pools [][]int
 	var suitable int
-	var example string
 	poolOf := map[string]int{}
 	for i, d := range m.devices {
-		if d.Class != r.Class || example != "" && !r.mayBeGiven(d) {
-			continue
-		}
-		if err := r.Check(d); err != nil {
-			if example == "" {
-				example = fmt.Sprintf("; %s: %v", d.ID, err)
-			}
+		if d.State != Free || !r.Fits(d) {
 			continue
 		}
 		common := d.attribute(r.Same)
@@ -131,14 +152,37 @@ func (m *matcher) poolsFor(r Request) ([][]int, error) {
 		suitable++
 	}
 	pools = slices.DeleteFunc(pools, func(pool []int) bool { return len(pool) < r.Size() })
+	for _, pool := range pools {
+		slices.SortStableFunc(pool, func(a, b int) int { return m.devices[a].LastUsed.Compare(m.devices[b].LastUsed) })
+	}
 	switch {
 	case suitable < r.Size():
-		return nil, fmt.Errorf("%d of class %s wanted, %d free%s", r.Size(), r.Class, suitable, example)
+		return nil, fmt.Errorf("%d of class %s wanted, %d free%s", r.Size(), r.Class, suitable, m.nearestMiss(r))
 	case len(pools) == 0:
 		return nil, fmt.Errorf("%d of class %s are free, but no %d have the same %s", suitable, r.Class, r.Size(), r.Same)
 	default:
 		return pools, nil
 	}
+}
+
+// nearestMiss says why the request does not get the device that fails the fewest of its
+// conditions. It is "" if there is no such device.
+func (m *matcher) nearestMiss(r Request) string {
+	var nearest *Device
+	var fewest int
+	for i := 0; i < len(m.devices) && (nearest == nil || fewest > 0); i++ {
+		d := &m.devices[i]
+		if d.Class != r.Class {
+			continue
+		}
+		if n := r.misses(*d); (n > 0 || d.State != Free) && (nearest == nil || n < fewest) {
+			nearest, fewest = d, n
+		}
+	}
+	if nearest == nil {
+		return ""
+	}
+	return fmt.Sprintf("; %s: %v", nearest.NameOrID(), r.Check(*nearest))
 }
 
 // serveBest gives each request in turn its best set, or returns nil.

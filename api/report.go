@@ -29,6 +29,9 @@ type Report struct {
 	Attributes map[string]string `json:"attributes,omitzero"`
 	Features   []Feature         `json:"features,omitzero"`
 	Problems   []Problem         `json:"problems,omitzero"`
+	// Missing has the devices that are expected and not plugged in: those with a name,
+	// those that may need to be switched on, and those that their class lets a task wait for.
+	Missing []Device `json:"missing,omitzero"`
 	// Reservations has those that are ahead too.
 	Reservations []Reservation `json:"reservations,omitzero"`
 	Borrowers    []Borrower    `json:"borrowers,omitzero"`
@@ -53,6 +56,9 @@ const (
 	FeaturePidsLimit    Feature = "pids-limit"
 	FeatureImages       Feature = "images"
 	FeatureStreams      Feature = "streams"
+	FeaturePower        Feature = "power"
+	// FeatureBoundRequests means that [Request.Same] holds across a task's requests.
+	FeatureBoundRequests Feature = "bound-requests"
 )
 
 // Problem is something on the host that its operator should mend.
@@ -75,6 +81,16 @@ func ParseReport(data []byte) (Report, error) {
 		return Report{}, fmt.Errorf("invalid report: its version is %d, and this release reads only %d", r.Version, Version)
 	}
 	return r, nil
+}
+
+// Find returns the device with that id or name, which may be a missing one.
+func (r Report) Find(idOrName string) (Device, bool) {
+	for _, list := range [][]Device{r.Devices, r.Missing} {
+		if i := slices.IndexFunc(list, func(d Device) bool { return d.Is(idOrName) }); i >= 0 {
+			return list[i], true
+		}
+	}
+	return Device{}, false
 }
 
 // Diff returns the report that turns the full report r into the full report
@@ -100,6 +116,7 @@ func (r Report) Diff(next Report) (diff Report, changed bool) {
 	slices.Sort(diff.Removed)
 	diff.Features = changedSection(r.Features, next.Features)
 	diff.Problems = changedSection(r.Problems, next.Problems)
+	diff.Missing = changedSection(r.Missing, next.Missing)
 	diff.Reservations = changedSection(r.Reservations, next.Reservations)
 	diff.Borrowers = changedSection(r.Borrowers, next.Borrowers)
 	diff.Reclaims = changedSection(r.Reclaims, next.Reclaims)
@@ -108,7 +125,7 @@ func (r Report) Diff(next Report) (diff Report, changed bool) {
 	if !reflect.DeepEqual(r.Slurm, next.Slurm) {
 		diff.Slurm = next.Slurm
 	}
-	return diff, len(diff.Devices)+len(diff.Removed) > 0 || diff.Slurm != nil ||
+	return diff, len(diff.Devices)+len(diff.Removed) > 0 || diff.Slurm != nil || diff.Missing != nil ||
 		diff.Reservations != nil || diff.Borrowers != nil || diff.Reclaims != nil ||
 		diff.Features != nil || diff.Problems != nil || diff.Resources != nil || diff.Attributes != nil
 }
@@ -140,6 +157,7 @@ func (r Report) Apply(next Report) (Report, error) {
 	r.Attributes = orTable(next.Attributes, r.Attributes)
 	r.Features = orList(next.Features, r.Features)
 	r.Problems = orList(next.Problems, r.Problems)
+	r.Missing = orList(next.Missing, r.Missing)
 	r.Reservations = orList(next.Reservations, r.Reservations)
 	r.Borrowers = orList(next.Borrowers, r.Borrowers)
 	r.Reclaims = orList(next.Reclaims, r.Reclaims)

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Request asks for devices of one class: those in IDs, or else any Count of
-// them, or else any one.
+// Request asks for devices of one class: those in IDs, which may be names, or else any
+// Count of them, or else any one.
 type Request struct {
 	Class string   `json:"class"`
 	Count *int     `json:"count,omitzero"`
@@ -21,10 +21,11 @@ type Request struct {
 	// more than how well the devices are connected.
 	Prefer []Constraint `json:"prefer,omitempty"`
 	// Same, if set, is an attribute that all the devices must have in common,
-	// such as "numa" or "group".
+	// such as "numa" or "group". That includes the devices of the task's other
+	// requests with the same attribute here.
 	Same string `json:"same,omitzero"`
 	// ReplugWait is how long the task may run on while one of these devices is
-	// unplugged. With zero, an unplug fails the task.
+	// unplugged. Zero leaves that to the class, and by default an unplug fails the task.
 	ReplugWait Duration `json:"replug_wait,omitzero"`
 }
 

@@ -22,7 +22,15 @@ const CapacitySpec = `{"version":1,"capacity":true}`
 const (
 	EnvDevices     = "HOTBAY_DEVICES"
 	EnvDeviceNodes = "HOTBAY_DEVICE_NODES"
+	// EnvDeviceNames has a device's name, or else its id.
+	EnvDeviceNames = "HOTBAY_DEVICE_NAMES"
+	// EnvHostNodes has the host's paths for the nodes, as they are when the task starts.
+	EnvHostNodes = "HOTBAY_HOST_NODES"
 )
+
+// PartVariable names the variable that has the paths of a part's nodes, as
+// HOTBAY_PART_CONSOLE does for the part "console".
+func PartVariable(part string) string { return "HOTBAY_PART_" + strings.ToUpper(part) }
 
 // The variables through which a borrower learns that it is one: the ids of the
 // reservations, comma-separated, and the seconds that it may have after SIGTERM.

@@ -77,9 +77,11 @@ const (
 	// StreamGet and StreamPut move files out of the task and into it.
 	StreamGet StreamKind = "get"
 	StreamPut StreamKind = "put"
+	// StreamPower leads to the host, and not to a task. It has the outcome of a [PowerRequest].
+	StreamPower StreamKind = "power"
 )
 
-// IsKnown reports whether this release has that kind.
+// IsKnown reports whether this release has that kind of stream to a task.
 func (k StreamKind) IsKnown() bool {
 	return k.OutlivesTask() || k == StreamInput || k == StreamSSH || k == StreamPut
 }
@@ -94,6 +96,8 @@ type StreamRequest struct {
 	// Output is the [OutputLabel] of a task that has ended. With it, any executor on the
 	// agent can find the task's folder. Leave it out while the task runs.
 	Output string `json:"output,omitzero"`
+	// Power goes with [StreamPower].
+	Power *PowerRequest `json:"power,omitzero"`
 }
 
 // NeedsStreams reports whether only an executor with [FeatureStreams] can read the spec.

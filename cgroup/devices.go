@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,11 +25,15 @@ import (
 type Device struct {
 	// Name is a relative path, such as "card7/tty0". See [Group.DevicePath].
 	Name string
-	// HostPath is where the host has the node. A process finds its own copy
-	// there too, as long as the host's node from its start stays.
+	// HostPath is where the host has the node. A process finds its own copy there too:
+	// from its start, or else a moment after [Group.SetDevices].
 	HostPath     string
 	Block        bool
 	Major, Minor uint32
+	// Instance, if set, is any text that changes when the host's node is made anew.
+	Instance string
+	// Link, if set, is like Name, for a link to HostPath.
+	Link string
 }
 
 // ErrDeniedAbove means that the caller's own cgroup may not use a device, so
@@ -50,6 +55,8 @@ type deviceSet struct {
 
 	mu      sync.Mutex
 	devices []Device
+	// generation counts their changes.
+	generation int
 }
 
 func (s *deviceSet) hostPath(name string) string  { return filepath.Join(s.hostDir, name) }
@@ -58,6 +65,9 @@ func (s *deviceSet) groupPath(name string) string { return filepath.Join(s.group
 func (s *deviceSet) replace(devices []Device) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !slices.Equal(s.devices, devices) {
+		s.generation++
+	}
 	// New nodes wait out of sight until the rules allow them, so that a
 	// process that is watching for one can open it as soon as it appears.
 	staged := map[string]string{}
@@ -66,6 +76,12 @@ func (s *deviceSet) replace(devices []Device) error {
 			staged[d.Name] = filepath.Join(s.stagingDir, "node"+strconv.Itoa(i))
 			if err := s.makeNode(staged[d.Name], d); err != nil {
 				return fmt.Errorf("grant %s: %w", d.HostPath, err)
+			}
+			if filepath.IsLocal(d.Link) {
+				staged[d.Link] = staged[d.Name] + "-link"
+				if err := cmp.Or(removeIfThere(staged[d.Link]), os.Symlink(d.HostPath, staged[d.Link])); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -79,8 +95,8 @@ func (s *deviceSet) replace(devices []Device) error {
 	if err := s.removeNodesBut(devices); err != nil && len(staged) > 0 {
 		return err
 	}
-	for name, path := range staged {
-		target := s.hostPath(name)
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(staged))) { // so NAME.host is there before NAME
+		path, target := staged[name], s.hostPath(name)
 		if err := makeDirs(s.hostDir, filepath.Dir(target)); err != nil {
 			return err
 		}
@@ -117,26 +133,31 @@ func (s *deviceSet) restore() error {
 	return err
 }
 
-// mounts lists the nodes that the shim puts over the host's. For an image it adds
-// those of image.nodePaths, and the ptys that the host knows by a link, which an image lacks.
-func (s *deviceSet) mounts(image *groupImage) []shim.Node {
+// paths lists where else than in its view the group finds its nodes: at the host's paths. For
+// an image it adds those of image.nodePaths, udevd's links, and the ptys that the host knows
+// by a link.
+func (s *deviceSet) paths(image *groupImage) shim.Paths {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var nodes, aliases, terminals []shim.Node
+	var links []shim.Link
 	for _, d := range s.devices {
+		node := shim.Node{Own: s.groupPath(d.Name), Host: d.HostPath, Block: d.Block, Number: unix.Mkdev(d.Major, d.Minor)}
 		if s.canCopy(d) {
-			nodes = append(nodes, shim.Node{Own: s.groupPath(d.Name), Host: d.HostPath})
+			nodes = append(nodes, node)
 		}
 		if image == nil {
 			continue
 		}
 		if path, has := image.nodePaths[d.HostPath]; has && s.canCopy(d) {
-			aliases = append(aliases, shim.Node{Own: s.groupPath(d.Name), Host: path})
+			node.Host = path
+			aliases = append(aliases, node)
 		} else if pty := fmt.Sprint("/dev/pts/", d.Minor); !s.canCopy(d) && d.HostPath != pty {
 			terminals = append(terminals, shim.Node{Own: pty, Host: d.HostPath})
 		}
+		links = append(links, udevLinks(d)...)
 	}
-	return slices.Concat(nodes, aliases, terminals)
+	return shim.Paths{Nodes: slices.Concat(nodes, aliases, terminals), Links: links, Generation: s.generation}
 }
 
 func (s *deviceSet) removeNodesBut(kept []Device) error {
@@ -144,7 +165,7 @@ func (s *deviceSet) removeNodesBut(kept []Device) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
-		case err != nil || entry.IsDir() || slices.ContainsFunc(kept, func(d Device) bool { return s.hostPath(d.Name) == path }):
+		case err != nil || entry.IsDir() || slices.ContainsFunc(kept, func(d Device) bool { return s.hostPath(d.Name) == path || s.hostPath(d.Link) == path }):
 			return err
 		default:
 			return removeIfThere(path)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,6 +35,7 @@ type Group struct {
 
 	devices  deviceSet
 	launcher launcher
+	paths    pathUpdater
 	// image is nil for a group that runs on the host's file system.
 	image *groupImage
 	// leader is the pid of the first process.
@@ -49,6 +51,7 @@ func newGroup(h *Host, name string, user User) *Group {
 	g.viewDir = filepath.Join(g.dir, "view")
 	nodes := filepath.Join(g.viewDir, "devices")
 	g.devices = deviceSet{user: user, hostDir: nodes, groupDir: nodes, stagingDir: g.dir}
+	g.paths.update = func(ctx context.Context) error { return g.launcher.update(ctx, g.user, g.hostPaths) }
 	if h.tree != nil {
 		g.tree = h.tree.child(name)
 		g.devices.tree = g.tree
@@ -84,19 +87,48 @@ func (g *Group) create(limits Limits) error {
 
 // SetDevices replaces the group's devices, also while it runs. Those that stay
 // are never interrupted. Taking one away closes no descriptor that is open.
-func (g *Group) SetDevices(devices []Device) error { return g.devices.replace(devices) }
+func (g *Group) SetDevices(devices []Device) error {
+	err := g.devices.replace(devices)
+	if g.tree != nil && g.launcher.used.Load() {
+		g.paths.start()
+	}
+	return err
+}
+
+func (g *Group) hostPaths() shim.Paths { return g.devices.paths(g.image) }
 
 // RestoreDevices gives the group back what a parent cgroup has taken from it. On v1, a
 // parent's denial removes the rule from all its children, and lifting the denial does
 // not put it back. While a parent denies a device, the error is [ErrDeniedAbove].
-func (g *Group) RestoreDevices() error { return g.devices.restore() }
+func (g *Group) RestoreDevices() error { return errors.Join(g.devices.restore(), g.paths.retry()) }
 
 // DevicePath is where the group's processes find the device of that name.
 func (g *Group) DevicePath(name string) string { return g.devices.groupPath(name) }
 
+// Listen makes a socket that only the group's user can reach. It stays until the group is
+// destroyed. path is where the group's processes find it.
+func (g *Group) Listen(name string) (listener net.Listener, path string, _ error) {
+	view, err := os.Open(g.viewDir)
+	if err != nil {
+		return nil, "", err
+	}
+	defer view.Close()
+	short := fmt.Sprintf("/proc/self/fd/%d/%s", view.Fd(), name) // a socket's path has at most 107 bytes
+	socket, err := net.ListenUnix("unix", &net.UnixAddr{Name: short})
+	if err != nil {
+		return nil, "", err
+	}
+	socket.SetUnlinkOnClose(false)
+	if err := errors.Join(os.Chmod(short, 0o600), os.Chown(short, g.user.UID, -1)); err != nil {
+		return nil, "", errors.Join(err, socket.Close())
+	}
+	return socket, filepath.Join(filepath.Dir(g.devices.groupDir), name), nil
+}
+
 // UseImage gives the group's processes the files of an image in place of the
 // host's, with one writable layer among them. They keep the host's /proc, /sys,
-// /etc/hosts and /etc/resolv.conf, and share its other namespaces.
+// /etc/hosts and /etc/resolv.conf, and share its other namespaces. With devices they
+// can read udevd's database.
 //
 // Call it at most once, and not during or after Start. If it fails, the group
 // is good only to be destroyed.
@@ -120,6 +152,9 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("confine the process: %w", err)
+	}
+	if g.image != nil && exists(udevData, "") {
+		g.paths.start() // udevd may have yet to make its links
 	}
 	pid := cmd.Process.Pid
 	if c.Path != Self {
@@ -149,9 +184,12 @@ func (g *Group) plan(c Command) shim.Plan {
 	for _, dir := range g.tree.dirs() {
 		plan.Join = append(plan.Join, filepath.Join(dir, join))
 	}
-	plan.View = &shim.View{Source: g.viewDir, Target: g.host.runDir, Tmpfs: g.host.shims.tmpfs, Nodes: g.devices.mounts(g.image)}
+	plan.View = &shim.View{Source: g.viewDir, Target: g.host.runDir, Tmpfs: g.host.shims.tmpfs, Paths: g.hostPaths()}
 	if g.image != nil {
-		plan.Root = &g.image.root
+		plan.Root = new(g.image.root)
+		if len(plan.View.Nodes) > 0 {
+			plan.Root.Mounts = slices.Concat(plan.Root.Mounts, udevMounts())
+		}
 	}
 	return plan
 }
@@ -177,6 +215,7 @@ func (g *Group) Destroy(ctx context.Context) error {
 	if err := destroy(ctx, g.members()); err != nil {
 		return err
 	}
+	g.paths.close()
 	g.launcher.close()
 	if g.image != nil {
 		g.image.drop(ctx)

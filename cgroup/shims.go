@@ -3,6 +3,7 @@ package cgroup
 import (
 	"context"
 	"os"
+	"reflect"
 	"runtime"
 	"slices"
 	"sync"
@@ -94,19 +95,57 @@ func (p *prestartedShim) take() *shim.Shim {
 }
 
 // launcher runs one group's commands, one start at a time. The first builds the
-// group's mounts. Where those have files of their own, in an image or a tmpfs,
-// the launcher keeps its namespaces open, and later commands join them.
+// group's mounts. Where those have devices, or files of their own in an image or a
+// tmpfs, the launcher keeps its namespaces open, and later commands join them.
 type launcher struct {
-	shims      *shimStarter
+	shims *shimStarter
+	// used is true from the first command's start.
+	used atomic.Bool
+
 	mu         sync.Mutex
 	namespaces shim.Namespaces
+	// first is the plan that has built the namespaces, and paths are those that they have now.
+	first shim.Plan
+	paths shim.Paths
+}
+
+func hasOwnFiles(plan shim.Plan) bool {
+	return plan.Root != nil || plan.View != nil && len(plan.View.Tmpfs) > 0
+}
+
+// update gives the namespaces the paths that the group should have now.
+func (l *launcher) update(ctx context.Context, user User, wanted func() shim.Paths) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.namespaces.Mount == nil {
+		return nil
+	}
+	update := shim.Update{Before: l.paths, After: wanted(), InImage: l.first.Root != nil}
+	if reflect.DeepEqual(update.Before, update.After) {
+		return nil
+	}
+	s, err := shim.StartBeside(l.namespaces)
+	if err != nil {
+		return err
+	}
+	l.paths = update.Either()
+	if err := s.Run(ctx, shim.Plan{Update: &update, UID: user.UID, GID: user.GID}, shim.Streams{}); err != nil {
+		return err
+	} else if err := s.Wait(); err != nil {
+		return err
+	}
+	l.paths = update.After
+	return nil
 }
 
 func (l *launcher) run(ctx context.Context, makePlan func() shim.Plan, streams shim.Streams) (*shim.Shim, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.used.Store(true)
 	plan := makePlan() // only now, since the devices may have changed during the wait
-	if l.namespaces.Mount != nil {
+	kept := l.namespaces.Mount != nil
+	// Another folder may need mounts of its own to be reached.
+	if kept && (hasOwnFiles(l.first) || plan.Dir == l.first.Dir) {
 		plan.Enter = &shim.Entry{IPC: l.namespaces.IPC != nil}
 		if plan.Root == nil {
 			plan.Enter.Nodes = plan.View.Nodes
@@ -123,16 +162,18 @@ func (l *launcher) run(ctx context.Context, makePlan func() shim.Plan, streams s
 	if err != nil {
 		return nil, err
 	}
-	if plan.Root != nil || plan.View != nil && len(plan.View.Tmpfs) > 0 {
-		if l.namespaces, err = s.Namespaces(); err != nil {
-			s.Discard()
-			return nil, err
-		}
+	if kept || plan.View == nil || !hasOwnFiles(plan) && len(plan.View.Nodes) == 0 {
+		return s, s.Run(ctx, plan, streams)
+	}
+	if l.namespaces, err = s.Namespaces(); err != nil {
+		s.Discard()
+		return nil, err
 	}
 	if err := s.Run(ctx, plan, streams); err != nil {
 		l.namespaces.Close()
 		return nil, err
 	}
+	l.first, l.paths = plan, plan.View.Paths
 	return s, nil
 }
 

@@ -1,6 +1,7 @@
 package devicemgr
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -34,6 +35,9 @@ type Want struct {
 	// Offered are the classes that the task has among its resources in Mesos. For
 	// all the wants of this claim, their devices in state [api.Mesos] count as free.
 	Offered []string
+	// ForCheck marks the claim for a device's [Check], which has no other want. Neither
+	// that check, nor a reservation, nor Mesos keeps the device from it.
+	ForCheck bool
 
 	Claimant api.Claimant
 	// CPUs and Mem are what a best-effort task would give up. Unfenced is true if it
@@ -131,7 +135,8 @@ func (r *Registry) take(all []*Claim, wants []Want) error {
 			for _, id := range picks[0] {
 				card := *s.card(id)
 				card.DevNodes = slices.Clone(card.DevNodes) // or the claim would keep those of the whole scan in memory
-				held = append(held, claims.Held{Card: card, ReplugWait: time.Duration(request.ReplugWait)})
+				wait := cmp.Or(time.Duration(request.ReplugWait), r.upkeep.Classes[card.Class].ReplugWait)
+				held = append(held, claims.Held{Card: card, ReplugWait: wait})
 			}
 			picks = picks[1:]
 		}

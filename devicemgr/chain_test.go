@@ -104,7 +104,7 @@ func TestEachStepSeesWhatTheLastLeft(t *testing.T) {
 	// Neither a claim nor the same chain again is a reason to run them.
 	before := first.runs.Load() + second.runs.Load()
 	r.claim(api.Request{Class: "fpga"})
-	r.SetChain(t.Context(), Chain{map[string]Class{"card": {Source: s.bus}}, s.steps})
+	r.SetChain(t.Context(), Chain{Classes: map[string]Class{"card": {Source: s.bus}}, Steps: s.steps})
 	if after := first.runs.Load() + second.runs.Load(); after != before {
 		t.Errorf("they have run %d times, and then %d", before, after)
 	}
@@ -261,7 +261,7 @@ func TestInsertingAStepUnplugsNothingThatALaterOneDerives(t *testing.T) {
 	defer slow.gate.Unlock()
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	r.SetChain(impatient, Chain{map[string]Class{"card": {Source: s.bus}}, []Step{s.steps[1], s.steps[0]}})
+	r.SetChain(impatient, Chain{Classes: map[string]Class{"card": {Source: s.bus}}, Steps: []Step{s.steps[1], s.steps[0]}})
 	r.rerun("derive")
 	syncs(t, claim, "[]")
 }

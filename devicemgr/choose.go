@@ -10,7 +10,9 @@ import (
 // choose returns the ids for each request of the wants. A best-effort task borrows only if
 // it must. The error wraps [api.ErrReserved] too if nothing but reservations are in the way.
 func (s *snapshot) choose(wants []Want) (picks [][]string, err error) {
-	if err := s.admit(wants); err != nil {
+	if isForCheck(wants) {
+		return s.match(openForCheck(s.report().Devices), wants)
+	} else if err := s.admit(wants); err != nil {
 		return nil, err
 	}
 	devices := freeOffered(s.report().Devices, wants)
@@ -31,6 +33,18 @@ func (s *snapshot) choose(wants []Want) (picks [][]string, err error) {
 		err = reservedError{err}
 	}
 	return nil, err
+}
+
+func isForCheck(wants []Want) bool { return len(wants) == 1 && wants[0].ForCheck }
+
+// openForCheck frees what is kept for others, who could not use it before its check.
+func openForCheck(devices []api.Device) []api.Device {
+	for i, d := range devices {
+		if d.State == api.Reserved || d.State == api.Mesos {
+			devices[i].State = api.Free
+		}
+	}
+	return devices
 }
 
 type reservedError struct{ error }

@@ -2,6 +2,7 @@ package devicemgr
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/devicemgr/internal/claims"
@@ -24,13 +25,22 @@ type Claim struct {
 
 // Grant is what the holder of a device may open now.
 type Grant struct {
-	ID    string
+	ID string
+	// Name is "" for a device that has none.
+	Name  string
 	Nodes []Node
+	// Parts are names that some of the nodes have, or will have when they come.
+	Parts []string
 	// Away is true while the device is unplugged. It comes back only if
-	// ReplugWait, which is from its request, is not zero. Keeping to that time
-	// is up to the holder.
-	Away       bool
+	// ReplugWait is not zero. Keeping to that time is up to the holder.
+	Away bool
+	// ReplugWait is from its request or its class. It is at least 30 s during prepare
+	// steps, and has no limit while Switched is true.
 	ReplugWait time.Duration
+	// Returned is true once it has been away and come back.
+	Returned bool
+	// Switched is true while [Upkeep.Power] has it off, and for 30 s after.
+	Switched bool
 }
 
 // Eviction tells a best-effort task to go.
@@ -55,8 +65,12 @@ func newClaim(r *Registry, want Want) *Claim {
 
 // Prepare runs the prepare steps of the claim's devices, and returns the
 // variables that the task should have. Call it once, and then Sync, whose
-// grants will include the shared nodes and those that the steps have added.
+// grants will include the shared nodes and those that the steps have added. After
+// a step that has power-cycled its device, it waits for the device to come back.
 func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) { return c.inner.Prepare(ctx) }
+
+// Abandon has Prepare start no further step. Unlike the end of its ctx, it lets one finish.
+func (c *Claim) Abandon() { c.inner.Abandoned.Store(true) }
 
 // Changed is signalled when Sync has something to do.
 func (c *Claim) Changed() <-chan struct{} { return c.inner.Changed }
@@ -68,17 +82,32 @@ func (c *Claim) Changed() <-chan struct{} { return c.inner.Changed }
 // A node leaves the ledger only after apply has revoked it, and enters the
 // ledger before apply grants it. Revoking waits for nobody.
 func (c *Claim) Sync(ctx context.Context, apply func([]Grant) error) ([]Grant, error) {
-	held, err := c.inner.Sync(ctx, func(held []claims.Held) error { return apply(grantsOf(held)) })
+	enforce := func(held []claims.Held) error { return apply(grantsOf(held)) }
+	held, err := c.inner.Sync(ctx, enforce)
+	isUnplugged := func(h claims.Held) bool { return h.Away && !h.Switched }
+	if err == nil && slices.ContainsFunc(held, isUnplugged) && c.registry.Upkeep().CanSwitch(c) {
+		// The unplug may have overtaken another process's record of the switching.
+		reading, cancel := context.WithTimeout(ctx, rescanTimeout)
+		defer cancel()
+		_ = c.registry.state.Read(reading) // reports show a stall
+		held, err = c.inner.Sync(ctx, enforce)
+	}
 	if err != nil && held == nil {
 		return nil, err
 	}
 	return grantsOf(held), err
 }
 
+// Grants are as of the latest Sync, or as they were claimed.
+func (c *Claim) Grants() []Grant { return grantsOf(c.inner.Held()) }
+
 func grantsOf(held []claims.Held) []Grant {
 	grants := make([]Grant, len(held))
 	for i, h := range held {
-		grants[i] = Grant{ID: h.Card.ID, Away: h.Away, ReplugWait: h.ReplugWait}
+		grants[i] = Grant{
+			ID: h.Card.ID, Name: h.Card.GivenName, Parts: h.Card.Parts,
+			Away: h.Away, ReplugWait: h.Wait(), Returned: h.Returned, Switched: h.Switched,
+		}
 		for _, n := range h.Card.DevNodes {
 			grants[i].Nodes = append(grants[i].Nodes, Node(n))
 		}

@@ -41,11 +41,16 @@
 // tasks may borrow what is lent. [Registry.Reclaim] takes it back, and each borrower
 // that has to go hears of that through [Claim.Evicted].
 //
+// # Upkeep
+//
+// A device may have a name ([Label]), and its class a check, a limit on failures and a
+// power switch: see [Upkeep].
+//
 // # Gates
 //
 // A device is free unless a gate withholds it, and its report says which and why.
-// Besides claims and health, the gates are cordons ([Cordon]), the caller's own filters
-// ([Registry.Withhold]), Slurm's allocations (package slurm) and those of Mesos
+// Besides claims and health, the gates are cordons ([Cordon]), upkeep, the caller's own
+// filters ([Registry.Withhold]), Slurm's allocations (package slurm) and those of Mesos
 // ([Registry.Keep]).
 //
 // Cordons and reservations are in the state folder. While that is stalled nothing is

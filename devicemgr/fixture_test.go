@@ -88,7 +88,7 @@ func (s *site) open(ref string) member {
 }
 
 func (s *site) adopt(r *Registry) member {
-	r.SetChain(s.t.Context(), Chain{map[string]Class{"card": {s.bus, s.shares}}, s.steps})
+	r.SetChain(s.t.Context(), Chain{Classes: map[string]Class{"card": {Source: s.bus, Shares: s.shares}}, Steps: s.steps})
 	m := member{r, s.t, sync.OnceValue(r.Close)}
 	s.t.Cleanup(func() { must(s.t, m.close()) })
 	return m

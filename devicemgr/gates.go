@@ -50,10 +50,14 @@ func (r *Registry) addGates(s *snapshot, formerIDs map[string][]string, wants []
 			slurm.Allocated = want.Granted
 		}
 	}
+	failedCheck, upkeep := r.upkeep.Gates(isForCheck(wants))
+	s.addProblems("state_dir", r.state.View().Records.Err)
 	s.gate = gate.First(
 		cordons.ByID(s.claims.Faulty),
+		failedCheck,
 		s.claims.Held,
 		cordons.ByCard,
+		upkeep,
 		s.health,
 		r.gates.filters.Check,
 		stalled,

@@ -33,6 +33,17 @@ type Releaser interface {
 type Chain struct {
 	Classes map[string]Class
 	Steps   []Step
+	// Labels are by device id.
+	Labels map[string]Label
+}
+
+// Label is what the operator says of one device. One that has a name is reported as missing
+// while it is not plugged in.
+type Label struct {
+	// Name must be valid as an id, and no other device's name or id.
+	Name string
+	// Attributes replace those that discovery has found.
+	Attributes map[string]string
 }
 
 // Class is a kind of device that tasks ask for by name.
@@ -41,6 +52,20 @@ type Class struct {
 	Source Source
 	// Shares is how many tasks may hold each device at once. The default is 1.
 	Shares int
+	// ReplugWait is for the requests that have none.
+	ReplugWait time.Duration
+	// Spread gives a task the device that was last used earliest.
+	Spread bool
+
+	// The rest needs a state folder: see [Upkeep].
+
+	// Check may be nil.
+	Check *Check
+	// MaxFailures, if set, is after how many failed tasks in a row a device is cordoned,
+	// provided that the same work succeeds on another. It implies Spread.
+	MaxFailures int
+	// Power may be nil.
+	Power Switch
 }
 
 // Step is a plug-in in a chain.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/claims"
+	"github.com/hotbay/hotbay/devicemgr/internal/device"
 	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
 	"github.com/hotbay/hotbay/devicemgr/internal/gate"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
@@ -16,13 +17,14 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
 	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
 	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
+	"github.com/hotbay/hotbay/devicemgr/internal/upkeep"
 )
 
 // Options configure a registry that can claim.
 type Options struct {
 	// RunDir holds the ledger. All registries on a host must use the same.
 	RunDir string
-	// StateDir holds the cordons, reservations and reclaims. Without one there are none.
+	// StateDir holds the cordons, reservations, reclaims and what [Upkeep] remembers. Without one there are none.
 	StateDir string
 	// Ref says where this process's tasks run. If the process dies, another
 	// registry passes it to its own Reap.
@@ -46,6 +48,7 @@ type Registry struct {
 	claims       *claims.Table
 	reaper       *claims.Reaper
 	reservations *reservations.Manager
+	upkeep       *upkeep.Manager
 	gates        gateSettings
 
 	// problems are those of SetProblem, by source.
@@ -86,7 +89,10 @@ func start(files *ledger.Ledger, opts Options) *Registry {
 	r.reservations = reservations.New(m, r.state, listed)
 	r.namer = naming.New(m, r.ledger, r.state, r.referencedIDs)
 	r.chain = discovery.New(m, r.namer, listed)
-	r.claims = claims.NewTable(m, r.ledger, r.chain)
+	r.upkeep = upkeep.New(r.state)
+	r.claims = claims.NewTable(m, r.ledger, r.chain, claims.Replugs{
+		IsSwitched: r.upkeep.IsSwitched, IsTaken: func(c *device.Card) bool { return r.gates.slurm.HasJobOn(c) },
+	})
 	r.reaper = claims.NewReaper(r.claims, opts.Reap)
 
 	_ = r.state.Read(m.Context) // reports show a stall
@@ -137,7 +143,8 @@ func (r *Registry) SetChain(ctx context.Context, chain Chain) {
 			shares[name] = chain.Classes[name].Shares
 		}
 	}
-	r.chain.Set(ctx, sources, steps, shares)
+	settings := upkeepOf(chain)
+	r.chain.Set(ctx, sources, steps, shares, settings.Labels, func() { r.upkeep.Settings = settings })
 }
 
 // Settle waits until each step has failed or has run on what the steps before it
@@ -183,6 +190,7 @@ func (r *Registry) reconcile() time.Time {
 	}
 	r.namer.Remember(inventory.Cards)
 	r.chain.Advance(inventory)
+	r.upkeep.NotePresence(inventory.Cards, !r.ledger.IsObserver())
 
 	s := r.snapshotOf(inventory, nil)
 	// While claims may be hidden, nobody can tell that a reclaim's victims have left.
@@ -192,13 +200,14 @@ func (r *Registry) reconcile() time.Time {
 	r.claims.Notify(s.claims, s.reservations.Evictions)
 
 	report := s.report()
+	r.upkeep.NoteUse(report.Devices)
 	if _, differs := r.report.Diff(report); differs || !r.report.Full {
 		r.report = report
 		close(r.changed)
 		r.changed = make(chan struct{})
 	}
 	// An expiry that has just passed counts too.
-	return monitor.Earliest(time.Time{}, inventory.Expires, s.reservations.Expires)
+	return monitor.Earliest(time.Time{}, inventory.Expires, s.reservations.Expires, r.upkeep.Expires())
 }
 
 // checkPeers reads the ledger, tries again what has failed, and starts reaping the

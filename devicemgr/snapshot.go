@@ -13,6 +13,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
 	"github.com/hotbay/hotbay/devicemgr/internal/gate"
 	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
+	"github.com/hotbay/hotbay/devicemgr/internal/upkeep"
 )
 
 // snapshot is the host at one moment: what is plugged in, what is held, and whose it is.
@@ -20,6 +21,7 @@ import (
 type snapshot struct {
 	claims       *claims.Index
 	reservations *reservations.State
+	upkeep       *upkeep.Manager
 	gate         gate.Gate
 	// listed are the cards to report, sorted by id.
 	listed []*device.Card
@@ -32,7 +34,7 @@ type snapshot struct {
 // snapshotOf changes nothing. The gates are as they are for those wants, if any.
 func (r *Registry) snapshotOf(inventory *discovery.Inventory, wants []Want) *snapshot {
 	cards := inventory.Cards
-	s := &snapshot{claims: r.claims.Index(cards), collisions: map[string]string{}}
+	s := &snapshot{claims: r.claims.Index(cards), upkeep: r.upkeep, collisions: map[string]string{}}
 	var formerIDs map[string][]string
 	if r.anyReferencedIDs() {
 		formerIDs = r.namer.Rules().FormerIDs(cards)
@@ -127,19 +129,26 @@ func (s *snapshot) report() api.Report {
 		}
 	}
 	report.Devices = api.DevicesFor(devices, report.Reservations, api.Claimant{})
+	for _, d := range s.upkeep.Missing(s.claims.IsHeld) {
+		if _, isListed := s.search(d.ID); !isListed {
+			d.Holders, d.Since = s.claims.Holders(d.ID), s.claims.Since(d.ID)
+			report.Missing = append(report.Missing, d)
+		}
+	}
 	return report
 }
 
 // appendDevice describes a card, and has the gates give its state.
 func (s *snapshot) appendDevice(devices []api.Device, c *device.Card) []api.Device {
 	devices = append(devices, api.Device{
-		ID: c.ID, Class: c.Class, Nodes: c.Nodes, Attributes: c.Attributes, Topology: c.Topology,
-		Shares: s.claims.Shares(c), Holders: s.claims.Holders(c.ID),
+		ID: c.ID, Name: c.GivenName, Class: c.Class, Nodes: c.Nodes, Attributes: c.Attributes, Topology: c.Topology,
+		Shares: s.claims.Shares(c), Holders: s.claims.Holders(c.ID), Since: s.claims.Since(c.ID),
 	})
 	d := &devices[len(devices)-1]
 	if d.Attributes == nil {
 		d.Attributes = map[string]string{}
 	}
+	s.upkeep.Describe(d)
 	d.State, d.Reason = s.gate(d, c)
 	return devices
 }

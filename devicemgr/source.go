@@ -68,6 +68,13 @@ type Device struct {
 	NUMANode *int
 	// Unhealthy, if set, is why it must not be claimed.
 	Unhealthy string
+
+	// Parts are names that some of its nodes have, or will have when they come.
+	Parts []string
+	// KitPorts are set for a kit. Whatever is on or behind those USB ports belongs to it.
+	KitPorts []string
+	// Arriving withholds it while more of its nodes may be on their way.
+	Arriving bool
 }
 
 // Node is a device node.
@@ -81,6 +88,8 @@ type Node struct {
 	Major, Minor uint32
 	// Shared marks a node that many tasks can use at once by its nature.
 	Shared bool
+	// Instance is set for a node that can go and come back while its card stays.
+	Instance string
 }
 
 // adaptSource puts a source into the terms of package discovery.
@@ -106,6 +115,7 @@ func appendCards(cards []device.Card, class string, devices []Device) []device.C
 		c := device.Card{Base: d.ID, Fingerprint: naming.Fingerprint(d.Identity), Port: d.Port, Instance: d.Instance}
 		c.Item = api.Item{ID: d.ID, Class: class, Nodes: []string{}, Attributes: d.Attributes, Unhealthy: d.Unhealthy}
 		c.Topology.NUMANode = d.NUMANode
+		c.Parts, c.KitPorts, c.Arriving = d.Parts, d.KitPorts, d.Arriving
 		for _, n := range d.Nodes {
 			c.Nodes = append(c.Nodes, n.Path)
 			nodes = append(nodes, device.Node(n))

@@ -18,6 +18,7 @@ import (
 	"github.com/hotbay/hotbay/internal/leaf/size"
 	"github.com/hotbay/hotbay/internal/runner"
 	"github.com/hotbay/hotbay/internal/runner/nvidia"
+	"github.com/hotbay/hotbay/internal/runner/power"
 	"github.com/hotbay/hotbay/internal/runner/remote"
 	"github.com/hotbay/hotbay/internal/runner/sandbox"
 	"github.com/hotbay/hotbay/mesos"
@@ -52,7 +53,11 @@ func Run(ctx context.Context, opts Options) error {
 	})
 	defer runner.Background(ctx, func(ctx context.Context) { folders.Sweep(ctx, e.Log) })()
 	machine := runner.Cgroups{Host: opts.Host}
-	e.streams = remote.NewServer(remote.Options{Sandbox: folders, Directory: opts.Env.Directory, Machine: machine, Memory: e.memory.Load, Log: e.Log})
+	e.streams = remote.NewServer(remote.Options{Sandbox: folders, Directory: opts.Env.Directory, Machine: machine, Memory: e.memory.Load, Power: e.Registry.Upkeep().Power, Log: e.Log})
+	defer runner.Background(ctx,
+		func(ctx context.Context) { e.runChecks(ctx, machine) },
+		func(ctx context.Context) { power.Restore(ctx, e.Registry) },
+	)()
 	defer runner.Background(context.WithoutCancel(ctx), e.streams.Run)() // a task's last output comes after the signal
 	return e.runOn(ctx, machine, folders)
 }
@@ -93,6 +98,11 @@ type executor struct {
 	streams *remote.Server
 	// memory is the executor's own, in bytes.
 	memory atomic.Int64
+	// awaitedChecks keep an idle executor from exiting, since their devices wait for them.
+	awaitedChecks atomic.Int32
+	// firstSubscribed is closed once memory has been set.
+	firstSubscribed chan struct{}
+	noteSubscribed  func()
 	// fault, if set, is the answer to every launch.
 	fault error
 	// ended carries each task once, when it is over.
@@ -134,6 +144,8 @@ func agentBehind(client *mesos.Client, env mesos.Environment) link.Agent {
 func newExecutor(opts Options, agent link.Agent) *executor {
 	opts.Log = cmp.Or(opts.Log, slog.Default())
 	e := &executor{Options: opts, agent: agent, link: link.New(agent, opts.Log), ended: make(chan *task), tasks: map[string]*task{}}
+	e.firstSubscribed = make(chan struct{})
+	e.noteSubscribed = sync.OnceFunc(func() { close(e.firstSubscribed) })
 	e.leaving, e.leave = context.WithCancel(context.Background())
 	return e
 }
@@ -193,7 +205,10 @@ func (e *executor) run(signalled context.Context) (err error) {
 			}
 			e.shutDown("the executor lost its agent")
 		case <-idle:
-			idled = true
+			idled = e.awaitedChecks.Load() == 0
+			if !idled {
+				idle = time.After(time.Second)
+			}
 		case <-acknowledged:
 		case <-deadline:
 			return err
@@ -206,6 +221,7 @@ func (e *executor) handle(ctx context.Context, event mesos.Event) {
 	case mesos.EventSubscribed:
 		e.subscribed = event.Subscribed
 		e.memory.Store(int64(mesos.Total(event.Subscribed.ExecutorInfo.Resources, "mem") * size.MiB))
+		e.noteSubscribed()
 		if e.fault == nil && mesos.Total(event.Subscribed.AgentInfo.Resources, "gpus") > 0 {
 			e.Registry.Withhold(`the agent hands out NVIDIA GPUs itself, as "gpus": take gpu/nvidia out of its --isolation`, nvidia.IsGPU)
 		}

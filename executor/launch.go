@@ -10,9 +10,11 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/executor/internal/taskinfo"
 	"github.com/hotbay/hotbay/internal/runner"
+	"github.com/hotbay/hotbay/internal/runner/checks"
 	"github.com/hotbay/hotbay/internal/runner/image"
 	"github.com/hotbay/hotbay/internal/runner/nvidia"
 	"github.com/hotbay/hotbay/internal/runner/owners"
+	"github.com/hotbay/hotbay/internal/runner/power"
 	"github.com/hotbay/hotbay/internal/runner/sandbox"
 	"github.com/hotbay/hotbay/internal/runner/slurmtask"
 	"github.com/hotbay/hotbay/mesos"
@@ -132,6 +134,9 @@ func (e *executor) hooks(plan taskinfo.Plan) []runner.Hook {
 	if plan.Want.Claimant.BestEffort {
 		hooks = append(hooks, new(owners.Borrower))
 	}
+	if len(plan.Want.Requests) > 0 {
+		hooks = append(hooks, checks.Results{Upkeep: e.Registry.Upkeep()}, &power.Hook{Upkeep: e.Registry.Upkeep()})
+	}
 	if plan.Health != nil {
 		hooks = append(hooks, plan.Health)
 	}
@@ -148,6 +153,20 @@ func (o Options) allocator() owners.Allocator {
 		next = slurmtask.Fence{Next: next, Site: o.Slurm, Registry: o.Registry}
 	}
 	return owners.Allocator{Next: next, Registry: o.Registry}
+}
+
+// runChecks waits until the agent has said how much memory the executor has. A check
+// preempts nobody.
+func (e *executor) runChecks(ctx context.Context, machine runner.Machine) {
+	select {
+	case <-e.firstSubscribed:
+	case <-ctx.Done():
+		return
+	}
+	checks.Checker{
+		Runner: &runner.Runner{Machine: machine, Registry: e.Registry, Allocator: e.allocator().Next, Log: e.Log},
+		Holder: api.Holder{Framework: e.Env.FrameworkID, Executor: e.Env.ExecutorID}, Memory: e.memory.Load(), Awaited: &e.awaitedChecks,
+	}.Run(ctx)
 }
 
 const taskIDVariable = "MESOS_TASK_ID"

@@ -27,7 +27,10 @@ func (e *executor) reportThrough(t *task) {
 }
 
 func features(enforced cgroup.Enforcement) []api.Feature {
-	list := []api.Feature{api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors, api.FeatureReservations, api.FeatureStreams}
+	list := []api.Feature{
+		api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors, api.FeatureReservations,
+		api.FeatureStreams, api.FeaturePower, api.FeatureBoundRequests,
+	}
 	add := func(feature api.Feature, present bool) {
 		if present {
 			list = append(list, feature)

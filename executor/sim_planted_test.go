@@ -15,7 +15,7 @@ type plantedBug struct{ name, file, right, wrong, finding string }
 var plantedBugs = []plantedBug{
 	{
 		"a pulled card's number is granted before it is revoked", "../devicemgr/internal/claims/index.go",
-		"x.rival(c.Keys(), c.ID, nil); taken", "x.rival(c.Keys(), c.ID, nil); taken && false", "rule 1: .* may both open",
+		"x.rival(c.Needs(), c.ID, nil); taken", "x.rival(c.Needs(), c.ID, nil); taken && false", "rule 1: .* may both open",
 	},
 	{
 		"a card is released under a process that cannot be killed", "../internal/runner/lifecycle.go",

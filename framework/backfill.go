@@ -49,7 +49,7 @@ func (n *node) backfillInTheWay(task Task) string {
 	for i, d := range n.view().devices {
 		suits := func(r api.Request) bool { return r.Check(n.report.Devices[i]) == nil }
 		if strings.HasPrefix(d.Reason, backfillReason) && slices.ContainsFunc(task.Spec.Devices, suits) {
-			return fmt.Sprintf("%s is %s, which comes first", d.ID, d.Reason)
+			return fmt.Sprintf("%s is %s, which comes first", d.NameOrID(), d.Reason)
 		}
 	}
 	return ""

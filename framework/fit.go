@@ -98,13 +98,17 @@ const (
 type obstacle struct {
 	node     *node
 	distance distance
+	// nearness is that of its match.
+	nearness int
 	why      string
 	// role is the one under which it comes nearest, and borrows is true if the task would borrow there.
 	role    string
 	borrows bool
 }
 
-func nearer(a, b obstacle) int { return cmp.Compare(a.distance, b.distance) }
+func nearer(a, b obstacle) int {
+	return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(b.nearness, a.nearness))
+}
 
 func (o obstacle) wait() *Wait {
 	wait := &Wait{Reason: "on " + o.node.name() + ", " + o.why, Unmet: o.distance == lacking || o.distance == excluded}
@@ -131,7 +135,11 @@ func (n *node) obstacle(r request) (nearest obstacle) {
 	}
 	for _, role := range n.config.Roles {
 		if r.allowsRole(role) {
-			o := obstacle{node: n, role: role, borrows: n.report.Full && n.match(r.as(role)).borrows}
+			o := obstacle{node: n, role: role}
+			if n.report.Full {
+				m := n.match(r.as(role))
+				o.borrows, o.nearness = m.borrows, m.nearness
+			}
 			o.distance, o.why = n.obstacleAs(r.as(role))
 			if nearest.node == nil || rank(o) < rank(nearest) {
 				nearest = o

@@ -2,6 +2,7 @@ package framework
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -101,6 +102,8 @@ type match struct {
 	// why, if set, is what is in the way.
 	why      string
 	distance distance
+	// nearness ranks it among the nodes that are lacking.
+	nearness int
 	// barred is true if the node takes no such task now, whatever is free.
 	barred bool
 
@@ -132,6 +135,10 @@ func (n *node) match(r request) *match {
 		clear(v.matches)
 	}
 	m := n.matchDevices(v.devices, r)
+	m.nearness = math.MaxInt
+	if m.distance == lacking {
+		m.nearness = nearness(n.report, r.Spec.Devices)
+	}
 	why, d := slurmObstacle(n.report.Slurm, r.Task, n.tasks())
 	if err := api.Admit(n.report.Reservations, r.who); err != nil && r.Spec.Slurm == nil {
 		why, d = err.Error(), noDevice
@@ -148,10 +155,8 @@ func (n *node) match(r request) *match {
 func (n *node) matchDevices(devices []api.Device, r request) *match {
 	if err := n.check(r.Where, n.report.Attributes); err != nil {
 		return &match{why: err.Error(), distance: excluded}
-	} else if r.Spec.Image != "" && !slices.Contains(n.report.Features, api.FeatureImages) {
-		return &match{why: "the executor is not set up to run images", distance: lacking}
-	} else if r.Spec.NeedsStreams() && !slices.Contains(n.report.Features, api.FeatureStreams) {
-		return &match{why: "the executor is too old for input, files or another folder", distance: lacking}
+	} else if why := missingFeature(n.report.Features, r.Spec); why != "" {
+		return &match{why: why, distance: lacking}
 	}
 	reservations, ordinary := n.report.Reservations, r.who
 	ordinary.BestEffort = false
@@ -165,7 +170,7 @@ func (n *node) matchDevices(devices []api.Device, r request) *match {
 		m.devices = slices.Concat(picks...)
 		m.borrows = m.borrows || slurmLends(n.report.Slurm, r.Task)
 		m.score = score(m.borrows, devices, r.Spec.Devices, picks)
-	} else if why := missingDevices(n.report.Devices, r.Spec.Devices); why != "" {
+	} else if why := missingDevices(n.report, r.Spec.Devices); why != "" {
 		m.why, m.distance = why, lacking
 	} else {
 		m.why, m.distance = cmp.Or(n.backfillInTheWay(r.Task), matchFailure(err)), noDevice
@@ -176,23 +181,6 @@ func (n *node) matchDevices(devices []api.Device, r request) *match {
 // matchFailure leaves out the words that every error of [api.Match] starts with.
 func matchFailure(err error) string {
 	return strings.TrimPrefix(err.Error(), api.ErrUnavailable.Error()+": ")
-}
-
-// missingDevices says why the devices would not do even if all were free, or "".
-func missingDevices(devices []api.Device, requests []api.Request) string {
-	for _, r := range requests {
-		if !slices.ContainsFunc(devices, func(d api.Device) bool { return d.Class == r.Class }) {
-			return "there is no device of class " + r.Class
-		}
-	}
-	idle := slices.Clone(devices)
-	for i := range idle {
-		idle[i].State, idle[i].Holders = api.Free, nil
-	}
-	if _, err := api.Match(idle, requests); err != nil {
-		return matchFailure(err)
-	}
-	return ""
 }
 
 // score prefers not to borrow, then more picks that meet each preference, and then fewer free devices.

@@ -13,6 +13,13 @@ version: 1
 #    udev: {subsystem: tty, attrs: {idVendor: "0403"}}
 #  dongle:
 #    glob: /dev/dongles/*
+#  board:
+#    usb_ports: ["1-2", "1-3"]
+#    replug_wait: 30s
+
+# A device that has a name is listed as missing while it is not plugged in.
+#devices:
+#  board-port-1-2: {name: bert, attributes: {soc: stm32}}
 
 # Plug-ins run in order, after the classes. NVIDIA's is on unless it is listed
 # with "enabled: false".

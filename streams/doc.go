@@ -13,6 +13,7 @@
 //	api.StreamSSH     SSH, or a stock ssh through a ProxyCommand
 //	api.StreamGet     Get
 //	api.StreamPut     Put
+//	api.StreamPower   Power
 //
 // An executor does whatever its hub asks. It is the framework that decides who may
 // reach which task.

@@ -62,6 +62,14 @@ func (c Class) describe(sys *sysfs, card string, members []string) devicemgr.Dev
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		d.Unhealthy = fmt.Sprintf("its serial number cannot be read: %v", err)
 	}
+	addAttributes(sys, card, &d)
+	// What hangs off a hub or a bridge is another card.
+	found := nodesBelow(sys, members, func(child string) bool { return !isUSB(sys, child) && !isPCI(sys, child) })
+	d.Nodes, d.Parts = c.Parts.nameNodes(sys, found), c.Parts.names()
+	return d
+}
+
+func addAttributes(sys *sysfs, card string, d *devicemgr.Device) {
 	for _, name := range reported {
 		if value, _ := sys.attr(card, name); value != "" {
 			d.Attributes[name] = value
@@ -74,70 +82,4 @@ func (c Class) describe(sys *sysfs, card string, members []string) devicemgr.Dev
 			break
 		}
 	}
-	d.Nodes = nodes(sys, members)
-	return d
-}
-
-// nodes lists those at and below the members, in the card's own order.
-func nodes(sys *sysfs, members []string) []devicemgr.Node {
-	dirs := slices.Clone(members)
-	for i := 0; i < len(dirs); i++ {
-		for _, child := range sys.children(dirs[i]) {
-			// What hangs off a hub or a bridge is another card.
-			if !isUSB(sys, child) && !isPCI(sys, child) && !slices.Contains(dirs, child) {
-				dirs = append(dirs, child)
-			}
-		}
-	}
-	slices.SortFunc(dirs, func(a, b string) int {
-		// Shorter names go first, so that ttyUSB9 precedes ttyUSB10.
-		return slices.CompareFunc(strings.Split(a, "/"), strings.Split(b, "/"), func(a, b string) int {
-			return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
-		})
-	})
-
-	var found []devicemgr.Node
-	names := namer{}
-	for _, dir := range dirs {
-		major, err1 := strconv.ParseUint(sys.property(dir, "MAJOR"), 10, 32)
-		minor, err2 := strconv.ParseUint(sys.property(dir, "MINOR"), 10, 32)
-		if err1 != nil || err2 != nil {
-			continue
-		}
-		// Without its subsystem, a device that is going could pass for the
-		// character device of the same number.
-		if subsystem := sys.subsystem(dir); subsystem != "." {
-			found = append(found, devicemgr.Node{
-				Name:  names.name(sys, dir, subsystem),
-				Path:  path.Join("/dev", cmp.Or(sys.property(dir, "DEVNAME"), path.Base(dir))),
-				Block: subsystem == "block",
-				Major: uint32(major), Minor: uint32(minor),
-			})
-		}
-	}
-	return found
-}
-
-// namer numbers a card's nodes from 0 within each kind, so that its first
-// serial port is ttyUSB0 whatever the host calls it today.
-type namer map[string][]string
-
-func (n namer) name(sys *sysfs, dir, subsystem string) string {
-	switch partition := sys.property(dir, "PARTN"); {
-	case partition != "":
-		return n.number("disk", path.Dir(dir)) + "p" + partition
-	case subsystem == "block":
-		return n.number("disk", dir)
-	case subsystem == "usb":
-		return n.number("usb", dir)
-	default:
-		return n.number(strings.TrimRight(api.CleanID(path.Base(dir)), "0123456789._-"), dir)
-	}
-}
-
-func (n namer) number(kind, dir string) string {
-	if !slices.Contains(n[kind], dir) {
-		n[kind] = append(n[kind], dir)
-	}
-	return kind + strconv.Itoa(slices.Index(n[kind], dir))
 }

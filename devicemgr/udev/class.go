@@ -5,6 +5,8 @@
 // are on. Failing that, it is the nearest device at or above them that has a
 // serial number, or is a SCSI device or a PCI function. It gets the nodes of
 // the matching devices and of all below them, such as a disk's partitions.
+//
+// That is a [Class]. [Kits] go by USB port instead, whatever is plugged in there.
 package udev
 
 import (
@@ -36,6 +38,8 @@ type Class struct {
 	Attrs map[string]string
 	// Serial is the attribute that identifies a card. The default is "serial".
 	Serial string
+	// Parts may be nil.
+	Parts Parts
 }
 
 // Check says what is wrong with the rules, if anything.
@@ -63,7 +67,7 @@ func (c Class) Check() error {
 			return fmt.Errorf("attrs.%s: %w", name, err)
 		}
 	}
-	return nil
+	return c.Parts.Check()
 }
 
 // Scan implements [devicemgr.Source].

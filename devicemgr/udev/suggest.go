@@ -22,19 +22,32 @@ const (
 	longestArrival        = 10 * time.Second
 )
 
-// Suggest waits until cards are plugged in, and returns a class, with no name, for each
-// kind among them. It calls listening once it would see one.
+// Arrival has the ways to describe what has been plugged in. None has a name yet.
+type Arrival struct {
+	Kits []KitSuggestion
+	// Classes has one for each kind of card.
+	Classes []Class
+}
+
+// Suggest is [Await] without the kits.
 func Suggest(ctx context.Context, listening func()) ([]Class, error) {
+	arrival, err := Await(ctx, listening)
+	return arrival.Classes, err
+}
+
+// Await returns when cards have been plugged in. It calls listening once it would see one.
+func Await(ctx context.Context, listening func()) (Arrival, error) {
 	ctx, stop := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer stop()
-	added, failed := make(chan string), make(chan error, 1)
+	type nodeEvent struct{ action, dir, product string }
+	events, failed := make(chan nodeEvent), make(chan error, 1)
 	watching.Go(func() {
 		failed <- uevent.Watch(ctx, func(event uevent.Event) bool {
-			if event.Get("ACTION") == "add" && event.Get("MAJOR") != "" {
+			if event.Get("MAJOR") != "" {
 				select {
-				case added <- strings.TrimPrefix(event.Get("DEVPATH"), "/"):
+				case events <- nodeEvent{event.Get("ACTION"), strings.TrimPrefix(event.Get("DEVPATH"), "/"), event.Get("PRODUCT")}:
 				case <-ctx.Done():
 				}
 			}
@@ -44,25 +57,32 @@ func Suggest(ctx context.Context, listening func()) ([]Class, error) {
 
 	root := os.DirFS("/sys")
 	var dirs []string
+	makes := map[string][]string{}
 	var began time.Time
 	var settled <-chan time.Time
 	for {
 		select {
 		case err := <-failed:
-			return nil, err
-		case dir := <-added:
-			dirs = append(dirs, dir)
+			return Arrival{}, err
+		case event := <-events:
+			if kind := makeOf(event.product); event.product != "" && !slices.Contains(makes[event.dir], kind) {
+				makes[event.dir] = append(makes[event.dir], kind)
+			}
+			if event.action != "add" {
+				continue
+			}
+			dirs = append(dirs, event.dir)
 			if len(dirs) == 1 {
 				began = time.Now()
 			}
 			pause := quietTime
-			if isUSB(newSysfs(root), dir) {
+			if isUSB(newSysfs(root), event.dir) {
 				pause = driverTime
 			}
 			settled = time.After(min(pause, longestArrival-time.Since(began)))
 		case <-settled:
 			if classes := suggest(root, dirs); classes != nil {
-				return classes, nil
+				return Arrival{suggestKits(newSysfs(root), makes), classes}, nil
 			}
 			dirs = nil
 		}
@@ -73,9 +93,8 @@ func Suggest(ctx context.Context, listening func()) ([]Class, error) {
 func suggest(root fs.FS, dirs []string) (classes []Class) {
 	sys, best := newSysfs(root), map[string]string{}
 	for _, dir := range dirs {
-		const hub = "09"
 		card := Class{}.cardOf(sys, dir)
-		if kind, _ := sys.attr(card, "bDeviceClass"); kind == hub || sys.subsystem(dir) == "." {
+		if kind, _ := sys.attr(card, "bDeviceClass"); kind == hubClass || sys.subsystem(dir) == "." {
 			continue
 		}
 		if best[card] == "" || usefulness(sys.subsystem(dir)) > usefulness(sys.subsystem(best[card])) {

@@ -26,7 +26,7 @@ type group struct {
 // clientGroups have the verbs that need only a scheduler, which every system gets.
 func clientGroups(moreForJobs ...*cobra.Command) []group {
 	return []group{
-		{"Jobs", append([]*cobra.Command{jobcmd.Run(), jobcmd.Jobs(), jobcmd.Logs(), jobcmd.Kill(), jobcmd.Login(), jobcmd.Logout()}, moreForJobs...)},
+		{"Jobs", append([]*cobra.Command{jobcmd.Run(), jobcmd.Lease(), jobcmd.Jobs(), jobcmd.Logs(), jobcmd.Kill(), jobcmd.Login(), jobcmd.Logout()}, moreForJobs...)},
 		{"Inside a job", []*cobra.Command{jobcmd.Attach(), jobcmd.Exec(), jobcmd.Copy(), jobcmd.SSHConfig(), jobcmd.SSHProxy()}},
 	}
 }

@@ -12,7 +12,8 @@ import (
 func groups() []group {
 	return append(clientGroups(servicecmd.Scheduler()),
 		group{"Devices", []*cobra.Command{
-			hostcmd.Devices(), hostcmd.Discover(), hostcmd.Explain(), hostcmd.Cordon(), hostcmd.Uncordon(), devcmd.Plugin(), hostcmd.Slurm(), servicecmd.Provider(),
+			hostcmd.Devices(), hostcmd.Discover(), hostcmd.Explain(), hostcmd.Cordon(), hostcmd.Uncordon(), hostcmd.Power(),
+			devcmd.Plugin(), hostcmd.Slurm(), servicecmd.Provider(),
 		}},
 		group{"Setting up", []*cobra.Command{servicecmd.Up(), hostcmd.Init(), hostcmd.Doctor(), servicecmd.Token(), servicecmd.Metrics()}},
 		group{"Owners", []*cobra.Command{ownercmd.Reserve(), ownercmd.Reclaim()}},

@@ -9,5 +9,5 @@ import (
 )
 
 func groups() []group {
-	return append(clientGroups(), group{"Devices", []*cobra.Command{jobcmd.Devices()}})
+	return append(clientGroups(), group{"Devices", []*cobra.Command{jobcmd.Devices(), jobcmd.Power(nil)}})
 }

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/plugin"
 	"github.com/hotbay/hotbay/devicemgr/udev"
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
@@ -52,20 +53,52 @@ func Rule(class udev.Class) string {
 	return "udev: {" + strings.Join(keys, ", ") + "}"
 }
 
+// kitReplugWait outlasts a board's way into its bootloader, and its first start after a flash.
+const kitReplugWait = "30s"
+
+// kitRule returns the kits as lines of a config.
+func kitRule(kits udev.Kits) []string {
+	lines := []string{fmt.Sprintf("usb_ports: [\"%s\"]", strings.Join(kits.Ports, `", "`))}
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(kits.Parts)) {
+		keys := "subsystem: " + kits.Parts[name].Subsystem
+		if port := kits.Parts[name].Port; port != "" {
+			keys += fmt.Sprintf(", port: %q", port)
+		}
+		parts = append(parts, name+": {"+keys+"}")
+	}
+	if parts != nil {
+		lines = append(lines, "parts: {"+strings.Join(parts, ", ")+"}")
+	}
+	return append(lines, "replug_wait: "+kitReplugWait)
+}
+
+// Lines returns what hotbay init would write for a source, or nil for one that it cannot write.
+func Lines(source devicemgr.Source) []string {
+	switch s := source.(type) {
+	case udev.Class:
+		return []string{Rule(s)}
+	case udev.Kits:
+		return kitRule(s)
+	default:
+		return nil
+	}
+}
+
 // AddClass adds a class to the file, which it creates if need be. The rest stays, comments included.
-func (l *Live) AddClass(class udev.Class) error {
+func (l *Live) AddClass(name string, source devicemgr.Source) error {
 	now := read(l.path)
 	if now.err != nil && !errors.Is(now.err, fs.ErrNotExist) {
 		return now.err
 	}
-	text, err := withClass(l.path, string(now.data), class)
+	text, err := withClass(l.path, string(now.data), name, source)
 	if err != nil {
 		return err
 	}
 	return replaceFile(l.path, text)
 }
 
-func withClass(path, text string, class udev.Class) (string, error) {
+func withClass(path, text, name string, source devicemgr.Source) (string, error) {
 	before, err := Parse(path, []byte(text))
 	if err != nil {
 		return "", err
@@ -92,15 +125,17 @@ func withClass(path, text string, class udev.Class) (string, error) {
 	if at > len(lines) {
 		lines = append(lines, "classes:"+newline)
 	}
-	name := class.Name
+	entry := indent + name + ":" + newline
 	if strings.EqualFold(name, "null") || strings.HasPrefix(name, "-") {
-		name = `"` + name + `"`
+		entry = indent + `"` + name + `":` + newline
 	}
-	text = strings.Join(slices.Insert(lines, at, indent+name+":"+newline, indent+indent+Rule(class)+newline), "")
+	for _, line := range Lines(source) {
+		entry += indent + indent + line + newline
+	}
+	text = strings.Join(slices.Insert(lines, at, entry), "")
 
 	after, err := Parse(path, []byte(text))
-	added, _ := after.Chain.Classes[class.Name].Source.(udev.Class)
-	if err != nil || Rule(added) != Rule(class) || len(after.Chain.Classes) != len(before.Chain.Classes)+1 {
+	if err != nil || !slices.Equal(Lines(after.Chain.Classes[name].Source), Lines(source)) || len(after.Chain.Classes) != len(before.Chain.Classes)+1 {
 		return "", errors.New("its layout is not one that can be added to safely")
 	}
 	return text, nil

@@ -25,7 +25,7 @@ func TestAClassIsAddedAndAllElseStays(t *testing.T) {
 		"classes:\n  card: {glob: /a}\n":           refused,
 		"clases:\n":                                refused,
 	} {
-		got, err := withClass("c.yaml", before, ftdi)
+		got, err := withClass("c.yaml", before, ftdi.Name, ftdi)
 		if got != strings.Replace(want, "RULE", rule, 1) || (err != nil) != (want == refused) {
 			t.Errorf("%q: got %q, %v", before, got, err)
 		}
@@ -41,7 +41,7 @@ func TestAddClassMakesAFileOrKeepsItsLinkAndMode(t *testing.T) {
 		class.Name = name
 		live, err := OpenOrEmpty(path)
 		if err == nil {
-			err = live.AddClass(class)
+			err = live.AddClass(class.Name, class)
 		}
 		if err != nil {
 			t.Fatal(err)

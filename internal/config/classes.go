@@ -4,6 +4,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/glob"
+	"github.com/hotbay/hotbay/devicemgr/plugin"
 	"github.com/hotbay/hotbay/devicemgr/udev"
 )
 
@@ -21,32 +22,97 @@ func readClasses(section value) map[string]devicemgr.Class {
 	return classes
 }
 
-func readClass(name string, class value) (devicemgr.Class, bool) {
+func readClass(name string, entry value) (class devicemgr.Class, ok bool) {
 	if !api.ValidID(name) {
-		class.failf("a class name may use only A-Za-z0-9._-")
+		entry.failf("a class name may use only A-Za-z0-9._-")
 	}
 	var sources []devicemgr.Source
-	var shares int
-	ok := class.fields(map[string]func(value){
-		"shares": func(v value) { shares = int(v.count(1000)) },
-		"udev":   func(v value) { sources = append(sources, readUdev(name, v)) },
-		"glob": func(v value) {
-			pattern := glob.Pattern(v.text())
-			if pattern != "" {
-				v.check(pattern.Check())
-			}
-			sources = append(sources, pattern)
-		},
+	var parts udev.Parts
+	var check devicemgr.Check
+	ok = entry.fields(map[string]func(value){
+		"udev":           func(v value) { sources = append(sources, readUdev(name, v)) },
+		"usb_ports":      func(v value) { sources = append(sources, readKits(name, v)) },
+		"glob":           func(v value) { sources = append(sources, readGlob(v)) },
+		"parts":          func(v value) { parts = readParts(v) },
+		"shares":         func(v value) { class.Shares = int(v.count(1000)) },
+		"replug_wait":    func(v value) { class.ReplugWait = v.wait() },
+		"spread":         func(v value) { class.Spread = v.boolean() },
+		"max_failures":   func(v value) { class.MaxFailures = int(v.count(1000)) },
+		"check":          func(v value) { check.Command = v.command() },
+		"check_interval": func(v value) { check.Interval = v.duration() },
+		"check_timeout":  func(v value) { check.Timeout = v.duration() },
+		"power":          func(v value) { class.Power = plugin.Power(v.command()) },
 	})
-	switch {
-	case len(sources) == 1:
-		return devicemgr.Class{Source: sources[0], Shares: shares}, true
-	case len(sources) == 0 && shares > 0:
-		return devicemgr.Class{Shares: shares}, true
-	case ok:
-		class.failf("needs either udev or glob; or, if a plug-in finds its devices, shares")
+	if check.Command != nil {
+		class.Check = &check
 	}
-	return devicemgr.Class{}, false
+	if len(sources) == 1 {
+		class.Source = withParts(entry, sources[0], parts)
+	}
+	switch {
+	case !ok:
+	case len(sources) > 1, sources == nil && (parts != nil || entry.empty()):
+		entry.failf("needs either udev or glob or usb_ports; or, if a plug-in finds its devices, a setting such as shares")
+	case check.Command == nil && check.Interval+check.Timeout > 0:
+		entry.failf("check_interval and check_timeout need a check")
+	}
+	return class, len(sources) < 2
+}
+
+func readGlob(v value) glob.Pattern {
+	pattern := glob.Pattern(v.text())
+	if pattern != "" {
+		v.check(pattern.Check())
+	}
+	return pattern
+}
+
+func readKits(name string, ports value) udev.Kits {
+	before := ports.errs.count
+	kits := udev.Kits{Name: name, Ports: ports.list(value.text)}
+	if ports.errs.count == before {
+		ports.check(kits.Check())
+	}
+	return kits
+}
+
+func readParts(section value) udev.Parts {
+	parts, ok := udev.Parts{}, true
+	section.each(func(name string, entry value) {
+		var part udev.Part
+		ok = entry.fields(map[string]func(value){
+			"subsystem": func(v value) { part.Subsystem = v.text() },
+			"kernel":    func(v value) { part.Kernel = v.text() },
+			"attrs":     func(v value) { part.Attrs = v.table() },
+			"port":      func(v value) { part.Port = v.text() },
+		}) && ok
+		parts[name] = part
+	})
+	if ok {
+		section.check(parts.Check())
+	}
+	return parts
+}
+
+func withParts(class value, source devicemgr.Source, parts udev.Parts) devicemgr.Source {
+	switch s := source.(type) {
+	case udev.Kits:
+		s.Parts = parts
+		return s
+	case udev.Class:
+		for name, part := range parts {
+			if part.Port != "" {
+				class.failf("the part %s has a port, which only a kit's parts can have: see usb_ports", name)
+			}
+		}
+		s.Parts = parts
+		return s
+	default:
+		if parts != nil {
+			class.failf("parts need udev or usb_ports")
+		}
+		return source
+	}
 }
 
 func readUdev(name string, rules value) udev.Class {
@@ -55,7 +121,7 @@ func readUdev(name string, rules value) udev.Class {
 		"subsystem": func(v value) { class.Subsystem = v.text() },
 		"kernel":    func(v value) { class.Kernel = v.text() },
 		"serial":    func(v value) { class.Serial = v.text() },
-		"attrs":     func(v value) { v.each(func(name string, v value) { class.Attrs[name] = v.text() }) },
+		"attrs":     func(v value) { class.Attrs = v.table() },
 	}) {
 		rules.check(class.Check())
 	}

@@ -73,6 +73,9 @@ func Parse(name string, data []byte) (Config, error) {
 }
 
 func (c *Config) read(root value) {
+	if section, found := root.field("devices"); found { // first, since other sections use the names
+		c.Chain.Labels = readDevices(section)
+	}
 	root.fields(map[string]func(value){
 		"version":       func(v value) { v.oneOf("1") },
 		"run_dir":       func(v value) { c.RunDir = v.folder() },
@@ -85,11 +88,12 @@ func (c *Config) read(root value) {
 		"host_tmpfs":    func(v value) { c.HostTmpfs = v.list(func(v value) string { return v.oneOf(tmpfsFolders...) }) },
 		"report_budget": func(v value) { c.Executor.ReportBudget = v.size() },
 		"classes":       func(v value) { c.Chain.Classes = readClasses(v) },
+		"devices":       func(value) {},
 		"plugins":       func(v value) { c.Chain.Steps = readPlugins(v) },
 		"slurm":         func(v value) { c.Slurm = readSlurm(v) },
 		"containers":    func(v value) { c.Containers, c.Executor.CDIDirs = readContainers(v) },
 		"offers":        func(v value) { c.Offers = readOffers(v) },
-		"reservations":  func(v value) { c.Reservations = readReservations(v) },
+		"reservations":  func(v value) { c.Reservations = readReservations(v, c.DeviceID) },
 		"owners":        func(v value) { c.Owners = v.list(value.text) },
 	})
 	// The rest concerns several sections at once.

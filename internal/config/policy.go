@@ -32,6 +32,8 @@ type Policy struct {
 	LostAfter time.Duration
 	// MaxStored is how many bytes of files the scheduler stores for one user's jobs.
 	MaxStored int64
+	// MaxLease is the longest that a lease may last, with its extensions.
+	MaxLease time.Duration
 }
 
 // Project is a share of the cluster.
@@ -45,7 +47,7 @@ type Project struct {
 func ParsePolicy(name string, data []byte) (Policy, error) {
 	p := Policy{
 		Projects: map[string]Project{}, Weights: map[string]float64{}, Tokens: map[[sha256.Size]byte]string{},
-		HalfLife: 24 * time.Hour, PromoteAfter: time.Hour, LostAfter: 15 * time.Minute, MaxStored: 10 << 30,
+		HalfLife: 24 * time.Hour, PromoteAfter: time.Hour, LostAfter: 15 * time.Minute, MaxStored: 10 << 30, MaxLease: 8 * time.Hour,
 	}
 	err := readDocument(name, data, func(root value) {
 		root.fields(map[string]func(value){
@@ -56,6 +58,7 @@ func ParsePolicy(name string, data []byte) (Policy, error) {
 			"half_life":     func(v value) { p.HalfLife = v.duration() },
 			"promote_after": func(v value) { p.PromoteAfter = v.duration() },
 			"lost_after":    func(v value) { p.LostAfter = v.duration() },
+			"max_lease":     func(v value) { p.MaxLease = v.duration() },
 			"max_stored":    func(v value) { p.MaxStored = int64(v.size()) },
 		})
 	})

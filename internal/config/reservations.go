@@ -14,7 +14,7 @@ const maxReservations = 2000
 // DefaultMaxWait is that of a reservation which names none.
 const DefaultMaxWait = 30 * time.Second
 
-func readReservations(list value) (reservations []api.Reservation) {
+func readReservations(list value, idOf func(idOrName string) string) (reservations []api.Reservation) {
 	if !list.atMost(maxReservations) {
 		return nil
 	}
@@ -25,7 +25,7 @@ func readReservations(list value) (reservations []api.Reservation) {
 			"id":       func(v value) { r.ID = v.name() },
 			"node":     func(v value) { r.Node = v.boolean() },
 			"class":    func(v value) { r.Class = v.name() },
-			"devices":  func(v value) { r.Devices = v.list(value.name) },
+			"devices":  func(v value) { r.Devices = v.list(func(v value) string { return idOf(v.name()) }) },
 			"users":    func(v value) { r.Users = v.list(value.text) },
 			"projects": func(v value) { r.Projects = v.list(value.name) },
 			"roles":    func(v value) { r.Roles = v.list(role) },

@@ -111,6 +111,28 @@ func (v value) list(read func(value) string) (names []string) {
 	return names
 }
 
+// table reads a mapping of texts.
+func (v value) table() map[string]string {
+	table := map[string]string{}
+	v.each(func(key string, v value) { table[key] = v.text() })
+	return table
+}
+
+// command reads a program's absolute path and its arguments.
+func (v value) command() (words []string) {
+	v.items(func(word value) {
+		if words == nil {
+			words = append(words, word.path())
+		} else {
+			words = append(words, word.text())
+		}
+	})
+	if v.empty() {
+		v.failf("needs a program, as in [/etc/hotbay/selftest]")
+	}
+	return words
+}
+
 // revisit is each, less the errors in the keys, which another pass reports.
 func (v value) revisit(visit func(key string, v value)) {
 	errs := v.errs

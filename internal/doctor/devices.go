@@ -1,8 +1,10 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -26,6 +28,12 @@ func Devices(chain devicemgr.Chain, report api.Report) (findings []Finding) {
 	for _, class := range slices.Sorted(maps.Keys(byClass)) {
 		findings = append(findings, judgeClass(class, byClass[class])...)
 	}
+	for _, d := range report.Missing {
+		findings = append(findings, warn(fmt.Sprintf("%s is missing: %s", d.NameOrID(), d.Reason), "Plug it in or switch it on. If it is gone for good, take it out of the config."))
+	}
+	for _, class := range slices.Sorted(maps.Keys(chain.Classes)) {
+		findings = append(findings, judgePrograms(class, chain.Classes[class])...)
+	}
 	for _, p := range report.Problems {
 		switch text := p.Source + ": " + p.Message; {
 		case p.Source == "config", p.Source == "slurm", strings.HasPrefix(p.Source, "plug-in "):
@@ -48,7 +56,7 @@ func judgeClass(class string, devices []api.Device) []Finding {
 		counts[d.State]++
 		if d.State == api.Unhealthy || d.State == api.Unknown {
 			why := fmt.Sprintf("%s: %s", d.State, d.Reason)
-			unusable[why] = append(unusable[why], d.ID)
+			unusable[why] = append(unusable[why], d.NameOrID())
 		}
 	}
 	var summary []string
@@ -59,6 +67,21 @@ func judgeClass(class string, devices []api.Device) []Finding {
 	for _, why := range slices.Sorted(maps.Keys(unusable)) {
 		findings = append(findings, warn(fmt.Sprintf("%.200s: %s", strings.Join(unusable[why], ", "), why),
 			"No task gets it until that is mended. hotbay devices --history ID shows when it began."))
+	}
+	return findings
+}
+
+// judgePrograms finds a check or a power command that cannot be run.
+func judgePrograms(name string, class devicemgr.Class) (findings []Finding) {
+	power, _ := class.Power.(plugin.Power)
+	for _, command := range [][]string{cmp.Or(class.Check, new(devicemgr.Check)).Command, power} {
+		if command == nil {
+			continue
+		}
+		_, absent := exec.LookPath(command[0])
+		if err := cmp.Or(absent, plugin.Trusted(command[0])); err != nil {
+			findings = append(findings, fail(fmt.Sprintf("class %s: %v", name, err), "Install that program, executable and writable only by root."))
+		}
 	}
 	return findings
 }

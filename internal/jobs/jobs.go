@@ -2,9 +2,11 @@
 package jobs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -44,6 +46,10 @@ const (
 	CauseLost api.Cause = "agent-lost"
 	// CauseClientGone ends a job that has had no heartbeat within its client timeout.
 	CauseClientGone api.Cause = "client-gone"
+	// CauseWaitTimeout ends a job that has waited for as long as it may.
+	CauseWaitTimeout api.Cause = "wait-timeout"
+	// CauseLeaseExpired is how a lease finishes.
+	CauseLeaseExpired api.Cause = "lease-expired"
 )
 
 // Job is a request and what has become of it.
@@ -60,7 +66,9 @@ type Job struct {
 	ExitCode  *int      `json:"exit_code,omitzero"`
 	Submitted time.Time `json:"submitted"`
 	Ended     time.Time `json:"ended,omitzero"`
-	Attempts  []Attempt `json:"attempts"`
+	// Expires is set while a lease runs.
+	Expires  time.Time `json:"expires,omitzero"`
+	Attempts []Attempt `json:"attempts"`
 	// Revision differs after each change.
 	Revision int64 `json:"revision"`
 }
@@ -71,6 +79,8 @@ type Attempt struct {
 	AgentID  string   `json:"agent_id"`
 	Hostname string   `json:"hostname"`
 	Devices  []string `json:"devices,omitempty"`
+	// DeviceNames is like Devices, with a name in place of an id. It is set only if there is a name.
+	DeviceNames []string `json:"device_names,omitempty"`
 	// SlurmJob is the id of its job in Slurm, or of its placeholder.
 	SlurmJob string `json:"slurm_job,omitzero"`
 	// Borrowed are the reservations that it started on.
@@ -81,6 +91,17 @@ type Attempt struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 	Message string    `json:"message,omitzero"`
+}
+
+// NamedDevices lists its devices as people call them.
+func (a Attempt) NamedDevices() string {
+	return cmp.Or(strings.Join(a.DeviceNames, ","), strings.Join(a.Devices, ","))
+}
+
+// OfTask is the job of that task. It is 0, which no job has, for another framework's task.
+func OfTask(task string) (id ID) {
+	_, _ = fmt.Sscanf(task, "job-%d.", &id)
+	return id
 }
 
 // Last returns the latest attempt, or a zero one.
@@ -113,6 +134,7 @@ type Agent struct {
 	Resources    map[string]float64 `json:"resources,omitempty"`
 	Attributes   map[string]string  `json:"attributes"`
 	Devices      []api.Device       `json:"devices"`
+	Missing      []api.Device       `json:"missing,omitempty"`
 	Problems     []api.Problem      `json:"problems,omitempty"`
 	Reservations []api.Reservation  `json:"reservations,omitempty"`
 	Slurm        *api.SlurmLoad     `json:"slurm,omitzero"`

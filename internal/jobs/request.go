@@ -71,6 +71,11 @@ type Request struct {
 	Files Sum `json:"files,omitzero"`
 	// ClientTimeout, if set, ends the job when it has had no heartbeat for that long.
 	ClientTimeout api.Duration `json:"client_timeout,omitzero"`
+	// WaitTimeout, if set, ends the job when it has waited for that long in one go.
+	WaitTimeout api.Duration `json:"wait_timeout,omitzero"`
+	// Lease, if set, is how long the job only holds its devices, for exec and cp. It then needs
+	// no Command, and Time is the most that it can be extended to.
+	Lease api.Duration `json:"lease,omitzero"`
 	// Key, if set, makes it safe to send the request again: the answer is then
 	// the user's job with that key.
 	Key string `json:"key,omitzero"`
@@ -83,6 +88,9 @@ func ParseRequest(data []byte) (Request, error) {
 	if err == nil && r.Slurm != nil {
 		r = Request{CPUs: HeadCPUs, Mem: HeadMem, Retries: DefaultRetries}
 		err = strictjson.Decode(data, &r)
+	}
+	if r.Lease != 0 && r.Command == nil {
+		r.Command = LeaseCommand()
 	}
 	if err == nil {
 		err = r.Check()
@@ -118,6 +126,10 @@ func (r Request) Check() error {
 		return errors.New("files: expected the id of an upload")
 	case r.ClientTimeout != 0 && time.Duration(r.ClientTimeout) < time.Second:
 		return errors.New("client_timeout: the least is 1s")
+	case r.WaitTimeout < 0 || r.Lease < 0:
+		return errors.New("wait_timeout and lease cannot be negative")
+	case r.Lease != 0 && r.Slurm != nil:
+		return errors.New("a Slurm job cannot be a lease")
 	case len(r.Devices) > maxRequests || len(r.Where) > maxRequests:
 		return fmt.Errorf("devices and where may have at most %d entries", maxRequests)
 	}
@@ -143,7 +155,7 @@ func (r Request) Task(id string) framework.Task {
 		ID: id, Name: r.Name, Where: r.Where, Earmark: true,
 		Spec: api.Spec{
 			Command: r.Command, Env: r.Env, Image: r.Image, User: r.User, Project: r.Project,
-			BestEffort: r.BestEffort, TimeLimit: r.Time, Devices: r.Devices, Slurm: r.Slurm,
+			BestEffort: r.BestEffort, TimeLimit: r.timeLimit(), Devices: r.Devices, Slurm: r.Slurm,
 			Dir: r.Dir, Streams: r.Streams(),
 		},
 		Need: framework.Need{Amounts: map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "ports": float64(r.Ports)}},

@@ -14,14 +14,15 @@ import (
 )
 
 var (
-	hostDevices = describe("devices", "Devices that are plugged in.", "class", "state")
-	claims      = describe("claims", "Tasks' holds on devices that are plugged in.", "class")
-	borrowers   = describe("borrowers", "Best-effort tasks that use what is reserved.")
-	problems    = describe("problems", "Problems in the host's report, as with a class or a plug-in.", "source")
-	slurmUp     = describe("slurm_up", "1 if Slurm answers and is understood.")
-	slurmClosed = describe("slurm_node_closed", "1 if Slurm keeps new tasks off this node.")
-	slurmCPUs   = describe("slurm_held_cpus", "CPUs that Slurm's jobs have on this node.")
-	slurmJobs   = describe("slurm_jobs", "Slurm's jobs in a partition; with no partition, in those of this node.", "partition", "state")
+	hostDevices    = describe("devices", "Devices that are plugged in.", "class", "state")
+	missingDevices = describe("missing_devices", "Devices that have a name or a power switch, and are not plugged in.", "class")
+	claims         = describe("claims", "Tasks' holds on devices that are plugged in.", "class")
+	borrowers      = describe("borrowers", "Best-effort tasks that use what is reserved.")
+	problems       = describe("problems", "Problems in the host's report, as with a class or a plug-in.", "source")
+	slurmUp        = describe("slurm_up", "1 if Slurm answers and is understood.")
+	slurmClosed    = describe("slurm_node_closed", "1 if Slurm keeps new tasks off this node.")
+	slurmCPUs      = describe("slurm_held_cpus", "CPUs that Slurm's jobs have on this node.")
+	slurmJobs      = describe("slurm_jobs", "Slurm's jobs in a partition; with no partition, in those of this node.", "partition", "state")
 )
 
 // ServeHost serves the registry's state, and counts what is added to the history
@@ -56,9 +57,13 @@ func addHost(add adder, chain devicemgr.Chain, report api.Report) {
 	}
 	for _, class := range classes {
 		add(claims, 0, class)
+		add(missingDevices, 0, class)
 	}
 	for _, d := range report.Devices {
 		add(claims, float64(len(d.Holders)), d.Class)
+	}
+	for _, d := range report.Missing {
+		add(missingDevices, 1, d.Class)
 	}
 	addDevices(add, hostDevices, classes, report.Devices)
 	add(borrowers, float64(len(report.Borrowers)))

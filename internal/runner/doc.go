@@ -8,7 +8,7 @@
 //   - An [Allocator] gets the devices. [Registry] is the plain one, and packages
 //     slurmtask and owners wrap it.
 //   - A [Hook] is called at each step. Packages sandbox, image, nvidia, health,
-//     owners and remote have one each.
+//     owners, remote, power and checks have one each.
 //
 // Many things can end a task at once: its own exit, a kill, an unplug, a failed health
 // check. Each calls [Task.Stop] with a [Result], and the first result counts.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -62,16 +63,38 @@ func (e *Execution) addOwnVariables(deviceEnv map[string]string) {
 	for _, name := range OwnVariables {
 		delete(e.Env, name)
 	}
-	var nodes []string
+	var nodes, hostNodes []string
 	listed := map[string]bool{} // several devices may share a node
 	for _, d := range devicesOf(e.Grants) {
 		if !listed[d.HostPath] {
 			listed[d.HostPath] = true
 			nodes = append(nodes, e.Group.DevicePath(d.Name))
+			hostNodes = append(hostNodes, d.HostPath)
 		}
 	}
 	e.Env[api.EnvDevices] = e.Labels[api.DevicesLabel]
 	e.Env[api.EnvDeviceNodes] = strings.Join(nodes, ",")
+	if len(e.Grants) > 0 {
+		e.Env[api.EnvDeviceNames] = strings.Join(e.deviceNames(), ",")
+		e.Env[api.EnvHostNodes] = strings.Join(hostNodes, ",")
+	}
+	parts := map[string][]string{}
+	for _, grant := range e.Grants {
+		for _, part := range grant.Parts {
+			parts[part] = append(parts[part], e.Group.DevicePath(path.Join(grant.ID, part)))
+		}
+	}
+	for part, paths := range parts {
+		e.Env[api.PartVariable(part)] = strings.Join(paths, ",")
+	}
+}
+
+// deviceNames has the id of a device that has no name.
+func (e *Execution) deviceNames() (names []string) {
+	for _, grant := range e.Grants {
+		names = append(names, cmp.Or(grant.Name, grant.ID))
+	}
+	return names
 }
 
 func (e *Execution) deviceIDs() (ids []string) {

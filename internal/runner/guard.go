@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/cgroup"
@@ -35,7 +36,7 @@ func (g guard) sync(ctx context.Context) ([]devicemgr.Grant, error) {
 // run syncs at each change, and stops the task when a device has been away for longer
 // than it may be.
 func (g guard) run(ctx context.Context) {
-	away := map[string]*time.Timer{}
+	away := map[string]absence{}
 	defer func() {
 		for _, timer := range away {
 			timer.Stop()
@@ -67,18 +68,30 @@ func (g guard) run(ctx context.Context) {
 	}
 }
 
-// timeAbsences keeps a timer in away for each device that is unplugged.
-func (g guard) timeAbsences(grants []devicemgr.Grant, away map[string]*time.Timer) {
+// absence is the timer of a device that is unplugged, and the wait that it was set to.
+type absence struct {
+	*time.Timer
+	wait time.Duration
+}
+
+// timeAbsences keeps a timer in away for each device that is unplugged. The time starts anew
+// when the wait changes, as it does after the device has been switched on.
+func (g guard) timeAbsences(grants []devicemgr.Grant, away map[string]absence) {
 	t := g.task
 	for _, grant := range grants {
-		switch timer := away[grant.ID]; {
-		case grant.Away && timer == nil:
-			t.runner.Log.Warn("device unplugged", "task", t.ID, "device", grant.ID, "replug_wait", grant.ReplugWait)
-			away[grant.ID] = time.AfterFunc(grant.ReplugWait, func() { t.Stop(unplugged(grant.ID, grant.ReplugWait), t.Grace) })
-		case !grant.Away && timer != nil:
-			t.runner.Log.Info("device is back", "task", t.ID, "device", grant.ID)
+		timer, wasAway := away[grant.ID]
+		if wasAway && grant.Away && timer.wait == grant.ReplugWait {
+			continue
+		} else if wasAway {
 			timer.Stop()
 			delete(away, grant.ID)
+		}
+		if grant.Away {
+			t.runner.Log.Warn("device unplugged", "task", t.ID, "device", grant.ID, "replug_wait", grant.ReplugWait)
+			stop := func() { t.Stop(unplugged(grant, grant.ReplugWait), t.Grace) }
+			away[grant.ID] = absence{time.AfterFunc(grant.ReplugWait, stop), grant.ReplugWait}
+		} else if wasAway {
+			t.runner.Log.Info("device is back", "task", t.ID, "device", grant.ID)
 		}
 	}
 }
@@ -95,9 +108,11 @@ func devicesOf(grants []devicemgr.Grant) []cgroup.Device {
 	var devices []cgroup.Device
 	for _, grant := range grants {
 		for _, n := range grant.Nodes {
-			devices = append(devices, cgroup.Device{
-				Name: path.Join(grant.ID, n.Name), HostPath: n.Path, Block: n.Block, Major: n.Major, Minor: n.Minor,
-			})
+			d := cgroup.Device{Name: path.Join(grant.ID, n.Name), HostPath: n.Path, Block: n.Block, Major: n.Major, Minor: n.Minor, Instance: n.Instance}
+			if slices.Contains(grant.Parts, n.Name) {
+				d.Link = d.Name + ".host"
+			}
+			devices = append(devices, d)
 		}
 	}
 	return devices

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -126,18 +127,26 @@ func (e *Execution) execute(ctx context.Context) error {
 }
 
 // grantDevices prepares the devices and lets the task's cgroup open them. It returns the
-// variables that the prepare steps have set.
+// variables that the prepare steps have set. A step gets the task's grace period, so that a
+// kill does not leave a device switched off.
 func (e *Execution) grantDevices(ctx context.Context, guard guard) (deviceEnv map[string]string, err error) {
-	stopGuard := Background(ctx, guard.run) // an unplug must end a long prepare step
-	deviceEnv, err = e.Allocation.Prepare(e.Stopping)
+	if err := context.Cause(e.Stopping); err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(e.Stopping, e.Allocation.Abandon)()
+	stopGuard := Background(ctx, guard.run) // an unplug that lasts must end a long prepare step
+	deviceEnv, err = e.Allocation.Prepare(e.overdue)
 	stopGuard()
-	if err != nil {
+	if err := cmp.Or(err, context.Cause(e.Stopping)); err != nil {
 		return nil, err
 	}
 	if e.Grants, err = guard.sync(ctx); err != nil {
 		return nil, err
 	}
 	e.Labels[api.DevicesLabel] = strings.Join(e.deviceIDs(), ",")
+	if names := e.deviceNames(); !slices.Equal(names, e.deviceIDs()) {
+		e.Labels[api.NamesLabel] = strings.Join(names, ",")
+	}
 	for _, grant := range e.Grants {
 		if grant.Away {
 			return nil, UnpluggedEarly(grant.ID)
@@ -266,8 +275,8 @@ func (e *Execution) explainExit(ctx context.Context, exit Result) Result {
 	e.Allocation.Rescan(ctx)
 	grants, _ := e.Allocation.Sync(ctx, func([]devicemgr.Grant) error { return nil })
 	for _, grant := range grants {
-		if grant.Away && (failed || grant.ReplugWait == 0) {
-			result := unplugged(grant.ID, 0)
+		if grant.Away && !grant.Switched && (failed || grant.ReplugWait == 0) {
+			result := unplugged(grant, 0)
 			result.Message += ", and " + exit.Message
 			return result
 		}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -112,12 +113,14 @@ func UnpluggedEarly(device string) Result {
 	return Dropped.For(api.CauseDeviceUnavailable, fmt.Sprintf("device %s was unplugged before the task could start", device))
 }
 
-func unplugged(device string, replugWait time.Duration) Result {
-	message := fmt.Sprintf("device %s was unplugged", device)
+func unplugged(device devicemgr.Grant, replugWait time.Duration) Result {
+	message := fmt.Sprintf("device %s was unplugged", cmp.Or(device.Name, device.ID))
 	if replugWait > 0 {
 		message += fmt.Sprintf(" and did not come back in time (replug_wait is %s)", replugWait)
 	}
-	return Failed.For(api.CauseDeviceRemoved, message)
+	result := Failed.For(api.CauseDeviceRemoved, message)
+	result.Labels = map[string]string{api.UnpluggedLabel: device.ID}
+	return result
 }
 
 // OutOfMemory is the result of a task that has reached its limit, which is in bytes.

@@ -31,7 +31,7 @@ func Reservations(report api.Report) [][]string {
 				borrowers = append(borrowers, b.Holder.Task)
 			}
 		}
-		covers := cmp.Or(strings.Join(r.Devices, ","), "node")
+		covers := cmp.Or(strings.Join(namesOf(report, r.Devices), ","), "node")
 		if r.Class != "" {
 			covers = "class:" + r.Class
 		}
@@ -45,6 +45,7 @@ func Reservations(report api.Report) [][]string {
 // Owners has a line for each reservation and each reclaim that a report has.
 func Owners(report api.Report) (lines []string) {
 	for _, r := range report.Reservations {
+		r.Devices = namesOf(report, r.Devices)
 		lines = append(lines, Text(fmt.Sprintf("%s is %s", r, r.Phase)))
 	}
 	if !report.Full && report.Reservations != nil && lines == nil {
@@ -54,4 +55,13 @@ func Owners(report api.Report) (lines []string) {
 		lines = append(lines, Text(strings.TrimSuffix(fmt.Sprintf("reclaim %s is %s: %s", r.ID, r.State, r.Reason), ": ")))
 	}
 	return lines
+}
+
+// namesOf leaves the id of a device that has no name.
+func namesOf(report api.Report, ids []string) (names []string) {
+	for _, id := range ids {
+		d, _ := report.Find(id)
+		names = append(names, cmp.Or(d.Name, id))
+	}
+	return names
 }

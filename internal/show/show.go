@@ -48,7 +48,7 @@ func Problem(p api.Problem) string { return Text(p.Source + ": " + p.Message) }
 func Changes(report api.Report) []string {
 	var lines []string
 	for _, d := range report.Devices {
-		line := d.ID + " " + string(d.State)
+		line := d.NameOrID() + " " + string(d.State)
 		if d.Reason != "" {
 			line += " (" + d.Reason + ")"
 		} else if len(d.Holders) > 0 {
@@ -58,6 +58,9 @@ func Changes(report api.Report) []string {
 	}
 	for _, id := range report.Removed {
 		lines = append(lines, Text(id)+" removed")
+	}
+	for _, d := range report.Missing {
+		lines = append(lines, Text(fmt.Sprintf("%s %s (%s)", d.NameOrID(), d.State, d.Reason)))
 	}
 	if !report.Full && report.Resources != nil {
 		lines = append(lines, "resources "+Resources(report.Resources))
@@ -73,19 +76,4 @@ func Changes(report api.Report) []string {
 		lines = append(lines, "no more problems")
 	}
 	return lines
-}
-
-// Holders returns the cells TASK, USER, FRAMEWORK and REASON of a device.
-func Holders(d api.Device) []string {
-	var tasks, users, frameworks []string
-	for _, h := range d.Holders {
-		tasks = append(tasks, h.Task)
-		users = append(users, h.User)
-		frameworks = append(frameworks, h.Framework)
-	}
-	reason := d.Reason
-	if len(d.Holders) > 0 && reason == "held by task "+strings.Join(tasks, " and task ") {
-		reason = "" // the other columns say it
-	}
-	return []string{strings.Join(tasks, ","), strings.Join(users, ","), strings.Join(frameworks, ","), reason}
 }

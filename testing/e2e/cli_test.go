@@ -158,7 +158,7 @@ func TestDevicesShowsHoldersAndFollowsThem(t *testing.T) {
 	a.run(task("job", forever, the(card)))
 	skipTo(card.ID + " claimed (held by task job)")
 	table, _ := output(t, h.hotbay("devices"), 0)
-	wantEqual(t, "the table", strings.Join(strings.Fields(table)[:11], " "), "ID CLASS STATE TASK USER FRAMEWORK REASON "+card.ID+" card claimed job")
+	wantEqual(t, "the table", strings.Join(strings.Fields(table)[:11], " "), "ID CLASS STATE JOB USER SINCE REASON "+card.ID+" card claimed job")
 
 	a.kill("job")
 	skipTo(card.ID + " free")

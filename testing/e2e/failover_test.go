@@ -53,7 +53,7 @@ func schedulerFailover(t *testing.T, l *lab) {
 func TestCrashesLoseNoJobAndRepeatNone(t *testing.T)      { inFakes(t, crashes) }
 func TestMesosCrashesLoseNoJobAndRepeatNone(t *testing.T) { crashes(t, realLab(t)) }
 
-func crashes(t *testing.T, l *lab) {
+func crashes(_ *testing.T, l *lab) {
 	l.racy = true
 	l.plainNode("a")
 	l.plainNode("b")

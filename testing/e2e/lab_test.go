@@ -148,9 +148,10 @@ func (l *lab) addNode(name string, cpus map[string]float64) *node {
 		}
 	}
 	n := new(node)
-	if l.embedded {
+	switch {
+	case l.embedded:
 		n.host, n.cpus = newHost(t, allModes(t)[0]), cpus["*"]
-	} else if l.fake != nil {
+	case l.fake != nil:
 		n.host = newHost(t, allModes(t)[0])
 		var err error
 		n.id, err = l.fake.AddAgent(fakemaster.Agent{
@@ -159,7 +160,7 @@ func (l *lab) addNode(name string, cpus map[string]float64) *node {
 			Resources: append(resources, mesos.Resource{Name: "ports", Type: mesos.TypeRanges, Ranges: &mesos.Ranges{Range: []mesos.Range{{Begin: 31000, End: 31009}}}}),
 		})
 		must(t, err)
-	} else {
+	default:
 		n.agent = newRealMesos(t)
 		n.host = n.agent.host
 		n.agent.set("master", l.master)

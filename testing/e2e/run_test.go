@@ -118,8 +118,8 @@ func TestJobsLogsAndDevices(t *testing.T) {
 
 	table, _ := output(t, s.hotbay("jobs"), 0)
 	wantIn(t, table, "JOB", "running", "only", card.ID, "\ufffd[2Jodd")
-	table, _ = output(t, s.hotbay("devices"), 0)
-	wantIn(t, table, "AGENT", "only", card.ID, "claimed", "job-1.1")
+	table, _ = output(t, s.hotbay("devices", "--wide"), 0)
+	wantIn(t, squeezed(table), "AGENT", "only "+card.ID+" card claimed 1 ", "job-1.1", "FRAMEWORK")
 	var cluster jobs.Cluster
 	text, _ := output(t, s.hotbay("devices", "--json"), 0)
 	must(t, json.Unmarshal([]byte(text), &cluster))

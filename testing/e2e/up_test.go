@@ -38,6 +38,7 @@ func TestUp(t *testing.T) {
 		"OutlivesItsExecutor": {outlivesItsExecutor, nil}, "DiesUnstarted": {diesUnstarted, nil}, "ExitedJob": {exitedJob, nil},
 		"FrozenExecutor": {frozenExecutor, nil}, "Files": {manualsFiles, nil}, "Session": {sessionOutlivesScheduler, nil},
 		"Users": {keptApart, confined}, "Exec": {execIsInside, confined}, "SSH": {stockSSH, tools}, "Picocom": {picocomOnAPty, tools},
+		"Lease": {leases, nil}, "Power": {power, nil}, "Quarantine": {quarantine, nil},
 		"Image": {workInAnImage, nil}, "Metrics": {schedulersMetrics, nil}, "SlurmNode": {subtractsSlurm, needSlurm}, "SlurmHead": {runOnAPartition, needSlurm},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,7 +91,7 @@ func TestUpSaysWhatItHasFoundAndWhatBecomesOfJobs(t *testing.T) {
 	s.reaches(job, jobs.Finished)
 	s.submit("--device card:2", "true")
 	s.stop()
-	wantIn(t, readFile(s.log), "No job is running, and 1 wait")
+	wantIn(t, readFile(s.log), "No job is running. Jobs that wait for the next hotbay up: 1.")
 	wantEqual(t, "the executors that are left", len(n.executors()), 0)
 	wantEqual(t, "the cgroups that are left", exists(filepath.Join(append(n.container.dirs, n.dir)[0], "hotbay/*-*")), false)
 

@@ -21,6 +21,9 @@ var upBoots = [][]installStep{{
 	{"Limits", (*installation).limits},
 	{"Restarts", (*installation).restartUp},
 	{"KilledExecutor", (*installation).killUpsExecutor},
+	{"Boards", (*installation).setUpBoards},
+	{"Bootloader", (*installation).flashOnTheHostsFiles},
+	{"BootloaderInAnImage", (*installation).flashInAnImage},
 	{"Shutdown", (*installation).leaveJobs},
 }, {
 	{"Reboot", (*installation).findJobs},

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -92,13 +94,18 @@ const usbDevices = "/sys/bus/usb/devices/"
 func (r *usbRack) Class() string { return `udev: {subsystem: tty, attrs: {idVendor: "0403"}}` }
 
 func (r *usbRack) Plug(bay int, serial byte) (testbed.Card, error) {
+	return r.plugAt(fmt.Sprint(bay), serial)
+}
+
+// plugAt takes QEMU's port, such as "3" or "3.1".
+func (r *usbRack) plugAt(bay string, serial byte) (testbed.Card, error) {
 	name, text := fmt.Sprint("card", r.monitor.calls), fmt.Sprintf("FT%04d", serial)
 	card := testbed.Card{ID: "card-" + text, Port: fmt.Sprint("1-", bay)}
 	if _, err := r.monitor.call("chardev-add", arguments{"id": name, "backend": arguments{"type": "ringbuf", "data": arguments{}}}); err != nil {
 		return card, err
 	}
 	if _, err := r.monitor.call("device_add", arguments{
-		"driver": "usb-serial", "id": name, "chardev": name, "bus": "xhci.0", "port": fmt.Sprint(bay), "serial": text, "always-plugged": true,
+		"driver": "usb-serial", "id": name, "chardev": name, "bus": "xhci.0", "port": bay, "serial": text, "always-plugged": true,
 	}); err != nil {
 		return card, err
 	}
@@ -122,7 +129,7 @@ func (r *usbRack) Pull(card testbed.Card) error {
 }
 
 func (r *usbRack) Close() (err error) {
-	for port := range r.names {
+	for _, port := range slices.Backward(slices.Sorted(maps.Keys(r.names))) { // a hub goes after its devices
 		err = errors.Join(err, r.Pull(testbed.Card{Port: port}))
 	}
 	return err

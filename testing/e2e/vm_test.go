@@ -49,9 +49,10 @@ echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control`,
 
 // guestModules are in the order in which they must be loaded.
 var guestModules = []string{
-	"veth", "macvlan", "tap", "macvtap", "loop", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4",
+	"veth", "macvlan", "tap", "macvtap", "loop", "overlay", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4",
 	"virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_blk",
 	"usb-common", "usbcore", "xhci-hcd", "xhci-pci", "usbserial", "ftdi_sio",
+	"scsi_common", "scsi_mod", "crct10dif_common", "crct10dif_generic", "crc-t10dif", "crc64", "crc64_rocksoft_generic", "crc64-rocksoft", "t10-pi", "sd_mod", "usb-storage",
 }
 
 // guestVariable is set inside the virtual machine.
@@ -161,6 +162,7 @@ func (g vm) pack(t *testing.T, init string) string {
 	must(t, os.Chmod(image, 0o755))
 	must(t, os.CopyFS(image, os.DirFS(programs)))
 	put("/init", init)
+	put("/examples/power/usb-port", readFile("../../examples/power/usb-port"))
 	put("/bin/busybox", readFile(g.busybox))
 	for _, tool := range g.tools {
 		path, err := exec.LookPath(tool)

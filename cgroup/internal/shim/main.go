@@ -24,7 +24,11 @@ func Main() {
 	if err == nil {
 		err = json.NewDecoder(parent).Decode(&plan)
 	}
-	if err == nil {
+	if err == nil && plan.Update != nil {
+		if err = plan.update(); err == nil {
+			os.Exit(0)
+		}
+	} else if err == nil {
 		err = plan.confine()
 	}
 	confined := err == nil

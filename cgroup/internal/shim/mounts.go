@@ -45,12 +45,7 @@ func (p Plan) mountView() error {
 	if err := mount("", p.View.Target, readOnly); err != nil {
 		return err
 	}
-	for _, node := range p.View.Nodes {
-		if err := cover(node); err != nil {
-			return err
-		}
-	}
-	return nil
+	return coverAll(p.View.Nodes)
 }
 
 // replaceTmpfs leaves a folder alone if it is missing or on a disk.

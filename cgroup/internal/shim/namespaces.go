@@ -47,11 +47,10 @@ func (e *Entry) enter() error {
 			return err
 		}
 	}
-	err := enterMounts(mountFD)
-	for i := 0; i < len(e.Nodes) && err == nil; i++ {
-		err = cover(e.Nodes[i])
+	if err := enterMounts(mountFD); err != nil {
+		return err
 	}
-	return err
+	return coverAll(e.Nodes)
 }
 
 func enterMounts(namespace int) error {

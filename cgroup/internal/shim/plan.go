@@ -23,6 +23,8 @@ type Plan struct {
 	// Enter, if set, has it enter the namespaces that it was started beside. It goes
 	// with neither View nor Root.
 	Enter *Entry
+	// Update, if set, is all that it does. It goes with UID and GID.
+	Update *Update
 
 	UID, GID int
 	Groups   []int
@@ -49,14 +51,31 @@ type Entry struct {
 // View is a folder of device nodes, to be mounted over Target.
 type View struct {
 	Source, Target string
-	Nodes          []Node
+	Paths
 	// Tmpfs are folders that get an empty tmpfs, if they are one on the host.
 	Tmpfs []string
+}
+
+// Paths are where a group finds its devices outside the view.
+type Paths struct {
+	Nodes []Node
+	// Links are only for an image, which lacks the host's.
+	Links []Link
+	// Generation changes with the devices, even if they come back to the same paths.
+	Generation int
 }
 
 // Node is a node in the view that also covers the host's.
 type Node struct {
 	Own, Host string
+	Block     bool
+	// Number is 0 for a pty, which cannot be copied.
+	Number uint64
+}
+
+// Link is a symbolic link below /dev.
+type Link struct {
+	Path, Target string
 }
 
 // Failure is why the shim did not exec.

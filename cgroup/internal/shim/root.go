@@ -231,7 +231,12 @@ func (s *stage) mountDevices(view *View) error {
 			return err
 		}
 	}
-	return nil
+	dev, err := openDev(s.dir)
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	return dev.addLinks(view.Links)
 }
 
 // pivot leaves no way back to the host's file system in this namespace.

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
 )
 
@@ -26,6 +28,7 @@ type Index struct {
 type hold struct {
 	ledger.Device
 	holder api.Holder
+	since  time.Time
 	// own is nil for another registry's claim.
 	own *Claim
 	// stuck, if set, is why the holder cannot be killed.
@@ -65,7 +68,7 @@ func (x *Index) add(claim ledger.Claim, own *Claim, orphaned bool) {
 				d.Keys = append(d.Keys, lookalike.Keys()...)
 			}
 		}
-		h := hold{Device: d, holder: claim.Holder, own: own, stuck: claim.Stuck, orphaned: orphaned}
+		h := hold{Device: d, holder: claim.Holder, since: claim.Since, own: own, stuck: claim.Stuck, orphaned: orphaned}
 		x.byID[d.ID] = append(x.byID[d.ID], h)
 		for _, key := range d.Keys {
 			x.byKey[key] = append(x.byKey[key], h)
@@ -126,6 +129,14 @@ func (x *Index) Holders(id string) []api.Holder {
 	return holders
 }
 
+// Since is when the earliest holder of an id claimed it, or zero.
+func (x *Index) Since(id string) (first time.Time) {
+	for _, h := range x.byID[id] {
+		first = monitor.Earliest(time.Time{}, first, h.since)
+	}
+	return first
+}
+
 // AllHolders returns the holders by id.
 func (x *Index) AllHolders() map[string][]api.Holder {
 	holders := map[string][]api.Holder{}
@@ -173,10 +184,25 @@ func (x *Index) Held(d *api.Device, c *device.Card) (api.State, string) {
 	if len(x.byKey) == 0 { // which spares an idle host the making of keys
 		return api.Free, ""
 	}
-	if h, taken := x.rival(c.Keys(), c.ID, nil); taken {
+	if h, taken := x.rival(c.Needs(), c.ID, nil); taken {
 		return h.stateAs(fmt.Sprintf("its card or device number is held by task %s, as %s", h.holder.Task, h.ID))
+	} else if h, taken := x.inside(c); taken {
+		return h.stateAs(fmt.Sprintf("its port %s is held by task %s, as %s", h.Port, h.holder.Task, h.ID))
 	}
 	return api.Free, ""
+}
+
+// inside finds the first hold under another id on a port of a kit. Such a card has no number
+// while it resets.
+func (x *Index) inside(kit *device.Card) (first hold, found bool) {
+	for _, port := range kit.KitPorts {
+		for id, holds := range x.byID {
+			if id != kit.ID && device.IsOnOrBehind(holds[0].Port, port) && (!found || id < first.ID) {
+				first, found = holds[0], true
+			}
+		}
+	}
+	return first, found
 }
 
 func (h hold) state() (api.State, string) { return h.stateAs("held by task " + h.holder.Task) }

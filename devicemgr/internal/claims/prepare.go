@@ -1,12 +1,14 @@
 package claims
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
@@ -51,10 +53,15 @@ func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) {
 	for name, list := range values {
 		env[name] = strings.Join(list, ",")
 	}
-	if len(slices.Concat(extras...)) == 0 {
-		return env, nil
+	if len(slices.Concat(extras...)) > 0 {
+		if err := t.ledger.Transact(ctx, func() error { return c.extend(extras) }); err != nil {
+			return nil, err
+		}
 	}
-	return env, t.ledger.Transact(ctx, func() error { return c.extend(extras) })
+	t.monitor.Lock()
+	defer t.monitor.Unlock()
+	c.ready = true
+	return env, nil
 }
 
 // prepareCard checks the shared nodes last, since a step may have made them.
@@ -77,7 +84,13 @@ func (c *Claim) prepareCard(ctx context.Context, index int, card device.Card) (e
 	maps.Copy(env, card.Env)
 	var paths []string
 	for _, name := range card.Preparers {
+		if c.Abandoned.Load() {
+			return nil, nil, errors.New("its task is ending")
+		}
 		added, err := c.callStep(ctx, name, card, prepare)
+		if err == nil && !c.Abandoned.Load() {
+			err = c.awaitCard(ctx, index, &card)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
@@ -99,6 +112,33 @@ func (c *Claim) prepareCard(ctx context.Context, index int, card device.Card) (e
 		}
 	}
 	return env, extra, nil
+}
+
+// awaitCard follows a step, which may have power-cycled the card. It returns when the card
+// is back, and gives it the paths that it has now.
+func (c *Claim) awaitCard(ctx context.Context, index int, card *device.Card) error {
+	// The first is for the holder's own timer to go first, and the second for the card's drivers.
+	const margin, nodesTime = time.Second, 5 * time.Second
+	t := c.table
+	t.chain.Rescan(ctx, time.Second, func(o *device.Origin, _ bool) bool { return o == card.Origin && o.Class != "" })
+	var now device.Card
+	await := func(timeout time.Duration, nodes int) bool {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return t.monitor.WaitUntil(ctx, func() bool {
+			found, present := c.held[index].locate(t.chain.Inventory().Cards, t.pins)
+			if present {
+				now = found
+			}
+			return present && len(found.Nodes) >= nodes
+		})
+	}
+	if !await(max(c.Held()[index].ReplugWait, prepareWait)+margin, 0) {
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("%w: it was unplugged, and has not come back", api.ErrUnavailable))
+	}
+	await(nodesTime, len(card.Nodes))
+	card.Nodes = now.Nodes
+	return nil
 }
 
 // extend adds nodes to each device. It runs in a transaction.

@@ -3,6 +3,7 @@ package claims
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -19,10 +20,38 @@ type Held struct {
 	Card       device.Card
 	ReplugWait time.Duration
 	Away       bool
+	// Returned is true once it has been away and come back.
+	Returned bool
+	// Switched is true while its power is off, and for a while after.
+	Switched bool
+	// preparing is true until the first Sync after its prepare steps.
+	preparing bool
 	// extra are the nodes that Prepare has added.
 	extra []device.Pin
 	// prepared is true once its prepare steps have succeeded.
 	prepared bool
+}
+
+// prepareWait is how long a device may be away during its prepare steps, which may
+// power-cycle it. A step must not run on for long, since its path may lead to another card.
+const prepareWait = 30 * time.Second
+
+// Wait is how long the device may be away now.
+func (h *Held) Wait() time.Duration {
+	switch {
+	case h.Switched:
+		return math.MaxInt64
+	case h.preparing:
+		return max(h.ReplugWait, prepareWait)
+	default:
+		return h.ReplugWait
+	}
+}
+
+// lastingExtra are the added nodes that outlive a replug. A step that has power-cycled its
+// card has named those that the card has now.
+func (h *Held) lastingExtra() []device.Pin {
+	return slices.DeleteFunc(slices.Clone(h.extra), func(p device.Pin) bool { return !p.Shared && !h.preparing })
 }
 
 // Sync is devicemgr.Claim.Sync. It revokes what has gone, and then grants what has come.
@@ -30,6 +59,9 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, err
 	t := c.table
 	t.monitor.Lock()
 	kept := c.shrunk(t.currentIndex())
+	if c.ready && slices.ContainsFunc(kept, func(h Held) bool { return h.preparing }) {
+		defer t.monitor.Update(c.endPreparing)
+	}
 	t.monitor.Unlock()
 	if err := apply(kept); err != nil {
 		return nil, err
@@ -71,11 +103,18 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, err
 	}
 }
 
+func (c *Claim) endPreparing() {
+	for i := range c.held {
+		c.held[i].preparing = false
+	}
+}
+
 // shrunk is the claim without the nodes that have gone. The caller holds the lock.
 func (c *Claim) shrunk(index *Index) []Held {
 	kept := slices.Clone(c.held)
 	for i := range kept {
 		h := &kept[i]
+		h.Switched = c.table.replugs.IsSwitched(h.Card.ID)
 		now, ok := h.locate(index.cards, c.table.pins)
 		h.Away = h.Away || !ok || now.Instance != h.Card.Instance
 		h.Card.DevNodes = slices.DeleteFunc(slices.Clone(h.Card.DevNodes), func(n device.Node) bool {
@@ -98,13 +137,14 @@ func (c *Claim) grown(index *Index) []Held {
 		// What has gone since the last revocation must be revoked first.
 		stale := !h.Away && now.Instance != h.Card.Instance ||
 			slices.ContainsFunc(h.Card.DevNodes, func(n device.Node) bool { return !slices.Contains(now.DevNodes, n) })
-		if _, taken := index.rival(now.Keys(), h.Card.ID, c); taken || stale {
+		if _, taken := index.rival(now.Needs(), h.Card.ID, c); taken || stale || h.Away && c.table.replugs.IsTaken(&now) {
 			continue
 		}
 		if now.Instance != h.Card.Instance {
-			h.Card.Pins, h.extra = now.Pins, sharedOf(h.extra)
+			h.Card.Pins, h.extra = now.Pins, h.lastingExtra()
 		}
 		h.Card.Instance, h.Card.Port, h.Card.DevNodes = now.Instance, now.Port, now.DevNodes
+		h.Returned = h.Returned || h.Away
 		h.Away = false
 	}
 	return all
@@ -131,9 +171,9 @@ func (h *Held) locate(cards []device.Card, pins *device.Watch) (device.Card, boo
 		case c.Absent:
 		case sameCard(&c, held):
 			c.DevNodes = keepNames(withPins(c.DevNodes, slices.Concat(held.Pins, h.extra), pins), held.DevNodes)
-			return c, !h.Away || h.ReplugWait > 0
-		case h.ReplugWait > 0 && c.ID == held.ID && c.Fingerprint == held.Fingerprint && c.Anchored == held.Anchored && !c.Waiting:
-			c.DevNodes = keepNames(withPins(c.DevNodes, sharedOf(h.extra), pins), nil)
+			return c, !h.Away || h.Wait() > 0
+		case h.Wait() > 0 && c.ID == held.ID && c.Fingerprint == held.Fingerprint && c.Anchored == held.Anchored && !c.Waiting:
+			c.DevNodes = keepNames(withPins(c.DevNodes, h.lastingExtra(), pins), nil)
 			successors = append(successors, c)
 		}
 	}
@@ -164,11 +204,6 @@ func withPins(nodes []device.Node, pins []device.Pin, watch *device.Watch) []dev
 	return nodes
 }
 
-// sharedOf are the pins that outlive a replug.
-func sharedOf(pins []device.Pin) []device.Pin {
-	return slices.DeleteFunc(slices.Clone(pins), func(p device.Pin) bool { return !p.Shared })
-}
-
 // keepNames keeps a task's path from moving to another node of its card when a
 // source renumbers them, because an earlier one has gone.
 func keepNames(nodes, granted []device.Node) []device.Node {
@@ -176,6 +211,7 @@ func keepNames(nodes, granted []device.Node) []device.Node {
 	for i, n := range nodes {
 		if j := slices.IndexFunc(granted, func(g device.Node) bool { return g.Path == n.Path && g.Major == n.Major && g.Minor == n.Minor }); j >= 0 {
 			named[i] = granted[j]
+			named[i].Instance = n.Instance
 		}
 	}
 	for i, n := range nodes {
@@ -187,5 +223,7 @@ func keepNames(nodes, granted []device.Node) []device.Node {
 }
 
 func sameGrants(a, b []Held) bool {
-	return slices.EqualFunc(a, b, func(a, b Held) bool { return a.Away == b.Away && slices.Equal(a.Card.DevNodes, b.Card.DevNodes) })
+	return slices.EqualFunc(a, b, func(a, b Held) bool {
+		return a.Away == b.Away && a.Switched == b.Switched && slices.Equal(a.Card.DevNodes, b.Card.DevNodes)
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -24,15 +25,25 @@ type Table struct {
 	monitor *monitor.Monitor
 	ledger  *ledger.Replica
 	chain   *discovery.Chain
+	replugs Replugs
 
 	claims []*Claim
 	// pins watches the pins of every claim.
 	pins *device.Watch
 }
 
+// Replugs are what the rest of the registry has to say when a held card goes and comes back.
+// They are called under the lock.
+type Replugs struct {
+	// IsSwitched reports whether a device may be away because its power has been switched.
+	IsSwitched func(id string) bool
+	// IsTaken reports whether a card has come back as one that another system has given out.
+	IsTaken func(*device.Card) bool
+}
+
 // NewTable returns a table with no claims on the chain's cards.
-func NewTable(m *monitor.Monitor, replica *ledger.Replica, chain *discovery.Chain) *Table {
-	t := &Table{monitor: m, ledger: replica, chain: chain, pins: device.NewWatch()}
+func NewTable(m *monitor.Monitor, replica *ledger.Replica, chain *discovery.Chain, replugs Replugs) *Table {
+	t := &Table{monitor: m, ledger: replica, chain: chain, replugs: replugs, pins: device.NewWatch()}
 	m.Go(func() { t.pins.Run(m.Context, m, func() {}) })
 	return t
 }
@@ -44,13 +55,19 @@ type Claim struct {
 	// OnEvict is called under the lock, whenever the time that the task has left shrinks.
 	OnEvict func(reservations.Eviction)
 
+	// Abandoned has Prepare start no further step.
+	Abandoned atomic.Bool
+
 	table  *Table
 	holder api.Holder
 	// offered are the classes that the task has among its resources.
 	offered []string
 
 	// The lock guards these.
-	held []Held
+	held  []Held
+	since time.Time
+	// ready is true once Prepare has succeeded.
+	ready bool
 	// owed replaces held once the task is gone: see Release.
 	owed  []ledger.Device
 	stuck string
@@ -66,7 +83,19 @@ func (t *Table) New(holder api.Holder, offered []string) *Claim {
 
 // Fill says what a new claim is to hold. tenancy is nil unless the task is best-effort.
 // The caller holds the lock.
-func (c *Claim) Fill(held []Held, tenancy *ledger.Tenancy) { c.held, c.tenancy = held, tenancy }
+func (c *Claim) Fill(held []Held, tenancy *ledger.Tenancy) {
+	for i := range held {
+		held[i].preparing = len(held[i].Card.Preparers) > 0
+	}
+	c.held, c.tenancy, c.since = held, tenancy, time.Now().Truncate(time.Millisecond).UTC()
+}
+
+// Held returns the claim's devices, as of the latest Sync.
+func (c *Claim) Held() []Held {
+	c.table.monitor.Lock()
+	defer c.table.monitor.Unlock()
+	return slices.Clone(c.held)
+}
 
 // Add records all the claims that are not empty, or none. It runs in a transaction.
 func (t *Table) Add(claims []*Claim) error {
@@ -109,7 +138,7 @@ func recordsOf(claims []*Claim) []ledger.Claim {
 }
 
 func (c *Claim) record() ledger.Claim {
-	record := ledger.Claim{Holder: c.holder, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
+	record := ledger.Claim{Holder: c.holder, Since: c.since, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
 	for i := range c.held {
 		card, prepared := &c.held[i].Card, c.held[i].prepared
 		d := ledger.Device{

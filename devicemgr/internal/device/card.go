@@ -4,6 +4,7 @@ package device
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
@@ -13,6 +14,20 @@ import (
 type Origin struct {
 	// Name is "class NAME" or "plug-in NAME". Class is "" for a plug-in.
 	Name, Class string
+}
+
+// Label is devicemgr.Label, and converts to it.
+type Label struct {
+	Name       string
+	Attributes map[string]string
+}
+
+// Over returns a copy of the attributes, with the label's on top.
+func (l Label) Over(attributes map[string]string) map[string]string {
+	all := make(map[string]string, len(attributes)+len(l.Attributes))
+	maps.Copy(all, attributes)
+	maps.Copy(all, l.Attributes)
+	return all
 }
 
 // Card is a device on its way through the chain. Its maps and slices are shared
@@ -25,6 +40,11 @@ type Card struct {
 	// Fingerprint is from its identity, and may be "".
 	Base, Name, Fingerprint string
 	Port, Instance          string
+	// GivenName is the operator's name for it, or "".
+	GivenName string
+	// Parts, KitPorts and Arriving are as in devicemgr.Device.
+	Parts, KitPorts []string
+	Arriving        bool
 	// DevNodes are those of Item.Nodes that exist.
 	DevNodes []Node
 	// Pins are the nodes that later steps have given it.
@@ -46,7 +66,30 @@ type Card struct {
 }
 
 // Keys name what only one holder of the card may have.
-func (c *Card) Keys() []string { return Keys(c.Instance, c.DevNodes) }
+func (c *Card) Keys() []string {
+	keys := Keys(c.Instance, c.DevNodes)
+	for _, port := range c.KitPorts {
+		keys = append(keys, kitKey+port)
+	}
+	return keys
+}
+
+// Needs are the keys that must be free: its own, and those of any kit that it is in. So a
+// kit's board is closed to other classes from the moment that it enumerates.
+func (c *Card) Needs() []string {
+	keys := c.Keys()
+	for port := c.Port; port != ""; port = port[:max(strings.LastIndexByte(port, '.'), 0)] {
+		keys = append(keys, kitKey+port)
+	}
+	return keys
+}
+
+const kitKey = "kit "
+
+// IsOnOrBehind reports whether a USB port is the outer one, or one of a hub on that.
+func IsOnOrBehind(port, outer string) bool {
+	return outer != "" && strings.HasPrefix(port+".", outer+".")
+}
 
 func (c *Card) String() string {
 	return fmt.Sprintf("%s from %s", cmp.Or(strings.Join(c.Nodes, ","), "one of class "+c.Class), c.Origin.Name)

@@ -65,6 +65,7 @@ type Node struct {
 	Block        bool
 	Major, Minor uint32
 	Shared       bool
+	Instance     string
 }
 
 // Node returns the node at a path, named after its file.

@@ -17,6 +17,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
+	"github.com/hotbay/hotbay/internal/leaf/spelling"
 )
 
 // ErrUnknownClass is devicemgr.ErrUnknownClass.
@@ -55,6 +56,7 @@ type Chain struct {
 	retired []*runner
 	// shares has each class that is configured or has been seen.
 	shares map[string]int
+	labels map[string]device.Label
 }
 
 // New returns an empty chain.
@@ -62,8 +64,9 @@ func New(m *monitor.Monitor, namer *naming.Namer, listed func() []api.Device) *C
 	return &Chain{monitor: m, namer: namer, listed: listed, defaults: hostResources(), shares: map[string]int{}}
 }
 
-// Set is devicemgr.Registry.SetChain. It takes the lock.
-func (c *Chain) Set(ctx context.Context, sources []Source, steps []Step, shares map[string]int) {
+// Set is devicemgr.Registry.SetChain. It takes the lock, and calls atSwitch under it as the
+// new chain takes over.
+func (c *Chain) Set(ctx context.Context, sources []Source, steps []Step, shares map[string]int, labels map[string]device.Label, atSwitch func()) {
 	var newSources []*source
 	var newPlugins []*plugin
 	var firstScans []<-chan struct{}
@@ -90,8 +93,9 @@ func (c *Chain) Set(ctx context.Context, sources []Source, steps []Step, shares 
 	monitor.WaitAll(ctx, staleAfter, firstScans...)
 
 	c.monitor.Update(func() {
+		atSwitch()
 		before := c.runners()
-		c.sources, c.plugins, c.shares = newSources, newPlugins, shares
+		c.sources, c.plugins, c.shares, c.labels = newSources, newPlugins, shares, labels
 		after := c.runners()
 		c.retired = append(c.retired, slices.DeleteFunc(before, func(r *runner) bool { return slices.Contains(after, r) })...)
 	})
@@ -210,8 +214,8 @@ func (c *Chain) CheckClasses(requests []api.Request) error {
 				return fmt.Errorf("%w: there is no class %q, but %s has never answered", api.ErrUnavailable, request.Class, p.Name)
 			}
 		}
-		known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(c.shares)), ", "), "none")
-		return fmt.Errorf("%w %q: this host has %s", ErrUnknownClass, request.Class, known)
+		known := slices.Sorted(maps.Keys(c.shares))
+		return fmt.Errorf("%w %q: %sthis host has %s", ErrUnknownClass, request.Class, spelling.Suggest(request.Class, known), cmp.Or(strings.Join(known, ", "), "none"))
 	}
 	return nil
 }

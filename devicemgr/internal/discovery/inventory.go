@@ -116,6 +116,7 @@ func (c *Chain) compose(afterStep func(step string, err error, sofar *Inventory)
 		}
 	}
 	inv.trim(listed)
+	inv.label(c.labels)
 	for i := range inv.Cards {
 		inv.Cards[i].Shares = cmp.Or(inv.Cards[i].Shares, c.shares[inv.Cards[i].Class], 1)
 	}
@@ -130,6 +131,9 @@ func (inv *Inventory) addCards(r *runner, giveIDs func([]device.Card)) []device.
 	giveIDs(added)
 	for i := range added {
 		added[i].UnknownReason = reason
+		if added[i].Arriving && reason == "" {
+			added[i].UnknownReason = "its nodes are still arriving"
+		}
 	}
 	return added
 }

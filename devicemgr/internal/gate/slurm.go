@@ -29,6 +29,15 @@ func (g Slurm) Check(d *api.Device, _ *device.Card) (api.State, string) {
 	return g.Allocated(*d)
 }
 
+// HasJobOn reports whether a job other than a placeholder has the card.
+func (g Slurm) HasJobOn(c *device.Card) bool {
+	if g.Needed == nil {
+		return false
+	}
+	state, _ := g.Needed(api.Device{ID: c.ID, Class: c.Class, Nodes: c.Nodes, Attributes: c.Attributes})
+	return state == api.Slurm
+}
+
 // loan is nil unless Slurm lends.
 func (g Slurm) loan() *api.SlurmLoan {
 	if g.Load == nil || g.Load.Node == nil {

@@ -23,6 +23,8 @@ var errObserver = errors.New("an observer cannot write the ledger")
 type Claim struct {
 	Holder  api.Holder `json:"holder"`
 	Devices []Device   `json:"devices"`
+	// Since is when the devices were claimed. An earlier release does not write it.
+	Since time.Time `json:"since,omitzero"`
 	// Stuck, if set, is why the task has ended and yet holds its devices.
 	Stuck string `json:"stuck,omitzero"`
 	// Tenancy is set for a best-effort task, which is recorded even with no device.

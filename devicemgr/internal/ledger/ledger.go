@@ -8,6 +8,7 @@
 //	keepers      which card each id belongs to, of those that look alike
 //	kept         which devices Mesos has allocated or reserved
 //	steps/ID     held while a plug-in prepares or releases that device
+//	power/ID     held while that device is switched
 //	*.bad        files that could not be read, set aside
 //
 // Files are replaced by rename, so reading needs no lock. An executor's tasks
@@ -157,6 +158,11 @@ func (l *Ledger) Lock(ctx context.Context) (unlock func(), err error) {
 // released, or the last process that has it is gone. It may wait as long as such a step takes.
 func (l *Ledger) LockSteps(ctx context.Context, id string) (*os.File, error) {
 	return lockFile(ctx, filepath.Join(l.dir, "steps", id))
+}
+
+// LockPower is LockSteps for switching a device, which a step may do too.
+func (l *Ledger) LockPower(ctx context.Context, id string) (*os.File, error) {
+	return lockFile(ctx, filepath.Join(l.dir, "power", id))
 }
 
 func lockFile(ctx context.Context, path string) (*os.File, error) {

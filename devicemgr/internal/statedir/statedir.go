@@ -1,5 +1,5 @@
 // Package statedir is a registry's access to the state folder, which has what outlives
-// a reboot: cordons, reservations, reclaims and the ids of cards.
+// a reboot: cordons, reservations, reclaims, and the ids and records of cards.
 //
 // The folder may be on a disk or a mount that hangs. So it is never touched under
 // the lock: decisions are made from the latest view, and nothing is granted while a
@@ -7,6 +7,7 @@
 package statedir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/namestore"
+	"github.com/hotbay/hotbay/devicemgr/internal/records"
 	"github.com/hotbay/hotbay/devicemgr/internal/reservationstore"
 	"github.com/hotbay/hotbay/internal/leaf/lane"
 	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
@@ -30,6 +32,7 @@ const stallAfter = 5 * time.Second
 type View struct {
 	reservationstore.View
 	Cordons Cordons
+	Records records.View
 	// Keepers are as they were at the first read that went well.
 	Keepers ledger.Keepers
 	// Twins are by id. NameProblems are those of the files of keepers and twins.
@@ -120,6 +123,7 @@ func (d *Dir) Read(ctx context.Context) error {
 
 func (d *Dir) load() View {
 	view := View{Cordons: readCordons(d.Path), View: reservationstore.In(d.Path).Read()}
+	view.Records = records.Read(d.Path, cmp.Or(d.last, new(View)).Records)
 	view.Twins, view.NameProblems = namestore.Folder(d.Path).Twins()
 	if d.last != nil && d.last.Cordons.Err == nil {
 		view.Keepers = d.last.Keepers
@@ -134,6 +138,14 @@ func (d *Dir) Write(ctx context.Context, change Change) error {
 	err := d.Writes.Do(ctx, func() error { return change(reservationstore.In(d.Path)) })
 	_ = d.Read(ctx) // reports show a stall
 	return d.explain(err)
+}
+
+// UpdateRecords returns once the view has the change.
+func (d *Dir) UpdateRecords(ctx context.Context, change func(records.Table) error) error {
+	if d.Path == "" {
+		return errors.New("there is no state folder")
+	}
+	return d.Write(ctx, func(reservationstore.Folder) error { return records.Update(ctx, d.Path, change) })
 }
 
 // Stall is why the latest view may be out of date, or nil.
@@ -165,7 +177,7 @@ func (d *Dir) Watch(ctx context.Context) {
 	patterns := []string{
 		cordons + "/*", cordons + "/.*" + cordonSuffix,
 		reservations + "/*.*", reservations + "/.*.reservation", reservations + "/.*.reclaim",
-		twins + "/*", twins + "/.*.json",
+		twins + "/*", twins + "/.*.json", pathwatch.Literal(records.Path(dir)),
 	}
 	ended := make(chan struct{})
 	go func() {

@@ -1,6 +1,7 @@
 package taskinfo
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -50,7 +51,7 @@ func (p *Plan) AddOffered(resources []mesos.Resource, host api.Report) (err erro
 		if p.Capacity || p.Slurm != nil {
 			err = fmt.Errorf("it runs no process on this host, and so takes no %s", class)
 		} else {
-			p.Want.Requests, err = all[class].narrow(class, p.Want.Requests)
+			p.Want.Requests, err = all[class].narrow(class, p.Want.Requests, host)
 		}
 		if err != nil {
 			return runner.Invalid.For(api.CauseInvalidSpec, "TaskInfo.resources: "+err.Error())
@@ -59,7 +60,7 @@ func (p *Plan) AddOffered(resources []mesos.Resource, host api.Report) (err erro
 	return nil
 }
 
-func (a allotment) narrow(class string, requests []api.Request) ([]api.Request, error) {
+func (a allotment) narrow(class string, requests []api.Request, host api.Report) ([]api.Request, error) {
 	if a.count != math.Trunc(a.count) || a.count > math.MaxInt32 {
 		return nil, fmt.Errorf("%g is not a number of devices of class %s", a.count, class)
 	} else if i := slices.IndexFunc(a.ids, func(id string) bool { return !api.ValidID(id) }); i >= 0 {
@@ -75,7 +76,11 @@ func (a allotment) narrow(class string, requests []api.Request) ([]api.Request, 
 		if a.ids == nil {
 			continue
 		}
-		if j := slices.IndexFunc(r.IDs, func(id string) bool { return !slices.Contains(a.ids, id) }); j >= 0 {
+		isOther := func(idOrName string) bool {
+			d, _ := host.Find(idOrName)
+			return !slices.Contains(a.ids, cmp.Or(d.ID, idOrName))
+		}
+		if j := slices.IndexFunc(r.IDs, isOther); j >= 0 {
 			return nil, fmt.Errorf("the spec asks for %s, which is not among them", r.IDs[j])
 		}
 		among, _ := api.ParseConstraint("id in (" + strings.Join(a.ids, ",") + ")") // the ids are valid

@@ -92,7 +92,8 @@ func AwaitBorrowers(ctx context.Context, registry *devicemgr.Registry, match fun
 	}
 }
 
-// HasDevice reports whether a report lists the device with that id.
-func HasDevice(report api.Report, id string) bool {
-	return slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.ID == id })
+// HasDevice reports whether a report lists the device with that id or name, if only as missing.
+func HasDevice(report api.Report, idOrName string) bool {
+	_, has := report.Find(idOrName)
+	return has
 }

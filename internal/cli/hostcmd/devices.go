@@ -35,10 +35,11 @@ With --history it shows when one device of this host came and went, and who had 
 	configPath := cmdutil.ConfigFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, one document on each line")
 	watch := cmd.Flags().BoolP("watch", "w", false, "go on to print each change, until interrupted")
+	wide := jobcmd.WideFlag(cmd)
 	connect := cmdutil.ClientFlag(cmd)
 	cluster := cmd.Flags().Bool("cluster", false, "ask the scheduler; --cluster=false looks at this host")
 	cmd.MarkFlagsMutuallyExclusive("config", "socket")
-	historyOf := cmd.Flags().String("history", "", "show the past of the device with this `id`")
+	historyOf := cmd.Flags().String("history", "", "show the past of the device with this `id` or name")
 	for _, other := range []string{"watch", "socket", "cluster"} {
 		cmd.MarkFlagsMutuallyExclusive("history", other)
 	}
@@ -54,7 +55,7 @@ With --history it shows when one device of this host came and went, and who had 
 			if err != nil {
 				return err
 			}
-			return jobcmd.ShowCluster(cmd, client, *asJSON, *watch)
+			return jobcmd.ShowCluster(cmd, client, *asJSON, *watch, *wide)
 		}
 		host, err := cmdutil.ObserveHost(cmd.Context(), *configPath)
 		if err != nil {
@@ -62,7 +63,9 @@ With --history it shows when one device of this host came and went, and who had 
 		}
 		defer host.Close()
 		last, changed := host.Snapshot(1)
-		err = printReport(cmd, host, last, *asJSON, columns{[]string{"TASK", "USER", "FRAMEWORK", "REASON"}, show.Holders})
+		err = printReport(cmd, host, last, *asJSON, func() error {
+			return show.Devices(cmd.OutOrStdout(), show.Rows("", last.Devices, last.Missing), false, *wide)
+		})
 		for err == nil && *watch {
 			select {
 			case <-cmd.Context().Done():
@@ -81,23 +84,12 @@ With --history it shows when one device of this host came and went, and who had 
 	return cmd
 }
 
-// columns describe each device, after its id, class and state.
-type columns struct {
-	titles []string
-	cells  func(api.Device) []string
-}
-
 // printReport writes a full report as JSON or as a table. Problems that go with a
 // table are written to standard error.
-func printReport(cmd *cobra.Command, h *cmdutil.Host, report api.Report, asJSON bool, extra columns) error {
+func printReport(cmd *cobra.Command, h *cmdutil.Host, report api.Report, asJSON bool, printTable func() error) error {
 	if asJSON {
 		return cmdutil.PrintJSON(cmd, report)
-	}
-	rows := [][]string{append([]string{"ID", "CLASS", "STATE"}, extra.titles...)}
-	for _, d := range report.Devices {
-		rows = append(rows, append([]string{d.ID, d.Class, string(d.State)}, extra.cells(d)...))
-	}
-	if err := show.Table(cmd.OutOrStdout(), rows); err != nil {
+	} else if err := printTable(); err != nil {
 		return err
 	}
 	if len(h.Config.Current().Chain.Classes)+len(report.Devices)+len(report.Problems) == 0 {
@@ -141,7 +133,7 @@ func showHistory(cmd *cobra.Command, configPath, id string, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	events, unread, err := history.Of(live.Current().StateDir, id)
+	events, unread, err := history.Of(live.Current().StateDir, live.Current().DeviceID(id))
 	if err != nil {
 		return err
 	} else if unread > 0 {

@@ -2,6 +2,7 @@ package hostcmd
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,14 +41,14 @@ device with its nodes and attributes. It needs no Mesos and claims nothing.`,
 		case *flags:
 			return printAgentFlags(cmd, host, report)
 		}
-		err = printReport(cmd, host, report, *asJSON, columns{[]string{"NODES", "ATTRIBUTES"}, hardware})
+		err = printReport(cmd, host, report, *asJSON, func() error { return show.Table(cmd.OutOrStdout(), hardware(report.Devices)) })
 		if err != nil || *asJSON {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace("Host: "+show.Resources(report.Resources)+" "+show.Pairs(report.Attributes)))
-		for _, d := range report.Devices {
+		for _, d := range slices.Concat(report.Devices, report.Missing) {
 			if d.State != api.Free && d.State != api.Claimed {
-				fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("%s is %s: %s", d.ID, d.State, d.Reason)))
+				fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("%s is %s: %s", d.NameOrID(), d.State, d.Reason)))
 			}
 		}
 		return host.Failure()
@@ -55,8 +56,16 @@ device with its nodes and attributes. It needs no Mesos and claims nothing.`,
 	return cmd
 }
 
-func hardware(d api.Device) []string {
-	return []string{strings.Join(d.Nodes, ","), show.Pairs(show.Traits(d.Attributes, d.Topology))}
+func hardware(devices []api.Device) [][]string {
+	rows := [][]string{{"ID", "CLASS", "STATE", "NODES", "ATTRIBUTES"}}
+	for _, d := range devices {
+		traits := show.Traits(d.Attributes, d.Topology)
+		if d.Name != "" {
+			traits["name"] = d.Name
+		}
+		rows = append(rows, []string{d.ID, d.Class, string(d.State), strings.Join(d.Nodes, ","), show.Pairs(traits)})
+	}
+	return rows
 }
 
 func printTrace(cmd *cobra.Command, h *cmdutil.Host, report api.Report) {

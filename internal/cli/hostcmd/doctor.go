@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -87,6 +88,9 @@ func examine(cmd *cobra.Command, configPath string, agent *provider.Client) erro
 	defer host.Close()
 	report := host.Report()
 	check("devices", doctor.Devices(c.Chain, report))
+	if len(c.Chain.Classes) > 0 {
+		check("devices", doctor.Daemons(os.DirFS("/"), report))
+	}
 	check("plug-ins", doctor.Plugins(c.Chain, report))
 	check("GPUs", doctor.GPUs(c.Chain))
 	check("Slurm", doctor.Slurm(c, host.Slurm, report))

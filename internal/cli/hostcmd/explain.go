@@ -1,6 +1,7 @@
 package hostcmd
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -42,13 +43,13 @@ It may also be JSON, as in a spec's "devices".`,
 		defer host.Close()
 		report := host.Report()
 		picks, unmet := host.Registry.Choose(devicemgr.Want{Requests: []api.Request{request}})
-		results := judge(request, report.Devices, slices.Concat(picks...))
+		results := judge(request, slices.Concat(report.Devices, report.Missing), slices.Concat(picks...))
 		if *asJSON {
 			return errors.Join(cmdutil.PrintJSON(cmd, explanation{request, results}), unmet)
 		}
 		rows := [][]string{{"ID", "VERDICT", "WHY"}}
 		for _, v := range results {
-			rows = append(rows, []string{v.ID, v.Verdict, v.Why})
+			rows = append(rows, []string{cmp.Or(v.Name, v.ID), v.Verdict, v.Why})
 		}
 		err = show.Table(cmd.OutOrStdout(), rows)
 		cmdutil.PrintProblems(cmd, report)
@@ -63,7 +64,8 @@ type explanation struct {
 }
 
 type result struct {
-	ID string `json:"id"`
+	ID   string `json:"id"`
+	Name string `json:"name,omitzero"`
 	// Verdict is "chosen", "fits" or "no".
 	Verdict string `json:"verdict"`
 	Why     string `json:"why"`
@@ -73,10 +75,10 @@ func judge(request api.Request, devices []api.Device, chosen []api.Device) []res
 	results := []result{}
 	for _, d := range devices {
 		if err := request.Check(d); err != nil {
-			results = append(results, result{d.ID, "no", err.Error()})
+			results = append(results, result{d.ID, d.Name, "no", err.Error()})
 			continue
 		}
-		v := result{d.ID, "fits", "it is free and meets the constraints"}
+		v := result{d.ID, d.Name, "fits", "it is free and meets the constraints"}
 		switch {
 		case slices.ContainsFunc(chosen, func(c api.Device) bool { return c.ID == d.ID }):
 			v.Verdict = "chosen"

@@ -19,6 +19,7 @@ func Devices() *cobra.Command {
 	cmd := &cobra.Command{Use: "devices", Short: "Show the devices of the cluster, and who holds them", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, one document on each line")
 	watch := cmd.Flags().BoolP("watch", "w", false, "go on to print each change, until interrupted")
+	wide := WideFlag(cmd)
 	cmd.Flags().Bool("cluster", true, "ask the scheduler, as it always does on this system")
 	connect := cmdutil.ClientFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -26,13 +27,18 @@ func Devices() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return ShowCluster(cmd, client, *asJSON, *watch)
+		return ShowCluster(cmd, client, *asJSON, *watch, *wide)
 	}
 	return cmd
 }
 
+// WideFlag adds the --wide of "hotbay devices".
+func WideFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("wide", false, "cut nothing short, and add each holder's task and framework")
+}
+
 // ShowCluster is "hotbay devices" for all the agents of a scheduler.
-func ShowCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch bool) error {
+func ShowCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch, wide bool) error {
 	var last jobs.Cluster
 	for {
 		now, err := client.Cluster(cmd.Context())
@@ -43,7 +49,7 @@ func ShowCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch bool) er
 		case asJSON:
 			err = cmdutil.PrintJSON(cmd, now)
 		default:
-			err = printCluster(cmd, now)
+			err = printCluster(cmd, now, wide)
 		}
 		if err != nil || !watch {
 			return err
@@ -53,14 +59,12 @@ func ShowCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch bool) er
 	}
 }
 
-func printCluster(cmd *cobra.Command, cluster jobs.Cluster) error {
-	rows := [][]string{{"AGENT", "ID", "CLASS", "STATE", "TASK", "USER", "FRAMEWORK", "REASON"}}
+func printCluster(cmd *cobra.Command, cluster jobs.Cluster, wide bool) error {
+	var rows []show.Row
 	var notes []string
 	for _, a := range cluster.Agents {
-		for _, d := range a.Devices {
-			rows = append(rows, slices.Concat([]string{a.Hostname, d.ID, d.Class, string(d.State)}, show.Holders(d)))
-		}
-		for _, line := range slices.Concat(show.Slurm(a.Slurm), show.Owners(api.Report{Full: true, Reservations: a.Reservations})) {
+		rows = append(rows, show.Rows(a.Hostname, a.Devices, a.Missing)...)
+		for _, line := range slices.Concat(show.Slurm(a.Slurm), show.Owners(api.Report{Full: true, Devices: a.Devices, Missing: a.Missing, Reservations: a.Reservations})) {
 			notes = append(notes, "On "+a.Hostname+", "+line)
 		}
 		if a.Unavailable != "" {
@@ -73,7 +77,7 @@ func printCluster(cmd *cobra.Command, cluster jobs.Cluster) error {
 	if len(cluster.Agents) == 0 {
 		notes = append(notes, "Mesos has offered the scheduler no agent yet.")
 	}
-	err := show.Table(cmd.OutOrStdout(), rows)
+	err := show.Devices(cmd.OutOrStdout(), rows, true, wide)
 	for _, note := range notes {
 		fmt.Fprintln(cmd.ErrOrStderr(), show.Text(note))
 	}

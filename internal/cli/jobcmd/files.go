@@ -1,6 +1,7 @@
 package jobcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -40,6 +41,8 @@ type jobFiles struct {
 	wanted archive.Selection
 	// spared are here already, and were not sent.
 	spared []archive.Path
+	// into, if set, is a folder that is only for this job's files.
+	into string
 }
 
 // gather lists the files, and reads none of them yet.
@@ -121,7 +124,10 @@ func (c *jobFiles) bringBack(ctx context.Context, l link, job jobs.Job) error {
 	if c.here {
 		selection = c.changes()
 	}
-	_, err := l.get(ctx, selection, ".", func(name archive.Path) archive.Path {
+	if err := os.MkdirAll(cmp.Or(c.into, "."), 0o777); err != nil {
+		return err
+	}
+	_, err := l.get(ctx, selection, cmp.Or(c.into, "."), func(name archive.Path) archive.Path {
 		if _, again := written[name]; !again {
 			written[name] = c.placeFor(l, name)
 		}
@@ -176,7 +182,7 @@ func (c *jobFiles) changes() archive.Selection {
 func (c *jobFiles) placeFor(l link, name archive.Path) archive.Path {
 	local, err := archive.Local(filepath.FromSlash(string(name)), name)
 	switch sent, wasSent := c.sent.byName[name]; {
-	case !c.here || err != nil || local.Entry == sent || !wasSent && c.wanted.Has(name):
+	case !c.here || c.into != "" || err != nil || local.Entry == sent || !wasSent && c.wanted.Has(name):
 		return name
 	case !wasSent:
 		c.spared = append(c.spared, name)

@@ -75,7 +75,7 @@ func jobRow(job jobs.Job) []string {
 	took := cmp.Or(last.Ended, job.Ended, time.Now()).Sub(cmp.Or(last.Started, job.Submitted))
 	return []string{
 		fmt.Sprint(job.ID), job.User, job.Project, string(job.State), took.Round(time.Second).String(),
-		last.Hostname, strings.Join(last.Devices, ","), title(job), job.Reason,
+		last.Hostname, last.NamedDevices(), title(job), cmp.Or(job.Reason, timeLeft(job)),
 	}
 }
 

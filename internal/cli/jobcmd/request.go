@@ -37,6 +37,7 @@ func requestFlags(cmd *cobra.Command, connect cmdutil.Connector) func(command []
 	flags.StringVar(&r.Name, "name", "", "a `name` to show in lists")
 	flags.BoolVar(&r.BestEffort, "best-effort", false, "let it borrow what is reserved for others; it is then preempted and placed again when they need that")
 	cmdutil.DurationFlag(cmd, (*time.Duration)(&r.Time), "time", "its time limit, as a `duration` such as 90m")
+	cmdutil.DurationFlag(cmd, (*time.Duration)(&r.WaitTimeout), "wait-timeout", "fail if it has waited in the queue for this `duration`")
 	flags.IntVar(&r.Priority, "priority", 0, "among your own jobs, the highest `number` goes first")
 	flags.IntVar(&r.Retries, "retries", jobs.DefaultRetries, "`number` of times to place it again if it loses its device, its agent or a race")
 	chdir := flags.String("chdir", "", "start it in this `folder`, which the agent must have, as on a shared disk")

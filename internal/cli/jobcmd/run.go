@@ -49,6 +49,7 @@ The status is 125 if Hotbay could not run it to its end, and 127 if the agent
 has no such command.`,
 		Example: `  hotbay run --device card -- sh -c 'stty -F $HOTBAY_DEVICE_NODES'
   hotbay run --device board --put fw.bin --get 'logs/*' -- ./flash-and-test.sh
+  hotbay run --each --device board --wait-timeout 10m -- ./test.sh
   hotbay run -it --device board -- sh -c 'picocom -b 115200 $HOTBAY_DEVICE_NODES'
   hotbay run --device 'gpu:2,memory>=40GiB' --cpus 8 --mem 64GiB --where rack=r1 -- /opt/lab/train
   hotbay run --device gpu --image lab/train:v3 -- python3 /app/train.py
@@ -93,6 +94,7 @@ type runFlags struct {
 	forwards       *[]string
 	clientTimeout  time.Duration
 	detach, asJSON bool
+	each           bool
 }
 
 func (r *runFlags) add(cmd *cobra.Command) {
@@ -103,6 +105,7 @@ func (r *runFlags) add(cmd *cobra.Command) {
 	r.forwards = forwardFlag(cmd)
 	cmdutil.DurationFlag(cmd, &r.clientTimeout, "client-timeout", "end the job when it has had no client for this `duration`, or with 0 never (default 5m with -i or -t, unless detached)")
 	cmd.Flags().BoolVarP(&r.detach, "detach", "d", false, "print the job's id, and do not wait")
+	cmd.Flags().BoolVar(&r.each, "each", false, "run it once on every device that fits the first --device, and sum up; files come back into a folder for each")
 	cmd.Flags().BoolVar(&r.asJSON, "json", false, "print the job as JSON: at once with --detach, else at its end in place of its output")
 }
 
@@ -118,6 +121,10 @@ func (r *runFlags) request(cmd *cobra.Command, command []string) (jobs.Request, 
 			"use a shared disk, with --chdir and --export-env")
 	case request.Dir != "" && r.files.given():
 		return request, errors.New("--chdir is for a shared disk, and --put, --get and --here are for the job's own folder: give one or the other")
+	case r.each && (len(request.Devices) == 0 || request.Devices[0].Size() != 1):
+		return request, errors.New("--each needs a --device with no count, as in: hotbay run --each --device board -- ./test.sh")
+	case r.each && (r.console.stdin || r.console.terminal || given("forward")):
+		return request, errors.New("--each runs several jobs, so it takes no -i, -t or --forward")
 	case r.detach && given("get", "forward"):
 		return request, errors.New("--get and --forward need a client that stays: after --detach, use hotbay cp or hotbay attach --forward")
 	case r.files.given():
@@ -157,15 +164,10 @@ func (r *runFlags) run(cmd *cobra.Command, command []string) error {
 
 	ctx := context.WithoutCancel(cmd.Context()) // a signal stops the job, and not the requests
 	stop := watchSignals()
-	job, err := runUntilAborted(stop, "the job may or may not be queued", func() (job jobs.Job, err error) {
-		// The scheduler may have needed the room of the files for another upload meanwhile.
-		for tries := 0; tries == 0 || tries < 3 && jobs.StatusOf(err) == http.StatusConflict; tries++ {
-			if request.Files, err = files.upload(cmd, client, request); err == nil {
-				job, err = submit(ctx, cmd, client, request)
-			}
-		}
-		return job, err
-	})
+	if r.each {
+		return (&each{cmd: cmd, client: client, files: files, stop: stop, asJSON: r.asJSON}).run(ctx, request, r.detach)
+	}
+	job, err := runUntilAborted(stop, "the job may or may not be queued", func() (jobs.Job, error) { return submitWithFiles(ctx, cmd, client, request, files) })
 	switch {
 	case err != nil:
 		return err
@@ -179,6 +181,16 @@ func (r *runFlags) run(cmd *cobra.Command, command []string) error {
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), job.ID)
 	return err
+}
+
+// submitWithFiles sends the files again if the scheduler has needed their room for another upload.
+func submitWithFiles(ctx context.Context, cmd *cobra.Command, client *jobs.Client, request jobs.Request, files *jobFiles) (job jobs.Job, err error) {
+	for tries := 0; tries == 0 || tries < 3 && jobs.StatusOf(err) == http.StatusConflict; tries++ {
+		if request.Files, err = files.upload(cmd, client, request); err == nil {
+			job, err = submit(ctx, cmd, client, request)
+		}
+	}
+	return job, err
 }
 
 // submit asks again if the scheduler may have taken the job and then died. The

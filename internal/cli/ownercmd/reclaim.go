@@ -87,12 +87,12 @@ func startReclaim(ctx context.Context, h *cmdutil.Host, named []string, demand a
 		if missing(h, api.Reservation{Class: request.Class}, report) == "" {
 			continue
 		}
-		// What is not a class may be the id of a device.
-		j := slices.IndexFunc(report.Devices, func(d api.Device) bool { return d.ID == request.Class })
+		// What is not a class may be the id or the name of a device.
+		j := slices.IndexFunc(report.Devices, func(d api.Device) bool { return d.Is(request.Class) })
 		if j < 0 {
 			return api.Reclaim{}, fmt.Errorf("--device: this host has no class or device %.80q", request.Class)
 		}
-		demand.Devices[i] = api.Request{Class: report.Devices[j].Class, IDs: []string{request.Class}}
+		demand.Devices[i] = api.Request{Class: report.Devices[j].Class, IDs: []string{report.Devices[j].ID}}
 	}
 	reclaim, err := h.Registry.Reclaim(ctx, "", demand, hold)
 	if err == nil && reclaim.State == api.Refused {

@@ -41,7 +41,7 @@ It is for root, and for those whom the config lists as the node's owners.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&r.Node, "node", false, "reserve the whole node")
 	flags.StringVar(&r.Class, "class", "", "reserve every device of this `class`, also those that come later")
-	flags.StringSliceVar(&r.Devices, "device", nil, "reserve the device with this `id`; may be repeated")
+	flags.StringSliceVar(&r.Devices, "device", nil, "reserve the device with this `id` or name; may be repeated")
 	flags.StringSliceVar(&r.Users, "user", nil, "for this `user`; may be repeated")
 	flags.StringSliceVar(&r.Projects, "project", nil, "for this `project` of a scheduler; may be repeated")
 	flags.StringSliceVar(&r.Roles, "role", nil, "for this Mesos `role`, and those below it; may be repeated")
@@ -66,6 +66,11 @@ It is for root, and for those whom the config lists as the node's owners.`,
 		}
 		r.ID = cmp.Or(r.ID, "r-"+strings.ToLower(rand.Text()[:6]))
 		return asOwner(cmd, *configPath, func(h *cmdutil.Host) error {
+			named := r
+			named.Devices = slices.Clone(r.Devices)
+			for i, device := range r.Devices {
+				r.Devices[i] = h.Config.Current().DeviceID(device)
+			}
 			if name := missing(h, r, h.Report()); name != "" && !*force {
 				return fmt.Errorf("this host has no %s: see hotbay devices, or pass --force", name)
 			} else if err := h.Registry.Reserve(r); err != nil {
@@ -75,7 +80,7 @@ It is for root, and for those whom the config lists as the node's owners.`,
 			if *asJSON {
 				return cmdutil.PrintJSON(cmd, r)
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Made %s.", r)))
+			fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Made %s.", named)))
 			warnOfTasks(cmd, r, h.Report())
 			if r.Lend {
 				_, err = fmt.Fprint(cmd.OutOrStdout(), ownerAdvice(ownerFlags(h, nil, *principals)))
@@ -144,7 +149,7 @@ func warnOfTasks(cmd *cobra.Command, r api.Reservation, report api.Report) {
 	for _, d := range report.Devices {
 		for _, holder := range d.Holders {
 			if r.Covers(d) && !slices.ContainsFunc(report.Borrowers, func(b api.Borrower) bool { return b.Holder.Task == holder.Task }) {
-				fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Task %s has %s, and is not preempted.", holder.Task, d.ID)))
+				fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf("Task %s has %s, and is not preempted.", holder.Task, d.NameOrID())))
 			}
 		}
 	}

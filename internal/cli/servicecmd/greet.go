@@ -35,7 +35,7 @@ func (u *up) greet(live *config.Live, report api.Report, url string) {
 		byClass[class] = nil
 	}
 	for _, d := range report.Devices {
-		byClass[d.Class] = append(byClass[d.Class], d.ID)
+		byClass[d.Class] = append(byClass[d.Class], d.NameOrID())
 	}
 	classes := slices.Sorted(maps.Keys(byClass))
 	for _, class := range classes {

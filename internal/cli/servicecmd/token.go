@@ -45,7 +45,8 @@ It is shown only once, and replaces that user's token of the same name.`,
 		token, err := client.IssueToken(cmd.Context(), tokenUser(args), *name)
 		if err != nil {
 			return err
-		} else if token.URL == "" {
+		}
+		if token.URL == "" {
 			cmdutil.Remark(cmd, "the scheduler has no --listen, so this token of "+token.User+" is of no use yet")
 		} else {
 			cmdutil.Remark(cmd, fmt.Sprintf("give this token to %s, who then runs: hotbay login %s", token.User, strings.TrimPrefix(token.URL, "https://")))

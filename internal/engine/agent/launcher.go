@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -78,13 +77,16 @@ func (l *launcher) spawn(gate *os.File) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the executor: %w", err)
 	}
-	stdout, noStdout := os.Create(filepath.Join(l.sandbox, "stdout"))
-	defer stdout.Close()
-	stderr, noStderr := os.OpenFile(filepath.Join(l.sandbox, "stderr"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666) // so that it can be cut
-	defer stderr.Close()
-	if err := cmp.Or(noStdout, noStderr); err != nil {
+	stdout, err := os.Create(filepath.Join(l.sandbox, "stdout"))
+	if err != nil {
 		return nil, err
 	}
+	defer stdout.Close()
+	stderr, err := os.OpenFile(filepath.Join(l.sandbox, "stderr"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666) // so that it can be cut
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
 	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", `read -r open && exec "$@" </dev/null`, "sh", path}, l.opts.Command[1:])...)
 	cmd.Dir, cmd.Env = l.sandbox, l.environ()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = gate, stdout, stderr

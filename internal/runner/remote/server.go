@@ -33,7 +33,9 @@ type Options struct {
 	Machine runner.Machine
 	// Memory returns the executor's own, in bytes, from which those helpers take theirs. 0 is no limit.
 	Memory func() int64
-	Log    *slog.Logger
+	// Power switches a device of the host.
+	Power func(context.Context, api.PowerRequest) error
+	Log   *slog.Logger
 }
 
 // Server serves the streams of one executor's tasks. It costs nothing until it has an endpoint.
@@ -123,7 +125,10 @@ func (s *Server) accept(ctx context.Context, incoming ssh.NewChannel) {
 // open finds the task, and counts the stream against its user.
 func (s *Server) open(ctx context.Context, incoming ssh.NewChannel) (service, error) {
 	var request api.StreamRequest
-	if incoming.ChannelType() != streamproto.StreamChannel || json.Unmarshal(incoming.ExtraData(), &request) != nil || !request.Kind.IsKnown() {
+	readable := incoming.ChannelType() == streamproto.StreamChannel && json.Unmarshal(incoming.ExtraData(), &request) == nil
+	if readable && request.Kind == api.StreamPower && request.Power != nil {
+		return s.switchPower(ctx, *request.Power)
+	} else if !readable || !request.Kind.IsKnown() {
 		return service{}, errors.New("the executor does not know that kind of stream")
 	}
 	folder, err := s.find(request)
@@ -140,6 +145,17 @@ func (s *Server) open(ctx context.Context, incoming ssh.NewChannel) (service, er
 		return service{}, err
 	}
 	return chosen.closing(release), nil
+}
+
+// switchPower answers with a line, as a task's own power socket does.
+func (s *Server) switchPower(ctx context.Context, request api.PowerRequest) (service, error) {
+	release, err := s.helpers.take(0)
+	if err != nil {
+		return service{}, err
+	}
+	return service{serve: func(stream *streamproto.Channel) {
+		streamproto.WriteOutcome(stream, s.opts.Power(ctx, request))
+	}}.closing(release), nil
 }
 
 // find looks in another executor's sandbox only for a task that has ended there.

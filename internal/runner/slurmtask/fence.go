@@ -95,7 +95,7 @@ func share(hold *slurm.Hold, tasks []*runner.Task, allocations []runner.Allocati
 }
 
 // replugCheck refuses a card that has come back where no placeholder keeps Slurm off
-// it. A card that was Slurm's from the start cannot wait for a replug.
+// it. That goes for one that was Slurm's from the start too, since it may have another index.
 func (f Fence) replugCheck(claim *devicemgr.Claim) func(devicemgr.Grant) error {
 	if borrowed, _ := claim.Loan(); slices.Contains(borrowed, api.SlurmReservation) {
 		return nil
@@ -105,7 +105,7 @@ func (f Fence) replugCheck(claim *devicemgr.Claim) func(devicemgr.Grant) error {
 		for _, n := range grant.Nodes {
 			d.Nodes = append(d.Nodes, n.Path)
 		}
-		if grant.ReplugWait > 0 && f.Site.Fences(d) {
+		if grant.Returned && f.Site.Fences(d) {
 			return runner.Failed.For(api.CauseDeviceRemoved, "device "+grant.ID+" was plugged in as one of Slurm's")
 		}
 		return nil

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/streamproto"
@@ -153,19 +154,34 @@ func (g *Gateway) Open(ctx context.Context, at queue.Placement, kind api.StreamK
 	if !at.Ended.IsZero() {
 		request.Output = at.Folder
 	}
-	g.remember(at.AgentID, at.Agent)
+	return g.open(ctx, at.AgentID, at.Hostname, at.Agent, request)
+}
+
+// Power returns when an executor on the agent has switched a device.
+func (g *Gateway) Power(ctx context.Context, agent framework.Agent, request api.PowerRequest) error {
+	stream, err := g.open(ctx, agent.ID.Value, agent.Hostname, agent.URL, api.StreamRequest{Kind: api.StreamPower, Power: &request})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	return streams.Power(stream)
+}
+
+func (g *Gateway) open(ctx context.Context, id, hostname string, url mesos.URL, request api.StreamRequest) (io.ReadWriteCloser, error) {
+	g.remember(id, url)
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	stream, err := g.hub.Open(ctx, at.AgentID, request)
+	stream, err := g.hub.Open(ctx, id, request)
 	if !errors.Is(err, streams.ErrNotConnected) {
 		return stream, err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if a := g.agents[at.AgentID]; a.failure == nil {
-		return nil, fmt.Errorf("%w: %s may be down, or unable to reach the scheduler at %s (see its --streams)", err, at.Hostname, a.address)
+	if a := g.agents[id]; a.failure == nil {
+		return nil, fmt.Errorf("%w: %s may be down, or unable to reach the scheduler at %s (see its --streams)", err, hostname, a.address)
 	}
-	return nil, fmt.Errorf("%w: the scheduler has no address for %s to reach: %w", err, at.Hostname, g.agents[at.AgentID].failure)
+	return nil, fmt.Errorf("%w: the scheduler has no address for %s to reach: %w", err, hostname, g.agents[id].failure)
 }
 
 func (g *Gateway) sendFiles(agent, task string, stream io.ReadWriteCloser) error {

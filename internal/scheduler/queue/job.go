@@ -28,12 +28,6 @@ type job struct {
 
 func (j *job) nextTask() string { return fmt.Sprintf("job-%d.%d", j.ID, j.Launches+1) }
 
-// jobOf is 0, which no job has, for another's task.
-func jobOf(task string) (id jobs.ID) {
-	_, _ = fmt.Sscanf(task, "job-%d.", &id)
-	return id
-}
-
 // attempt and output are the latest, and there must be one.
 func (j *job) attempt() *jobs.Attempt { return &j.Attempts[len(j.Attempts)-1] }
 func (j *job) output() *store.Output  { return &j.Outputs[len(j.Outputs)-1] }
@@ -48,6 +42,9 @@ func (j *job) observe(status mesos.TaskStatus) {
 	attempt, output := j.attempt(), j.output()
 	if ids := status.Labels.Get(api.DevicesLabel); ids != "" {
 		attempt.Devices = strings.Split(ids, ",")
+	}
+	if names := status.Labels.Get(api.NamesLabel); names != "" {
+		attempt.DeviceNames = strings.Split(names, ",")
 	}
 	if ids := status.Labels.Get(api.BorrowedLabel); ids != "" {
 		attempt.Borrowed = strings.Split(ids, ",")
@@ -66,6 +63,21 @@ func (j *job) endAttempt(status mesos.TaskStatus) *jobs.Attempt {
 	j.attempt().Ended = timeOf(status)
 	j.attempt().Message = fmt.Sprintf("%.2000s", cmp.Or(status.Message, string(status.State)))
 	return j.attempt()
+}
+
+// noteUnplug follows each attempt. It reports whether the job has now lost two different
+// devices in a row, and so may be what makes them go.
+func (j *job) noteUnplug(status mesos.TaskStatus) (second bool) {
+	if causeOf(status) != api.CauseDeviceRemoved && j.attempt().Started.IsZero() {
+		return false
+	}
+	before := j.Unplugged
+	j.Unplugged = ""
+	if causeOf(status) == api.CauseDeviceRemoved {
+		// An earlier executor does not say which device it was.
+		j.Unplugged = j.attempt().AgentID + "/" + cmp.Or(status.Labels.Get(api.UnpluggedLabel), strings.Join(j.attempt().Devices, ","))
+	}
+	return before != "" && j.Unplugged != "" && j.Unplugged != before
 }
 
 // forgetAttempt drops the latest, which never ran.
@@ -113,6 +125,7 @@ func (j *job) placementKey(avoided []string) string {
 func (j *job) view(viewer string) jobs.Job {
 	view := j.Job
 	view.Attempts = append([]jobs.Attempt{}, view.Attempts...)
+	view.Expires = j.leaseEnd()
 	if viewer == view.User {
 		return view
 	}

@@ -86,7 +86,7 @@ func (l *lifecycle) keepWaiting(j *job, wait *framework.Wait, avoided []string) 
 // been given up, and must not run beside its successor.
 func (l *lifecycle) update(status mesos.TaskStatus) {
 	task := status.TaskID.Value
-	switch j := l.table.live[jobOf(task)]; {
+	switch j := l.table.live[jobs.OfTask(task)]; {
 	case j == nil || j.State == jobs.Waiting || j.Last().Task != task:
 		l.fleet.Kill(task)
 	case j.Lost == nil:
@@ -98,7 +98,9 @@ func (l *lifecycle) update(status mesos.TaskStatus) {
 func (l *lifecycle) apply(j *job, status mesos.TaskStatus) {
 	defer l.table.markChanged(j)
 	j.observe(status)
-	switch outcome := framework.Judge(status, !j.attempt().Started.IsZero()); {
+	outcome := framework.Judge(status, !j.attempt().Started.IsZero())
+	cascade := status.State.Terminal() && j.noteUnplug(status)
+	switch {
 	case status.State == mesos.TaskUnreachable:
 		l.awaitAgent(j, status)
 	case outcome == framework.Pending:
@@ -109,6 +111,9 @@ func (l *lifecycle) apply(j *job, status mesos.TaskStatus) {
 		if status.State == mesos.TaskStarting && status.Source == mesos.SourceExecutor {
 			j.Reason = status.Message
 		}
+	case cascade:
+		status.Message += "; it has lost two different devices in a row, so it is not given a third: if it resets its board, see replug_wait and usb_ports"
+		l.conclude(j, status, framework.Done)
 	case outcome == framework.Unlaunched && !wasRefused(status):
 		j.forgetAttempt()
 		l.requeue(j)
@@ -132,7 +137,7 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 	}
 	attempt.Preempted = outcome == framework.Preempted
 	again := j.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && j.tries() <= j.Retries)
-	if again && !j.Fed {
+	if again && !j.Fed && j.Lease == 0 {
 		l.log.Info("a job is placed again", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
 		if isHostFault(cause) {
 			j.backoff.avoid(attempt.AgentID, longestPause)
@@ -147,8 +152,13 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 	switch {
 	case status.State == mesos.TaskFinished:
 		l.end(j, jobs.Finished, cause, attempt.Message)
+	case j.Lease != 0 && (cause == api.CauseTimeLimit || j.Kill != nil && j.Kill.Expired):
+		j.ExitCode = nil
+		l.end(j, jobs.Finished, jobs.CauseLeaseExpired, fmt.Sprintf("its lease of %s has expired", time.Duration(j.Lease)))
 	case j.Kill != nil && cause != api.CauseExited:
 		l.endKilled(j)
+	case again && j.Lease != 0:
+		l.end(j, jobs.Failed, cause, attempt.Message+"; a lease does not move to other devices")
 	case again:
 		l.end(j, jobs.Failed, cause, attempt.Message+"; it has had input, so it is not run again")
 	case outcome == framework.Disrupted:
@@ -181,6 +191,7 @@ func (l *lifecycle) endKilled(j *job) {
 func (l *lifecycle) sendKills() {
 	for _, j := range l.table.live {
 		l.checkClient(j)
+		l.checkLease(j)
 		switch {
 		case j.Kill == nil:
 		case j.State == jobs.Waiting:
@@ -223,7 +234,7 @@ func (l *lifecycle) relaunch(j *job, status mesos.TaskStatus) {
 // takeResults ends the attempts whose executor is gone, by what their agents have of them.
 func (l *lifecycle) takeResults() {
 	for _, answer := range l.results.Take() {
-		j := l.table.live[jobOf(answer.Task)]
+		j := l.table.live[jobs.OfTask(answer.Task)]
 		if j == nil || j.Lost == nil || j.Last().Task != answer.Task {
 			continue // a job may have been asked about twice
 		}

@@ -96,6 +96,7 @@ func (q *Queue) round(updates []mesos.TaskStatus) error {
 	q.lifecycle.takeResults()
 	q.lifecycle.sendKills()
 	q.placer.place(q.table, q.opts.Policy(), &q.lifecycle)
+	q.lifecycle.endOverdue()
 	staging = q.sendInvitations()
 	q.agents = q.lifecycle.fleet.Agents()
 	return q.table.commit(q.lifecycle.fleet.Info().ID)

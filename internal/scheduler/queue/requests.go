@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/framework"
@@ -23,6 +24,8 @@ type (
 	NotFoundError struct{ error }
 	// NotOwnerError means that the job is another user's.
 	NotOwnerError struct{ error }
+	// StateError means that the job, as it is now, does not allow that.
+	StateError struct{ error }
 	// LimitError means that the user has too many jobs.
 	LimitError struct{ error }
 )
@@ -150,6 +153,18 @@ func (q *Queue) Placement(id jobs.ID, attempt int64, user string) (Placement, er
 		i := cmp.Or(int(attempt), len(j.Outputs)) - 1
 		return Placement{j.Attempts[i], j.Outputs[i]}, nil
 	}
+}
+
+// TaskHolding returns the task of that user's which runs on that device, or "".
+func (q *Queue) TaskHolding(agent, device, user string) string {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, j := range q.table.live {
+		if last := j.Last(); j.User == user && j.State == jobs.Running && last.AgentID == agent && slices.Contains(last.Devices, device) {
+			return last.Task
+		}
+	}
+	return ""
 }
 
 // Agents are as of the last round, and must not be modified.

@@ -47,7 +47,7 @@ func (q *Queue) invite(agents map[string]mesos.URL) {
 func (q *Queue) FilesOf(agent, task string) (user string, files jobs.Sum, _ error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	j := q.table.live[jobOf(task)]
+	j := q.table.live[jobs.OfTask(task)]
 	if j == nil || j.Files == "" || j.State == jobs.Waiting || j.Last().Task != task || j.Last().AgentID != agent {
 		return "", "", NotFoundError{fmt.Errorf("the scheduler has no files for task %.80q on this agent", task)}
 	}
@@ -71,7 +71,7 @@ func (q *Queue) FilesInUse(user string) map[jobs.Sum]bool {
 func (q *Queue) Feed(task string) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch j := q.table.live[jobOf(task)]; {
+	switch j := q.table.live[jobs.OfTask(task)]; {
 	case j == nil || j.State != jobs.Running || j.Last().Task != task:
 		return NotFoundError{fmt.Errorf("task %s has ended", task)}
 	case j.Fed || !j.Stdin:

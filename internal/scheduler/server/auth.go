@@ -75,6 +75,8 @@ func (s *Server) authorize(c call, request jobs.Request) error {
 	}
 }
 
+func (s *Server) isAdmin(c call) bool { return c.caller.UID == 0 || c.isAmong(s.Policy().Admins) }
+
 // isAmong looks for the caller in a list of user names, and of group names after an @.
 func (c call) isAmong(members []string) bool {
 	return slices.ContainsFunc(members, func(member string) bool {

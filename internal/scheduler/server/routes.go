@@ -16,6 +16,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/executor/account"
+	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 	"github.com/hotbay/hotbay/internal/scheduler/filestore"
@@ -43,6 +44,8 @@ func (s *Server) handler() http.Handler {
 		"GET /v1/jobs":                      s.getJobs,
 		"GET /v1/jobs/{id}":                 s.getJob,
 		"POST /v1/jobs/{id}/kill":           s.postKill,
+		"POST /v1/jobs/{id}/extend":         s.postExtend,
+		"POST /v1/power":                    s.postPower,
 		"GET /v1/jobs/{id}/output":          s.getOutput,
 		"POST /v1/jobs/{id}/streams/{kind}": s.postStream,
 		"POST /v1/jobs/{id}/heartbeat":      s.postHeartbeat,
@@ -80,6 +83,9 @@ func (s *Server) postJob(c call) error {
 		return err
 	}
 	request, err := jobs.ParseRequest(data)
+	if err == nil {
+		request, err = request.AsLease(s.Policy().MaxLease, s.isOnSlurm)
+	}
 	if err != nil {
 		return invalid(err)
 	} else if err := s.authorize(c, request); err != nil {
@@ -91,6 +97,13 @@ func (s *Server) postJob(c call) error {
 		return err
 	}
 	return s.replyWhen(c, http.StatusCreated, id, roundTimeout, func(j jobs.Job) bool { return j.State != jobs.Waiting || j.Reason != "" })
+}
+
+func (s *Server) isOnSlurm(class string) bool {
+	return slices.ContainsFunc(s.Queue.Agents(), func(a framework.Agent) bool {
+		load := a.Report.Slurm
+		return load != nil && load.Node != nil && slices.ContainsFunc(a.Report.Devices, func(d api.Device) bool { return d.Class == class })
+	})
 }
 
 func (s *Server) getJob(c call) error {
@@ -140,11 +153,24 @@ func (s *Server) postKill(c call) error {
 			return invalid(err)
 		}
 	}
-	admin := c.caller.UID == 0 || c.isAmong(s.Policy().Admins)
-	if err := s.Queue.Kill(id, store.Kill{By: c.caller.Name, Interrupt: how.Interrupt}, admin); err != nil {
+	if err := s.Queue.Kill(id, store.Kill{By: c.caller.Name, Interrupt: how.Interrupt}, s.isAdmin(c)); err != nil {
 		return err
 	}
 	return s.replyWhen(c, http.StatusOK, id, roundTimeout, func(j jobs.Job) bool { return j.State != jobs.Waiting })
+}
+
+func (s *Server) postExtend(c call) error {
+	id, badID := c.id()
+	data, err := c.body()
+	var extension jobs.Extension
+	if err := cmp.Or(badID, err, invalid(strictjson.Decode(data, &extension))); err != nil {
+		return err
+	} else if extension.By <= 0 {
+		return refuse(http.StatusBadRequest, "by: expected a duration such as 30m")
+	} else if err := s.Queue.Extend(id, time.Duration(extension.By), c.caller.Name, s.isAdmin(c)); err != nil {
+		return err
+	}
+	return s.replyWhen(c, http.StatusOK, id, 0, func(jobs.Job) bool { return true })
 }
 
 func (s *Server) getOutput(c call) error {
@@ -177,7 +203,8 @@ func (s *Server) getAgents(c call) error {
 	for _, a := range s.Queue.Agents() {
 		cluster.Agents = append(cluster.Agents, jobs.Agent{
 			ID: a.ID.Value, Hostname: a.Hostname, Unavailable: a.Problem, Features: a.Report.Features, Resources: a.Resources, Attributes: a.Attributes,
-			Devices: append([]api.Device{}, a.Report.Devices...), Problems: a.Report.Problems, Slurm: a.Report.Slurm, Reservations: a.Report.Reservations,
+			Devices: append([]api.Device{}, a.Report.Devices...), Missing: a.Report.Missing,
+			Problems: a.Report.Problems, Slurm: a.Report.Slurm, Reservations: a.Report.Reservations,
 		})
 	}
 	reply(c.w, http.StatusOK, cluster)
@@ -243,7 +270,7 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.As(err, new(filestore.FullError)):
 		return http.StatusInsufficientStorage
-	case errors.Is(err, filestore.ErrMissing):
+	case errors.Is(err, filestore.ErrMissing), errors.As(err, new(queue.StateError)):
 		return http.StatusConflict
 	default:
 		return http.StatusInternalServerError

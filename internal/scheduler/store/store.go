@@ -66,6 +66,8 @@ type Record struct {
 	Lost *mesos.TaskStatus `json:"lost,omitzero"`
 	// Unstarted counts the attempts that a host failed before their command ran.
 	Unstarted int `json:"unstarted,omitzero"`
+	// Unplugged is the agent and the device that its latest attempt has lost, or "".
+	Unplugged string `json:"unplugged,omitzero"`
 	// Fed is true once it may have read input, which another attempt would not get.
 	Fed bool `json:"fed,omitzero"`
 	// Size is roughly the bytes that it takes.
@@ -86,6 +88,8 @@ type Kill struct {
 	Interrupt bool   `json:"interrupt,omitzero"`
 	// ClientGone is true if the scheduler has asked, for want of heartbeats.
 	ClientGone bool `json:"client_gone,omitzero"`
+	// Expired is true for a lease whose time is up.
+	Expired bool `json:"expired,omitzero"`
 }
 
 // check finds what would trip the queue up.
