@@ -31,11 +31,6 @@ func (c Client) Partitions(ctx context.Context, names []string) (map[string]Part
 	return query(ctx, c, parsePartitions, "sinfo", "-h", "-N", "-p", strings.Join(names, ","), "-O", sinfoFormat)
 }
 
-// Reservations lists the active ones that have nodes.
-func (c Client) Reservations(ctx context.Context) ([]Reservation, error) {
-	return query(ctx, c, parseReservations, "scontrol", "-o", "show", "reservation")
-}
-
 // Allocation returns what a job from the queue has on a node. It is zero for a job
 // that the controller has forgotten.
 func (c Client) Allocation(ctx context.Context, job Job, node string) (Allocation, error) {
