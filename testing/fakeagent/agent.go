@@ -54,14 +54,22 @@ type Options struct {
 	ReregistrationTimeout time.Duration
 }
 
-type (
-	// Event is what a scheduler would hear. One of Update, Message, Failure and Operation is set.
-	Event = agent.Event
-	// Failure is the exit of an executor, with its Status.
-	Failure = agent.Failure
-	// OperationUpdate is the Status of an operation that has an ID, for its Framework.
-	OperationUpdate = agent.OperationUpdate
-)
+// Event is what a scheduler would hear. One of its fields is set.
+type Event struct {
+	// Update may repeat after a restart, with the same UUID.
+	Update  *mesos.TaskStatus `json:"update,omitzero"`
+	Message *mesos.Message    `json:"message,omitzero"`
+	// Failure comes whenever the executor exits, even with status 0.
+	Failure *Failure `json:"failure,omitzero"`
+	// Operation repeats until [Agent.AcknowledgeOperation].
+	Operation *OperationUpdate `json:"operation,omitzero"`
+}
+
+// Failure is the exit of an executor, with its Status.
+type Failure agent.Failure
+
+// OperationUpdate is the Status of an operation that has an ID, for its Framework.
+type OperationUpdate agent.OperationUpdate
 
 // Agent is a running fake agent. It is safe for concurrent use.
 type Agent struct{ agent *agent.Agent }
@@ -113,7 +121,15 @@ func (a *Agent) Shutdown() { a.agent.Shutdown() }
 
 // Events yields every event since the agent started, and then waits for more
 // until ctx ends or the agent is closed. Each call starts from the beginning.
-func (a *Agent) Events(ctx context.Context) iter.Seq[Event] { return a.agent.Events(ctx) }
+func (a *Agent) Events(ctx context.Context) iter.Seq[Event] {
+	return func(yield func(Event) bool) {
+		for e := range a.agent.Events(ctx) {
+			if !yield(Event{Update: e.Update, Message: e.Message, Failure: (*Failure)(e.Failure), Operation: (*OperationUpdate)(e.Operation)}) {
+				return
+			}
+		}
+	}
+}
 
 // Process is the executor that the agent has started, or nil if none is
 // running. Signal it to see how a framework copes.
