@@ -190,6 +190,9 @@ func (g *Group) plan(c Command) shim.Plan {
 		if len(plan.View.Nodes) > 0 {
 			plan.Root.Mounts = slices.Concat(plan.Root.Mounts, udevMounts())
 		}
+		if slices.ContainsFunc(plan.View.Nodes, shim.Node.IsUSB) && exists(shim.USBFolder, "") {
+			plan.Root.Mounts = append(plan.Root.Mounts, shim.Mount{Source: shim.USBFolder, Target: shim.USBFolder})
+		}
 	}
 	return plan
 }

@@ -164,7 +164,7 @@ func TestTheCommentedConfigIsValidEitherWay(t *testing.T) {
 	must(t, err)
 	enabled, err := config.Parse("config.yaml", regexp.MustCompile(`(?m)^#(\w|  )`).ReplaceAll([]byte(text), []byte("$1")))
 	must(t, err)
-	if len(shipped.Chain.Classes) != 0 || len(enabled.Chain.Classes) != 2 || enabled.Slurm == nil {
+	if len(shipped.Chain.Classes) != 0 || len(enabled.Chain.Classes) != 3 || enabled.Slurm == nil {
 		t.Errorf("got %+v as shipped, and %+v with all turned on", shipped, enabled)
 	}
 	if enabled.Slurm = nil; !reflect.DeepEqual(enabled.Startup, shipped.Startup) {

@@ -227,7 +227,9 @@ func (s *stage) mountDevices(view *View) error {
 			source = point + "/" + name
 		}
 		// A card that has just been pulled has no node.
-		if _, err := s.bind(source, node.Host, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(node.Host); node.IsUSB() && err != nil {
+			continue
+		} else if _, err := s.bind(source, node.Host, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -53,9 +53,20 @@ func (p Plan) update() error {
 	}
 	for _, node := range u.After.Nodes {
 		err = errors.Join(err, dev.addNode(node, p.UID, p.GID))
+		if node.IsUSB() {
+			err = errors.Join(err, cover(node))
+		}
 	}
 	return errors.Join(err, dev.addLinks(u.After.Links))
 }
+
+// USBFolder is where libusb looks. An image with a USB device gets the host's, in which only
+// its own nodes can be opened. A node must be there from the first moment: libusb forgets
+// a device whose node is missing, but not one that it is denied.
+const USBFolder = "/dev/bus/usb"
+
+// IsUSB reports whether the host has the node in [USBFolder].
+func (n Node) IsUSB() bool { return strings.HasPrefix(n.Host, USBFolder+"/") }
 
 func coverAll(nodes []Node) (err error) {
 	for _, node := range nodes {
