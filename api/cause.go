@@ -21,6 +21,8 @@ const (
 	OutputLabel = "hotbay.output"
 	// SlurmJobLabel is the id of the task's Slurm job, or of its placeholder.
 	SlurmJobLabel = "hotbay.slurm_job"
+	// DeadlineLabel is when Slurm's limits will end the task, in RFC 3339, if that may be before its own time limit.
+	DeadlineLabel = "hotbay.deadline"
 	// BorrowedLabel lists the reservations that the task borrowed from when it started.
 	BorrowedLabel = "hotbay.borrowed"
 	// ReservationLabel is the one for which it was preempted.

@@ -59,6 +59,10 @@ const (
 	FeaturePower        Feature = "power"
 	// FeatureBoundRequests means that [Request.Same] holds across a task's requests.
 	FeatureBoundRequests Feature = "bound-requests"
+	// FeatureSlurmOptions means that [SlurmJob.Options] and a script's #SBATCH lines are honoured.
+	FeatureSlurmOptions Feature = "slurm-options"
+	// FeatureSlurmAdoption means that a job with a [SlurmJob.Key] outlives its executor.
+	FeatureSlurmAdoption Feature = "slurm-adoption"
 )
 
 // Problem is something on the host that its operator should mend.

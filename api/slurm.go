@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/leaf/sbatch"
 )
 
 // SlurmJob has a task submitted to Slurm, by an executor on the head node. What
@@ -13,13 +15,24 @@ import (
 type SlurmJob struct {
 	Partition string `json:"partition"`
 	Nodes     int    `json:"nodes,omitzero"`
-	// CPUs, Mem (in MiB) and GRES are for each node.
+	// CPUs, Mem (in MiB) and GRES are for each node. If Options put several of
+	// Slurm's tasks on a node, CPUs is for each of those.
 	CPUs int `json:"cpus,omitzero"`
 	Mem  int `json:"mem,omitzero"`
 	// GRES are as for sbatch, such as "gpu:2" or "gpu:a100:1".
 	GRES    []string `json:"gres,omitempty"`
 	Time    Duration `json:"time,omitzero"`
 	Account string   `json:"account,omitzero"`
+	// Options are more of sbatch's, by their long names, such as "qos" or "ntasks-per-node".
+	// A switch such as "exclusive" has the value "". They need [FeatureSlurmOptions].
+	Options map[string]string `json:"options,omitempty"`
+	// Key, if set, lets the job outlive its executor. A later task on that host with the
+	// same key, user and framework name adopts the job, and submits none. So make it
+	// random. It has the form of an id, and needs [FeatureSlurmAdoption].
+	Key string `json:"key,omitzero"`
+	// AdoptOnly has the task fail if there is no job to adopt. Set it on each
+	// task that follows a lost one with that key, and the job cannot run twice.
+	AdoptOnly bool `json:"adopt_only,omitzero"`
 }
 
 var (
@@ -36,6 +49,10 @@ func (j SlurmJob) check(env map[string]string) error {
 		return fmt.Errorf("partition: %.80q is not the name of one partition", j.Partition)
 	case j.Account != "" && !slurmName().MatchString(j.Account):
 		return fmt.Errorf("account: %.80q is not the name of an account", j.Account)
+	case j.Key != "" && !ValidID(j.Key):
+		return fmt.Errorf("key: %.80q is not up to 200 of A-Za-z0-9._-", j.Key)
+	case j.AdoptOnly && j.Key == "":
+		return errors.New("adopt_only: it needs a key")
 	case j.Time != 0 && time.Duration(j.Time) < time.Second:
 		return fmt.Errorf("time: %s is too short", time.Duration(j.Time))
 	}
@@ -47,6 +64,11 @@ func (j SlurmJob) check(env map[string]string) error {
 	for _, gres := range j.GRES {
 		if !gresSyntax().MatchString(gres) {
 			return fmt.Errorf("gres: %.80q is not one GRES such as gpu:2 or gpu:a100:1", gres)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Options)) {
+		if err := sbatch.Check(name, j.Options[name]); err != nil {
+			return fmt.Errorf("options: %w", err)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -73,11 +95,14 @@ type SlurmNode struct {
 	Closed string `json:"closed,omitzero"`
 	// Held is what its jobs have. That leaves out the placeholders of Mesos' tasks.
 	Held SlurmShare `json:"held"`
-	// Reserved is kept free for a reservation, or for pending jobs.
+	// Reserved is kept for the system, for a reservation, or for pending jobs.
 	Reserved SlurmShare `json:"reserved"`
 	// Running and Pending count the jobs in the node's partitions.
 	Running int `json:"running"`
 	Pending int `json:"pending"`
+	// CountsStale is true while no task wants the node, so that the queue is not being
+	// read. Running and Pending are then from the last time that it was.
+	CountsStale bool `json:"counts_stale,omitzero"`
 	// Loan is set if best-effort tasks run here with no placeholder.
 	Loan *SlurmLoan `json:"loan,omitzero"`
 }

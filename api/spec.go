@@ -39,6 +39,9 @@ const (
 	EnvMaxWait  = "HOTBAY_MAX_WAIT"
 )
 
+// EnvDeadline is set for a task that has a [DeadlineLabel], and has the same text.
+const EnvDeadline = "HOTBAY_DEADLINE"
+
 // Spec says what a task runs and which devices it needs.
 type Spec struct {
 	Version int `json:"version"`

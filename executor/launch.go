@@ -36,7 +36,10 @@ func (e *executor) launch(ctx context.Context, event mesos.Event) {
 	case first.plan.Capacity:
 		e.reportThrough(first)
 	case first.plan.Slurm != nil:
-		job := slurmtask.Job{SlurmJob: *first.plan.Slurm, Site: e.Slurm, Folders: e.folders, Env: map[string]string{taskIDVariable: first.ID}}
+		job := slurmtask.Job{
+			SlurmJob: *first.plan.Slurm, Site: e.Slurm, Folders: e.folders,
+			Framework: first.framework.Name, Env: map[string]string{taskIDVariable: first.ID},
+		}
 		go func() { first.Ended(job.Run(e.leaving, first.Task)) }()
 	default:
 		e.runner.Launch(ctx, group)

@@ -29,7 +29,7 @@ func (e *executor) reportThrough(t *task) {
 func features(enforced cgroup.Enforcement) []api.Feature {
 	list := []api.Feature{
 		api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors, api.FeatureReservations,
-		api.FeatureStreams, api.FeaturePower, api.FeatureBoundRequests,
+		api.FeatureStreams, api.FeaturePower, api.FeatureBoundRequests, api.FeatureSlurmOptions, api.FeatureSlurmAdoption,
 	}
 	add := func(feature api.Feature, present bool) {
 		if present {

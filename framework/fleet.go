@@ -173,6 +173,15 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 	return Agent{}, nearest.wait()
 }
 
+// SetAside keeps amounts of an agent's resources, by name, from the tasks that are placed
+// later in this round. Use it for a task that will need that agent, and cannot be placed yet.
+func (f *Fleet) SetAside(agent mesos.ID, amounts map[string]float64) {
+	f.placer.refresh()
+	if i := slices.IndexFunc(f.placer.nodes, func(n *node) bool { return n.id == agent }); i >= 0 {
+		f.placer.setAside(f.placer.nodes[i], nil, request{Task: Task{Need: Need{Amounts: amounts}}})
+	}
+}
+
 // Flush ends a round, and returns the calls to make, in order. If one fails,
 // drop the rest and call [Fleet.Disconnected]. Have a round after each batch of
 // events, and at least once a second.

@@ -93,9 +93,12 @@ func (p *placer) refresh() {
 
 // launch puts the task on the chosen offer, and counts its devices as taken.
 func (p *placer) launch(r request, c choice) {
+	r.Task = r.readableWith(c.node.report.Features)
 	t := c.node.launch(c.offer, c.rest, r.preferring(c.devices).info(c.taken))
 	t.devices = c.devices
-	t.submitting = r.partition()
+	if !adoptsOnly(r.Spec) {
+		t.submitting = r.partition()
+	}
 	c.node.holdForLaunch(c.node.view(), t)
 	p.rankings.noteChange(c.node)
 }

@@ -117,7 +117,7 @@ func (a *agent) fitProvided(open []api.Device, offered []mesos.Resource, r reque
 	}
 	c.taken = append(c.taken, devices...)
 	// A job that Slurm has no room for waits in its queue, and takes nothing here.
-	if job := r.Spec.Slurm; job != nil {
+	if job := r.Spec.Slurm; job != nil && !job.AdoptOnly {
 		c.add(job.Share().Resources(job.Partition))
 	}
 	if isGuarded(c.taken) || a.needsGuard() {

@@ -11,12 +11,28 @@ import (
 // partition is "" for a task that is no Slurm job.
 func (t Task) partition() string { return cmp.Or(t.Spec.Slurm, new(api.SlurmJob)).Partition }
 
+// adoptsOnly reports whether a task follows a job that is in Slurm already.
+func adoptsOnly(spec api.Spec) bool { return spec.Slurm != nil && spec.Slurm.AdoptOnly }
+
+// readableWith leaves out a Slurm job's key for an executor that would refuse it. That
+// job then ends with its executor.
+func (t Task) readableWith(features []api.Feature) Task {
+	if t.Spec.Slurm != nil && !slices.Contains(features, api.FeatureSlurmAdoption) {
+		job := *t.Spec.Slurm
+		job.Key = ""
+		t.Spec.Slurm = &job
+	}
+	return t
+}
+
 // slurmObstacle says why Slurm keeps a task off an agent with that load and those launches, or "".
 func slurmObstacle(load *api.SlurmLoad, task Task, launches map[*launch]bool) (why string, d distance) {
 	if load == nil {
 		load = new(api.SlurmLoad)
 	}
 	switch {
+	case adoptsOnly(task.Spec):
+		return "", 0 // its job may be what fills the partition
 	case task.Spec.Slurm != nil:
 	case load.Node == nil:
 		return "", 0

@@ -84,8 +84,11 @@ func (t Task) shape() string {
 	if spec.NeedsStreams() {
 		spec.Dir, spec.Streams = "any", nil
 	}
-	if spec.Slurm != nil {
-		spec.Slurm = &api.SlurmJob{Partition: spec.Slurm.Partition}
+	if job := spec.Slurm; job != nil {
+		spec.Slurm = &api.SlurmJob{Partition: job.Partition, AdoptOnly: job.AdoptOnly}
+		if len(job.Options) > 0 {
+			spec.Slurm.Options = map[string]string{"any": ""}
+		}
 	}
 	data, _ := json.Marshal(spec) // plain data always encodes
 	return fmt.Sprintf("%s %q", data, t.Where)

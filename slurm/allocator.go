@@ -20,6 +20,10 @@ type Need struct {
 	// Mem is in MiB.
 	CPUs, Mem float64
 	Requests  []api.Request
+	// Time is its time limit, or 0 for none. Grace is what it takes to stop.
+	Time, Grace time.Duration
+	// User is needed only with [Placeholder.AsUser].
+	User User
 	// Choose returns, for each request, the devices that Claim would give it now.
 	// If granted is nil, that is from those that the latest poll calls free.
 	Choose func(granted api.StateFunc) ([][]api.Device, error)
@@ -30,7 +34,7 @@ type Need struct {
 
 // allocator turns a Need into a Hold. It serves one request at a time.
 type allocator struct {
-	policy  Policy
+	config  Config
 	poller  *poller
 	journal *journal
 	jobs    *placeholderJobs
@@ -40,15 +44,14 @@ type allocator struct {
 // allocate tries with the latest poll. If there is no room, it tries again with a new one.
 func (a *allocator) allocate(ctx context.Context, need Need) (_ *Hold, err error) {
 	now := a.poller.current()
-	// Under these policies Slurm does not judge all of the request, so the latest poll is too old.
-	refresh := !now.settled() || now.Failure == "" && (a.policy == Watch || a.policy == HoldBack)
+	refresh := !now.settled() || now.Failure == "" && a.needsNewPoll(now)
 	for pause := minPollGap; ; pause *= 2 {
 		if refresh {
 			if now, err = a.poller.refresh(ctx); err != nil {
 				return nil, err
 			}
 		}
-		h, err := a.try(ctx, now, need)
+		h, err := a.try(ctx, now, refresh, need)
 		if noRoom := errors.Is(err, ErrBusy) || errors.Is(err, api.ErrUnavailable); !noRoom || now.Failure != "" {
 			return h, err
 		}
@@ -63,16 +66,23 @@ func (a *allocator) allocate(ctx context.Context, need Need) (_ *Hold, err error
 	}
 }
 
-// try makes one attempt. A task of less than one CPU and no GRES shares a core with others like it.
-func (a *allocator) try(ctx context.Context, now state, need Need) (*Hold, error) {
-	node := now.Snapshot.Node
+// needsNewPoll reports whether the policy rests on more than Slurm will judge, or than the latest poll has.
+func (a *allocator) needsNewPoll(now state) bool {
+	policy := a.config.Policy
+	return policy == Watch || policy == HoldBack || policy == Yield && !now.Snapshot.HasQueue() || now.Snapshot.IsPartial()
+}
+
+// try makes one attempt. fresh is true if the poll was made for it. A task of less than
+// one CPU and no GRES shares a core with others like it.
+func (a *allocator) try(ctx context.Context, now state, fresh bool, need Need) (*Hold, error) {
 	if why := now.Load.Node.Closed; why != "" {
 		return nil, busy("%s", why)
-	} else if need.CPUs > float64(node.CPUs) || need.Mem > float64(node.Mem) {
-		return nil, refused("it has only %d cpus and %d MiB on this node", node.CPUs, node.Mem)
+	} else if need.CPUs > float64(now.Room.CPUs) || need.Mem > float64(now.Room.Mem) {
+		return nil, refused("it has only %d cpus and %d MiB on this node", now.Room.CPUs, now.Room.Mem)
 	}
-	h := &Hold{table: &a.holds, jobs: a.jobs, cpus: need.CPUs, mem: need.Mem}
-	if a.policy == Watch {
+	r := a.newRequest(need, now, fresh)
+	h := &Hold{table: &a.holds, jobs: a.jobs, cpus: need.CPUs, mem: need.Mem, time: need.Time, grace: need.Grace, user: r.uid(), notice: newNotice()}
+	if a.config.Policy == Watch {
 		return a.tryWithoutJob(now, h, need)
 	}
 	units := load.Locate(now.Units.All)
@@ -94,22 +104,41 @@ func (a *allocator) try(ctx context.Context, now state, need Need) (*Hold, error
 		return h, nil
 	}
 
-	r := request{task: need.Task, cpus: max(int64(math.Ceil(need.CPUs)), 1), mem: int64(math.Ceil(need.Mem)), gres: map[string]int{}}
+	if r.times, err = timesFor(need, now.Snapshot, a.config.Placeholder.Time); err != nil {
+		return nil, err
+	}
 	for _, unit := range wanted {
 		r.gres[unit.Kind()]++
 	}
 	if r.cpus > now.Free.CPUs || r.mem > now.Free.Mem {
 		return nil, busy("it has %d cpus and %d MiB free on this node", now.Free.CPUs, now.Free.Mem)
 	} else if shared {
-		r.mem = max(r.mem, min(node.Mem/node.CPUs, now.Free.Mem/now.Free.CPUs)) // a core's share, for those who join
+		r.mem = max(r.mem, min(now.Room.Mem/now.Room.CPUs, now.Free.Mem/now.Free.CPUs)) // a core's share, for those who join
 	}
 	p, err := a.acquire(ctx, now, r, wanted, need)
 	if err != nil {
 		return nil, err
 	}
 	p.shared = shared
+	p.cutShort = !r.openEnded && r.times[0] < need.fullTime()
 	a.holds.add(p, h)
 	return h, nil
+}
+
+// newRequest leaves the GRES and the times to the caller.
+func (a *allocator) newRequest(need Need, now state, fresh bool) request {
+	r := request{
+		task: need.Task, cpus: max(int64(math.Ceil(need.CPUs)), 1), mem: int64(math.Ceil(need.Mem)), gres: map[string]int{}, openEnded: need.Time <= 0,
+		// Slurm makes a placeholder yield to every pending job. Only a fresh poll shows that none of them could use this node.
+		ahead: a.config.Policy != Yield || fresh,
+	}
+	if a.config.Placeholder.AsUser && need.User.UID != 0 {
+		r.user = &need.User
+	}
+	if most := now.Snapshot.Fence.MaxTime; most > 0 && need.Time > most {
+		r.beyond = most
+	}
+	return r
 }
 
 // tryWithoutJob is for [Watch]. It counts the tasks of this process alone.
@@ -182,7 +211,9 @@ func (a *allocator) acquire(ctx context.Context, now state, r request, wanted []
 	}
 	var found []*placeholder
 	for missing := slices.Clone(wanted); len(missing) > 0; {
-		p, err := a.jobs.create(ctx, node, request{task: r.task, cpus: 1, gres: map[string]int{missing[0].Kind(): 1}})
+		one := r
+		one.cpus, one.mem, one.gres = 1, 0, map[string]int{missing[0].Kind(): 1}
+		p, err := a.jobs.create(ctx, node, one)
 		if err != nil {
 			break
 		}
@@ -238,7 +269,7 @@ func (a *allocator) claim(ctx context.Context, now state, p *placeholder, need N
 			}
 		}
 	}
-	if err := a.journal.record(journalEntry{p.identity, ids}); err != nil {
+	if err := a.journal.record(journalEntry{identity: p.identity, Devices: ids}); err != nil {
 		return err
 	}
 	err = need.Claim(func(d api.Device) (api.State, string) {

@@ -50,6 +50,9 @@ type Options struct {
 	// A site with no Reap is read-only: it writes nothing and needs no privileges.
 	Ref  string
 	Reap func(ctx context.Context, ref string) error
+	// HasBorrowers reports whether any task on the host runs on what Slurm lends. If it
+	// is nil, a site that lends always polls as if one did.
+	HasBorrowers func() bool
 	// Log may be nil.
 	Log *slog.Logger
 }
@@ -74,8 +77,12 @@ type Config struct {
 	// WorkDir is where jobs start and write their output, on a file system that
 	// their nodes share with this host. The default is the user's home.
 	WorkDir string
+	// AdoptWithin is how long a job with a key waits for adoption, from when a site has
+	// found that its process is dead. It defaults to 15 minutes.
+	AdoptWithin time.Duration
 
-	// Interval is between polls, and defaults to 2 seconds.
+	// Interval is between polls. The default is 2 seconds, and up to 15 on a compute
+	// node that no task wants.
 	Interval time.Duration
 	// Timeout is for each command, and defaults to 5 seconds.
 	Timeout time.Duration
@@ -83,20 +90,28 @@ type Config struct {
 	Path []string
 	// Conf is slurm.conf. The default is $SLURM_CONF, else Slurm's own.
 	Conf string
+
+	// relaxed is true if polls may be fewer and lighter while nothing is wanted.
+	relaxed bool
 }
 
 // Placeholder has options of salloc. Partition defaults to the node's first,
 // and the others to Slurm's defaults.
 type Placeholder struct {
 	Partition, Account, QOS string
-	Time                    time.Duration
+	// Time is the most that a task with no time limit gets. The default is all that Slurm allows.
+	Time time.Duration
+	// AsUser makes each placeholder as its task's user, and not as root.
+	AsUser bool
 }
 
 func (c Config) withDefaults() (Config, error) {
 	c.Policy = cmp.Or(c.Policy, Yield)
 	c.Conf = cmp.Or(c.Conf, os.Getenv("SLURM_CONF"))
+	c.relaxed = c.Interval == 0 && len(c.Partitions) == 0
 	c.Interval = cmp.Or(c.Interval, 2*time.Second)
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
+	c.AdoptWithin = cmp.Or(c.AdoptWithin, 15*time.Minute)
 	switch {
 	case c.Node == "" && len(c.Partitions) == 0:
 		return c, errors.New("slurm: the config needs a node or partitions")

@@ -14,7 +14,7 @@
 //
 //	hold, err := site.Hold(ctx, need) // ErrBusy: try again later
 //	defer hold.Release()              // after the task's processes are gone
-//	run(hold.Lost())                  // end the task if Slurm ends the placeholder
+//	run(hold.Ending(), hold.Lost())   // SIGTERM at the first, and SIGKILL at the second
 //
 // [Site.Borrow] starts a best-effort task on what is idle, with no placeholder.
 //

@@ -31,6 +31,8 @@ type controller struct {
 	// limit is the time limit of placeholders, and hidden hides all jobs from polls.
 	limit  time.Duration
 	hidden bool
+	// accounted is what sacct prints.
+	accounted string
 }
 
 func newController(t *testing.T) *controller {
@@ -71,10 +73,16 @@ func (c *controller) run(_ context.Context, command slurmcli.Command) (stdout, s
 	switch {
 	case strings.Contains(line, "show node"):
 		return "NodeName=n State=IDLE Partitions=main CPUTot=8 CPUAlloc=0 RealMemory=8192 AllocMem=0 Gres=(null)", "", nil
+	case strings.Contains(line, "show partition"):
+		return "PartitionName=main MaxTime=UNLIMITED State=UP", "", nil
 	case strings.Contains(line, "show job"):
 		return "JobId=" + last + " \n Nodes=n CPU_IDs=0 Mem=1024 GRES=\n MinCPUsNode=1", "", nil
 	case command.Args[0] == "sinfo":
 		return "main|up|n|idle|0/8/0/8|8192|0|(null)|(null)|\n", "", nil
+	case command.Args[0] == "sacct":
+		return c.accounted, "", nil
+	case last == "--test-only":
+		return "", "", nil
 	case command.Args[0] == "sbatch":
 		job.State, job.Reason = slurmcli.Pending, "JobHeldUser"
 		c.jobs = append(c.jobs, job)
@@ -91,7 +99,7 @@ func (c *controller) run(_ context.Context, command slurmcli.Command) (stdout, s
 		switch byID := last == fmt.Sprint(j.ID); {
 		case command.Args[0] == "squeue" && (byID || !strings.Contains(line, "-j") && !c.hidden && !j.State.Ended()):
 			mark := command.Env[0][strings.LastIndex(command.Env[0], ":")+1:]
-			row := fmt.Sprintf("%d|0|%s|%s|%d|u|main||1|1||||||0|%s|%[1]d|%[6]d|%d|\n", j.ID, j.State, cmp.Or(j.Reason, "None"), j.UID, j.Name, j.Submitted, j.Ends)
+			row := fmt.Sprintf("%d|0|%s|%s|%d|u|main||1|1||||||0|%s|%[1]d|%[6]d|%d||||||\n", j.ID, j.State, cmp.Or(j.Reason, "None"), j.UID, j.Name, j.Submitted, j.Ends)
 			stdout += strings.ReplaceAll(row, "|", mark)
 		case command.Args[0] == "scancel" && (name == "" || name == j.Name) && (byID || strings.HasPrefix(last, "--")):
 			j.State = slurmcli.Cancelled

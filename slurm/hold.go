@@ -1,7 +1,9 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,8 +13,8 @@ import (
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
-// expiryMargin is how long before its placeholder's time limit a task is ended.
-const expiryMargin = 10 * time.Second
+// ErrTimeUp is a cause of [Hold.Ending], for a task whose time limit is as long as its partition's.
+var ErrTimeUp = errors.New("the task has reached its time limit")
 
 // Hold is a task's part of a placeholder. It keeps Slurm off what the task has.
 type Hold struct {
@@ -20,6 +22,21 @@ type Hold struct {
 	jobs        *placeholderJobs
 	placeholder *placeholder
 	cpus, mem   float64
+	time, grace time.Duration
+	// user is the one whose placeholder it must be, or 0 for root.
+	user   int64
+	notice *notice
+}
+
+// notice tells a task that its placeholder will end.
+type notice struct {
+	given context.Context
+	give  context.CancelCauseFunc
+}
+
+func newNotice() *notice {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return &notice{given: ctx, give: cancel}
 }
 
 // Job is the id of the placeholder, or "" if there is none.
@@ -28,6 +45,25 @@ func (h *Hold) Job() string {
 		return ""
 	}
 	return fmt.Sprint(h.placeholder.ID)
+}
+
+// Deadline is when the task will be killed, or zero if the placeholder has no time limit.
+func (h *Hold) Deadline() time.Time {
+	if h == nil {
+		return time.Time{}
+	}
+	h.table.mu.Lock()
+	defer h.table.mu.Unlock()
+	return h.placeholder.kill
+}
+
+// Ending ends when the task should be asked to stop, with a sentence as its cause. That
+// is its grace period before the time limit, or as soon as Slurm preempts the placeholder.
+func (h *Hold) Ending() context.Context {
+	if h == nil {
+		return context.Background()
+	}
+	return h.notice.given
 }
 
 // Lost ends when Slurm has ended the placeholder or is about to, with a sentence as
@@ -53,7 +89,7 @@ func (h *Hold) Release() {
 
 // holdTable has the placeholders that are in use, with the holds on each.
 type holdTable struct {
-	// mu also guards the holds, ends and expiry of each placeholder in the table.
+	// mu also guards the holds and the expiry of each placeholder in the table.
 	mu           sync.Mutex
 	placeholders []*placeholder
 }
@@ -64,7 +100,7 @@ func (t *holdTable) add(p *placeholder, h *Hold) {
 	defer t.mu.Unlock()
 	h.placeholder = p
 	p.holds = []*Hold{h}
-	p.expireAt(p.ends)
+	p.setTimers()
 	t.placeholders = append(t.placeholders, p)
 }
 
@@ -74,9 +110,10 @@ func (t *holdTable) join(h *Hold) bool {
 	defer t.mu.Unlock()
 	for _, p := range t.placeholders {
 		cpus, mem := sumHolds(p)
-		if p.shared && p.lost.Err() == nil && p.young() && fits(cpus+h.cpus, float64(p.has.CPUs)) && fits(mem+h.mem, float64(p.has.Mem)) {
+		if p.shared && p.user == h.user && p.lost.Err() == nil && p.hasTimeFor(h) && fits(cpus+h.cpus, float64(p.has.CPUs)) && fits(mem+h.mem, float64(p.has.Mem)) {
 			h.placeholder = p
 			p.holds = append(p.holds, h)
+			p.setTimers()
 			return true
 		}
 	}
@@ -88,11 +125,12 @@ func (t *holdTable) remove(h *Hold) (last bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := h.placeholder
-	if p.holds = slices.DeleteFunc(p.holds, func(other *Hold) bool { return other == h }); len(p.holds) > 0 {
+	p.holds = slices.DeleteFunc(p.holds, func(other *Hold) bool { return other == h })
+	p.setTimers()
+	if len(p.holds) > 0 {
 		return false
 	}
 	t.placeholders = slices.DeleteFunc(t.placeholders, func(other *placeholder) bool { return other == p })
-	p.expireAt(0)
 	return true
 }
 
@@ -128,6 +166,10 @@ func (t *holdTable) monitor(ctx context.Context, client slurmcli.Client, poller 
 				continue
 			}
 			if job, err := p.find(ctx, client, now); err == nil { // else the next poll tries again
+				if job.Preempted != 0 && job.Ends == 0 {
+					// Slurm shows no end of a job that has no limit, and does not tell a QOS's GraceTime.
+					job.Ends = job.Preempted + int64(cmp.Or(now.Snapshot.Fence.GraceTime, expiryMargin).Seconds())
+				}
 				t.update(p, job)
 			}
 		}
@@ -140,16 +182,16 @@ func (t *holdTable) monitor(ctx context.Context, client slurmcli.Client, poller 
 }
 
 // update marks the placeholder as lost if its job no longer runs, and else follows
-// its time limit, which the operator may move.
+// its time limit.
 func (t *holdTable) update(p *placeholder, job slurmcli.Job) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
 	case job.ID == 0 || job.State.Ended():
 		p.lose(fmt.Errorf("Slurm has ended the task's placeholder, job %d", p.ID)) //nolint:staticcheck // a name
-	case job.State != slurmcli.Running && job.State != "CONFIGURING":
+	case !job.State.Runs():
 		p.lose(fmt.Errorf("Slurm has taken back the task's placeholder, job %d, which is %s", p.ID, job.State)) //nolint:staticcheck // a name
-	case len(p.holds) > 0:
-		p.expireAt(job.Ends)
+	default:
+		p.follow(job.Ends, job.Preempted != 0)
 	}
 }

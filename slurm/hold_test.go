@@ -22,6 +22,7 @@ func TestAPlaceholderIsLostOnlyWhenSlurmSaysSo(t *testing.T) {
 		s, _ := c.open(nil)
 		renamed, ended := hold(t, s, 1), hold(t, s, 1)
 		c.change(func() { c.hidden, c.jobs[0].Name = true, "other" })
+		c.change(func() { c.jobs[1].State = "SIGNALING" })
 		must(t, context.Cause(ended.Lost()))
 		c.change(func() { c.jobs[1].State = slurmcli.NodeFail })
 		if must(t, context.Cause(renamed.Lost())); ended.Lost().Err() == nil {

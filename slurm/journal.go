@@ -66,6 +66,8 @@ type journalFile struct {
 	Intents map[string]string `json:"intents"`
 	// Jobs are those that Slurm has shown, by name, until it has shown their end.
 	Jobs map[string]journalEntry `json:"jobs,omitempty"`
+	// Batches are the batch jobs, by name, until their spools have been removed.
+	Batches map[string]batchRecord `json:"batches,omitempty"`
 	// Changed is when a job was last requested or cancelled.
 	Changed time.Time `json:"changed"`
 }
@@ -88,7 +90,7 @@ func openJournal(stateDir, ref string) (j *journal, err error) {
 	j = &journal{
 		dir: store.Dir{Path: filepath.Join(stateDir, "slurm")}, id: strings.ToLower(rand.Text()[:10]),
 		writes: lane.New(writeTimeout, func() {}),
-		file:   journalFile{Ref: ref, Intents: map[string]string{}, Jobs: map[string]journalEntry{}},
+		file:   journalFile{Ref: ref, Intents: map[string]string{}, Jobs: map[string]journalEntry{}, Batches: map[string]batchRecord{}},
 	}
 	if j.unlock, err = j.dir.Own(j.id); err == nil {
 		// A sweep finds a dead process, and removes its lock, only by its file. If
@@ -109,16 +111,23 @@ func (j *journal) save(ctx context.Context) error {
 
 // intend returns the name for a new job, once it is on disk that Slurm may have it.
 func (j *journal) intend(prefix, task string) (string, error) {
+	return j.intendWith(prefix, task, func(string) {})
+}
+
+// intendWith calls add, with mu held, for what has to be in the same write.
+func (j *journal) intendWith(prefix, task string, add func(name string)) (string, error) {
 	j.mu.Lock()
 	j.serial++
 	name := fmt.Sprintf("%s%s-%d", prefix, j.id, j.serial)
 	j.file.Intents[name] = task
+	add(name)
 	j.file.Changed = time.Now()
 	j.mu.Unlock()
 	if err := j.save(context.Background()); err != nil {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		delete(j.file.Intents, name)
+		delete(j.file.Batches, name)
 		return "", fmt.Errorf("record a Slurm job before asking for it: %w", err)
 	}
 	return name, nil
@@ -148,9 +157,7 @@ func (j *journal) abandon(name string) {
 	delete(j.file.Intents, name)
 	j.file.Changed = time.Now()
 	j.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), abandonTimeout)
-	defer cancel()
-	_ = j.save(ctx) // others ignore a dead process's intents anyway
+	j.saveSoon() // others ignore a dead process's intents anyway
 }
 
 func (j *journal) read() journalFile {
@@ -158,6 +165,7 @@ func (j *journal) read() journalFile {
 	defer j.mu.Unlock()
 	file := j.file
 	file.Intents, file.Jobs = maps.Clone(file.Intents), maps.Clone(file.Jobs)
+	file.Batches = maps.Clone(file.Batches)
 	return file
 }
 

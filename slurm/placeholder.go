@@ -1,27 +1,22 @@
 package slurm
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"math"
+	"maps"
+	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
+	"github.com/hotbay/hotbay/slurm/internal/store"
 )
 
-const (
-	// deferredWait is for a cluster that schedules nothing at submission.
-	deferredWait = 30 * time.Second
-	// epilogWait is how long a request waits for the Epilog of a cancelled placeholder.
-	epilogWait = 30 * time.Second
-)
+// epilogWait is how long a request waits for the Epilog of a cancelled placeholder.
+const epilogWait = 30 * time.Second
 
 // placeholder is a Slurm job that runs no process.
 type placeholder struct {
@@ -32,76 +27,23 @@ type placeholder struct {
 	devices []string
 	// shared is true of a core that fractional tasks may join.
 	shared bool
+	// user is the one for whom it was made, or 0 for root.
+	user int64
 	// lost ends, with the reason as its cause, when Slurm has ended the job.
 	lost context.Context
 	lose context.CancelCauseFunc
 
+	// openEnded is true if it was made for a task with no time limit, and cutShort if
+	// it has less time than its task's limit takes.
+	openEnded, cutShort bool
+
 	holds []*Hold
-	// ends is its time limit in Unix seconds, or 0.
-	ends   int64
-	expiry *time.Timer
+	expiry
 }
 
 func (p *placeholder) covers(unit slurmcli.Unit) bool {
 	return slices.ContainsFunc(p.has.GRES, func(g slurmcli.GRES) bool { return g.Name == unit.Name && slices.Contains(g.Indexes, unit.Index) })
 }
-
-// expireAt has the placeholder lost shortly before that time, or never for 0.
-func (p *placeholder) expireAt(ends int64) {
-	if p.expiry != nil {
-		p.expiry.Stop()
-	}
-	p.ends = ends
-	if ends != 0 {
-		p.expiry = time.AfterFunc(time.Until(time.Unix(ends, 0))-expiryMargin, func() {
-			p.lose(fmt.Errorf("the task's placeholder, job %d, is about to reach its time limit in Slurm", p.ID))
-		})
-	}
-}
-
-// young reports whether most of its time lies ahead.
-func (p *placeholder) young() bool {
-	return p.ends == 0 || time.Until(time.Unix(p.ends, 0))-expiryMargin > time.Since(p.granted)
-}
-
-// request is what a placeholder asks for.
-type request struct {
-	task      string
-	cpus, mem int64
-	// gres counts by "name" or "name:type".
-	gres map[string]int
-}
-
-func (r request) sallocArgs(config Config, node slurmcli.Node, name string) []string {
-	args := []string{
-		"salloc", "--no-shell", "--nodelist=" + node.Name, "--nodes=1", "--ntasks=1", "--job-name=" + name, "--comment=" + r.task,
-		fmt.Sprint("--cpus-per-task=", r.cpus), fmt.Sprintf("--mem=%dM", max(r.mem, 1)), // 0 would be all of it
-	}
-	var gres []string
-	for kind, count := range r.gres {
-		gres = append(gres, fmt.Sprint(kind, ":", count))
-	}
-	slices.Sort(gres)
-	if config.Policy != Yield {
-		args = append(args, "--priority=TOP")
-	}
-	given := config.Placeholder
-	return appendOptions(args,
-		"partition", cmp.Or(given.Partition, cmp.Or(node.Partitions...)),
-		"gres", strings.Join(gres, ","), "account", given.Account, "qos", given.QOS, "time", minutes(given.Time))
-}
-
-// appendOptions adds --NAME=VALUE for each pair that has a value.
-func appendOptions(args []string, pairs ...string) []string {
-	for pair := range slices.Chunk(pairs, 2) {
-		if pair[1] != "" && pair[1] != "0" {
-			args = append(args, "--"+pair[0]+"="+pair[1])
-		}
-	}
-	return args
-}
-
-func minutes(d time.Duration) string { return strconv.Itoa(int(math.Ceil(d.Minutes()))) }
 
 // placeholderJobs creates and cancels placeholders in Slurm.
 type placeholderJobs struct {
@@ -115,9 +57,23 @@ type placeholderJobs struct {
 	log      *slog.Logger
 }
 
-// create runs salloc. If the outcome is in doubt it abandons the job, which a sweep then cancels.
-func (j *placeholderJobs) create(ctx context.Context, node slurmcli.Node, r request) (_ *placeholder, err error) {
-	p := new(placeholder)
+// create asks for each of the request's times in turn.
+func (j *placeholderJobs) create(ctx context.Context, node slurmcli.Node, r request) (p *placeholder, err error) {
+	for _, limit := range r.times {
+		if p, err = j.createFor(ctx, node, r, limit); err == nil || errors.Is(err, slurmcli.ErrNoAnswer) {
+			break
+		}
+	}
+	if r.openEnded && slurmcli.MayBeTooLong(err) {
+		// Slurm does not tell a QOS's limit, but keeps its own default within that.
+		p, err = j.createFor(ctx, node, r, slurmsDefault)
+	}
+	return p, r.explain(err)
+}
+
+// createFor runs salloc. If the outcome is in doubt it abandons the job, which a sweep then cancels.
+func (j *placeholderJobs) createFor(ctx context.Context, node slurmcli.Node, r request, limit time.Duration) (_ *placeholder, err error) {
+	p := &placeholder{user: r.uid(), openEnded: r.openEnded}
 	p.lost, p.lose = context.WithCancelCause(context.Background())
 	if p.Name, err = j.journal.intend(load.PlaceholderPrefix, r.task); err != nil {
 		return nil, err
@@ -129,38 +85,61 @@ func (j *placeholderJobs) create(ctx context.Context, node slurmcli.Node, r requ
 			j.journal.abandon(p.Name)
 		}
 	}()
-	args := r.sallocArgs(j.config, node, p.Name)
-	timeout := j.config.Timeout + deferredWait // with PrologFlags=Alloc, salloc waits for the Prolog too
-	_, stderr, err := j.client(ctx, slurmcli.Command{Args: append(slices.Clip(args), "--immediate"), Timeout: timeout})
-	if err != nil && strings.Contains(stderr, "deferred") {
-		_, stderr, err = j.client(ctx, slurmcli.Command{Args: append(args, fmt.Sprint("--immediate=", deferredWait.Seconds())), Timeout: timeout})
+	var promoted int64
+	promoting := func(job slurmcli.Job) error {
+		promoted = job.ID
+		return j.journal.record(journalEntry{identity: identity{Name: p.Name, ID: job.ID, UID: job.UID, Submitted: job.Submitted}})
 	}
+	p.ID, err = salloc{request: r, client: j.client, config: j.config, node: node, name: p.Name, limit: limit, promoting: promoting}.run(ctx)
 	p.granted = time.Now()
-	if p.ID = slurmcli.GrantedJob(stderr); p.ID == 0 && err == nil {
-		return nil, fmt.Errorf("cannot understand salloc: it names no job, in %.300q", stderr)
+	if err == nil && promoted != 0 && promoted != p.ID {
+		err = refused("job %d has taken the name of its placeholder", promoted)
 	} else if err == nil {
-		err = j.describe(ctx, p, node.Name)
+		err = j.describe(ctx, p, node, r)
 	}
-	if errors.Is(err, slurmcli.ErrNoAnswer) || slurmcli.IsPartitionClosed(err) || slurmcli.IsTransient(err) {
-		return nil, busy("%v", err)
-	} else if err != nil {
+	if err == nil && p.user != 0 {
+		err = j.journal.record(journalEntry{identity: p.identity}) // else the next poll takes it for a job
+	}
+	if err != nil {
 		return nil, err
+	}
+	if !node.CountsMemory() {
+		p.has.Mem = r.mem
 	}
 	j.poller.requestPoll()
 	return p, nil
 }
 
 // describe fills in what Slurm has granted.
-func (j *placeholderJobs) describe(ctx context.Context, p *placeholder, node string) error {
+func (j *placeholderJobs) describe(ctx context.Context, p *placeholder, node slurmcli.Node, r request) error {
 	job, err := j.client.Job(ctx, p.ID)
 	if err != nil {
 		return err
 	} else if job.Name != p.Name || job.State.Ended() {
 		return busy("it has ended job %d at once", p.ID)
 	}
-	p.UID, p.Submitted, p.ends = job.UID, job.Submitted, job.Ends
-	p.has, err = j.client.Allocation(ctx, job, node)
+	p.UID, p.Submitted = job.UID, job.Submitted
+	p.follow(job.Ends, job.Preempted != 0)
+	if p.has, err = j.client.Allocation(ctx, job, node.Name); err == nil && r.user != nil && !r.isMetBy(job, p.has, node) {
+		return refused("its placeholder, job %d, is not what was asked for", p.ID)
+	}
 	return err
+}
+
+// placeholdersOnRecord returns a function that looks for a job in the host's journals.
+// It reads them once, when it is first called.
+func placeholdersOnRecord(stateDir string) func(slurmcli.Job) bool {
+	entries := sync.OnceValue(func() (all []journalEntry) {
+		dir := store.Dir{Path: filepath.Join(stateDir, "slurm")}
+		for _, name := range dir.Names("") {
+			file, _ := store.Read[journalFile](dir, name) // its jobs then count as anyone's
+			all = slices.AppendSeq(all, maps.Values(file.Jobs))
+		}
+		return all
+	})
+	return func(job slurmcli.Job) bool {
+		return slices.ContainsFunc(entries(), func(e journalEntry) bool { return !isBatch(e.Name) && e.matches(job) })
+	}
 }
 
 // cancel cancels the placeholders. It leaves that to a sweep if the controller is

@@ -31,6 +31,10 @@ type pollResult struct {
 	Failure  string        `json:"failure,omitzero"`
 	Failures int           `json:"failures,omitzero"`
 	Snapshot load.Snapshot `json:"snapshot"`
+	// QueueWanted is when a process last needed the whole queue.
+	QueueWanted time.Time `json:"queue_wanted,omitzero"`
+	// Quiet counts the polls in a row at which nothing was wanted.
+	Quiet int `json:"quiet,omitzero"`
 }
 
 // unitList is the host's latest answer from slurmd -G.

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"reflect"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
+	"github.com/hotbay/hotbay/internal/leaf/size"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
@@ -18,12 +20,6 @@ import (
 const (
 	notPolled = "Slurm has yet to be asked"
 
-	// minPollGap bounds the load on the controller, however often a poll is requested.
-	minPollGap = 50 * time.Millisecond
-	maxPollGap = 30 * time.Second
-	// An Epilog requests a poll while its job is still completing. So for fastPollFor
-	// after a request, a node with such a job is polled every fastPollGap.
-	fastPollGap, fastPollFor = 200 * time.Millisecond, 5 * time.Second
 	// cacheInterval is the longest time between two reads of the poll cache.
 	cacheInterval = 500 * time.Millisecond
 	// unitsRetry is the pause after slurmd -G has failed.
@@ -53,12 +49,16 @@ type poller struct {
 
 	mu     sync.Mutex
 	latest state
-	// requested is when this process last wanted a poll at once.
-	requested time.Time
+	// requested is when this process last wanted a poll at once, and queueRequested when
+	// it last wanted one of the whole queue.
+	requested, queueRequested time.Time
 }
 
 func newPoller(ctx context.Context, opts Options, client slurmcli.Client, cache pollCache) *poller {
 	p := &poller{ctx: ctx, opts: opts, client: client, cache: cache, wake: make(chan struct{}, 1)}
+	if opts.Reap == nil {
+		p.queueRequested = time.Now() // somebody has come to look
+	}
 	p.publish(pollResult{Failure: notPolled}, unitList{})
 	return p
 }
@@ -78,7 +78,8 @@ func (p *poller) run() {
 		units = p.cache.newerUnits(units)
 		if run := slurmdRun(result.Snapshot.Node); run != "" && !listing && units.staleFor(run) {
 			listing = true
-			lister.Go(func() { listed <- p.listUnits(run) })
+			node := result.Snapshot.Node
+			lister.Go(func() { listed <- p.listUnits(node, run) })
 		}
 		if p.ctx.Err() != nil {
 			return // a poll that Close has cut short says nothing of Slurm
@@ -118,39 +119,18 @@ func (p *poller) pollIfDue(last pollResult) pollResult {
 	return result
 }
 
-// due is when the poll after last should begin.
-func (p *poller) due(last pollResult) time.Time {
-	p.mu.Lock()
-	requested := p.requested
-	p.mu.Unlock()
-	now := time.Now()
-	if other := p.cache.refreshRequested(); other.Before(now) && now.Sub(other) < now.Sub(requested) {
-		requested = monotonic(other, now)
-	}
-	switch {
-	case last.Ended.Round(0).After(now): // the clock was set back, so other processes ignore it
-		return time.Time{}
-	case requested.After(last.Began):
-		return last.Ended.Add(minPollGap)
-	case last.Failure == "" && last.Snapshot.Node.Completing() && time.Since(requested) < fastPollFor && p.opts.Interval > fastPollGap:
-		return last.Ended.Add(fastPollGap)
-	default:
-		return last.Next
-	}
-}
-
-// poll asks Slurm once. Each failure in a row doubles the time until the next poll.
+// poll asks Slurm once.
 func (p *poller) poll(last pollResult) pollResult {
-	result := pollResult{Began: time.Now()}
+	result := pollResult{Began: time.Now(), QueueWanted: p.queueWanted(last)}
+	reader := load.Reader{Client: p.client, Scope: p.opts.scope(), OnRecord: placeholdersOnRecord(p.opts.StateDir)}
 	var err error
-	gap := p.opts.Interval
-	if result.Snapshot, err = load.Poll(p.ctx, p.client, p.opts.scope(), last.Snapshot); err != nil {
-		result = pollResult{Began: result.Began, Snapshot: last.Snapshot, Failure: err.Error(), Failures: last.Failures + 1}
-		gap = max(gap, min(gap<<min(last.Failures, 4), maxPollGap))
+	if result.Snapshot, err = reader.Poll(p.ctx, p.depth(last), last.Snapshot); err != nil {
+		result.Snapshot, result.Failure, result.Failures = last.Snapshot, err.Error(), last.Failures+1
+	} else if p.quiet(result) {
+		result.Quiet = last.Quiet + 1
 	}
-	// The jitter only shortens, so that a change is seen within one interval.
 	result.Ended = time.Now()
-	result.Next = result.Ended.Add(gap - rand.N(gap/5+1))
+	result.Next = result.Ended.Add(p.pause(result))
 	return result
 }
 
@@ -164,14 +144,18 @@ func slurmdRun(n slurmcli.Node) string {
 }
 
 // listUnits runs slurmd -G. It returns a zero list if another process is doing so.
-func (p *poller) listUnits(run string) unitList {
+func (p *poller) listUnits(node slurmcli.Node, run string) unitList {
 	unlock, ok := p.cache.tryLock(p.cache.unitsName)
 	if !ok {
 		sleep(p.ctx, cacheInterval)
 		return unitList{}
 	}
 	defer unlock()
-	units, err := p.client.Units(p.ctx, p.opts.Node)
+	client := p.client
+	if p.opts.Conf == "" {
+		client = client.PreferConf(slurmcli.CachedConf)
+	}
+	units, err := client.Units(p.ctx, node)
 	list := unitList{For: run, At: time.Now().Round(0), Units: units}
 	if err != nil {
 		list.Failure = err.Error()
@@ -210,7 +194,7 @@ func (p *poller) publish(result pollResult, units unitList) {
 
 func viewInput(c Config, result pollResult, units unitList) load.Input {
 	in := load.Input{
-		Scope: c.scope(), Snapshot: result.Snapshot, Failure: result.Failure,
+		Scope: c.scope(), Snapshot: result.Snapshot, Failure: result.Failure, HostMem: hostMem(),
 		Rules: load.Rules{Yield: c.Policy == Yield, HoldBack: c.Policy == HoldBack, MaxPending: c.MaxPending, Lend: c.Lend, MaxWait: c.MaxWait},
 	}
 	if result.Failure == "" && time.Since(result.Next) > 2*c.Timeout {
@@ -225,6 +209,13 @@ func viewInput(c Config, result pollResult, units unitList) load.Input {
 		in.Units, in.UnitsFailure = units.Units, units.Failure
 	}
 	return in
+}
+
+// hostMem is in MiB.
+func hostMem() int64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // it fails only for a bad pointer
+	return int64(float64(info.Totalram) * float64(info.Unit) / size.MiB)
 }
 
 func (p *poller) current() state {
@@ -263,12 +254,17 @@ func (p *poller) requestPoll() time.Time {
 	return p.requested
 }
 
-// refresh returns the state of a good poll that began after the call, or an error.
+// refresh returns the state of a good poll of the whole queue that began after the call, or an error.
 func (p *poller) refresh(ctx context.Context) (state, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*p.opts.Timeout)
 	defer cancel()
+	p.mu.Lock()
+	p.queueRequested = time.Now()
+	p.mu.Unlock()
 	requested := p.requestPoll()
-	now, fresh := p.await(ctx, func(now state) bool { return !now.began.Before(requested) && now.UnitsFailure != notPolled })
+	now, fresh := p.await(ctx, func(now state) bool {
+		return !now.began.Before(requested) && now.UnitsFailure != notPolled && (now.Failure != "" || now.Snapshot.HasQueue())
+	})
 	if !fresh || now.Failure != "" {
 		return now, busy("%s", cmp.Or(now.Failure, "it has not answered yet"))
 	}

@@ -22,6 +22,8 @@ var (
 	ErrBusy = errors.New("Slurm cannot take the task now") //nolint:staticcheck // a name
 	// ErrRefused means that the task cannot work as it is written.
 	ErrRefused = errors.New("Slurm cannot take the task") //nolint:staticcheck // a name
+	// ErrNoJob means that a task which may only adopt a job has found none.
+	ErrNoJob = errors.New("this host has no Slurm job with that key to adopt: it has ended, or has waited for longer than slurm.adopt_within")
 )
 
 var errReadOnly = errors.New("slurm: a site with no Reap only looks")
@@ -77,10 +79,10 @@ func newSite(opts Options, client slurmcli.Client) (_ *Site, err error) {
 	}
 
 	s.requests = make(requestLock, 1)
-	s.sweeper = &sweeper{client: client, poller: s.poller, journal: s.journal, registry: opts.Registry, reap: opts.Reap, timeout: opts.Timeout}
+	s.sweeper = &sweeper{client: client, poller: s.poller, journal: s.journal, orphans: newOrphans(client, opts.Config), registry: opts.Registry, reap: opts.Reap, timeout: opts.Timeout}
 	s.submitter = &submitter{config: opts.Config, client: client, poller: s.poller, journal: s.journal, sweeper: s.sweeper, requests: s.requests, opened: time.Now()}
 	jobs := &placeholderJobs{ctx: ctx, config: opts.Config, client: client, poller: s.poller, journal: s.journal, registry: opts.Registry, log: opts.Log}
-	s.allocator = &allocator{policy: opts.Policy, poller: s.poller, journal: s.journal, jobs: jobs}
+	s.allocator = &allocator{config: opts.Config, poller: s.poller, journal: s.journal, jobs: jobs}
 	s.workers.Go(func() { s.sweeper.run(ctx) })
 	s.workers.Go(func() { s.allocator.holds.monitor(ctx, client, s.poller) })
 	return s, nil
@@ -144,8 +146,10 @@ func (s *Site) Borrow(ctx context.Context, claim func() error) error {
 //
 // The job is submitted with sbatch --hold, and is released only when it is in the
 // journal. So a job whose answer was lost never runs.
+//
+// If a dead process has left a job with the same key, Submit adopts that one instead.
 func (s *Site) Submit(ctx context.Context, job Job) (*Batch, error) {
-	if s == nil || !slices.Contains(s.config.Partitions, job.Partition) {
+	if s == nil || !job.AdoptOnly && !slices.Contains(s.config.Partitions, job.Partition) {
 		return nil, refused("this host does not submit to a partition %s", job.Partition)
 	} else if s.submitter == nil {
 		return nil, errReadOnly
@@ -155,13 +159,23 @@ func (s *Site) Submit(ctx context.Context, job Job) (*Batch, error) {
 
 // Sweep cancels the jobs that dead processes have left, and returns when Slurm has
 // confirmed that. It waits for their devices to be released until ctx ends. An
-// open site does all this by itself, after each poll.
+// open site does all this by itself, after each poll. Jobs that wait for adoption stay.
 func (s *Site) Sweep(ctx context.Context) error {
 	if err := s.requests.lock(ctx); err != nil {
 		return err
 	}
 	defer s.requests.unlock()
 	return s.sweeper.drain(ctx)
+}
+
+// SweepAll is Sweep, which also cancels the jobs that wait for adoption.
+func (s *Site) SweepAll(ctx context.Context) error {
+	if s.sweeper == nil {
+		return errReadOnly
+	}
+	s.sweeper.orphans.expireAll.Store(true)
+	defer s.sweeper.orphans.expireAll.Store(false)
+	return s.Sweep(ctx)
 }
 
 // GRES is one of the whole devices that Slurm has on this node.

@@ -7,9 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,29 +27,39 @@ const maxSpoolPause = 500 * time.Millisecond
 // them, and root may have no rights at all on NFS.
 type spool struct {
 	names [2]string
-	// Closing last requests a last copy, and done is closed after that.
-	last, done chan struct{}
-	timeout    time.Duration
+	// inode is that of the folder in which the files were made.
+	inode uint64
+	// Closing last requests a last copy, and copied is closed after that. Closing
+	// unwanted then has the files removed, and done is closed after that.
+	last, copied, unwanted, done chan struct{}
+	timeout                      time.Duration
+	flushOnce                    sync.Once
+	// opened is true once either file has been found.
+	opened atomic.Bool
+	// keep leaves the files for another process, and removed says that they are gone.
+	keep, removed atomic.Bool
 }
 
 // startSpool makes the files, for the user alone. Their names cannot be guessed,
 // or else another user of the folder could make them first.
 func startSpool(ctx context.Context, job Job, dir, name string, config Config) (*spool, error) {
 	hidden := func(suffix string) string { return "." + name + "-" + rand.Text()[:12] + suffix }
-	s := &spool{
-		names: [2]string{hidden(".out"), hidden(".err")},
-		last:  make(chan struct{}), done: make(chan struct{}), timeout: 6 * config.Timeout,
-	}
+	s := newSpool([2]string{hidden(".out"), hidden(".err")}, config)
 	made := make(chan error, 1)
 	go func() {
-		defer close(s.done)
-		paths := [2]string{filepath.Join(dir, s.names[0]), filepath.Join(dir, s.names[1])}
-		err := job.User.withFileAccess(func() error { return cmp.Or(create(paths[0]), create(paths[1])) })
+		err := job.User.withFileAccess(func() error {
+			s.inode, _ = inodeOf(dir) // create says what is wrong
+			return cmp.Or(create(filepath.Join(dir, s.names[0])), create(filepath.Join(dir, s.names[1])))
+		})
 		made <- err
-		if err == nil {
-			s.copy(job, paths, min(config.Interval, maxSpoolPause))
+		if err != nil { // there is nothing to copy, and a folder that is missing is not worth another try
+			_ = removeSpool(job.User, dir, s.inode, name, s.names)
+			s.removed.Store(true)
+			close(s.copied)
+			close(s.done)
+			return
 		}
-		_ = job.User.withFileAccess(func() error { return errors.Join(os.Remove(paths[0]), os.Remove(paths[1])) }) // the user may have
+		s.run(job, dir, name, config)
 	}()
 	select {
 	case err := <-made:
@@ -58,6 +72,91 @@ func startSpool(ctx context.Context, job Job, dir, name string, config Config) (
 	case <-ctx.Done():
 		return s, context.Cause(ctx)
 	}
+}
+
+// resumeSpool copies the files of an adopted job, from their start.
+func resumeSpool(job Job, name string, record batchRecord, config Config) *spool {
+	s := newSpool(record.Spool, config)
+	s.inode = record.Inode
+	go s.run(job, record.Dir, name, config)
+	return s
+}
+
+// hasSpool reports whether either of a job's files is there. A folder that does not answer in time has none.
+func hasSpool(record batchRecord, timeout time.Duration) bool {
+	found := make(chan bool, 1)
+	go func() {
+		found <- record.User.withFileAccess(func() (err error) {
+			if _, err = os.Lstat(filepath.Join(record.Dir, record.Spool[0])); err != nil {
+				_, err = os.Lstat(filepath.Join(record.Dir, record.Spool[1]))
+			}
+			return err
+		}) == nil
+	}()
+	select {
+	case has := <-found:
+		return has
+	case <-time.After(timeout):
+		return false
+	}
+}
+
+func inodeOf(path string) (uint64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return stat.Ino, err
+}
+
+func newSpool(names [2]string, config Config) *spool {
+	return &spool{
+		names: names, timeout: 6 * config.Timeout,
+		last: make(chan struct{}), copied: make(chan struct{}), unwanted: make(chan struct{}), done: make(chan struct{}),
+	}
+}
+
+// run copies until flush is called, and removes the files when finish is.
+func (s *spool) run(job Job, dir, name string, config Config) {
+	defer close(s.done)
+	s.copy(job, [2]string{filepath.Join(dir, s.names[0]), filepath.Join(dir, s.names[1])}, min(config.Interval, maxSpoolPause))
+	close(s.copied)
+	<-s.unwanted
+	if !s.keep.Load() {
+		s.removed.Store(removeSpool(job.User, dir, s.inode, name, s.names) == nil)
+	}
+}
+
+// removeSpool removes the files of the job with that name. If they are not on record, it
+// looks for them. It fails only if another try could help. inode is dir's, or 0 if not known.
+func removeSpool(user User, dir string, inode uint64, name string, names [2]string) error {
+	return user.withFileAccess(func() error {
+		now, err := inodeOf(dir)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
+			return err // its file system may not be mounted yet
+		}
+		mayBeUnmounted := err == nil && inode != 0 && now != inode
+		files := names[:]
+		if names[0] == "" {
+			files = nil
+			entries, _ := os.ReadDir(dir) // the user may not list it
+			for _, entry := range entries {
+				if strings.HasPrefix(entry.Name(), "."+name+"-") {
+					files = append(files, entry.Name())
+				}
+			}
+		}
+		for _, file := range files {
+			// The user may have removed it, or put something else there.
+			err := unix.Unlink(filepath.Join(dir, file))
+			if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.EISDIR) {
+				return err
+			}
+			mayBeUnmounted = mayBeUnmounted && err != nil
+		}
+		if mayBeUnmounted {
+			return fmt.Errorf("%s is not the folder that had the job's output", dir)
+		}
+		return nil
+	})
 }
 
 func create(path string) error {
@@ -85,6 +184,7 @@ func (s *spool) copy(job Job, paths [2]string, pause time.Duration) {
 			}) != nil {
 				continue
 			}
+			s.opened.Store(true)
 			if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 				if info.Size() < offsets[i] { // "echo >/dev/stdout" has emptied it
 					offsets[i] = 0
@@ -97,9 +197,26 @@ func (s *spool) copy(job Job, paths [2]string, pause time.Duration) {
 	}
 }
 
-// finish does not wait for ever, since a file server may hang.
+// flush makes the last copy, and leaves the files. It does not wait for ever, since a file server may hang.
+func (s *spool) flush() {
+	s.flushOnce.Do(func() {
+		close(s.last)
+		select {
+		case <-s.copied:
+		case <-time.After(s.timeout):
+		}
+	})
+}
+
+// finish flushes, and removes the files unless they are to be kept.
 func (s *spool) finish() {
-	close(s.last)
+	s.flush()
+	close(s.unwanted)
+	select {
+	case <-s.copied:
+	default:
+		return // the file server has had its time
+	}
 	select {
 	case <-s.done:
 	case <-time.After(s.timeout):
@@ -108,9 +225,11 @@ func (s *spool) finish() {
 
 // User is who submits a job.
 type User struct {
-	Name, Home string
-	UID, GID   int
-	Groups     []int
+	Name   string `json:"name"`
+	Home   string `json:"home"`
+	UID    int    `json:"uid"`
+	GID    int    `json:"gid"`
+	Groups []int  `json:"groups,omitempty"`
 }
 
 func (u User) credential() *syscall.Credential {

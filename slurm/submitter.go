@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/slurm/internal/load"
+	"github.com/hotbay/hotbay/internal/leaf/sbatch"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
@@ -21,34 +20,22 @@ import (
 type Job struct {
 	api.SlurmJob
 	// Task is its id, for people who look at Slurm's queue.
-	Task    string
-	User    User
-	Command []string
+	Task string
+	// Framework is the name of the one whose Key it is.
+	Framework string
+	User      User
+	Command   []string
 	// Env's names must be those of shell variables.
 	Env map[string]string
 	// Dir, if set, is where the command starts, in place of the work folder.
 	Dir string
 	// Stdout and Stderr get the job's output, as it appears in the work folder.
 	Stdout, Stderr io.Writer
-}
 
-// script has all of the task's own text, so none of it reaches sbatch's options.
-func (j Job) script() string {
-	// sbatch refuses CRLF, and may take any line that starts with # for options.
-	escape := strings.NewReplacer("'", `'\''`, "\n", "''\n''")
-	quote := func(word string) string { return "'" + escape.Replace(word) + "'" }
-	script := "#!/bin/sh\n:\n"
-	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
-		script += "export " + quote(name+"="+j.Env[name]) + "\n"
-	}
-	if j.Dir != "" {
-		script += "cd " + quote(j.Dir) + " || exit 127\n"
-	}
-	script += "exec"
-	for _, word := range j.Command {
-		script += " " + quote(word)
-	}
-	return script + "\n"
+	// directivesRead is true once SlurmJob has the #SBATCH lines of the command's script.
+	directivesRead bool
+	// ignored are the options in those lines that have no effect.
+	ignored []string
 }
 
 // submitter turns a Job into a Batch.
@@ -62,20 +49,46 @@ type submitter struct {
 	opened   time.Time
 }
 
-func (s *submitter) submit(ctx context.Context, job Job) (_ *Batch, err error) {
-	b := &Batch{client: s.client, poller: s.poller, journal: s.journal, user: job.User, id: identity{UID: int64(job.User.UID)}}
-	if b.id.Name, err = s.journal.intend(load.BatchPrefix, job.Task); err != nil {
+func (s *submitter) submit(ctx context.Context, job Job) (*Batch, error) {
+	dir := cmp.Or(s.config.WorkDir, job.User.Home)
+	found, err := s.claimKey(ctx, job, batchRecord{Key: job.adoptionKey(), User: job.User, Dir: dir})
+	if err != nil {
 		return nil, err
 	}
-	dir := cmp.Or(s.config.WorkDir, job.User.Home)
-	if b.spool, err = startSpool(ctx, job, dir, b.id.Name, s.config); err == nil {
-		err = s.sbatch(ctx, b, job, dir)
+	b := &Batch{client: s.client, poller: s.poller, journal: s.journal, user: job.User, id: found.identity, adoptable: job.Key != ""}
+	if found.ID != 0 {
+		b.resume(found, resumeSpool(job, b.id.Name, found.record, s.config))
+		return b, nil
 	}
-	if err != nil {
+	b.id.UID = int64(job.User.UID)
+	if err := s.start(ctx, b, job, dir); err != nil {
 		b.Close()
 		return nil, err
 	}
 	return b, nil
+}
+
+// start makes a new job's spool, and submits the job.
+func (s *submitter) start(ctx context.Context, b *Batch, job Job, dir string) (err error) {
+	if b.spool, err = startSpool(ctx, job, dir, b.id.Name, s.config); err != nil {
+		return err
+	}
+	s.journal.amendBatch(b.id.Name, func(r *batchRecord) { r.Spool, r.Inode = b.spool.names, b.spool.inode })
+	for name, value := range job.Options {
+		if err := sbatch.Check(name, value); err != nil {
+			return refused("%v", err)
+		}
+	}
+	if job, err = job.withDirectives(ctx, dir, s.config.Timeout); err != nil {
+		return err
+	}
+	b.ignored = job.ignored
+	s.journal.amendBatch(b.id.Name, func(r *batchRecord) { r.Ignored = job.ignored })
+	if err := s.sbatch(ctx, b, job, dir); err != nil || !b.adoptable {
+		return err
+	}
+	// Whoever hears of the job's id must be able to adopt it.
+	return s.journal.record(journalEntry{identity: b.id})
 }
 
 // sbatch submits the job with --hold, and gives b its id.
@@ -87,23 +100,14 @@ func (s *submitter) sbatch(ctx context.Context, b *Batch, job Job, dir string) e
 	if err := s.admit(ctx, job.Partition); err != nil {
 		return err
 	}
-	args := appendOptions([]string{"sbatch", "--parsable", "--hold", "--ignore-pbs", "--no-requeue", "--open-mode=append", "--job-name=" + b.id.Name, "--comment=" + job.Task},
-		"partition", job.Partition, "chdir", dir, "output", b.spool.names[0], "error", b.spool.names[1],
-		"nodes", strconv.Itoa(job.Nodes), "cpus-per-task", strconv.Itoa(job.CPUs), "mem", strconv.Itoa(job.Mem),
-		"gres", strings.Join(job.GRES, ","), "time", minutes(time.Duration(job.Time)), "account", job.Account)
-	out, _, err := s.client(ctx, slurmcli.Command{
-		Args: args, Input: job.script(), As: job.User.credential(),
-		Env: []string{"HOME=" + job.User.Home, "USER=" + job.User.Name, "LOGNAME=" + job.User.Name},
-	})
+	options := job.options(dir)
+	if err := s.precheck(ctx, job, options); err != nil {
+		return err
+	}
+	options = append(options, "--hold", "--job-name="+b.id.Name, "--open-mode=append", "--output="+b.spool.names[0], "--error="+b.spool.names[1])
+	out, err := s.runSbatch(ctx, job.User, job.script(), options)
 	b.since = s.poller.requestPoll()
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case errors.Is(err, slurmcli.ErrNoAnswer), slurmcli.IsPartitionClosed(err), err != nil && strings.Contains(err.Error(), "MaxSubmit"):
-		return busy("%v", err)
-	case err != nil && strings.Contains(err.Error(), "error:"):
-		return refused("%v", err)
-	case err != nil:
+	if err != nil {
 		return err
 	}
 	id, _, _ := strings.Cut(strings.TrimSpace(out), ";")
@@ -112,6 +116,40 @@ func (s *submitter) sbatch(ctx context.Context, b *Batch, job Job, dir string) e
 	}
 	b.job = slurmcli.Job{ID: b.id.ID, Name: b.id.Name}
 	return nil
+}
+
+// options are sbatch's for what the job asks for.
+func (j Job) options(dir string) []string {
+	return appendOptions(append(sbatch.Args(j.Options), "--ignore-pbs", "--no-requeue", "--comment="+j.Task),
+		"partition", j.Partition, "chdir", dir, "nodes", strconv.Itoa(j.Nodes), "cpus-per-task", strconv.Itoa(j.CPUs), "mem", strconv.Itoa(j.Mem),
+		"gres", strings.Join(j.GRES, ","), "time", minutes(time.Duration(j.Time)), "account", j.Account)
+}
+
+// runSbatch runs sbatch as the user, and tells a refusal from a try that came at a bad time.
+func (s *submitter) runSbatch(ctx context.Context, user User, script string, options []string) (stdout string, _ error) {
+	stdout, _, err := s.client(ctx, slurmcli.Command{
+		Args: append([]string{"sbatch", "--parsable"}, options...), Input: script, As: user.credential(),
+		Env: []string{"HOME=" + user.Home, "USER=" + user.Name, "LOGNAME=" + user.Name},
+	})
+	switch {
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case err == nil:
+		return stdout, nil
+	case errors.Is(err, slurmcli.ErrNoAnswer), slurmcli.IsPartitionClosed(err), isQueueFull(err):
+		return "", busy("%v", err)
+	case strings.Contains(err.Error(), "error:"):
+		return "", refused("%v", err)
+	default:
+		return "", err
+	}
+}
+
+// isQueueFull reports whether sbatch has met a limit on the jobs of a user, an account or the cluster.
+func isQueueFull(err error) bool {
+	return slices.ContainsFunc([]string{"MaxSubmit", "GrpSubmit", "temporarily", "queue full"}, func(words string) bool {
+		return strings.Contains(err.Error(), words)
+	})
 }
 
 // admit fails if the partition takes no job now. It also fails while a dead

@@ -40,6 +40,7 @@ type sweeper struct {
 	client   slurmcli.Client
 	poller   *poller
 	journal  *journal
+	orphans  *orphans
 	registry Registry
 	reap     func(ctx context.Context, ref string) error
 	timeout  time.Duration
@@ -166,13 +167,17 @@ func (s *sweeper) leftovers(ctx context.Context, now state, id string, file jour
 // placeholder ends only after its task has, and its devices have been released.
 func (s *sweeper) sweepDead(ctx context.Context, now state, id string) (left []string, err error) {
 	file, readErr := store.Read[journalFile](s.journal.dir, id)
-	jobs, ended := s.leftovers(ctx, now, id, journalFile{Jobs: file.Jobs})
+	spared, tended := s.orphans.tend(ctx, now, file)
+	if tended {
+		err = s.journal.dir.Write(id, file, true)
+	}
+	jobs, ended := s.leftovers(ctx, now, id, journalFile{Jobs: file.Jobs, Intents: spared})
 	if len(jobs)+len(ended) == 0 {
 		// If another process has just removed the file, this one has made its lock anew.
-		if errors.Is(readErr, fs.ErrNotExist) || readErr == nil && len(file.Jobs) == 0 && time.Since(file.Changed) > journalRetention {
+		if errors.Is(readErr, fs.ErrNotExist) || readErr == nil && len(file.Jobs) == 0 && !file.hasSpools() && time.Since(file.Changed) > journalRetention {
 			s.journal.dir.Remove(id)
 		}
-		return nil, nil
+		return nil, err
 	}
 	reap := sync.OnceValue(func() error {
 		ctx, cancel := context.WithTimeout(ctx, s.timeout)

@@ -33,6 +33,7 @@ func readSlurm(section value) *slurm.Config {
 				"account":   func(v value) { s.Placeholder.Account = slurmName(v) },
 				"qos":       func(v value) { s.Placeholder.QOS = slurmName(v) },
 				"time":      func(v value) { s.Placeholder.Time = v.duration() },
+				"as_user":   func(v value) { s.Placeholder.AsUser = v.boolean() },
 			})
 		},
 		"lend": func(v value) { s.Lend = v.boolean() },
@@ -49,12 +50,13 @@ func readSlurm(section value) *slurm.Config {
 				}
 			})
 		},
-		"max_pending": func(v value) { s.MaxPending = int(v.count(1 << 30)) },
-		"work_dir":    func(v value) { s.WorkDir = v.folder() },
-		"interval":    func(v value) { s.Interval = v.duration() },
-		"timeout":     func(v value) { s.Timeout = v.duration() },
-		"conf":        func(v value) { s.Conf = trustedPath(v) },
-		"path":        func(v value) { s.Path = v.list(trustedPath) },
+		"max_pending":  func(v value) { s.MaxPending = int(v.count(1 << 30)) },
+		"work_dir":     func(v value) { s.WorkDir = v.folder() },
+		"adopt_within": func(v value) { s.AdoptWithin = v.duration() },
+		"interval":     func(v value) { s.Interval = v.duration() },
+		"timeout":      func(v value) { s.Timeout = v.duration() },
+		"conf":         func(v value) { s.Conf = trustedPath(v) },
+		"path":         func(v value) { s.Path = v.list(trustedPath) },
 	})
 	// needs refuses the first of some keys that apply only with another, which is not set.
 	needs := func(other string, isSet bool, keys ...string) {
@@ -71,7 +73,7 @@ func readSlurm(section value) *slurm.Config {
 	}
 	needs("node", s.Node != "", "policy", "placeholder", "lend")
 	needs("lend", s.Lend, "max_wait")
-	needs("partitions", s.Partitions != nil, "max_pending", "work_dir")
+	needs("partitions", s.Partitions != nil, "max_pending", "work_dir", "adopt_within")
 	return s
 }
 

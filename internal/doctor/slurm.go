@@ -1,11 +1,14 @@
 package doctor
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/config"
@@ -55,6 +58,53 @@ func Slurm(c config.Config, site *slurm.Site, report api.Report) (findings []Fin
 		}
 	}
 	return findings
+}
+
+// SlurmNode says what a compute node's settings mean for its tasks, and tries a placeholder.
+func SlurmNode(ctx context.Context, c config.Config, site *slurm.Site) (findings []Finding) {
+	if site == nil {
+		return nil
+	}
+	s, known := site.Survey()
+	if !known {
+		return nil // that is among the problems, or this is a head node
+	}
+	note := func(applies bool, format string, args ...any) {
+		if applies {
+			findings = append(findings, ok(format, args...))
+		}
+	}
+	note(s.Configless, "the node is configless, and has its files from the controller")
+	note(s.Dynamic, "the node is dynamic")
+	note(!s.CountsMemory, "the node has no RealMemory, so placeholders ask for no memory")
+	note(s.System.CPUs+s.System.Mem > 0, "%d cpus and %d MiB are kept for the system, and no task gets them", s.System.CPUs, s.System.Mem)
+	note(len(s.Fractions) > 0, "a GPU is Slurm's while a job has any %s of it", strings.Join(slices.Compact(s.Fractions), " or "))
+	note(s.Waiting > 0, "pending jobs that could use this node: %d", s.Waiting)
+	if s.Partition == "" {
+		return findings
+	}
+	note(s.DefaultTime > 0, "partition %s has a DefaultTime of %s, but each placeholder asks for its task's time", s.Partition, s.DefaultTime)
+	note(s.MaxTime > 0, "partition %s has a MaxTime of %s, so no task runs longer", s.Partition, s.MaxTime)
+	note(s.GraceTime > 0, "partition %s has a GraceTime of %s, in which a preempted task can stop", s.Partition, s.GraceTime)
+	note(s.Reservation != "", "the reservation %s starts at %s, and tasks end before it", s.Reservation, s.Starts.Format(time.DateTime))
+	note(c.Slurm.Placeholder.AsUser, "placeholders are made as each task's user, whose accounts and limits apply")
+	return append(findings, tryPlaceholder(ctx, site, s.Partition, c.Slurm.Placeholder.AsUser))
+}
+
+func tryPlaceholder(ctx context.Context, site *slurm.Site, partition string, asUser bool) Finding {
+	if os.Geteuid() != 0 {
+		return skip("only root can try a placeholder")
+	}
+	switch err := site.TryPlaceholder(ctx); {
+	case err == nil:
+		return ok("a placeholder was granted in partition %s, and cancelled", partition)
+	case errors.Is(err, slurm.ErrBusy):
+		return warn("no placeholder could be tried: "+err.Error(), "Run doctor again when the node has a free CPU.")
+	case asUser:
+		return warn("Slurm grants root no placeholder: "+err.Error(), "That keeps only root's tasks off. Run a job as a user to try theirs.")
+	default:
+		return fail("Slurm grants no placeholder: "+err.Error(), "Give slurm.placeholder in the config a partition, an account and a qos that root may use.")
+	}
 }
 
 func isRunning(program string) bool {

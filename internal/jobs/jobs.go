@@ -42,7 +42,7 @@ func (s State) Ended() bool { return s == Finished || s == Failed || s == Killed
 
 // The causes that only a scheduler gives.
 const (
-	// CauseLost ends a job whose agent has been unreachable for too long.
+	// CauseLost ends a job whose agent has been unreachable for too long, or whose Slurm job has not been adopted.
 	CauseLost api.Cause = "agent-lost"
 	// CauseClientGone ends a job that has had no heartbeat within its client timeout.
 	CauseClientGone api.Cause = "client-gone"
@@ -87,6 +87,9 @@ type Attempt struct {
 	Borrowed []string `json:"borrowed,omitempty"`
 	// Preempted is true if an owner has ended it. It then uses no retry.
 	Preempted bool `json:"preempted,omitzero"`
+	// Orphaned is true if its executor went away and left its Slurm job for the next
+	// attempt to adopt. It then uses no retry, and the next has its output too.
+	Orphaned bool `json:"orphaned,omitzero"`
 	// Started is zero until its command runs.
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`

@@ -122,6 +122,8 @@ func (r Request) Check() error {
 		return fmt.Errorf("retries: %d is not from 0 to %d", r.Retries, maxRetries)
 	case r.Slurm != nil && (r.CPUs > HeadCPUs || r.Mem > HeadMem || r.Ports > 0):
 		return errors.New("a Slurm job has its cpus and mem in its slurm section, and gets no ports")
+	case r.Slurm != nil && (r.Slurm.Key != "" || r.Slurm.AdoptOnly):
+		return errors.New("slurm: key and adopt_only are for the scheduler to set")
 	case r.Files != "" && !r.Files.IsValid():
 		return errors.New("files: expected the id of an upload")
 	case r.ClientTimeout != 0 && time.Duration(r.ClientTimeout) < time.Second:

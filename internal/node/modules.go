@@ -102,7 +102,11 @@ func newSite(life fx.Lifecycle, live *config.Live, r *registry, reaper *reaper, 
 	s := new(site)
 	if c := live.Current(); c.Slurm != nil {
 		life.Append(fx.StartStopHook(func() (err error) {
-			s.Site, err = OpenSlurm(c, slurm.Options{Registry: r.Registry, Ref: reaper.ref, Reap: reaper.reap, Log: log})
+			hasBorrowers := func() bool {
+				report, _ := r.Snapshot()
+				return len(report.Borrowers) > 0
+			}
+			s.Site, err = OpenSlurm(c, slurm.Options{Registry: r.Registry, Ref: reaper.ref, Reap: reaper.reap, HasBorrowers: hasBorrowers, Log: log})
 			return err
 		}, func() { s.Close() }))
 	}

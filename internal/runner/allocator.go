@@ -31,6 +31,9 @@ type Allocation struct {
 	*devicemgr.Claim
 	// Check, if set, vets each device before it is granted. An error ends the task.
 	Check func(devicemgr.Grant) error
+	// Deadline, if set, is when the allocator will end the task. The task is told, unless
+	// its own time limit comes first.
+	Deadline time.Time
 	// Released, if set, is called after the claim's release.
 	Released func()
 }

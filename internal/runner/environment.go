@@ -78,6 +78,9 @@ func (e *Execution) addOwnVariables(deviceEnv map[string]string) {
 		e.Env[api.EnvDeviceNames] = strings.Join(e.deviceNames(), ",")
 		e.Env[api.EnvHostNodes] = strings.Join(hostNodes, ",")
 	}
+	if deadline := e.Labels[api.DeadlineLabel]; deadline != "" {
+		e.Env[api.EnvDeadline] = deadline
+	}
 	parts := map[string][]string{}
 	for _, grant := range e.Grants {
 		for _, part := range grant.Parts {

@@ -164,6 +164,9 @@ func (e *Execution) start(deviceEnv map[string]string) error {
 			return err
 		}
 	}
+	if end := e.Allocation.Deadline; !end.IsZero() && (e.TimeLimit == nil || time.Until(end)-e.Grace < *e.TimeLimit) {
+		e.Labels[api.DeadlineLabel] = end.UTC().Format(time.RFC3339)
+	}
 	e.addOwnVariables(deviceEnv)
 	for _, hook := range e.Hooks {
 		hook.Variables(e)

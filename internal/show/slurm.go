@@ -29,6 +29,9 @@ func Slurm(load *api.SlurmLoad) (lines []string) {
 			figures += "; reserved " + share(n.Reserved)
 		}
 		add("node "+n.Name, n.State, n.Closed, figures, n.Running, n.Pending)
+		if n.CountsStale && n.Closed == "" {
+			lines[0] += " when the queue was last read"
+		}
 	}
 	for _, p := range load.Partitions {
 		add("partition "+p.Name, p.State, p.Closed, "free "+share(p.Free), p.Running, p.Pending)

@@ -113,7 +113,7 @@ func (h *host) startBare(options ...func(*fakeagent.Options)) *agent {
 	}
 	fake, err := fakeagent.Start(opts)
 	must(t, err)
-	a := &agent{Agent: fake, scheduler: newScheduler(t, fake)}
+	a := &agent{Agent: fake, scheduler: newScheduler(t, fakeCluster{fake})}
 	t.Cleanup(func() {
 		must(t, fake.Close())
 		logs, _ := filepath.Glob(opts.WorkDir + "/executors/*/runs/*/stderr")

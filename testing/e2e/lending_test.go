@@ -16,6 +16,10 @@ const maxWait = 3 * time.Second
 
 // ownersLab has one node, with a quarter of a cpu for the role "lab", whose it is.
 func ownersLab(l *lab, config string) (n *node, owner, guests *service) {
+	return ownersLabWaiting(l, maxWait, config)
+}
+
+func ownersLabWaiting(l *lab, maxWait time.Duration, config string) (n *node, owner, guests *service) {
 	l.racy = true
 	n = l.addNode("only", map[string]float64{"*": 4.2, "lab": 0.25})
 	n.configure(fmt.Sprintf("reservations: [{id: mine, node: true, roles: [lab], lend: true, max_wait: %s}]\n%s", maxWait, config))
@@ -86,8 +90,8 @@ func ownerHasItBack(t *testing.T, l *lab, allocationInterval time.Duration) {
 
 func TestSeveralJobsReclaimAtOnce(t *testing.T) {
 	inFakes(t, func(t *testing.T, l *lab) {
-		_, owner, guests := ownersLab(l, "")
-		borrowers := []jobs.Job{guests.borrow("borrower", "--cpus 1"), guests.borrow("borrower", "--cpus 2"), guests.borrow("borrower", "--cpus 1")}
+		_, owner, guests := ownersLabWaiting(l, time.Hour, "")
+		borrowers := []jobs.Job{guests.borrow("borrower", "--cpus 1"), guests.borrow("victim", "--cpus 2"), guests.borrow("victim", "--cpus 1")}
 		var wanted []jobs.Job
 		for range 3 {
 			wanted = append(wanted, owner.submit("--cpus 1 --retries 0", l.gated("owner")))
@@ -95,6 +99,7 @@ func TestSeveralJobsReclaimAtOnce(t *testing.T) {
 		for _, job := range wanted {
 			owner.waits(job, "making way")
 		}
+		l.open("victim")
 		for _, job := range wanted {
 			owner.reaches(job, jobs.Running)
 		}
@@ -106,8 +111,7 @@ func TestSeveralJobsReclaimAtOnce(t *testing.T) {
 
 func TestALaterJobHasVictimsOfItsOwn(t *testing.T) {
 	l := fakeLab(t, fakemaster.Options{})
-	n, owner, guests := ownersLab(l, "")
-	n.configure("reservations: [{id: mine, node: true, roles: [lab], lend: true, max_wait: 1h}]")
+	n, owner, guests := ownersLabWaiting(l, time.Hour, "")
 	for range 2 {
 		guests.borrow("borrower", "--cpus 2")
 	}

@@ -19,9 +19,9 @@ import (
 	"testing"
 	"time"
 
+	engine "github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/mesos"
 	wire "github.com/hotbay/hotbay/mesos/scheduler"
-	"github.com/hotbay/hotbay/testing/fakeagent"
 )
 
 // realMesos is a master and an agent from $MESOS_BIN_DIR, and the least of a
@@ -42,7 +42,7 @@ type realMesos struct {
 	agentID      chan mesos.ID
 	// operations wait for an offer.
 	operations chan wire.Operation
-	events     chan fakeagent.Event
+	events     chan engine.Event
 	// accepted is when the latest operation was sent.
 	accepted atomic.Pointer[time.Time]
 }
@@ -75,7 +75,7 @@ func newRealMesosOn(t *testing.T, cgroups mode) *realMesos {
 	t.Helper()
 	m := &realMesos{
 		host: newHost(t, cgroups), master: "127.0.0.1:" + freePort(t),
-		agentID: make(chan mesos.ID, 1), operations: make(chan wire.Operation, 100), events: make(chan fakeagent.Event, 10_000),
+		agentID: make(chan mesos.ID, 1), operations: make(chan wire.Operation, 100), events: make(chan engine.Event, 10_000),
 	}
 	m.agentFlags = strings.Fields(strings.ReplaceAll(example(t, "examples/mesos-agent.service", `ExecStart=mesos-agent(.*?[^\\])\n`), `\`, ""))
 	for name, value := range map[string]string{
@@ -228,9 +228,9 @@ func (m *realMesos) listen() {
 		case wire.EventSubscribed:
 			m.framework = event.Subscribed.FrameworkID
 		case wire.EventFailure:
-			m.events <- fakeagent.Event{Failure: &fakeagent.Failure{Status: syscall.WaitStatus(*cmp.Or(event.Failure.Status, new(int32)))}}
+			m.events <- engine.Event{Failure: &engine.Failure{Status: syscall.WaitStatus(*cmp.Or(event.Failure.Status, new(int32)))}}
 		case wire.EventUpdate:
-			if m.events <- (fakeagent.Event{Update: &status}); status.UUID != nil {
+			if m.events <- (engine.Event{Update: &status}); status.UUID != nil {
 				_ = m.call(wire.Call{Type: wire.CallAcknowledge, Acknowledge: &wire.Acknowledge{AgentID: status.AgentID, TaskID: status.TaskID, UUID: status.UUID}})
 			}
 		}
@@ -276,8 +276,8 @@ func (m *realMesos) Kill(task string, policy *mesos.KillPolicy) error {
 }
 
 // Events can have only one reader.
-func (m *realMesos) Events(ctx context.Context) iter.Seq[fakeagent.Event] {
-	return func(yield func(fakeagent.Event) bool) {
+func (m *realMesos) Events(ctx context.Context) iter.Seq[engine.Event] {
+	return func(yield func(engine.Event) bool) {
 		for {
 			select {
 			case event, open := <-m.events:

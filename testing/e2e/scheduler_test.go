@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	engine "github.com/hotbay/hotbay/internal/engine/agent"
 	"github.com/hotbay/hotbay/internal/show"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
@@ -27,11 +29,24 @@ type scheduler struct {
 	follower *testbed.Follower
 }
 
+// fakeCluster is a fake agent as a [testbed.Cluster].
+type fakeCluster struct{ *fakeagent.Agent }
+
+func (c fakeCluster) Events(ctx context.Context) iter.Seq[engine.Event] {
+	return func(yield func(engine.Event) bool) {
+		for e := range c.Agent.Events(ctx) {
+			if !yield(engine.Event{Update: e.Update, Message: e.Message, Failure: (*engine.Failure)(e.Failure), Operation: (*engine.OperationUpdate)(e.Operation)}) {
+				return
+			}
+		}
+	}
+}
+
 func newScheduler(t *testing.T, cluster testbed.Cluster) *scheduler {
 	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	var log []string
-	s := &scheduler{t, cluster, testbed.Follow(cluster.Events(ctx), func(e fakeagent.Event) { log = append(log, show.Event(e)) })}
+	s := &scheduler{t, cluster, testbed.Follow(cluster.Events(ctx), func(e engine.Event) { log = append(log, show.Event(e)) })}
 	t.Cleanup(func() {
 		cancel()
 		if <-s.follower.Done(); t.Failed() {

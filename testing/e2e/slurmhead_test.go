@@ -115,6 +115,7 @@ func TestAJobWhoseAnswerIsLostNeverRuns(t *testing.T) {
 	s := besideSlurm(t, onTheHead, slurmSetup{})
 	must(t, os.Mkdir(filepath.Dir(s.shared)+"/bin", 0o755))
 	must(t, os.WriteFile(filepath.Dir(s.shared)+"/bin/sbatch", []byte(`#!/bin/sh
+case "$*" in *--test-only) exec /usr/bin/sbatch "$@"; esac
 /usr/bin/sbatch "$@" >/dev/null; echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2; exit 1`), 0o755))
 	s.configure(onTheHead + ", path: [" + filepath.Dir(s.shared) + "/bin]")
 	a := s.start()

@@ -58,6 +58,12 @@ type slurmSetup struct {
 	// typed gives each card a Type of its own, and hooks installs Hotbay's.
 	typed, hooks bool
 	scheduler    string
+	// conf has pairs of old and new text for slurm.conf, and gres more lines for gres.conf.
+	// DIR stands for the lab's folder.
+	conf []string
+	gres string
+	// slurmd has more of its flags.
+	slurmd []string
 }
 
 func needSlurm(t *testing.T) {
@@ -106,8 +112,11 @@ func startSlurm(h *host, keys string, setup slurmSetup) *slurmLab {
 			conf += fmt.Sprintf("%s=%s/%[1]s\n", hook, dir)
 		}
 	}
-	write("slurm.conf", conf, 0o644)
-	write("gres.conf", strings.Join(files, "\n")+"\n", 0o644)
+	write("slurm.conf", strings.ReplaceAll(strings.NewReplacer(setup.conf...).Replace(conf), "DIR", dir), 0o644)
+	write("gres.conf", "NodeName=node1 "+strings.Join(files, "\nNodeName=node1 ")+"\n"+strings.ReplaceAll(setup.gres, "DIR", dir), 0o644)
+	if _, release, _ := strings.Cut(s.run("sinfo", "--version"), " "); release >= "24.05" {
+		write("cgroup.conf", "CgroupPlugin=disabled\n", 0o644) // or else slurmd would ask systemd for a scope
+	}
 	write("munge/key", rand.Text()+rand.Text(), 0o600)
 	s.configure(keys)
 
@@ -115,8 +124,8 @@ func startSlurm(h *host, keys string, setup slurmSetup) *slurmLab {
 		"--pid-file="+dir+"/munge/pid", "--seed-file="+dir+"/munge/seed")
 	eventually(t, "munged listens", func() bool { return exists(dir + "/munge/socket") })
 	s.daemon("slurmctld", "-D")
-	s.daemon("slurmd", "-D", "-N", "node1")
-	s.await("the node is idle", "idle", "sinfo", "-h", "-o", "%T")
+	s.daemon("slurmd", append([]string{"-D", "-N", "node1"}, setup.slurmd...)...)
+	s.await("the node is idle", "idle", "sinfo", "-h", "-n", "node1", "-o", "%T")
 	return s
 }
 
@@ -134,10 +143,13 @@ func (s *slurmLab) configure(keys string) {
 }
 
 func (s *slurmLab) daemon(name string, args ...string) {
+	s.launchDaemon(name, s.command(append([]string{"/usr/sbin/" + name}, args...)...))
+}
+
+func (s *slurmLab) launchDaemon(name string, cmd *exec.Cmd) {
 	log, err := os.OpenFile(s.path(name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	must(s.t, err)
 	defer log.Close()
-	cmd := s.command(append([]string{"/usr/sbin/" + name}, args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	must(s.t, cmd.Start())
 	s.daemons[name] = cmd
@@ -153,6 +165,7 @@ func (s *slurmLab) end(name string, signal syscall.Signal) {
 
 // stop fails the test if any of Hotbay's jobs is left.
 func (s *slurmLab) stop() {
+	defer s.endDaemons() // also if a job does not end
 	if controller := s.daemons["slurmctld"]; controller != nil {
 		_ = controller.Process.Signal(syscall.SIGCONT)
 		if left := s.ours(); len(left) > 0 {
@@ -160,9 +173,13 @@ func (s *slurmLab) stop() {
 		}
 		s.run("scancel", "--partition=main", "--signal=KILL", "--full")
 		s.run("scancel", "--partition=main")
+		s.run("scancel", "--user=daemon")
 		s.await("every job has ended", "", "squeue", "-h")
 	}
-	for _, name := range []string{"slurmd", "slurmctld", "munged"} {
+}
+
+func (s *slurmLab) endDaemons() {
+	for _, name := range []string{"node2", "slurmd", "slurmctld", "munged"} {
 		s.end(name, syscall.SIGKILL)
 		if log := readFile(s.path(name + ".log")); s.t.Failed() {
 			s.t.Logf("the end of %s's log:\n%s", name, log[max(0, len(log)-1000):])
@@ -183,7 +200,7 @@ func (s *slurmLab) run(args ...string) string {
 	if exit, failed := err.(*exec.ExitError); failed { //nolint:errorlint // never wrapped
 		return "error: " + string(exit.Stderr)
 	}
-	return string(bytes.TrimSpace(out))
+	return strings.ReplaceAll(string(bytes.TrimSpace(out)), "gres/", "gres:") // as before 23.11
 }
 
 func (s *slurmLab) await(what, want string, args ...string) {

@@ -25,7 +25,7 @@ func Doctor() *cobra.Command {
 		Long: `Doctor checks the config, cgroups, the kernel's events, devices, plug-ins, GPU
 drivers, Slurm and containers, and with --agent the agent's version and flags.
 Run it as root, where the agent runs. It claims no device, and exits with 1 if a
-check fails.`,
+check fails. On a Slurm node it takes one CPU for a moment, as a placeholder.`,
 		Args: cobra.NoArgs,
 	}
 	var opts provider.Options
@@ -94,6 +94,7 @@ func examine(cmd *cobra.Command, configPath string, agent *provider.Client) erro
 	check("plug-ins", doctor.Plugins(c.Chain, report))
 	check("GPUs", doctor.GPUs(c.Chain))
 	check("Slurm", doctor.Slurm(c, host.Slurm, report))
+	check("Slurm", doctor.SlurmNode(ctx, c, host.Slurm))
 	check("runtime", doctor.Containers(c))
 	check("agent", doctor.Agent(ctx, agent, c, report))
 	if failed {

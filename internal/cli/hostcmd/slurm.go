@@ -76,10 +76,11 @@ func sweepCommand() *cobra.Command {
 		Short: "Cancel the placeholders and jobs that dead executors have left in Slurm",
 		Long: `Every executor does this by itself. Use it on a host where none will start soon.
 It first makes sure that the tasks behind a placeholder are gone, and runs the
-release steps of their devices.`,
+release steps of their devices. Jobs that wait for adoption stay, unless you give --all.`,
 		Args: cobra.NoArgs,
 	}
 	configPath := cmdutil.ConfigFlag(cmd)
+	all := cmd.Flags().Bool("all", false, "also cancel the jobs that the next executor could adopt")
 	timeout := 10 * time.Minute
 	cmdutil.DurationFlag(cmd, &timeout, "timeout", "give up on release steps after this long")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -97,6 +98,9 @@ release steps of their devices.`,
 		defer reaper.Close()
 		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 		defer cancel()
+		if *all {
+			return reaper.Slurm.SweepAll(ctx)
+		}
 		return reaper.Slurm.Sweep(ctx)
 	}
 	return cmd

@@ -141,15 +141,23 @@ func (f *follower) catchUp(ctx context.Context) (more bool, err error) {
 		default:
 			f.failures++
 		}
-		if more || err != nil || attempt.Ended.IsZero() {
+		switch {
+		case more || err != nil || attempt.Ended.IsZero():
 			return more, err
-		} else if !last {
+		case attempt.Orphaned:
+			f.say(fmt.Sprintf("job %d goes on in Slurm: on %s, %s", f.job.ID, attempt.Hostname, attempt.Message))
+		case !last:
 			f.say(fmt.Sprintf("job %d is placed again: on %s, %s", f.job.ID, attempt.Hostname, attempt.Message))
 		}
 		f.finished++
 		f.replay = false
 		f.stopPush()
+		earlier := f.push
 		f.resetPush()
+		if attempt.Orphaned { // the next attempt's output starts with this one's
+			f.push.stdout.follow(earlier.stdout)
+			f.push.stderr.follow(earlier.stderr)
+		}
 	}
 	return false, nil
 }

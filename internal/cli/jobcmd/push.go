@@ -26,6 +26,8 @@ const (
 // polling, so it prints each byte only the first time.
 type printer struct {
 	to io.Writer
+	// skip is how much of the start an earlier attempt has printed.
+	skip int64
 
 	mu sync.Mutex
 	// printed is negative until a stream has said where the end of the past output starts.
@@ -39,13 +41,17 @@ func (p *printer) WriteAt(data []byte, offset int64) (int, error) {
 		p.printed = offset
 	}
 	if end := offset + int64(len(data)); end > p.printed {
-		if _, err := p.to.Write(data[max(p.printed-offset, 0):]); err != nil {
+		from := min(max(p.printed, p.skip, offset), end)
+		if _, err := p.to.Write(data[from-offset:]); err != nil {
 			return 0, writeError{err}
 		}
 		p.printed = end
 	}
 	return len(data), nil
 }
+
+// follow leaves out what another printer has printed of the same output.
+func (p *printer) follow(earlier *printer) { p.skip = max(earlier.offset(), earlier.skip) }
 
 // rewind starts at the beginning if no stream has said where else, since polling cannot count back.
 func (p *printer) rewind() {

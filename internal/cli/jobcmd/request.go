@@ -1,22 +1,18 @@
 package jobcmd
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/show"
@@ -113,43 +109,6 @@ func addOwnEnvironment(cmd *cobra.Command, env map[string]string) {
 		default:
 			env[name] = value
 		}
-	}
-}
-
-// slurmFlags returns a function that makes a request a Slurm job, if it is to be one.
-func slurmFlags(cmd *cobra.Command, connect cmdutil.Connector) func(*jobs.Request) error {
-	var job api.SlurmJob
-	flags := cmd.Flags()
-	flags.StringVar(&job.Partition, "partition", "", "run it through Slurm, in this `partition`; --cpus and --mem are then for each node")
-	flags.IntVar(&job.Nodes, "nodes", 0, "with --partition, the `number` of nodes")
-	flags.StringSliceVar(&job.GRES, "gres", nil, "with --partition, `GRES` for each node, such as gpu:2")
-	flags.StringVar(&job.Account, "account", "", "with --partition, the Slurm `account`")
-	_ = cmd.RegisterFlagCompletionFunc("partition", completeFromCluster(connect, func(a jobs.Agent) (names []string) { // the flag exists
-		for _, p := range cmp.Or(a.Slurm, new(api.SlurmLoad)).Partitions {
-			names = append(names, p.Name)
-		}
-		return names
-	}))
-	return func(r *jobs.Request) error {
-		if !flags.Changed("partition") {
-			if slices.ContainsFunc([]string{"nodes", "gres", "account"}, flags.Changed) {
-				return errors.New("--nodes, --gres and --account need --partition")
-			}
-			return nil
-		}
-		if flags.Changed("cpus") {
-			job.CPUs = int(r.CPUs)
-			if float64(job.CPUs) != r.CPUs || job.CPUs < 1 {
-				return errors.New("--cpus: Slurm gives whole CPUs")
-			}
-		}
-		if flags.Changed("mem") {
-			job.Mem = int(min(max(math.Ceil(r.Mem), 1), math.MaxInt32))
-		}
-		job.Time, r.Time = r.Time, 0
-		r.Slurm = &job
-		r.CPUs, r.Mem = jobs.HeadCPUs, jobs.HeadMem
-		return nil
 	}
 }
 

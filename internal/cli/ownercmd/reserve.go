@@ -77,6 +77,9 @@ It is for root, and for those whom the config lists as the node's owners.`,
 				return err
 			}
 			warnOfUsers(cmd, r.Users)
+			if c := h.Config.Current().Slurm; c != nil && c.Node != "" {
+				cmdutil.Remark(cmd, "Slurm's jobs ignore this reservation: to keep them off too, use scontrol create reservation")
+			}
 			if *asJSON {
 				return cmdutil.PrintJSON(cmd, r)
 			}

@@ -58,7 +58,14 @@ func (f Fence) Allocate(ctx context.Context, request runner.Request) (allocation
 // hold has Slurm set aside what the tasks need, and calls claim for what it has granted.
 func (f Fence) hold(request runner.Request, claim func(api.StateFunc) error) (*slurm.Hold, error) {
 	report, _ := f.Registry.Snapshot()
-	need := slurm.Need{Task: request.Tasks[0].ID, Claim: claim}
+	first := request.Tasks[0]
+	need := slurm.Need{
+		Task: first.ID, Time: timeLimit(request.Tasks), Claim: claim,
+		User: slurm.User{Name: first.Account.Name, UID: first.Account.UID, GID: first.Account.GID, Groups: first.Account.Groups},
+	}
+	for _, t := range request.Tasks {
+		need.Grace = max(need.Grace, t.Grace)
+	}
 	for _, want := range request.Wants {
 		// Spare Slurm a placeholder for tasks that the claim would turn away.
 		if err := api.Admit(report.Reservations, want.Claimant); err != nil {
@@ -72,7 +79,18 @@ func (f Fence) hold(request runner.Request, claim func(api.StateFunc) error) (*s
 		request.Wants[0].Granted = granted
 		return f.Registry.Choose(request.Wants...)
 	}
-	return f.Site.Hold(request.Tasks[0].Stopping, need)
+	return f.Site.Hold(first.Stopping, need)
+}
+
+// timeLimit is the longest of the tasks', or 0 if any has none.
+func timeLimit(tasks []*runner.Task) (longest time.Duration) {
+	for _, t := range tasks {
+		if t.TimeLimit == nil {
+			return 0
+		}
+		longest = max(longest, *t.TimeLimit, time.Second)
+	}
+	return longest
 }
 
 // share ends the tasks if Slurm takes the placeholder away, and gives that back when
@@ -82,16 +100,27 @@ func share(hold *slurm.Hold, tasks []*runner.Task, allocations []runner.Allocati
 	holders.Store(int32(len(tasks)))
 	for i, t := range tasks {
 		t.Labels[api.SlurmJobLabel] = hold.Job()
-		stopWatching := context.AfterFunc(hold.Lost(), func() {
-			t.Stop(runner.Failed.For(api.CauseSlurmRevoked, context.Cause(hold.Lost()).Error()), 0)
-		})
+		unwatchEnding, unwatchLost := stopAt(hold.Ending(), t, t.Grace), stopAt(hold.Lost(), t, 0)
+		allocations[i].Deadline = hold.Deadline()
 		allocations[i].Released = func() {
-			stopWatching()
+			unwatchEnding()
+			unwatchLost()
 			if holders.Add(-1) == 0 {
 				hold.Release()
 			}
 		}
 	}
+}
+
+// stopAt stops the task when one of its hold's contexts ends.
+func stopAt(ctx context.Context, t *runner.Task, grace time.Duration) (unwatch func() bool) {
+	return context.AfterFunc(ctx, func() {
+		why, cause := context.Cause(ctx), api.CauseSlurmRevoked
+		if errors.Is(why, slurm.ErrTimeUp) {
+			cause = api.CauseTimeLimit
+		}
+		t.Stop(runner.Failed.For(cause, why.Error()), grace)
+	})
 }
 
 // replugCheck refuses a card that has come back where no placeholder keeps Slurm off

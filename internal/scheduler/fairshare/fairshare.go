@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hotbay/hotbay/internal/config"
@@ -31,7 +32,11 @@ func accountsOf(job *jobs.Job) []Account {
 func cost(job *jobs.Job) float64 {
 	const memPerCPU, cpusPerDevice = 4096, 8
 	if s := job.Slurm; s != nil {
-		return float64(max(s.Nodes, 1) * (max(s.CPUs, s.Mem/memPerCPU, 1) + cpusPerDevice*len(s.GRES)))
+		nodes := float64(max(s.Nodes, 1))
+		tasks, _ := strconv.Atoi(s.Options["ntasks"]) // either may be missing
+		perNode, _ := strconv.Atoi(s.Options["ntasks-per-node"])
+		cpus := float64(max(s.CPUs, 1)) * max(float64(tasks), nodes*float64(max(perNode, 1)))
+		return max(cpus, nodes*float64(s.Mem/memPerCPU)) + nodes*float64(cpusPerDevice*len(s.GRES))
 	}
 	total := max(job.CPUs, job.Mem/memPerCPU)
 	for _, request := range job.Devices {

@@ -40,6 +40,9 @@ func isHostFault(cause api.Cause) bool {
 func (b *backoff) refused(attempt jobs.Attempt, cause api.Cause) {
 	const mostDoublings = 10
 	b.refusals++
+	if cause == api.CauseSlurmBusy {
+		b.refusals = min(b.refusals, mostDoublings) // a queue or a reservation may be in the way for weeks
+	}
 	if !isHostFault(cause) {
 		b.avoid(attempt.AgentID, min(shortestPause<<min(b.refusals-1, mostDoublings), longestPause))
 		return

@@ -24,6 +24,8 @@ type job struct {
 	backoff backoff
 	// heard is when its client was last heard of, or when this scheduler first looked.
 	heard time.Time
+	// orphaned is since when this scheduler has known it to need adoption.
+	orphaned time.Time
 }
 
 func (j *job) nextTask() string { return fmt.Sprintf("job-%d.%d", j.ID, j.Launches+1) }
@@ -50,6 +52,9 @@ func (j *job) observe(status mesos.TaskStatus) {
 		attempt.Borrowed = strings.Split(ids, ",")
 	}
 	attempt.SlurmJob = cmp.Or(status.Labels.Get(api.SlurmJobLabel), attempt.SlurmJob)
+	if attempt.SlurmJob != "" {
+		j.Adoption, j.orphaned = nil, time.Time{}
+	}
 	output.Folder = cmp.Or(status.Labels.Get(api.OutputLabel), output.Folder)
 	if attempt.Started.IsZero() && (status.State == mesos.TaskRunning || output.Folder != "") {
 		attempt.Started = timeOf(status)
@@ -89,7 +94,7 @@ func (j *job) forgetAttempt() {
 // tries counts the attempts that use up retries.
 func (j *job) tries() (n int) {
 	for _, attempt := range j.Attempts {
-		if !attempt.Preempted {
+		if !attempt.Preempted && !attempt.Orphaned {
 			n++
 		}
 	}
@@ -100,7 +105,7 @@ func (j *job) tries() (n int) {
 // knows that, except of a Slurm job, which may start and end between two polls.
 func (j *job) neverRan(status mesos.TaskStatus) bool {
 	turnedAway := status.State == mesos.TaskDropped || status.State == mesos.TaskError
-	return j.Last().Started.IsZero() && (turnedAway || causeOf(status) != "" && j.Slurm == nil)
+	return j.Last().Started.IsZero() && !j.isInSlurm() && (turnedAway || causeOf(status) != "" && j.Slurm == nil)
 }
 
 // resultQuery asks for the result of a job that is Lost.

@@ -47,6 +47,17 @@ func (l *lifecycle) resume(config framework.Config) {
 // job no longer waits.
 func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
 	task := j.Task(j.nextTask())
+	if j.Slurm != nil {
+		task.Spec.Slurm = j.nextSlurmJob()
+	}
+	if j.Adoption != nil {
+		head, err := api.ParseConstraint("hostname=" + j.Adoption.Host)
+		if err != nil {
+			return &framework.Wait{Reason: err.Error()}
+		}
+		task.Where = []api.Constraint{head}
+		task.Earmark = false // keepRoomForOrphans does that
+	}
 	for _, agent := range avoided {
 		if elsewhere, err := api.ParseConstraint("id!=" + agent); err == nil {
 			task.Where = append(slices.Clip(task.Where), elsewhere)
@@ -61,6 +72,10 @@ func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
 	}
 	j.Attempts = append(j.Attempts, jobs.Attempt{Task: task.ID, AgentID: agent.ID.Value, Hostname: agent.Hostname})
 	j.Outputs = append(j.Outputs, store.Output{Agent: agent.URL, Streams: slices.Contains(agent.Report.Features, api.FeatureStreams)})
+	j.SlurmKey = ""
+	if j.Slurm != nil && slices.Contains(agent.Report.Features, api.FeatureSlurmAdoption) {
+		j.SlurmKey = task.Spec.Slurm.Key
+	}
 	j.Launches++
 	j.setState(jobs.Starting, "")
 	l.table.markChanged(j)
@@ -98,7 +113,7 @@ func (l *lifecycle) update(status mesos.TaskStatus) {
 func (l *lifecycle) apply(j *job, status mesos.TaskStatus) {
 	defer l.table.markChanged(j)
 	j.observe(status)
-	outcome := framework.Judge(status, !j.attempt().Started.IsZero())
+	outcome := j.judge(status, !j.attempt().Started.IsZero())
 	cascade := status.State.Terminal() && j.noteUnplug(status)
 	switch {
 	case status.State == mesos.TaskUnreachable:
@@ -110,6 +125,8 @@ func (l *lifecycle) apply(j *job, status mesos.TaskStatus) {
 		}
 		if status.State == mesos.TaskStarting && status.Source == mesos.SourceExecutor {
 			j.Reason = status.Message
+		} else if deadline := status.Labels.Get(api.DeadlineLabel); deadline != "" && status.State == mesos.TaskRunning {
+			j.Reason = "Slurm lets it run until " + deadline
 		}
 	case cascade:
 		status.Message += "; it has lost two different devices in a row, so it is not given a third: if it resets its board, see replug_wait and usb_ports"
@@ -135,6 +152,14 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 	if !attempt.Started.IsZero() {
 		l.table.Usage.Charge(&j.Job, attempt.Ended.Sub(attempt.Started), l.policy().HalfLife)
 	}
+	if outcome == framework.Disrupted && j.isOrphanedBy(status) {
+		l.orphan(j, status)
+		return
+	} else if j.hasNothingToAdopt(status) {
+		l.resubmit(j)
+		return
+	}
+	j.SlurmKey, j.Adoption = "", nil
 	attempt.Preempted = outcome == framework.Preempted
 	again := j.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && j.tries() <= j.Retries)
 	if again && !j.Fed && j.Lease == 0 {
@@ -194,6 +219,7 @@ func (l *lifecycle) sendKills() {
 		l.checkLease(j)
 		switch {
 		case j.Kill == nil:
+		case j.Adoption != nil: // only a task that has adopted the job can cancel it
 		case j.State == jobs.Waiting:
 			l.endKilled(j)
 		case j.Kill.Interrupt:
@@ -208,7 +234,7 @@ func (l *lifecycle) sendKills() {
 func (l *lifecycle) requeue(j *job) {
 	j.setState(jobs.Waiting, "")
 	j.Unreachable = time.Time{}
-	if j.Kill != nil {
+	if j.Kill != nil && j.Adoption == nil {
 		l.endKilled(j)
 	}
 }
@@ -248,7 +274,7 @@ func (l *lifecycle) takeResults() {
 			l.relaunch(j, lost)
 		} else {
 			status := answer.StatusOr(lost, j.Kill != nil)
-			l.conclude(j, status, framework.Judge(status, true))
+			l.conclude(j, status, j.judge(status, true))
 		}
 		l.table.markChanged(j)
 	}
@@ -263,7 +289,10 @@ func (l *lifecycle) awaitAgent(j *job, status mesos.TaskStatus) {
 	}
 	j.Unreachable = cmp.Or(j.Unreachable, time.Now())
 	j.Reason = trouble + ", and the job may still be running there"
-	if j.Kill != nil || time.Since(j.Unreachable) >= l.policy().LostAfter {
+	if j.SlurmKey != "" && l.hasNewAgent(j) {
+		status.Message = j.attempt().Hostname + " is back as another agent"
+		l.conclude(j, status, framework.Disrupted)
+	} else if j.Kill != nil || time.Since(j.Unreachable) >= l.policy().LostAfter {
 		l.fleet.Kill(j.attempt().Task)
 		status.Message = trouble + "; the job will be killed if that comes back"
 		status.Labels.Labels = []mesos.Label{{Key: api.CauseLabel, Value: string(jobs.CauseLost)}}

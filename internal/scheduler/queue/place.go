@@ -33,12 +33,17 @@ func (p *placer) place(t *table, policy config.Policy, l *lifecycle) {
 	loads := t.Usage.Loads(policy.HalfLife)
 	var waiting []*jobs.Job
 	for _, j := range t.live {
-		if j.State == jobs.Waiting {
+		switch {
+		case j.Adoption != nil && j.State == jobs.Waiting: // it has had its turn
+			loads.Add(&j.Job)
+			l.placeOrphan(j)
+		case j.State == jobs.Waiting:
 			waiting = append(waiting, &j.Job)
-		} else {
+		default:
 			loads.Add(&j.Job)
 		}
 	}
+	l.keepRoomForOrphans()
 	try := func(next *jobs.Job) {
 		p.try(t.live[next.ID], l)
 		if next.State == jobs.Starting {

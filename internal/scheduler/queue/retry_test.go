@@ -183,3 +183,18 @@ func TestAJobThatWaitsForAnImageRuntimeHoldsNoPlainJobUp(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobWaitsForSlurmForAsLongAsItTakes(t *testing.T) {
+	inCluster(t, 1, func(t *testing.T, c *cluster) {
+		r, launches := c.submit(jobs.Request{}), 0
+		c.drive(r, func(string) mesos.TaskStatus {
+			if launches++; launches > maxRefusals+10 {
+				return exitedWell
+			}
+			return executors(mesos.TaskDropped, api.CauseSlurmBusy)
+		})
+		if r.State != jobs.Finished {
+			t.Errorf("after %d launches, the job is %s: %s", launches, r.State, r.Reason)
+		}
+	})
+}

@@ -15,7 +15,9 @@ import (
 func (l *lifecycle) endOverdue() {
 	for _, j := range l.table.live {
 		timeout := time.Duration(j.WaitTimeout)
-		if j.State == jobs.Waiting && timeout > 0 && time.Since(j.waitingSince()) >= timeout {
+		if j.State == jobs.Waiting && j.Adoption != nil {
+			l.checkAdoption(j)
+		} else if j.State == jobs.Waiting && timeout > 0 && time.Since(j.waitingSince()) >= timeout {
 			l.end(j, jobs.Failed, jobs.CauseWaitTimeout, fmt.Sprintf("it has waited for %s: %s", timeout, j.Reason))
 		}
 	}

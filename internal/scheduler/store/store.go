@@ -70,8 +70,22 @@ type Record struct {
 	Unplugged string `json:"unplugged,omitzero"`
 	// Fed is true once it may have read input, which another attempt would not get.
 	Fed bool `json:"fed,omitzero"`
+	// SlurmKey is the key of its Slurm job, if the executor can leave that for adoption.
+	SlurmKey string `json:"slurm_key,omitzero"`
+	// Adoption is set from the loss of that executor until another has the job.
+	Adoption *Adoption `json:"adoption,omitzero"`
 	// Size is roughly the bytes that it takes.
 	Size int `json:"size"`
+}
+
+// Adoption says where a job's next task has to go.
+type Adoption struct {
+	Host string `json:"host"`
+	// Submitted is true if the job is known to have reached Slurm.
+	Submitted bool `json:"submitted,omitzero"`
+	// Held is true if the job is known not to have run: if Slurm has it, it is on hold.
+	// With neither set, updates may have been lost, and the job may even have ended.
+	Held bool `json:"held,omitzero"`
 }
 
 // Output is where an attempt's stdout and stderr are.

@@ -2,7 +2,6 @@ package load
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
@@ -18,14 +17,6 @@ func whyClosed(name string, p slurmcli.Partition) string {
 	default:
 		return "Slurm's partition " + name + " is " + p.State
 	}
-}
-
-func whyNoFence(ctx context.Context, client slurmcli.Client, node slurmcli.Node, partition string) (string, error) {
-	if partition = cmp.Or(partition, cmp.Or(node.Partitions...)); partition == "" {
-		return "Slurm has the node in no partition", nil
-	}
-	found, err := client.Partitions(ctx, []string{partition})
-	return whyClosed(partition, found[partition]), err
 }
 
 func summarize(name string, p slurmcli.Partition, queue []slurmcli.Job, reservations []slurmcli.Reservation) api.SlurmPartition {
@@ -58,27 +49,6 @@ func summarize(name string, p slurmcli.Partition, queue []slurmcli.Job, reservat
 		}
 	}
 	return out
-}
-
-func freeGRES(n slurmcli.Node) (free map[string]int64) {
-	change := func(name, kind string, by int64) {
-		for _, key := range slices.Compact([]string{name, slurmcli.Unit{Name: name, Type: kind}.Kind()}) {
-			if _, listed := free[key]; listed || by > 0 {
-				free = added(free, key, max(by, -free[key]))
-			}
-		}
-	}
-	for _, g := range n.GRES {
-		change(g.Name, g.Type, g.Count)
-	}
-	for _, g := range n.UsedGRES {
-		change(g.Name, g.Type, -g.Count)
-		// A GPU of which part is in use is missing from the count of those.
-		if slurmcli.IsFraction(g.Name) && g.Count > 0 {
-			change("gpu", g.Type, -int64(max(len(g.Indexes), 1)))
-		}
-	}
-	return free
 }
 
 func added(counts map[string]int64, key string, n int64) map[string]int64 {

@@ -119,13 +119,13 @@ func TestANodeIsClosedWhileThePartitionOfItsPlaceholdersIs(t *testing.T) {
 	r, state := load(t, "idle"), ""
 	slurm := func(ctx context.Context, c slurmcli.Command) (string, string, error) {
 		out, said, err := r.slurm(ctx, c)
-		return strings.Replace(out, "main|up", "main|"+state, 1), said, err
+		return strings.Replace(out, "State=UP", "State="+strings.ToUpper(state), 1), said, err
 	}
 	in := Input{Scope: Scope{Node: "node1", Fenced: true}}
 	for _, c := range [][2]string{{"drain", "Slurm's partition main is drain"}, {"up", ""}} {
 		var err error
 		state = c[0]
-		in.Snapshot, err = Poll(t.Context(), slurm, in.Scope, in.Snapshot)
+		in.Snapshot, err = Reader{Client: slurm, Scope: in.Scope}.Poll(t.Context(), WholeQueue, in.Snapshot)
 		if got := NewView(in).Load.Node.Closed; err != nil || got != c[1] {
 			t.Errorf("%s: got %q, %v", state, got, err)
 		}

@@ -17,8 +17,8 @@ import (
 )
 
 // recording is a file in testdata: the lines that matter of what a real Slurm
-// 22.05.8 printed, with the state that had been arranged. The node has 16 CPUs,
-// 32768 MiB, four gpus and two cards. The queue's columns are rearranged.
+// 22.05.8 or 26.05.3 printed, with the state that had been arranged. The node has 16
+// CPUs, 32768 MiB, four gpus and two cards. The queue has recordedColumns.
 type recording struct {
 	Arranged struct {
 		CPUs, Running, Pending int
@@ -43,6 +43,11 @@ type recording struct {
 	calls []string
 }
 
+// recordedColumns are those of a recording's queue. One of 22.05 has the comment
+// after Name, and no more.
+var recordedColumns = strings.Fields("JobID RestartCnt State Reason UserID UserName Partition NodeList NumNodes NumCPUs " +
+	"tres-alloc tres-per-node tres-per-job tres-per-task tres-per-socket exit_code Name JobArrayID SubmitTime EndTime")
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -52,7 +57,12 @@ func must(t *testing.T, err error) {
 
 func load(t *testing.T, name string) *recording {
 	t.Helper()
-	data, err := os.ReadFile(filepath.Join("testdata", name+".json"))
+	return loadRelease(t, "22.05", name)
+}
+
+func loadRelease(t *testing.T, release, name string) *recording {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", release, name+".json"))
 	must(t, err)
 	r := &recording{Slurmd: []string{
 		"slurmd: Gres Name=gpu Type=a100 Count=4 Index=0 ID=7696487 File=/dev/gpu[0-3] (null)",
@@ -79,6 +89,8 @@ func (r *recording) slurm(_ context.Context, c slurmcli.Command) (stdout, stderr
 		return strings.Join(r.Jobs[c.Args[len(c.Args)-1]], "\n"), "", nil
 	case strings.Contains(line, "show reservation"):
 		return r.Reservations, "", nil
+	case strings.Contains(line, "show partition"):
+		return "PartitionName=main MaxTime=UNLIMITED State=UP", "", nil
 	case c.Args[0] == "slurmd":
 		return "", strings.Join(r.Slurmd, "\n"), nil
 	case c.Args[0] == "sinfo":
@@ -87,12 +99,27 @@ func (r *recording) slurm(_ context.Context, c slurmcli.Command) (stdout, stderr
 	}
 	mark := c.Env[0][strings.LastIndex(c.Env[0], ":")+1:]
 	for _, row := range r.Queue {
-		if len(row) == 18 { // it has the comment last, and no part or times
-			row = append(row[:17:17], cmp.Or(r.parts[row[0]], row[0]), "1798191148", "NONE")
-		}
-		stdout += strings.Join(row, mark) + mark + "\n"
+		stdout += strings.Join(r.asked(row), mark) + mark + "\n"
 	}
 	return stdout, "", nil
+}
+
+// asked returns a row's values for QueueFields, with "" for a column that was not recorded.
+// A row that a test has cut short stays so.
+func (r *recording) asked(row []string) (values []string) {
+	if len(row) == 18 {
+		row = append(row[:17:17], cmp.Or(r.parts[row[0]], row[0]), "1798191148", "NONE")
+	} else if len(row) < len(recordedColumns) {
+		return row
+	}
+	for _, name := range slurmcli.QueueFields {
+		value := ""
+		if i := slices.Index(recordedColumns, name); i >= 0 {
+			value = row[i]
+		}
+		values = append(values, value)
+	}
+	return values
 }
 
 var everything = Scope{Node: "node1", Partitions: []string{"main"}}
@@ -101,41 +128,40 @@ func (r *recording) view(t *testing.T, rules Rules, before Snapshot) *View {
 	t.Helper()
 	in := Input{Scope: everything, Rules: rules}
 	var err error
-	if in.Snapshot, err = Poll(t.Context(), r.slurm, in.Scope, before); err != nil {
+	if in.Snapshot, err = (Reader{Client: r.slurm, Scope: in.Scope}).Poll(t.Context(), WholeQueue, before); err != nil {
 		in.Snapshot, in.Failure, r.Failure = before, err.Error(), ""
 	}
-	in.Units, err = slurmcli.Client(r.slurm).Units(t.Context(), "node1")
+	in.Units, err = slurmcli.Client(r.slurm).Units(t.Context(), slurmcli.Node{Name: "node1"})
 	must(t, err)
 	return NewView(in)
 }
 
 // states has a letter for each gpu and each card, by index: f for free, s for
 // slurm and u for unknown.
-func states(v *View) (letters string) {
+func states(v *View) string {
+	byName := map[string]string{}
 	for _, unit := range v.Units.All {
-		if unit.Name == "card" && unit.Index == 0 {
-			letters += " "
-		}
 		state, _ := v.State(api.Device{Class: "any", Nodes: unit.Files})
-		letters += string(state[0])
+		byName[unit.Name] += string(state[0])
 	}
-	return letters
+	return byName["gpu"] + " " + byName["card"]
 }
 
 func TestEveryRecordingGivesWhatWasArranged(t *testing.T) {
 	// Here Slurm does not tell which devices are in use, or keeps them all.
 	withheld := map[string]string{
-		"completing": "uuuu uu", "completing-process-alive": "uuuu ff", "private-jobs": "sfff uu", "reservation-future": "uuuu ff",
+		"completing": "uuuu uu", "completing-process-alive": "uuuu ff", "private-jobs": "sfff uu", "22.05/reservation-future": "uuuu ff",
 		"down": "ssss ss", "drained": "ssss ss", "draining": "ssss ss", "prolog-failed": "ssss ss", "reserved": "ssss ss",
 	}
-	files, _ := filepath.Glob("testdata/*.json")
-	if len(files) != 27 {
+	files, _ := filepath.Glob("testdata/*/*.json")
+	if len(files) != 27+28 {
 		t.Fatalf("got %d recordings", len(files))
 	}
 	for _, file := range files {
-		name := strings.TrimSuffix(filepath.Base(file), ".json")
-		t.Run(name, func(t *testing.T) {
-			r := load(t, name)
+		release, name := filepath.Base(filepath.Dir(file)), strings.TrimSuffix(filepath.Base(file), ".json")
+		id := release + "/" + name
+		t.Run(id, func(t *testing.T) {
+			r := loadRelease(t, release, name)
 			failure, a := r.Failure, r.Arranged
 			v := r.view(t, Rules{}, Snapshot{})
 			n, p := v.Load.Node, v.Load.Partitions[0]
@@ -153,7 +179,7 @@ func TestEveryRecordingGivesWhatWasArranged(t *testing.T) {
 			for _, index := range a.Devices["card"] {
 				want[5+index] = 's'
 			}
-			if got := states(v); got != withheld[name] && (withheld[name] != "" || got != string(want)) {
+			if got := states(v); got != cmp.Or(withheld[id], withheld[name], string(want)) {
 				t.Errorf("got the devices %s; arranged were %s", got, want)
 			}
 			for _, path := range a.Files {
@@ -176,7 +202,7 @@ func TestEveryRecordingGivesWhatWasArranged(t *testing.T) {
 			free := fmt.Sprint(16-a.CPUs, 4-len(a.Devices["gpu"]), 2-len(a.Devices["card"]), a.Pending)
 			if closed || a.CPUs == 16 || strings.HasPrefix(name, "completing") {
 				free = fmt.Sprint(0, 0, 0, a.Pending)
-			} else if name == "reservation-future" { // Slurm has lost count
+			} else if id == "22.05/reservation-future" { // Slurm has lost count
 				free = "13 3 2 0"
 			}
 			if got := fmt.Sprint(p.Free.CPUs, p.Free.GRES["gpu"], p.Free.GRES["card"], p.Pending); got != free || p.Largest.CPUs != p.Free.CPUs {
@@ -203,7 +229,7 @@ func TestASteadyNodeTakesTwoCalls(t *testing.T) {
 	r := load(t, "gpu-jobs")
 	before := r.view(t, Rules{}, Snapshot{}).Snapshot
 	r.calls = nil
-	_, err := Poll(t.Context(), r.slurm, Scope{Node: "node1"}, before)
+	_, err := Reader{Client: r.slurm, Scope: Scope{Node: "node1"}}.Poll(t.Context(), WholeQueue, before)
 	if must(t, err); len(r.calls) != 2 {
 		t.Errorf("got %q", r.calls)
 	}
@@ -220,11 +246,11 @@ func TestWhatUsersWriteIsOnlyText(t *testing.T) {
 }
 
 func TestRulesOnPendingJobs(t *testing.T) {
-	// Two of the five wait only for room. They want 3 cpus, 3 GiB, and more gpus than are free.
+	// Two of the five wait only for room. They want 3 and 2 gpus, so they cannot run together. The larger wants 2 cpus and 2 GiB.
 	for rules, want := range map[Rules]string{
 		{}:               "sfss fs {0 0 map[]} false false",
 		{Yield: true}:    "sfss fs {0 0 map[]} true false",
-		{HoldBack: true}: "ssss fs {3 3072 map[]} false false",
+		{HoldBack: true}: "ssss fs {2 2048 map[]} false false",
 		{MaxPending: 5}:  "sfss fs {0 0 map[]} false true",
 		{MaxPending: 6}:  "sfss fs {0 0 map[]} false false",
 	} {

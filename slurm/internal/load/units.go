@@ -145,13 +145,30 @@ func (s Snapshot) holders() (holders map[Slot]string, unknown map[string]string)
 		}
 		switch {
 		case unknown[g.Name] != "":
-		case found < used && (found == 0 || !slurmcli.IsFraction(g.Name)):
+		case slurmcli.IsFraction(g.Name) && s.hasUnplacedFractions(g.Name), !slurmcli.IsFraction(g.Name) && found < used:
 			unknown[g.Name] = fmt.Sprintf("Slurm has %d %s in use, and does not say which", used, g.Name)
 		case s.Node.Completing() && !completing:
 			unknown[g.Name] = "a Slurm job is completing, and Slurm does not say which"
 		}
 	}
 	return holders, unknown
+}
+
+// hasUnplacedFractions reports whether shards or MPS are in use on GPUs that neither the
+// node nor a job names. An entry of the node's that has no indexes counts the shards
+// themselves, so the jobs must account for all of them.
+func (s Snapshot) hasUnplacedFractions(name string) bool {
+	unindexed := func(g slurmcli.GRES) bool { return g.Name == name && g.Count > 0 && len(g.Indexes) == 0 }
+	if !slices.ContainsFunc(s.Node.UsedGRES, unindexed) {
+		return false
+	}
+	var placed int64
+	for _, t := range s.OnNode {
+		if t.State != slurmcli.Completing {
+			placed += total(t.Allocation.GRES, name)
+		}
+	}
+	return placed < total(s.Node.UsedGRES, name)
 }
 
 // jobHolders says which slots are held by other jobs than placeholders. The node's

@@ -36,6 +36,8 @@ type Input struct {
 	Units   []slurmcli.Unit
 	// UnitsFailure, if set, is why those are not known.
 	UnitsFailure string
+	// HostMem, in MiB, stands in for the memory of a node whose memory Slurm does not count.
+	HostMem int64
 }
 
 // View is what Slurm's state means for Mesos. It does not change.
@@ -43,8 +45,9 @@ type View struct {
 	Input
 	Load  api.SlurmLoad
 	Units Units
-	// Free is what Slurm could give a placeholder, less what is reserved.
-	Free api.SlurmShare
+	// Room is what the node has for jobs. Free is what Slurm could give a placeholder of
+	// that, less what is reserved.
+	Room, Free api.SlurmShare
 
 	// holders says who has each slot. jobHolders leaves out the placeholders.
 	holders, jobHolders map[Slot]string
@@ -83,9 +86,14 @@ func NewView(in Input) *View {
 		v.jobHolders = in.Snapshot.jobHolders()
 		v.countNode()
 	}
-	if n := v.Load.Node; in.Lend {
+	n := v.Load.Node
+	if in.Lend {
 		idle := api.SlurmShare{CPUs: v.Free.CPUs + n.Reserved.CPUs, Mem: v.Free.Mem + n.Reserved.Mem}
 		n.Loan = &api.SlurmLoan{Idle: idle, MaxWait: api.Duration(in.MaxWait), Closed: cmp.Or(in.Failure, v.closed)}
+	}
+	if in.Failure == "" { // what is the system's is not even lent
+		n.Reserved.CPUs += in.Snapshot.Node.SystemCPUs
+		n.Reserved.Mem += in.Snapshot.Node.SystemMem
 	}
 	return v
 }
@@ -94,6 +102,11 @@ func (v *View) countNode() {
 	s, n := v.Snapshot, v.Snapshot.Node
 	out := v.Load.Node
 	out.State, out.Running, out.Pending = n.State, s.Running, s.Pending
+	out.CountsStale = s.Depth != WholeQueue
+	if !n.CountsMemory() {
+		n.Mem = v.HostMem
+	}
+	v.Room = api.SlurmShare{CPUs: n.CPUs, Mem: n.Mem}
 
 	var all, ours api.SlurmShare
 	for _, t := range s.OnNode {
@@ -114,7 +127,7 @@ func (v *View) countNode() {
 	v.Free = api.SlurmShare{CPUs: max(n.CPUs-all.CPUs, 0), Mem: max(n.Mem-all.Mem, 0)}
 
 	for _, r := range s.Reservations {
-		if slices.Contains(slurmcli.Hostnames(r.Nodes), n.Name) {
+		if r.Has(n.Name) {
 			v.reserve(r.CPUs, 0)
 			if r.CPUs >= n.CPUs {
 				v.closed = "Slurm has the node in the reservation " + r.Name
@@ -127,10 +140,8 @@ func (v *View) countNode() {
 	if out.Closed = cmp.Or(v.closed, s.NoFence); out.Closed == "" && v.Yield && len(s.Waiting) > 0 {
 		out.Closed = "jobs wait in Slurm's queue, and come first"
 	}
-	for _, job := range s.Waiting {
-		if v.HoldBack {
-			v.holdBack(job)
-		}
+	if v.HoldBack {
+		v.holdBack()
 	}
 }
 
@@ -141,32 +152,41 @@ func (v *View) reserve(cpus, mem int64) {
 	v.Free.CPUs, v.Free.Mem = v.Free.CPUs-cpus, v.Free.Mem-mem
 }
 
-// holdBack keeps free one node's part of a pending job, if this node could run
-// that. It marks the last free units, since Slurm gives out the first.
-func (v *View) holdBack(job slurmcli.Job) {
-	nodes := max(job.Nodes, 1)
-	each := func(total int64) int64 { return (total + nodes - 1) / nodes }
-	wanted := slices.Clone(job.NodeGRES)
-	for _, g := range job.OtherGRES {
-		g.Count = each(g.Count)
-		wanted = append(wanted, g)
-	}
-	if n := v.Snapshot.Node; each(job.CPUs) > n.CPUs || each(job.Mem) > n.Mem ||
-		slices.ContainsFunc(wanted, func(g slurmcli.GRES) bool {
-			return total(n.GRES, g.Name) < g.Count || g.Type != "" && v.Units.Count(g.Name, g.Type) == 0
-		}) {
-		return
-	}
-	v.reserve(each(job.CPUs), each(job.Mem))
-	for _, g := range wanted {
-		if slurmcli.IsFraction(g.Name) {
-			g.Count = 1
+// holdBack keeps free what the waiting jobs could use at once: all of those that fit on
+// the empty node together, and enough for any one of the others when its turn comes.
+func (v *View) holdBack() {
+	room := roomOf(v.Snapshot.Node)
+	var together, largest share
+	kept := map[Slot]bool{}
+	for _, job := range v.Snapshot.Waiting {
+		part := partOf(job)
+		fits := room.take(part)
+		if fits {
+			together.cpus, together.mem = together.cpus+part.cpus, together.mem+part.mem
 		}
-		for _, unit := range slices.Backward(v.Units.All) {
-			if g.Count > 0 && unit.Name == g.Name && (g.Type == "" || g.Type == unit.Type) && v.holders[SlotOf(unit)] == "" {
-				v.holders[SlotOf(unit)] = fmt.Sprintf("held back for Slurm job %d of %s, which is pending", job.ID, job.User)
-				g.Count--
-			}
+		largest.cpus, largest.mem = max(largest.cpus, part.cpus), max(largest.mem, part.mem)
+		for _, g := range part.gres {
+			v.holdUnits(job, g, kept, !fits)
+		}
+	}
+	v.reserve(max(together.cpus, largest.cpus), max(together.mem, largest.mem))
+}
+
+// holdUnits marks the last free units, since Slurm gives out the first. With reuse, those
+// that are kept for earlier jobs count too.
+func (v *View) holdUnits(job slurmcli.Job, g slurmcli.GRES, kept map[Slot]bool, reuse bool) {
+	if slurmcli.IsFraction(g.Name) {
+		g.Count = 1
+	}
+	for _, unit := range slices.Backward(v.Units.All) {
+		switch slot := SlotOf(unit); {
+		case g.Count <= 0 || unit.Name != g.Name || g.Type != "" && g.Type != unit.Type:
+		case v.holders[slot] == "":
+			v.holders[slot] = fmt.Sprintf("held back for Slurm job %d of %s, which is pending", job.ID, job.User)
+			kept[slot] = true
+			g.Count--
+		case reuse && kept[slot]:
+			g.Count--
 		}
 	}
 }

@@ -83,7 +83,7 @@ func Failure(name, text string, cause error) error {
 		text = cause.Error()
 	}
 	if strings.Contains(text, "Unable to contact slurm controller") || strings.Contains(text, "timed out") ||
-		strings.Contains(text, "Zero Bytes were transmitted") || strings.Contains(text, "standby mode") {
+		strings.Contains(text, "Zero Bytes were transmitted") || strings.Contains(text, "standby mode") || strings.Contains(text, "Connection reset") {
 		return fmt.Errorf("%w: %.500s", ErrNoAnswer, text)
 	}
 	return fmt.Errorf("%s failed: %.500s", name, text)
@@ -91,8 +91,12 @@ func Failure(name, text string, cause error) error {
 
 var (
 	partitionClosed = pattern(`(?i)partition in \w+ state|partition not available`)
-	transient       = pattern(`(?i)are busy|immediate|not available \(down|temporarily|time limit for|timed out|revoked|MaxSubmit|for other job`)
-	grantedLine     = pattern(`Granted job allocation (\d+)`)
+	transient       = pattern(`(?i)are busy|immediate|not available (\(down|now)|temporarily|time limit for|timed out|revoked|MaxSubmit|for other job|` +
+		`maintenance|not usable now|currently unavailable|in use|presently disabled|MaxJobCount|usage threshold|accounting/QOS policy`)
+	notAllowed     = pattern(`(?i)invalid (account|qos|wckey)|permission denied|not permitted`)
+	beyondJobLimit = pattern(`Max\w*Per(Job|Node)`)
+	tooLong        = pattern(`(?i)time limit is invalid|MaxWall|configuration not available now`)
+	grantedLine    = pattern(`Granted job allocation (\d+)`)
 )
 
 // IsPartitionClosed reports whether a job was refused because its partition is
@@ -102,7 +106,19 @@ func IsPartitionClosed(err error) bool {
 }
 
 // IsTransient reports whether salloc may grant later what it has refused.
-func IsTransient(err error) bool { return err != nil && transient().MatchString(err.Error()) }
+func IsTransient(err error) bool {
+	return err != nil && transient().MatchString(err.Error()) && !IsBeyondJobLimit(err)
+}
+
+// IsNotAllowed reports whether a job was refused for who its user is.
+func IsNotAllowed(err error) bool { return err != nil && notAllowed().MatchString(err.Error()) }
+
+// IsBeyondJobLimit reports whether a QOS or an association allows no job of that size or length.
+func IsBeyondJobLimit(err error) bool { return err != nil && beyondJobLimit().MatchString(err.Error()) }
+
+// MayBeTooLong reports whether a job may have been refused for its time limit. Unless
+// it enforces partitions' limits, Slurm has the same words for those as for a partition that is down.
+func MayBeTooLong(err error) bool { return err != nil && tooLong().MatchString(err.Error()) }
 
 func isUnknownJob(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "Invalid job id")

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // query runs a command, and parses its stdout.
@@ -24,11 +22,6 @@ func query[T any](ctx context.Context, c Client, parse func(string) (T, error), 
 // Node describes one node.
 func (c Client) Node(ctx context.Context, name string) (Node, error) {
 	return query(ctx, c, parseNode, "scontrol", "-a", "-d", "show", "node", name)
-}
-
-// Partitions leaves out one that Slurm does not have, or that has no node.
-func (c Client) Partitions(ctx context.Context, names []string) (map[string]Partition, error) {
-	return query(ctx, c, parsePartitions, "sinfo", "-h", "-N", "-p", strings.Join(names, ","), "-O", sinfoFormat)
 }
 
 // Allocation returns what a job from the queue has on a node. It is zero for a job
@@ -67,27 +60,23 @@ func (c Client) Job(ctx context.Context, id int64) (Job, error) {
 // other text. The format is in the environment, where ps does not show it.
 func (c Client) squeue(ctx context.Context, args ...string) ([]Job, error) {
 	delimiter := "~" + rand.Text()[:12] + "~"
-	out, _, err := c(ctx, Command{
+	out, stderr, err := c(ctx, Command{
 		Args: append([]string{"squeue", "-h", "-r"}, args...),
 		Env:  []string{"SQUEUE_FORMAT2=" + strings.Join(QueueFields, ":"+delimiter+",") + ":" + delimiter, "SLURM_TIME_FORMAT=%s"},
 	})
 	if err != nil {
 		return nil, err
 	}
-	return parseQueue(strings.Split(out, delimiter))
-}
-
-// Units lists a node's devices. Only slurmd knows their order: gres.conf's is
-// overridden by slurm.conf's, and by AutoDetect.
-func (c Client) Units(ctx context.Context, node string) ([]Unit, error) {
-	const timeout = 30 * time.Second // slurmd waits 19 s for a missing file, and then names it
-	stdout, stderr, err := c(ctx, Command{Args: []string{"slurmd", "-G", "-N", node}, Timeout: timeout})
-	if errors.Is(err, ErrNoAnswer) {
-		return nil, fmt.Errorf("slurmd -G did not finish: %.300s", strings.TrimSpace(stderr))
-	} else if err != nil {
-		return nil, err
+	if column := missingColumn(stderr); column != "" {
+		return nil, c.lacksColumn(ctx, "squeue", column)
 	}
-	return parseUnits(stdout + stderr)
+	jobs, err := parseQueue(strings.Split(out, delimiter))
+	if strings.Contains(stderr, "ExcNodes") {
+		for i := range jobs {
+			jobs[i].Where.MayExclude = true
+		}
+	}
+	return jobs, err
 }
 
 // Cancel cancels a job, unless one of another name has got its id since it was seen. as may be nil.

@@ -50,6 +50,6 @@ func FuzzOutput(f *testing.F) {
 		_, _ = s.Allocation(t.Context(), Job{ID: 1, Nodes: 1}, "n")
 		_, _ = s.Partitions(t.Context(), []string{"main"})
 		_, _ = s.Reservations(t.Context())
-		_, _ = s.Units(t.Context(), "n")
+		_, _ = s.Units(t.Context(), Node{Name: "n"})
 	})
 }

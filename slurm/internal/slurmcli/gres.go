@@ -2,7 +2,6 @@ package slurmcli
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -15,10 +14,10 @@ type GRES struct {
 	Indexes []int `json:"indexes,omitempty"`
 }
 
-var (
-	gresSyntax  = pattern(`^([\w.+-]+(?:[:=][\w.+-]+)*)((?:\([^()]*\))*)$`)
-	shareSyntax = pattern(`^\d+/\d+(,\d+/\d+)*$`)
-)
+// Kind is the entry as --gres names it: "name" or "name:type".
+func (g GRES) Kind() string { return strings.TrimSuffix(g.Name+":"+g.Type, ":") }
+
+var gresSyntax = pattern(`^([\w.+-]+(?:[:=][\w.+-]+)*)((?:\([^()]*\))*)$`)
 
 // parseGRES reads such as gpu:a100:3(IDX:0,2-3),card:1 and gres/gpu:2.
 func parseGRES(text string) (list []GRES, err error) {
@@ -54,9 +53,9 @@ func (g *GRES) readNote(note string) (err error) {
 		g.Indexes, err = parseIndexes(list)
 	} else if count, found := strings.CutPrefix(note, "CNT:"); found {
 		g.Count, _ = parseSize(count, 1)
-	} else if shareSyntax().MatchString(note) {
-		for i, share := range strings.Split(note, ",") {
-			if !strings.HasPrefix(share, "0/") {
+	} else {
+		for i, share := range parseShares(note) {
+			if share.Used > 0 {
 				g.Indexes = append(g.Indexes, i)
 			}
 		}
@@ -74,35 +73,7 @@ type Unit struct {
 }
 
 // Kind is the unit as --gres names it: "name" or "name:type".
-func (u Unit) Kind() string { return strings.TrimSuffix(u.Name+":"+u.Type, ":") }
+func (u Unit) Kind() string { return GRES{Name: u.Name, Type: u.Type}.Kind() }
 
 // IsFraction reports whether a GRES of that name is part of a GPU.
 func IsFraction(name string) bool { return name == "shard" || name == "mps" }
-
-var unitLine = pattern(`(?m)\bGres Name=.*`)
-
-func parseUnits(out string) (units []Unit, _ error) {
-	next := map[string]int{}
-	for _, line := range unitLine().FindAllString(out, -1) {
-		r := record{command: "slurmd -G", lines: []string{line}}
-		unit := Unit{Name: r.optional("Name"), Type: strings.TrimPrefix(r.optional("Type"), "(null)")}
-		count := r.number("Count")
-		files, err := expand(r.optional("File"))
-		r.fail(line, err)
-		if r.err != nil {
-			return nil, r.err
-		}
-		each := 1
-		if count == 1 && len(files) > 1 { // MultipleFiles, as for a MIG device
-			each = len(files)
-		}
-		for unit.Files = range slices.Chunk(files, each) {
-			if !slices.ContainsFunc(units, func(u Unit) bool { return u.Name == unit.Name && slices.Equal(u.Files, unit.Files) }) {
-				unit.Index = next[unit.Name]
-				next[unit.Name]++
-				units = append(units, unit)
-			}
-		}
-	}
-	return units, nil
-}

@@ -2,6 +2,7 @@ package slurmcli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,6 +43,11 @@ func (s JobState) Ended() bool {
 	}
 }
 
+// Runs includes the words that squeue has for a running job while it does something to it.
+func (s JobState) Runs() bool {
+	return s == Running || s == "CONFIGURING" || s == "SIGNALING" || s == "RESIZING"
+}
+
 // Job is one job, or one task of an array.
 type Job struct {
 	ID         int64    `json:"id"`
@@ -69,11 +75,57 @@ type Job struct {
 	Submitted int64              `json:"submitted,omitzero"`
 	Ends      int64              `json:"ends,omitzero"`
 	Exit      syscall.WaitStatus `json:"-"`
+	// Preempted, if not 0, is when Slurm picked it to make way. It may still run, for a GraceTime.
+	Preempted int64 `json:"preempted,omitzero"`
+	// Placeholder is true of a job that is on record as one of this host's placeholders.
+	Placeholder bool `json:"placeholder,omitzero"`
+	// Where is left out of JSON, since it is its user's own text.
+	Where Where `json:"-"`
+}
+
+// Where is what a job has asked of its nodes.
+type Where struct {
+	// Required and Excluded are lists such as n[1-4].
+	Required, Excluded string
+	// MayExclude is true before 24.05, where only [Client.Exclusions] tells what is Excluded.
+	MayExclude bool
+	// Constraint is such as "a100&(ib|opa)".
+	Constraint, Reservation string
+}
+
+// JobsOn lists the jobs that have a node. The controller still sends all the others.
+func (c Client) JobsOn(ctx context.Context, node string) ([]Job, error) {
+	return c.squeue(ctx, "-a", "-w", node)
+}
+
+// Exclusions has the nodes that pending jobs in those partitions exclude, by job.
+func (c Client) Exclusions(ctx context.Context, partitions []string) (map[int64]string, error) {
+	out, _, err := c(ctx, Command{Args: []string{"squeue", "-h", "-a", "-t", "PD", "-p", strings.Join(partitions, ","), "-o", "%A %x"}})
+	excluded := map[int64]string{}
+	for line := range strings.Lines(out) {
+		text, nodes, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if id, err := strconv.ParseInt(text, 10, 64); err == nil {
+			excluded[id] = orNothing(nodes)
+		}
+	}
+	return excluded, err
+}
+
+// JobsOf lists a user's jobs of one name.
+func (c Client) JobsOf(ctx context.Context, uid int64, name string) ([]Job, error) {
+	return c.squeue(ctx, "-a", "-u", fmt.Sprint(uid), "-n", name)
+}
+
+// PutFirst gives a pending job the priority that salloc calls TOP.
+func (c Client) PutFirst(ctx context.Context, id int64) error {
+	_, _, err := c(ctx, Command{Args: []string{"scontrol", "update", fmt.Sprint("JobId=", id), "Priority=4294967293"}})
+	return err
 }
 
 // QueueFields are what squeue is asked for, in order.
 var QueueFields = strings.Fields("JobID RestartCnt State Reason UserID UserName Partition NodeList NumNodes NumCPUs " +
-	"tres-alloc tres-per-node tres-per-job tres-per-task tres-per-socket exit_code Name JobArrayID SubmitTime EndTime")
+	"tres-alloc tres-per-node tres-per-job tres-per-task tres-per-socket exit_code Name JobArrayID SubmitTime EndTime " +
+	"ReqNodes ExcNodes Feature Reservation PreemptTime")
 
 func parseQueue(fields []string) (jobs []Job, err error) {
 	for ; len(fields) > len(QueueFields); fields = fields[len(QueueFields):] {
@@ -103,6 +155,8 @@ func parseJob(f []string) (Job, error) {
 		Part: partSyntax().FindString(f[17]), Submitted: r.parseNumber(line, "SubmitTime", f[18]),
 	}
 	job.Ends, _ = strconv.ParseInt(f[19], 10, 64) // else it is a word, such as NONE
+	job.Preempted, _ = strconv.ParseInt(f[24], 10, 64)
+	job.Where = Where{Required: orNothing(f[20]), Excluded: orNothing(f[21]), Constraint: orNothing(f[22]), Reservation: orNothing(f[23])}
 	var nodesOK, cpusOK bool
 	job.Nodes, nodesOK = parseSize(least(f[8]), 1)
 	job.CPUs, cpusOK = parseSize(least(f[9]), 1)
@@ -119,6 +173,13 @@ func parseJob(f []string) (Job, error) {
 		job.OtherGRES = append(job.OtherGRES, slices.DeleteFunc(others, func(g GRES) bool { return g.Name == "cpu" })...)
 	}
 	return job, r.err
+}
+
+func orNothing(text string) string {
+	if isNothing(text) {
+		return ""
+	}
+	return text
 }
 
 // parseExit reads a wait status or, as later releases print it, STATUS:SIGNAL.

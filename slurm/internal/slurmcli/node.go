@@ -1,7 +1,7 @@
 package slurmcli
 
 import (
-	"errors"
+	"math"
 	"slices"
 	"strings"
 )
@@ -14,12 +14,19 @@ type Node struct {
 	State      string   `json:"state"`
 	Reason     string   `json:"reason,omitzero"`
 	Partitions []string `json:"partitions"`
-	CPUs       int64    `json:"cpus"`
-	UsedCPUs   int64    `json:"used_cpus"`
-	Mem        int64    `json:"mem"`
-	UsedMem    int64    `json:"used_mem"`
-	GRES       []GRES   `json:"gres"`
-	UsedGRES   []GRES   `json:"used_gres"`
+	// Features are those that a job's constraint may name, be they active or not.
+	Features []string `json:"features,omitempty"`
+	// CPUs and Mem are what jobs can get, so without SystemCPUs and SystemMem.
+	CPUs     int64 `json:"cpus"`
+	UsedCPUs int64 `json:"used_cpus"`
+	Mem      int64 `json:"mem"`
+	UsedMem  int64 `json:"used_mem"`
+	// SystemCPUs and SystemMem are what Slurm keeps for the system, by CoreSpecCount
+	// or CpuSpecList, and by MemSpecLimit.
+	SystemCPUs int64  `json:"system_cpus,omitzero"`
+	SystemMem  int64  `json:"system_mem,omitzero"`
+	GRES       []GRES `json:"gres"`
+	UsedGRES   []GRES `json:"used_gres"`
 	// Started differs after each start of slurmd. It is "" for a while after one
 	// of the controller.
 	Started string `json:"started,omitzero"`
@@ -36,28 +43,40 @@ func (n Node) InService() bool {
 // Completing reports whether a job is still ending there, which keeps new ones off.
 func (n Node) Completing() bool { return strings.Contains(n.State, "completing") }
 
+// isDynamic reports whether slurmd -Z has registered the node, which slurm.conf then lacks.
+func (n Node) isDynamic() bool { return strings.Contains(n.State, "dynamic_norm") }
+
+// CountsMemory is false where slurm.conf leaves RealMemory at its default of 1 MiB.
+// Jobs ask for no memory there.
+func (n Node) CountsMemory() bool { return n.Mem+n.SystemMem > 1 }
+
 // freeText starts the lines that end a node's record, and that people write.
 var freeText = pattern(`(?m)^\s+(Reason|Comment|Extra)=(.*)`)
 
-func parseNode(out string) (n Node, _ error) {
+// nodeRecord parts Slurm's own fields from the reason for the node's state.
+func nodeRecord(out string) (_ *record, reason string) {
 	if at := freeText().FindStringSubmatchIndex(out); at != nil {
 		if out[at[2]:at[3]] == "Reason" {
-			n.Reason = strings.TrimSpace(out[at[4]:at[5]])
+			reason = strings.TrimSpace(out[at[4]:at[5]])
 		}
 		out = out[:at[0]]
 	}
-	r := record{command: "scontrol show node", lines: strings.Split(out, "\n")}
+	return &record{command: "scontrol show node", lines: strings.Split(out, "\n")}, reason
+}
+
+func parseNode(out string) (Node, error) {
+	r, reason := nodeRecord(out)
+	n := Node{Reason: reason}
 	n.Name, _ = r.text("NodeName")
 	state, _ := r.text("State")
 	n.State = strings.ToLower(state)
 	n.Partitions = split(r.optional("Partitions"))
+	n.Features = split(r.optional("AvailableFeatures"))
 	n.CPUs, n.UsedCPUs = r.number("CPUTot"), r.number("CPUAlloc")
 	n.Mem, n.UsedMem = r.number("RealMemory"), r.number("AllocMem")
-	if r.optional("CPUEfctv") != "" {
-		n.CPUs = r.number("CPUEfctv")
-	}
+	n.deductSystem(r)
 	if n.GRES = r.parseGRES(r.text("Gres")); n.GRES != nil {
-		n.UsedGRES = r.parseGRES(r.text("GresUsed"))
+		n.UsedGRES = r.parseUsedGRES(r.text("GresUsed"))
 	}
 	if started := r.optional("SlurmdStartTime"); started != "None" {
 		n.Started = started
@@ -65,32 +84,36 @@ func parseNode(out string) (n Node, _ error) {
 	return n, r.err
 }
 
-// Partition is one partition with its nodes.
-type Partition struct {
-	State string
-	Nodes []Node
+// deductSystem moves what the node's record keeps for the system out of CPUs and Mem.
+func (n *Node) deductSystem(r *record) {
+	n.SystemCPUs = min(systemCPUs(r), n.CPUs)
+	n.SystemMem = min(r.numberOr("MemSpecLimit", 0), n.Mem)
+	n.CPUs -= n.SystemCPUs
+	n.Mem -= n.SystemMem
 }
 
-// Without a suffix, sinfo cuts each field at 20 characters.
-const sinfoFormat = "PartitionName:|,Available:|,NodeList:|,StateComplete:|,CPUsState:|,Memory:|,AllocMem:|,Gres:|,GresUsed:|"
-
-func parsePartitions(out string) (map[string]Partition, error) {
-	r := record{command: "sinfo"}
-	found := map[string]Partition{}
-	for line := range strings.Lines(out) {
-		f := strings.Split(strings.TrimSpace(line), "|")
-		if len(f) != 10 || strings.Count(f[4], "/") != 3 {
-			r.fail(line, errors.New("it does not have the fields that were asked for"))
-			break
-		}
-		cpus := strings.Split(f[4], "/") // allocated, idle, other, total
-		n := Node{
-			Name: f[2], State: strings.ToLower(f[3]), UsedCPUs: r.parseNumber(line, "CPUs", cpus[0]),
-			Mem: r.parseNumber(line, "Memory", f[5]), UsedMem: r.parseNumber(line, "AllocMem", f[6]),
-			GRES: r.parseGRES(f[7], line), UsedGRES: r.parseGRES(f[8], line),
-		}
-		n.CPUs = n.UsedCPUs + r.parseNumber(line, "CPUs", cpus[1])
-		found[f[0]] = Partition{strings.ToLower(f[1]), append(found[f[0]].Nodes, n)}
+// systemCPUs is how many of a node's CPUs no job can get. From 22.05 Slurm tells
+// how many are left. Before that it tells only which are kept, or how many cores.
+func systemCPUs(r *record) int64 {
+	total := r.number("CPUTot")
+	if r.optional("CPUEfctv") != "" {
+		return max(total-r.number("CPUEfctv"), 0)
 	}
-	return found, r.err
+	cores := r.numberOr("CoreSpecCount", 0)
+	list, line, _ := r.lookup("CPUSpecList")
+	ids, err := parseIndexes(list)
+	r.fail(line, err)
+	threads := max(r.numberOr("ThreadsPerCore", 1), 1)
+	if len(ids) > 0 {
+		// The ids are of threads, and one thread takes its whole core with it.
+		kept := map[int64]bool{}
+		for _, id := range ids {
+			kept[int64(id)/threads] = true
+		}
+		cores = int64(len(kept))
+	}
+	if total == r.numberOr("Sockets", 0)*r.numberOr("CoresPerSocket", 0) {
+		threads = 1 // slurm.conf counts each core as one CPU
+	}
+	return min(cores, math.MaxUint16) * min(threads, math.MaxUint16)
 }

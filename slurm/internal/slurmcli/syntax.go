@@ -162,6 +162,13 @@ func (r *record) number(key string) int64 {
 	return r.parseNumber(line, key, value)
 }
 
+func (r *record) numberOr(key string, missing int64) int64 {
+	if _, _, found := r.lookup(key); !found {
+		return missing
+	}
+	return r.number(key)
+}
+
 func (r *record) parseNumber(line, what, value string) int64 {
 	n, err := strconv.ParseUint(value, 10, 50)
 	if err != nil {

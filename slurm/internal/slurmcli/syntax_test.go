@@ -15,6 +15,7 @@ func TestGRESInEverySpelling(t *testing.T) {
 		"gpu:2080:4(S:0-1)":                 "[{gpu 2080 4 []}]",
 		"gpu:1g.5gb:1(S:0)(IDX:6)":          "[{gpu 1g.5gb 1 [6]}]",
 		"shard:a100:3(0/2,1/2,2/2)":         "[{shard a100 3 [1 2]}]",
+		"shard:1(-/2,1/2,0/0)":              "[{shard  1 [1]}]",
 		"gres:gpu,gres/gpu:a100=2":          "[{gpu  1 []} {gpu a100 2 []}]",
 		"gres/gpu:80gb,gres/gpu:8b":         "[{gpu 80gb 1 []} {gpu 8b 1 []}]",
 		"gres/gpu:a100":                     "[{gpu a100 1 []}]",
@@ -66,7 +67,7 @@ Gres Name=gpu Type=a100 Count=2 Index=1 ID=7696487 File=/dev/nvidia[1-2] Links=-
 Gres Name=shard Type=(null) Count=4 Index=1 File=/dev/nvidia1`, "", nil
 	})
 	const want = "[{gpu 1g.5gb 0 [/dev/nvidia0 /dev/cap12 /dev/cap13]} {gpu a100 1 [/dev/nvidia1]} {gpu a100 2 [/dev/nvidia2]} {shard  0 [/dev/nvidia1]}]"
-	if units, err := slurm.Units(t.Context(), "n"); err != nil || fmt.Sprint(units) != want {
+	if units, err := slurm.Units(t.Context(), Node{Name: "n"}); err != nil || fmt.Sprint(units) != want {
 		t.Errorf("got %v, %v", units, err)
 	}
 }
