@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
@@ -30,51 +29,19 @@ const (
 	longestWait  = 30 * time.Second
 )
 
-// call is a request whose caller is known.
-type call struct {
-	*http.Request
-	w      http.ResponseWriter
-	caller account.Account
-}
-
-func (s *Server) handler() http.Handler {
-	mux := http.NewServeMux()
-	for pattern, handle := range map[string]func(call) error{
+func (s *Server) jobRoutes() routes {
+	return routes{
 		"POST /v1/jobs":                     s.postJob,
 		"GET /v1/jobs":                      s.getJobs,
 		"GET /v1/jobs/{id}":                 s.getJob,
 		"POST /v1/jobs/{id}/kill":           s.postKill,
 		"POST /v1/jobs/{id}/extend":         s.postExtend,
-		"POST /v1/power":                    s.postPower,
 		"GET /v1/jobs/{id}/output":          s.getOutput,
 		"POST /v1/jobs/{id}/streams/{kind}": s.postStream,
 		"POST /v1/jobs/{id}/heartbeat":      s.postHeartbeat,
 		"POST /v1/files":                    s.postManifest,
 		"POST /v1/files/content":            s.postContent,
-		"POST /v1/tokens":                   s.postToken,
-		"POST /v1/tokens/revoke":            s.postRevoke,
-		"GET /v1/tokens":                    s.getTokens,
-		"GET /v1/agents":                    s.getAgents,
-		"/": func(c call) error {
-			return refuse(http.StatusNotFound, "there is no %.20s %.80s", c.Method, c.URL.Path)
-		},
-	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			caller, err := s.authenticate(r)
-			if err == nil {
-				err = handle(call{r, w, caller})
-			}
-			if err == nil {
-				return
-			}
-			status := statusOf(err)
-			if status == http.StatusInternalServerError {
-				s.Log.Error("a request has failed", "request", r.Pattern, "error", err)
-			}
-			reply(w, status, jobs.Refusal{Message: err.Error()})
-		})
 	}
-	return mux
 }
 
 func (s *Server) postJob(c call) error {
@@ -195,19 +162,6 @@ func (s *Server) getOutput(c call) error {
 	}
 	c.w.Header().Set("Content-Type", "application/octet-stream")
 	_, _ = c.w.Write(data) // the caller may have hung up
-	return nil
-}
-
-func (s *Server) getAgents(c call) error {
-	cluster := jobs.Cluster{Agents: []jobs.Agent{}}
-	for _, a := range s.Queue.Agents() {
-		cluster.Agents = append(cluster.Agents, jobs.Agent{
-			ID: a.ID.Value, Hostname: a.Hostname, Unavailable: a.Problem, Features: a.Report.Features, Resources: a.Resources, Attributes: a.Attributes,
-			Devices: append([]api.Device{}, a.Report.Devices...), Missing: a.Report.Missing,
-			Problems: a.Report.Problems, Slurm: a.Report.Slurm, Reservations: a.Report.Reservations,
-		})
-	}
-	reply(c.w, http.StatusOK, cluster)
 	return nil
 }
 
