@@ -24,6 +24,9 @@ type Inventory struct {
 	Env map[string]string `json:"env"`
 	// Problems go into reports. They are not passed to the next plug-in.
 	Problems []string `json:"problems,omitempty"`
+	// Figures are by device id, also of an earlier step's devices. They are not
+	// passed to the next plug-in, and a change in them causes no report.
+	Figures map[string]Figures `json:"figures,omitempty"`
 }
 
 // Item is a device in an [Inventory].
@@ -75,6 +78,10 @@ func (inv Inventory) Clone() Inventory {
 	}
 	for name, amount := range clone.Resources {
 		clone.Resources[name] = Amount{amount.Value, slices.Clone(amount.Ranges)}
+	}
+	clone.Figures = maps.Clone(inv.Figures)
+	for id, figures := range inv.Figures {
+		clone.Figures[id] = maps.Clone(figures)
 	}
 	for i, d := range inv.Devices {
 		d.Nodes, d.SharedNodes = append([]string{}, d.Nodes...), slices.Clone(d.SharedNodes)
@@ -172,7 +179,7 @@ func (inv Inventory) Check() error {
 			return fmt.Errorf("resources.%s: %w", name, err)
 		}
 	}
-	return errors.Join(checkAttributes(inv.Attributes), checkEnv(inv.Env))
+	return errors.Join(checkAttributes(inv.Attributes), checkEnv(inv.Env), checkFigures(inv.Figures))
 }
 
 func (d Item) check() error {

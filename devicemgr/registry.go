@@ -179,6 +179,21 @@ func (r *Registry) Snapshot() (api.Report, <-chan struct{}) {
 	return r.report, r.changed
 }
 
+// Figures returns what the plug-ins measured at their latest runs, by device id. A
+// plug-in that is failing gives none.
+func (r *Registry) Figures() map[string]api.Figures {
+	r.monitor.Lock()
+	defer r.monitor.Unlock()
+	all := r.chain.Figures()
+	listed := map[string]api.Figures{}
+	for _, d := range r.report.Devices {
+		if figures := all[d.ID]; len(figures) > 0 {
+			listed[d.ID] = figures
+		}
+	}
+	return listed
+}
+
 // reconcile follows every change, under the lock. It builds a snapshot, lets each part
 // act on it, and publishes the report that Snapshot returns. Its result is when
 // time alone will change that.

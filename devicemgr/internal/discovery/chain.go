@@ -153,6 +153,20 @@ func (c *Chain) Step(name string) *Step {
 	return nil
 }
 
+// Figures is devicemgr.Registry.Figures, for any id that a plug-in has named.
+func (c *Chain) Figures() map[string]api.Figures {
+	all := map[string]api.Figures{}
+	for _, p := range c.plugins {
+		if p.scanErr != nil {
+			continue
+		}
+		for id, figures := range p.output.result.Figures {
+			all[id] = rebaseTable(all[id], nil, figures)
+		}
+	}
+	return all
+}
+
 // Settle is devicemgr.Registry.Settle. It takes the lock.
 func (c *Chain) Settle(ctx context.Context) {
 	c.monitor.WaitUntil(ctx, func() bool {
