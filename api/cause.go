@@ -15,6 +15,9 @@ const (
 	// the exit status as a shell would give it: 128 and the signal's number, if
 	// one ended it.
 	ExitLabel = "hotbay.exit"
+	// CPUTimeLabel and PeakMemLabel go with ExitLabel, except for a Slurm job. See [UsageOf].
+	CPUTimeLabel = "hotbay.cpu_time"
+	PeakMemLabel = "hotbay.peak_mem"
 	// OutputLabel is the folder, as the agent sees it, with the task's "stdout"
 	// and "stderr". Unlike those in its own folder, the task cannot swap them
 	// for links to other files.

@@ -63,6 +63,8 @@ const (
 	FeatureSlurmOptions Feature = "slurm-options"
 	// FeatureSlurmAdoption means that a job with a [SlurmJob.Key] outlives its executor.
 	FeatureSlurmAdoption Feature = "slurm-adoption"
+	// FeatureGrace means that a spec may have [Spec.Grace].
+	FeatureGrace Feature = "grace"
 )
 
 // Problem is something on the host that its operator should mend.

@@ -15,4 +15,6 @@ type Result struct {
 	Message string `json:"message"`
 	// Exit is as in [ExitLabel]. It is nil for a Slurm job that has none.
 	Exit *int `json:"exit,omitzero"`
+	// Usage is zero for a Slurm job.
+	Usage Usage `json:"usage,omitzero"`
 }

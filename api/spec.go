@@ -7,12 +7,16 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
 // MaxSpecSize is the largest spec, in bytes, that [ParseSpec] accepts.
 const MaxSpecSize = 256 << 10
+
+// MaxGrace is the longest [Spec.Grace].
+const MaxGrace = 24 * time.Hour
 
 // CapacitySpec is the TaskInfo.data of the capacity task.
 const CapacitySpec = `{"version":1,"capacity":true}`
@@ -61,6 +65,9 @@ type Spec struct {
 	Project string `json:"project,omitzero"`
 	// TimeLimit, if set, is how long the command may run.
 	TimeLimit Duration `json:"time_limit,omitzero"`
+	// Grace, if set, is the time from SIGTERM to SIGKILL, in place of the kill policy's. The
+	// task also gets SIGTERM that long before its time limit. It needs [FeatureGrace].
+	Grace Duration `json:"grace,omitzero"`
 	// BestEffort marks a task that may borrow what is reserved, and be preempted.
 	BestEffort bool      `json:"best_effort,omitzero"`
 	Devices    []Request `json:"devices,omitempty"`
@@ -88,7 +95,7 @@ func ParseSpec(data []byte) (Spec, error) {
 }
 
 func (s Spec) check() error {
-	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User+s.Project+s.Image != "" || s.TimeLimit != 0 || s.BestEffort || s.Slurm != nil || s.NeedsStreams()) {
+	if s.Capacity && (len(s.Command)+len(s.Env)+len(s.Devices) > 0 || s.User+s.Project+s.Image != "" || s.TimeLimit != 0 || s.Grace != 0 || s.BestEffort || s.Slurm != nil || s.NeedsStreams()) {
 		return errors.New(`the capacity task runs no process, so it takes only "version" and "capacity"`)
 	}
 	if len(s.Command) > 0 && s.Command[0] == "" {
@@ -97,7 +104,7 @@ func (s Spec) check() error {
 	if i := slices.IndexFunc(s.Command, hasNUL); i >= 0 {
 		return fmt.Errorf("command[%d]: contains a NUL character", i)
 	}
-	if err := cmp.Or(checkEnv(s.Env), s.checkStreams()); err != nil {
+	if err := cmp.Or(checkEnv(s.Env), s.checkStreams(), s.checkGrace()); err != nil {
 		return err
 	}
 	if s.Image != "" && s.Slurm != nil {
@@ -129,6 +136,21 @@ func (s Spec) check() error {
 		}
 	}
 	return nil
+}
+
+func (s Spec) checkGrace() error {
+	switch {
+	case s.Grace == 0:
+		return nil
+	case s.Grace < 0 || time.Duration(s.Grace) > MaxGrace:
+		return fmt.Errorf("grace: it must be from 0 to %s", MaxGrace)
+	case s.Slurm != nil:
+		return errors.New("grace: Slurm stops its own jobs, so use sbatch's --signal")
+	case s.TimeLimit > 0 && s.Grace >= s.TimeLimit:
+		return fmt.Errorf("grace: it must be shorter than the time limit of %s, since SIGTERM comes that long before it", time.Duration(s.TimeLimit))
+	default:
+		return nil
+	}
 }
 
 func checkEnv(env map[string]string) error {

@@ -23,7 +23,7 @@ type User struct {
 
 // Group is one process tree, with its limits and devices. Its methods are safe
 // for concurrent use, but none may be called during or after Destroy, except
-// Destroy again and OutOfMemory.
+// Destroy again, OutOfMemory and Usage.
 type Group struct {
 	host *Host
 	name string
@@ -40,6 +40,7 @@ type Group struct {
 	image *groupImage
 	// leader is the pid of the first process.
 	leader atomic.Int64
+	meter  meter
 
 	outOfMemory     chan struct{}
 	stopMemoryWatch func()
@@ -161,7 +162,7 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 		g.leader.CompareAndSwap(0, int64(pid))
 	}
 	_ = cmd.Process.Release() // its descriptor would be a second one for the process
-	return watchProcess(pid), nil
+	return watchProcess(pid, g.meter.noteExit), nil
 }
 
 // plan tells the shim how to confine itself to the group.

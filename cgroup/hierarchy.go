@@ -23,6 +23,8 @@ const (
 	cpu     controller = "cpu"
 	memory  controller = "memory"
 	pids    controller = "pids"
+	// cpuacct has a place only on v1, and only where it is not mounted with cpu.
+	cpuacct controller = "cpuacct"
 )
 
 var limitControllers = []controller{cpu, memory, pids}
@@ -78,10 +80,13 @@ func findHierarchy() (*hierarchy, error) {
 		return nil, err
 	}
 	h := &hierarchy{places: map[controller]place{}}
-	for _, c := range append(limitControllers, devices) {
+	for _, c := range append(limitControllers, devices, cpuacct) {
 		if p, ok := locate(mounts, filepath.Join(cgroupRoot, string(c)), "cgroup", own[string(c)]); ok {
 			h.places[c] = p
 		}
+	}
+	if h.has(cpu) && exists(h.dir(cpu), "cpuacct.usage") {
+		delete(h.places, cpuacct)
 	}
 	if h.has(devices) {
 		return h, nil

@@ -58,7 +58,7 @@ func createV1(h *hierarchy, l Limits) (memoryGauge, error) {
 	var subsystems []cgroup1.Subsystem
 	for _, s := range []cgroup1.Subsystem{
 		cgroup1.NewNamed(cgroupRoot, cgroup1.Devices), // for the folder: see setRules
-		cgroup1.NewCpu(cgroupRoot), cgroup1.NewMemory(cgroupRoot), cgroup1.NewPids(cgroupRoot),
+		cgroup1.NewCpu(cgroupRoot), cgroup1.NewCpuacct(cgroupRoot), cgroup1.NewMemory(cgroupRoot), cgroup1.NewPids(cgroupRoot),
 	} {
 		if h.has(controller(s.Name())) {
 			subsystems = append(subsystems, s)

@@ -43,15 +43,17 @@ type Process struct {
 	status syscall.WaitStatus
 }
 
-// watchProcess reaps the child when it exits.
-func watchProcess(pid int) *Process {
+// watchProcess reaps the child when it exits, and tells what it has used.
+func watchProcess(pid int, exited func(*syscall.Rusage)) *Process {
 	p := &Process{pid: pid, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
 		awaitExit(pid)
+		var used syscall.Rusage
 		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
-			_, err = syscall.Wait4(pid, &p.status, 0, nil)
+			_, err = syscall.Wait4(pid, &p.status, 0, &used)
 		}
+		exited(&used)
 	}()
 	return p
 }

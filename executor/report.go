@@ -30,6 +30,7 @@ func features(enforced cgroup.Enforcement) []api.Feature {
 	list := []api.Feature{
 		api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors, api.FeatureReservations,
 		api.FeatureStreams, api.FeaturePower, api.FeatureBoundRequests, api.FeatureSlurmOptions, api.FeatureSlurmAdoption,
+		api.FeatureGrace,
 	}
 	add := func(feature api.Feature, present bool) {
 		if present {

@@ -452,4 +452,5 @@ func (g *simGroup) Status() syscall.WaitStatus {
 func (g *simGroup) Done() <-chan struct{}         { return g.done }
 func (g *simGroup) OutOfMemory() <-chan struct{}  { return nil }
 func (g *simGroup) DevicePath(name string) string { return name }
+func (g *simGroup) Usage() cgroup.Usage           { return cgroup.Usage{} }
 func (g *simGroup) Kill()                         {}

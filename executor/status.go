@@ -61,6 +61,9 @@ func (t *task) terminalStatus(result runner.Result) mesos.TaskStatus {
 	if result.Exit != nil {
 		addLabel(&status, api.ExitLabel, strconv.Itoa(*result.Exit))
 	}
+	if result.Usage != (api.Usage{}) {
+		addLabels(&status, result.Usage.Labels())
+	}
 	addLabels(&status, result.Labels)
 	return status
 }

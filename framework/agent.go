@@ -46,6 +46,9 @@ func byName(a, b *agent) int {
 func (a *agent) name() string            { return cmp.Or(a.hostname, a.id.Value) }
 func (a *agent) tasks() map[*launch]bool { return a.tracker.byAgent[a.id] }
 
+// tellsTasksApart reports whether a task's user, project or time limit matters here.
+func (a *agent) tellsTasksApart() bool { return len(a.report.Reservations) > 0 }
+
 func (a *agent) attributesWith(reported map[string]string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, a.attributes)

@@ -36,6 +36,9 @@ type launch struct {
 	placedHere bool
 	// devices are those that it has or, until it says, those that it should get.
 	devices []string
+	// timeLimit is zero for none. It counts from began, when the task was first seen running.
+	timeLimit time.Duration
+	began     time.Time
 	// submitting is the Slurm partition to which it is on its way, until it is heard of.
 	submitting string
 
@@ -47,6 +50,12 @@ type launch struct {
 	kill, interrupt     bool
 	// kills counts the KILLs that have been sent.
 	kills int
+}
+
+// endsBy is the latest that the task will end, if its time limit tells. For a task from
+// before a failover that counts from when it was first heard of, which errs late.
+func (t *launch) endsBy() (end time.Time, known bool) {
+	return cmp.Or(t.began, time.Now()).Add(t.timeLimit), t.timeLimit > 0
 }
 
 func (tr *tracker) findOrAdd(id string, agent mesos.ID) *launch {
@@ -71,6 +80,7 @@ func (tr *tracker) add(info mesos.TaskInfo) *launch {
 
 func (tr *tracker) resume(task Task, agent mesos.ID) {
 	t := tr.findOrAdd(task.ID, agent)
+	t.timeLimit = time.Duration(task.Spec.TimeLimit)
 	t.resources = nil
 	for name, amount := range task.Need.Amounts {
 		t.resources = append(t.resources, mesos.ScalarResource(name, amount)) // near enough for backfill
@@ -116,6 +126,9 @@ func (t *launch) setState(state mesos.TaskState) {
 	}
 	if !t.unreachable.IsZero() {
 		t.unreachable, t.killAt = time.Time{}, time.Time{}
+	}
+	if state == mesos.TaskRunning {
+		t.began = cmp.Or(t.began, now)
 	}
 	t.started = state != mesos.TaskStaging
 	t.reconcileAt = now.Add(resendEvery)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
 	"github.com/hotbay/hotbay/devicemgr"
 )
@@ -25,6 +26,9 @@ type Execution struct {
 	Stdin, Stdout, Stderr *os.File
 	// Terminal is true if the three streams are one.
 	Terminal bool
+
+	// Used is set before Exited, or else before Destroyed if the command has started.
+	Used api.Usage
 
 	runner  *Runner
 	process Process

@@ -191,7 +191,9 @@ func (e *Execution) start(deviceEnv map[string]string) error {
 // wait returns when the task is stopping. graceful is true if it gets a grace period.
 func (e *Execution) wait() (graceful bool) {
 	var timeout <-chan time.Time
-	if e.TimeLimit != nil {
+	if e.TimeLimit != nil && e.OwnGrace {
+		timeout = time.After(*e.TimeLimit - e.Grace)
+	} else if e.TimeLimit != nil {
 		timeout = time.After(*e.TimeLimit)
 	}
 	select {
@@ -200,12 +202,17 @@ func (e *Execution) wait() (graceful bool) {
 			e.awaitShutdown()
 		}
 		e.Stop(Exited(e.process.Status()), 0)
+		e.Used = Totals(e.Group.Usage())
 		for _, hook := range e.Hooks {
 			hook.Exited(e, e.process.Status())
 		}
 	case <-e.Group.OutOfMemory():
 		e.Stop(OutOfMemory(e.Limits.Memory), 0)
 	case <-timeout:
+		if e.OwnGrace {
+			e.Stop(nearlyOutOfTime(*e.TimeLimit, e.Grace), e.Grace)
+			return true
+		}
 		e.Stop(outOfTime(*e.TimeLimit), 0)
 	case <-e.Stopping.Done():
 		return true
@@ -238,6 +245,10 @@ func (e *Execution) terminate() {
 func (e *Execution) destroy(ctx context.Context) (Result, error) {
 	e.expire()
 	result := e.Result()
+	unmeasured := e.Started && e.Used == api.Usage{}
+	if unmeasured {
+		e.Group.Usage() // the cgroups are about to go
+	}
 	began := time.Now()
 	killing, cancel := context.WithTimeout(ctx, KillTimeout)
 	defer cancel()
@@ -246,10 +257,14 @@ func (e *Execution) destroy(ctx context.Context) (Result, error) {
 	e.entering.Unlock()
 	timeLeft := KillTimeout - time.Since(began)
 	if err == nil && e.Started {
+		exit := ExitCode(e.process.Status())
+		if unmeasured {
+			e.Used = Totals(e.Group.Usage())
+		}
 		if result.Cause == api.CauseExited {
 			result = e.explainExit(ctx, result)
 		}
-		result.Exit = ExitCode(e.process.Status())
+		result.Exit, result.Usage = exit, e.Used
 	}
 	cleaning, cancel := context.WithTimeout(ctx, timeLeft)
 	defer cancel()

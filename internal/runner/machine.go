@@ -23,6 +23,7 @@ type Group interface {
 	DevicePath(name string) string
 	Start(context.Context, cgroup.Command) (Process, error)
 	OutOfMemory() <-chan struct{}
+	Usage() cgroup.Usage
 	Signal(syscall.Signal) error
 	Wait(context.Context) error
 	Destroy(context.Context) error

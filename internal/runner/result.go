@@ -49,6 +49,8 @@ type Result struct {
 	Message string
 	// Exit is the value of [api.ExitLabel], or nil.
 	Exit *int
+	// Usage goes with Exit, if the command has run on this host.
+	Usage api.Usage
 	// Labels are added to those of the task.
 	Labels map[string]string
 	// Err is the error that [ResultOf] was given, or nil.
@@ -130,6 +132,10 @@ func OutOfMemory(limit int64) Result {
 		message += fmt.Sprintf(": its limit is %.7g MiB", float64(limit)/size.MiB)
 	}
 	return Failed.For(api.CauseOutOfMemory, message)
+}
+
+func nearlyOutOfTime(limit, grace time.Duration) Result {
+	return Failed.For(api.CauseTimeLimit, fmt.Sprintf("the task was told to stop %s before its time limit of %s", grace, limit))
 }
 
 func outOfTime(limit time.Duration) Result {

@@ -29,6 +29,9 @@ type Spec struct {
 	Limits cgroup.Limits
 	// Grace is the usual time between SIGTERM and SIGKILL.
 	Grace time.Duration
+	// OwnGrace is true if the task has chosen Grace. It then has that before its time
+	// limit too, and no longer when it is preempted.
+	OwnGrace bool
 	// TimeLimit is nil for none.
 	TimeLimit *time.Duration
 	// Hooks are called in order. They belong to this one task.

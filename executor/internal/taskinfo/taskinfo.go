@@ -131,6 +131,12 @@ func (p *Plan) readSpec(info mesos.TaskInfo) (err error) {
 	if spec.TimeLimit > 0 {
 		p.limitTime(time.Duration(spec.TimeLimit))
 	}
+	if spec.Grace > 0 {
+		p.Grace, p.OwnGrace = time.Duration(spec.Grace), true
+	}
+	if p.OwnGrace && p.TimeLimit != nil && p.Grace >= *p.TimeLimit {
+		return errors.New("invalid spec: grace: it must be shorter than TaskInfo.max_completion_time")
+	}
 	return p.setCommand(spec, info.Command)
 }
 

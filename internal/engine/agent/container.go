@@ -62,7 +62,7 @@ func hierarchies() (mounts []string, unified bool) {
 		return unix.Statfs(dir, &stat) == nil && int64(stat.Type) == magic //nolint:unconvert // its type depends on the architecture
 	}
 	if is(cgroupRoot+"/devices", unix.CGROUP_SUPER_MAGIC) {
-		for _, controller := range []string{"devices", "cpu", "memory", "pids", "systemd", "unified"} {
+		for _, controller := range []string{"devices", "cpu", "cpuacct", "memory", "pids", "systemd", "unified"} {
 			if dir := filepath.Join(cgroupRoot, controller); is(dir, unix.CGROUP_SUPER_MAGIC) || is(dir, unix.CGROUP2_SUPER_MAGIC) {
 				mounts = append(mounts, dir)
 			}

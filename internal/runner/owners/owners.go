@@ -94,7 +94,7 @@ func (b *Borrower) Claimed(e *runner.Execution) runner.Work {
 func (b *Borrower) Variables(e *runner.Execution) {
 	if b.reservations != nil {
 		e.Env[api.EnvBorrowed] = strings.Join(b.reservations, ",")
-		e.Env[api.EnvMaxWait] = strconv.FormatFloat(b.maxWait.Seconds(), 'f', -1, 64)
+		e.Env[api.EnvMaxWait] = strconv.FormatFloat(graceWithin(e.Task, b.maxWait).Seconds(), 'f', -1, 64)
 	}
 }
 
@@ -102,6 +102,14 @@ func preempt(tasks []*runner.Task, eviction devicemgr.Eviction) {
 	result := runner.Killed.For(api.CausePreempted, fmt.Sprintf("the task was preempted, because %s", eviction.Reason))
 	result.Labels = map[string]string{api.ReservationLabel: eviction.Reservation}
 	for _, t := range tasks {
-		t.Stop(result, time.Until(eviction.By))
+		t.Stop(result, graceWithin(t, time.Until(eviction.By)))
 	}
+}
+
+// graceWithin gives a task all that the owner allows, unless it has asked for less.
+func graceWithin(t *runner.Task, allowed time.Duration) time.Duration {
+	if t.OwnGrace {
+		return min(t.Grace, allowed)
+	}
+	return allowed
 }

@@ -27,9 +27,9 @@ func Open(maker Maker, t *runner.Task) (*Folder, error) {
 func (f *Folder) Conclude(result runner.Result) runner.Result {
 	switch lost, tooMuch := f.Outcome(); {
 	case tooMuch != nil && result.Cause == api.CauseExited:
-		exit := result.Exit
+		exit, usage := result.Exit, result.Usage
 		result = tooMuchOutput(tooMuch)
-		result.Exit = exit
+		result.Exit, result.Usage = exit, usage
 	case tooMuch == nil && lost > 0:
 		result.Message += fmt.Sprintf("; %d bytes of its output could not be written to the agent's disk", lost)
 	}
@@ -42,7 +42,7 @@ func tooMuchOutput(why error) runner.Result {
 }
 
 func stored(r runner.Result) api.Result {
-	return api.Result{Version: api.Version, State: string(r.State), Cause: r.Cause, Message: r.Message, Exit: r.Exit}
+	return api.Result{Version: api.Version, State: string(r.State), Cause: r.Cause, Message: r.Message, Exit: r.Exit, Usage: r.Usage}
 }
 
 // Hook gives a task its folder and its streams, and stores its result where a
@@ -108,7 +108,7 @@ func (h *Hook) Running(*runner.Execution) runner.Work {
 func (h *Hook) Exited(e *runner.Execution, status syscall.WaitStatus) {
 	if status.Signal() != syscall.SIGKILL {
 		result := e.Result()
-		result.Exit = runner.ExitCode(status)
+		result.Exit, result.Usage = runner.ExitCode(status), e.Used
 		h.folder.Record(stored(result))
 	}
 }
