@@ -183,7 +183,7 @@ func (c *Client) read(resp *http.Response, err error) ([]byte, error) {
 	return nil, refusal
 }
 
-func decode[T Job | List | Cluster | Upload | Token | Tokens](data []byte, err error) (answer T, _ error) {
+func decode[Document any](data []byte, err error) (answer Document, _ error) {
 	if err == nil {
 		err = json.Unmarshal(data, &answer)
 	}

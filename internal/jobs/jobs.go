@@ -50,6 +50,8 @@ const (
 	CauseWaitTimeout api.Cause = "wait-timeout"
 	// CauseLeaseExpired is how a lease finishes.
 	CauseLeaseExpired api.Cause = "lease-expired"
+	// CauseDependency ends a job whose [Dependency] can never hold.
+	CauseDependency api.Cause = "dependency"
 )
 
 // Job is a request and what has become of it.
@@ -62,14 +64,23 @@ type Job struct {
 	// Unmet is true while it waits for what no agent has.
 	Unmet bool      `json:"unmet,omitzero"`
 	Cause api.Cause `json:"cause,omitzero"`
-	// ExitCode is set if it has ended, and its last attempt ran.
+	// ExitCode is set if it has ended, and its last attempt ran. An array has the highest of its points'.
 	ExitCode  *int      `json:"exit_code,omitzero"`
 	Submitted time.Time `json:"submitted"`
 	Ended     time.Time `json:"ended,omitzero"`
 	// Expires is set while a lease runs.
 	Expires  time.Time `json:"expires,omitzero"`
 	Attempts []Attempt `json:"attempts"`
-	// Revision differs after each change.
+	// EarlierAttempts counts those of a service that are no longer listed.
+	EarlierAttempts int `json:"earlier_attempts,omitzero"`
+	// Progress is set for an array, which has no attempts, and Point for each of its jobs.
+	Progress Progress `json:"progress,omitzero"`
+	Point    Point    `json:"point,omitzero"`
+	// Position is its place in the queue, from 1, while it only waits for its turn.
+	Position int `json:"position,omitzero"`
+	// EstimatedStart is set while room is kept for it, if time limits say when that will be free.
+	EstimatedStart time.Time `json:"estimated_start,omitzero"`
+	// Revision differs after each change, but for those of Position and EstimatedStart.
 	Revision int64 `json:"revision"`
 }
 
@@ -115,9 +126,15 @@ func (j Job) Last() Attempt {
 	return j.Attempts[len(j.Attempts)-1]
 }
 
-// List is the answer to GET /v1/jobs.
-type List struct {
-	Jobs []Job `json:"jobs"`
+// LastNumber is the number of the latest attempt, from 1, or 0.
+func (j Job) LastNumber() int { return j.EarlierAttempts + len(j.Attempts) }
+
+// Attempt returns the one with that number, if it is listed.
+func (j Job) Attempt(number int) (_ Attempt, listed bool) {
+	if number <= j.EarlierAttempts || number > j.LastNumber() {
+		return Attempt{}, false
+	}
+	return j.Attempts[number-1-j.EarlierAttempts], true
 }
 
 // Stream is "stdout" or "stderr".

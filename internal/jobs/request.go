@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -33,6 +35,8 @@ const (
 	maxRetries  = 100
 	maxRequests = 64
 	maxName     = 200
+
+	maxDependencies = 256
 )
 
 // Request is the body of POST /v1/jobs. Only Command is required.
@@ -76,6 +80,12 @@ type Request struct {
 	// Lease, if set, is how long the job only holds its devices, for exec and cp. It then needs
 	// no Command, and Time is the most that it can be extended to.
 	Lease api.Duration `json:"lease,omitzero"`
+	// Array, if set, runs it once for each index.
+	Array *Array `json:"array,omitzero"`
+	// After must all hold before it starts.
+	After []Dependency `json:"after,omitempty"`
+	// Service has it placed again, after a pause, whenever it fails or loses its device.
+	Service bool `json:"service,omitzero"`
 	// Key, if set, makes it safe to send the request again: the answer is then
 	// the user's job with that key.
 	Key string `json:"key,omitzero"`
@@ -134,13 +144,38 @@ func (r Request) Check() error {
 		return errors.New("a Slurm job cannot be a lease")
 	case len(r.Devices) > maxRequests || len(r.Where) > maxRequests:
 		return fmt.Errorf("devices and where may have at most %d entries", maxRequests)
+	case len(r.After) > maxDependencies:
+		return fmt.Errorf("after may have at most %d entries", maxDependencies)
+	case r.Array != nil && (r.Lease != 0 || r.Stdin || r.Terminal != nil):
+		return errors.New("an array cannot be a lease, or have input or a terminal")
+	case r.Service && (r.Lease != 0 || r.Stdin || r.Slurm != nil || r.Array != nil):
+		return errors.New("a service cannot be a lease, an array or a Slurm job, or have input")
+	}
+	for _, dependency := range r.After {
+		if err := dependency.check(); err != nil {
+			return fmt.Errorf("after: %w", err)
+		}
 	}
 	for _, constraint := range r.Where {
 		if _, err := ParseWhere(cmp.Or(constraint.String(), "null")); err != nil {
 			return fmt.Errorf("where: %w", err)
 		}
 	}
+	if r.Array != nil {
+		return r.AtIndex(maxIndex).Task("job").Check()
+	}
 	return r.Task("job").Check()
+}
+
+// AtIndex is the request of one point of an array. What holds the whole array back is left out.
+func (r Request) AtIndex(index int) Request {
+	env := map[string]string{}
+	maps.Copy(env, r.Env)
+	env[EnvArrayIndex] = strconv.Itoa(index)
+	r.Env = env
+	r.Array, r.After = nil, nil
+	r.Key, r.ClientTimeout = "", 0
+	return r
 }
 
 // Streams is nil for a job that any executor can start, with no connection to the scheduler.

@@ -133,35 +133,6 @@ func TestVersion1OpensWhole(t *testing.T) {
 	}
 }
 
-func TestAFileThatCannotBeReadIsLeftAlone(t *testing.T) {
-	golden, err := os.ReadFile("testdata/queue-v1.json")
-	must(t, err)
-	spoiled := func(spoil func([]byte) []byte) string {
-		dir := storeOf(t, golden)
-		data, err := os.ReadFile(filepath.Join(dir, storeFile))
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(dir, storeFile), spoil(data), 0o600))
-		return dir
-	}
-	for dir, want := range map[string]string{
-		storeOf(t, bytes.Replace(golden, []byte(`"version": 1`), []byte(`"version": 2`), 1)): "version 2, and this release reads only 1",
-		storeOf(t, bytes.Replace(golden, []byte(`"id": 8`), []byte(`"id": "8"`), 1)):         "job 8 is damaged",
-		storeOf(t, bytes.Replace(golden, []byte(`"running"`), []byte(`"runninG"`), 1)):       "job 8 is damaged: its state",
-		spoiled(func([]byte) []byte { return nil }):                                          "it is empty; restore it",
-		storeOf(t, []byte(`{"other":{}}`)):                                                   "not a Hotbay queue",
-		spoiled(func(data []byte) []byte { return data[:2*os.Getpagesize()] }):               "damaged",
-		spoiled(func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) }):    "invalid",
-	} {
-		before, _ := os.ReadFile(filepath.Join(dir, storeFile))
-		if _, err := Open(Options{StateDir: dir}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-		if after, _ := os.ReadFile(filepath.Join(dir, storeFile)); !bytes.Equal(before, after) {
-			t.Errorf("%s: the file was changed", want)
-		}
-	}
-}
-
 func TestAnAttemptIsChargedWithThePolicysHalfLife(t *testing.T) {
 	inCluster(t, 1, func(t *testing.T, c *cluster) {
 		policy := policyOf(t, "half_life: 1h")

@@ -167,6 +167,13 @@ func (q *Queue) TaskHolding(agent, device, user string) string {
 	return ""
 }
 
+// Revision differs after any job has changed.
+func (q *Queue) Revision() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.table.revision
+}
+
 // Agents are as of the last round, and must not be modified.
 func (q *Queue) Agents() []framework.Agent {
 	q.mu.Lock()

@@ -191,7 +191,7 @@ func (c call) number(name string, fallback int64) (int64, error) {
 	return n, nil
 }
 
-func reply[T jobs.Job | jobs.List | jobs.Cluster | jobs.Upload | jobs.Token | jobs.Tokens | jobs.Refusal](w http.ResponseWriter, status int, body T) {
+func reply[Document any](w http.ResponseWriter, status int, body Document) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the caller may have hung up
