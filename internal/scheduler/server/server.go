@@ -20,12 +20,13 @@ import (
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 	"github.com/hotbay/hotbay/internal/scheduler/gateway"
+	"github.com/hotbay/hotbay/internal/scheduler/logins"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/scheduler/tokens"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
-// Server serves one queue. All fields are required but Gateway, URL and AllowRoot.
+// Server serves one queue. All fields are required but Gateway, Logins, URL and AllowRoot.
 type Server struct {
 	Queue *queue.Queue
 	// Mesos reads the output of jobs from their agents.
@@ -34,6 +35,8 @@ type Server struct {
 	Gateway *gateway.Gateway
 	Files   *filestore.Store
 	Tokens  *tokens.Store
+	// Logins is nil if there is no web page.
+	Logins *logins.Store
 	// URL is that of its TCP listener, or "".
 	URL       string
 	Policy    func() config.Policy
