@@ -23,6 +23,8 @@ type Selection struct {
 	Except []Path `json:"except,omitempty"`
 	// Unchanged are the sorted fingerprints of entries that the receiver has.
 	Unchanged []uint64 `json:"unchanged,omitempty"`
+	// List asks only for the entries directly in Dir, with no content. Read them with [ReadList].
+	List bool `json:"list,omitzero"`
 }
 
 // Check says what is wrong with the selection, if anything.
@@ -86,9 +88,13 @@ func (s Selection) Walk(root *os.Root, skipped *Failures, visit func(Item) error
 			if _, unchanged := slices.BinarySearch(s.Unchanged, item.Fingerprint()); unchanged || !s.Has(item.Name) {
 				return nil
 			}
+			item.listed = s.List
 			return visit(item)
 		},
 		enter: func(folder Path) bool {
+			if s.List {
+				return folder == "."
+			}
 			leadsOn := func(pattern Path) bool { return mayMatchBelow(pattern, folder) }
 			return folder == "." || s.Has(folder) || !s.excepts(folder) && slices.ContainsFunc(s.Patterns, leadsOn)
 		},
@@ -97,5 +103,5 @@ func (s Selection) Walk(root *os.Root, skipped *Failures, visit func(Item) error
 			return nil
 		},
 	}
-	return w.walk(Item{Entry{Name: ".", Kind: Folder}, root, "."})
+	return w.walk(Item{Entry: Entry{Name: ".", Kind: Folder}, disk: root, path: "."})
 }

@@ -16,6 +16,8 @@ type Item struct {
 	Entry
 	disk disk
 	path string
+	// listed is true if it is sent without its content.
+	listed bool
 }
 
 // disk is an [*os.Root], or the whole host.
@@ -34,7 +36,7 @@ func (host) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) 
 }
 
 // Stored returns an item whose content is in that file, whatever the file's own mode and time.
-func Stored(e Entry, file string) Item { return Item{e, host{}, file} }
+func Stored(e Entry, file string) Item { return Item{Entry: e, disk: host{}, path: file} }
 
 // Local describes one local file under that name, and follows no link. The item has no
 // kind if the file cannot be sent.
@@ -45,7 +47,7 @@ func itemAt(d disk, file string, name Path) (Item, error) {
 	if err != nil {
 		return Item{}, err
 	}
-	item := Item{describe(name, info), d, file}
+	item := Item{Entry: describe(name, info), disk: d, path: file}
 	if item.Kind == Link {
 		var target string
 		target, err = d.Readlink(file)

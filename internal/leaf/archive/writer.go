@@ -53,6 +53,8 @@ func NewWriter(w io.Writer) *Writer {
 func (w *Writer) Add(item Item) error {
 	if item.Kind != File {
 		return w.tar.WriteHeader(item.header())
+	} else if item.listed {
+		return w.tar.WriteHeader(item.listHeader())
 	}
 	file, size, err := item.Open()
 	if err != nil {
