@@ -38,6 +38,14 @@ type Login struct {
 	Token jobs.Sum `json:"token,omitzero"`
 }
 
+// Identity is a user, as the API sees them now. It tells a page which forms are of use.
+type Identity struct {
+	User  string
+	Admin bool
+	// Operator is true for the user as whom the scheduler runs.
+	Operator bool
+}
+
 type grant struct {
 	Login
 	Expires time.Time `json:"expires"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"net"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/logins"
 )
 
 // peerKey finds, in a request's context, the uid at the other end of its socket.
@@ -37,14 +39,36 @@ func notePeer(ctx context.Context, conn net.Conn) context.Context {
 	return ctx
 }
 
-// authenticate goes by the kernel's word on a socket, and else by the token.
+// userKey finds, in the context of a request made in this process, the name of its user.
+type userKey struct{}
+
+// bearer is the sum of a request's token, or "".
+func bearer(r *http.Request) jobs.Sum {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return logins.SumOf(token)
+}
+
+// UserOfToken takes the sum of a token. It is "" unless the policy or the store has that token now.
+func (s *Server) UserOfToken(sum jobs.Sum) string {
+	raw, err := hex.DecodeString(string(sum))
+	if err != nil || len(raw) != sha256.Size {
+		return ""
+	}
+	return cmp.Or(s.Policy().Tokens[[sha256.Size]byte(raw)], s.Tokens.UserOfSum(sum))
+}
+
+// authenticate goes by the kernel's word on a socket, by the web page's in this process, and else by the token.
 func (s *Server) authenticate(r *http.Request) (account.Account, error) {
 	uid, local := r.Context().Value(peerKey{}).(int)
-	name := strconv.Itoa(uid)
-	if !local {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		name = cmp.Or(s.Policy().Tokens[sha256.Sum256([]byte(token))], s.Tokens.UserOf(token))
-		if name == "" || !strings.EqualFold(scheme, "Bearer") {
+	name, inProcess := r.Context().Value(userKey{}).(string)
+	switch {
+	case local:
+		name = strconv.Itoa(uid)
+	case !inProcess:
+		if name = s.UserOfToken(bearer(r)); name == "" {
 			return account.Account{}, refuse(http.StatusUnauthorized, "this address needs a valid token, in $HOTBAY_TOKEN or as a Bearer; if yours was revoked, get another and run hotbay login")
 		}
 	}

@@ -64,8 +64,10 @@ func Open(path string) (*Store, error) {
 func sumOf(secret string) jobs.Sum { return jobs.Sum(fmt.Sprintf("%x", sha256.Sum256([]byte(secret)))) }
 
 // UserOf is "" for a secret that is not known.
-func (s *Store) UserOf(secret string) string {
-	sum := sumOf(secret)
+func (s *Store) UserOf(secret string) string { return s.UserOfSum(sumOf(secret)) }
+
+// UserOfSum is UserOf for the SHA-256 of a secret.
+func (s *Store) UserOfSum(sum jobs.Sum) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := slices.IndexFunc(s.records, func(r record) bool { return r.Sum == sum }); i >= 0 {
