@@ -26,6 +26,7 @@ func (s *Server) routes() routes {
 	}
 	maps.Copy(all, s.jobRoutes())
 	maps.Copy(all, s.hostRoutes())
+	maps.Copy(all, s.storageRoutes())
 	return all
 }
 

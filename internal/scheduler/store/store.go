@@ -1,171 +1,243 @@
 // Package store reads and writes queue.db, which has all that outlives a scheduler.
 //
-// The file has two buckets. In "meta", "version" is the format's, and "state" a [State].
-// In "jobs", each key is an id in eight big-endian bytes, and each value a [Record].
-// Values are JSON.
+// It is a bbolt file with three buckets. In "meta", "version" is the format's, and "state" the
+// header. In "jobs", each key is an id in eight big-endian bytes, and each value a [Record].
+// "usage" has the rows of an [accounting.Ledger]. Each value but the version is JSON in a frame.
+//
+// Damage shows in one of four ways, all checked before bbolt sees the file:
+//
+//	frame.go    a value has the wrong checksum
+//	format.go   the values do not add up to the header's tally, so one is lost or stale
+//	boltfile    a page is out of place
+//	witness.go  the file is older than queue.seen says
 package store
 
 import (
-	"cmp"
-	"encoding/binary"
-	"encoding/json"
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
-	"syscall"
+	"sync"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"go.etcd.io/bbolt"
-	bbolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/flock"
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
-	"github.com/hotbay/hotbay/internal/scheduler/fairshare"
-	"github.com/hotbay/hotbay/mesos"
+	"github.com/hotbay/hotbay/internal/scheduler/accounting"
 )
 
-const version = "1"
-
-var (
-	metaBucket, jobsBucket = []byte("meta"), []byte("jobs")
-	versionKey, stateKey   = []byte("version"), []byte("state")
+const (
+	fileName = "queue.db"
+	// version1Name is the copy that the migration leaves.
+	version1Name = fileName + ".v1"
+	lockTimeout  = time.Second
 )
 
-// State is what is stored beside the jobs.
-type State struct {
-	FrameworkID mesos.ID
-	LastID      jobs.ID
-	Usage       fairshare.Usage
+// Store is an open file, which no other scheduler can open meanwhile. It is safe for concurrent use.
+type Store struct {
+	db    *bbolt.DB
+	meter meter
+
+	// writing guards the rest.
+	writing sync.Mutex
+	witness *witnessFile
+	reserve reserve
+	// inUse is the bytes of the pages that are not free.
+	inUse  int64
+	closed bool
 }
 
-// header is a State in the file.
-type header struct {
-	FrameworkID string            `json:"framework_id"`
-	LastID      jobs.ID           `json:"last_id"`
-	Usage       []fairshare.Entry `json:"usage"`
-}
-
-// Store is an open file, which no other scheduler can open meanwhile.
-type Store struct{ db *bbolt.DB }
-
-// Open reads or makes the file in dir, and calls each with every job. It changes
+// Open reads or makes the file in dir, and calls each with every job, by id. It changes
 // nothing in a file that it cannot read. The caller must close the store.
 func Open(dir string, each func(Record)) (*Store, State, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, State{}, fmt.Errorf("make the state folder: %w", err)
 	}
-	path := filepath.Join(dir, "queue.db")
-	s := new(Store)
-	state, err := s.load(path, each)
-	if err == nil {
-		return s, state, nil
-	} else if s.db != nil {
-		_ = s.Close() // nothing was written
+	s, q, err := open(dir)
+	if err != nil {
+		return nil, State{}, explain(dir, err)
 	}
-	if errors.Is(err, bbolterrors.ErrTimeout) {
-		return nil, State{}, fmt.Errorf("another scheduler is using %s: give each its own --state-dir", dir)
+	for i, r := range q.records {
+		each(*r)
+		q.records[i] = nil
+	}
+	return s, q.header.state(), nil
+}
+
+// explain says what to do about a file that cannot be opened.
+func explain(dir string, err error) error {
+	path := filepath.Join(dir, fileName)
+	if errors.Is(err, flock.ErrLocked) {
+		return fmt.Errorf("another scheduler is using %s: give each its own --state-dir", dir)
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == path {
 		err = failed.Err
 	}
-	if _, fromSystem := errors.AsType[syscall.Errno](err); !fromSystem {
-		err = fmt.Errorf("%w; restore it, or move it away to start with no jobs", err)
+	if errors.As(err, new(DamageError)) {
+		err = fmt.Errorf("%w; restore it with hotbay restore, keep what is intact with hotbay salvage, or move it away to start with no jobs", err)
 	}
-	return nil, State{}, fmt.Errorf("open %s: %w", path, err)
+	return fmt.Errorf("open %s: %w", path, err)
 }
 
-func (s *Store) load(path string, each func(Record)) (state State, err error) {
-	// bbolt trusts its file, and maps it: one that is cut short is a fault.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("it is damaged: %v", fault)
-		}
-	}()
-	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return state, errors.New("it is empty")
+func open(dir string) (*Store, *queueFile, error) {
+	file, isNew, err := lock(dir)
+	if err != nil {
+		return nil, nil, err
 	}
-	if s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second}); err != nil {
-		return state, err
+	q, seen, err := prepare(dir, file, isNew)
+	if err != nil {
+		return nil, nil, errors.Join(err, flock.Release(file))
 	}
-	state.Usage = fairshare.Usage{}
-	isNew := true
-	err = s.db.View(func(tx *bbolt.Tx) error {
-		if first, _ := tx.Cursor().First(); first == nil {
-			return nil
+	s, err := start(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	if s.witness, err = openWitness(dir, seen); err == nil {
+		err = s.resume(q)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, s.Close())
+	}
+	return s, q, nil
+}
+
+// lock opens or makes queue.db, with the lock that bbolt takes in every release.
+func lock(dir string) (file *os.File, isNew bool, err error) {
+	path := filepath.Join(dir, fileName)
+	_, err = os.Stat(path)
+	isNew = errors.Is(err, fs.ErrNotExist)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), lockTimeout, flock.ErrLocked)
+	defer cancel()
+	if file, err = flock.Acquire(ctx, path); err != nil {
+		return nil, false, err
+	}
+	locked, lockedErr := file.Stat()
+	named, namedErr := os.Stat(path)
+	if lockedErr != nil || namedErr != nil || !os.SameFile(locked, named) { // a repair has replaced it
+		return nil, false, errors.Join(flock.ErrLocked, file.Close())
+	}
+	return file, isNew && locked.Size() == 0, nil
+}
+
+// prepare reads and checks the file, and keeps a copy of one that is about to be migrated.
+func prepare(dir string, file *os.File, isNew bool) (q *queueFile, seen witness, err error) {
+	if seen, err = readWitness(dir); err != nil {
+		return nil, seen, err
+	}
+	q = newQueueFile("")
+	if !isNew {
+		if q, err = read(file); err != nil {
+			return nil, seen, err
 		}
-		isNew = false
-		return read(tx, &state, each)
+	}
+	if q.version == version {
+		return q, seen, seen.check(q.header)
+	}
+	q.header.LastID = max(q.header.LastID, seen.MaxID)
+	q.header.Generation = seen.Generation
+	if q.version == version1 {
+		if err := copyFile(file, filepath.Join(dir, version1Name)); err != nil {
+			return nil, seen, fmt.Errorf("keep a copy of its version 1: %w", err)
+		}
+	}
+	return q, seen, nil
+}
+
+func copyFile(from io.Reader, path string) error {
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer draft.Cleanup() //nolint:errcheck // a draft that is left does no harm
+	if _, err := io.Copy(draft, from); err != nil {
+		return err
+	} else if err := draft.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return plainfile.SyncDir(filepath.Dir(path))
+}
+
+// start hands a file over to bbolt, which closes it.
+func start(file *os.File) (*Store, error) {
+	db, err := bbolt.Open(file.Name(), 0o600, &bbolt.Options{
+		Timeout:  lockTimeout,
+		OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil },
 	})
-	if err != nil || !isNew {
-		return state, err
+	if err != nil {
+		return nil, err
 	}
-	return state, errors.Join(s.Write(state, nil, nil), plainfile.SyncDir(filepath.Dir(path)))
+	s := &Store{db: db, reserve: reserve{file: file}}
+	s.meter.lastEnded = map[jobs.ID]string{}
+	s.meter.running = map[jobs.ID]accounting.Run{}
+	return s, nil
 }
 
-func read(tx *bbolt.Tx, state *State, each func(Record)) error {
-	meta := tx.Bucket(metaBucket)
-	if meta == nil {
-		return errors.New("it is not a Hotbay queue")
-	} else if found := string(meta.Get(versionKey)); found != version {
-		return fmt.Errorf("its format is version %.20s, and this release reads only %s", found, version)
-	}
-	var h header
-	if err := json.Unmarshal(meta.Get(stateKey), &h); err != nil {
-		return fmt.Errorf("its header is damaged: %w", err)
-	}
-	state.FrameworkID.Value, state.LastID = h.FrameworkID, h.LastID
-	for _, entry := range h.Usage {
-		state.Usage[entry.Account] = entry
-	}
-	return tx.Bucket(jobsBucket).ForEach(func(key, value []byte) error {
-		var r Record
-		if err := json.Unmarshal(value, &r); err != nil || r.check() != nil {
-			return fmt.Errorf("job %d is damaged: %w", binary.BigEndian.Uint64(key), cmp.Or(err, r.check()))
+// resume goes on from what was read. A new file, or one in version 1, becomes version 2 in
+// one transaction. That charges the attempts which it still has.
+func (s *Store) resume(q *queueFile) error {
+	if q.version != version {
+		if err := s.rewrite(q); err != nil {
+			return err
 		}
-		each(r)
+	} else {
+		s.meter.stored(accounting.NewLedger(q.usage, q.header.UsageKeptFrom), q.records, nil)
+		if err := s.witness.allow(q.header.LastID); err != nil {
+			return err
+		}
+	}
+	s.measure()
+	_ = s.reserve.topUp(s.inUse) // on a full disk, jobs must still be listed and killed
+	return nil
+}
+
+// measure notes how much of the file is in use.
+func (s *Store) measure() {
+	stats := s.db.Stats()
+	_ = s.db.View(func(tx *bbolt.Tx) error { // it is open
+		s.inUse = tx.Size() - int64(stats.FreePageN+stats.PendingPageN)*int64(s.db.Info().PageSize)
 		return nil
 	})
 }
 
-// Write is one synced transaction.
-func (s *Store) Write(state State, changed []*Record, forgotten []jobs.ID) error {
-	h := header{state.FrameworkID.Value, state.LastID, slices.Collect(maps.Values(state.Usage))}
-	err := s.db.Update(func(tx *bbolt.Tx) error {
-		meta, metaErr := tx.CreateBucketIfNotExists(metaBucket)
-		all, jobsErr := tx.CreateBucketIfNotExists(jobsBucket)
-		if err := cmp.Or(metaErr, jobsErr); err != nil {
-			return err
-		}
-		err := errors.Join(meta.Put(versionKey, []byte(version)), put(meta, stateKey, h))
-		for _, r := range changed {
-			err = errors.Join(err, put(all, keyOf(r.ID), r))
-		}
-		for _, id := range forgotten {
-			err = errors.Join(err, all.Delete(keyOf(id)))
-		}
+// Backup returns a checked copy of the file as it is now. It is made in memory, since an open
+// transaction would hold up writes for as long as a reader takes, and the disk may be full.
+func (s *Store) Backup() ([]byte, error) {
+	var backup bytes.Buffer
+	err := s.db.View(func(tx *bbolt.Tx) error {
+		backup.Grow(int(tx.Size()) + bytes.MinRead)
+		_, err := tx.WriteTo(&backup)
 		return err
 	})
-	if err != nil {
-		return fmt.Errorf("write %s: %w", s.db.Path(), err)
+	if err == nil {
+		_, err = verify(backup.Bytes())
 	}
-	return nil
-}
-
-func keyOf(id jobs.ID) []byte { return binary.BigEndian.AppendUint64(nil, uint64(id)) }
-
-func put[T header | *Record](bucket *bbolt.Bucket, key []byte, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
+	if errors.As(err, new(DamageError)) {
+		err = fmt.Errorf("%w; stop the scheduler and run hotbay salvage", err)
 	}
-	return bucket.Put(key, data)
+	if err != nil {
+		return nil, fmt.Errorf("back up %s: %w", fileName, err)
+	}
+	return backup.Bytes(), nil
 }
 
 // Close may be called more than once.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	err := s.db.Close()
+	if s.witness != nil {
+		err = errors.Join(err, s.witness.file.Close())
+	}
+	return err
+}
