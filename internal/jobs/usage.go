@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -145,10 +144,6 @@ func (r UsageRow) Name(by Dimension) string {
 }
 
 // Usage returns what jobs have held, those that still run included.
-func (c *Client) Usage(ctx context.Context, query UsageQuery) (usage Usage, _ error) {
-	data, err := c.do(ctx, "/v1/usage?"+query.Values().Encode(), nil)
-	if err == nil {
-		err = json.Unmarshal(data, &usage)
-	}
-	return usage, err
+func (c *Client) Usage(ctx context.Context, query UsageQuery) (Usage, error) {
+	return decode[Usage](c.do(ctx, "/v1/usage?"+query.Values().Encode(), nil))
 }

@@ -1,11 +1,13 @@
 package server
 
 import (
+	"errors"
 	"maps"
 	"net/http"
 
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/store"
 )
 
 // call is a request whose caller is known.
@@ -27,6 +29,7 @@ func (s *Server) routes() routes {
 	maps.Copy(all, s.jobRoutes())
 	maps.Copy(all, s.hostRoutes())
 	maps.Copy(all, s.storageRoutes())
+	maps.Copy(all, s.webRoutes())
 	return all
 }
 
@@ -46,6 +49,9 @@ func (s *Server) handler() http.Handler {
 				return
 			}
 			status := statusOf(err)
+			if errors.As(err, new(store.FullError)) {
+				status = http.StatusInsufficientStorage
+			}
 			if status == http.StatusInternalServerError {
 				s.Log.Error("a request has failed", "request", r.Pattern, "error", err)
 			}

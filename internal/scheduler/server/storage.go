@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
@@ -21,8 +20,7 @@ func (s *Server) getUsage(c call) error {
 	if err != nil {
 		return invalid(err)
 	}
-	c.w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(c.w).Encode(s.Queue.Usage(query)) // the caller may have hung up
+	reply(c.w, http.StatusOK, s.Queue.Usage(query))
 	return nil
 }
 

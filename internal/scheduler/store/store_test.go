@@ -158,6 +158,7 @@ func TestAWriteThatFailsChargesNothing(t *testing.T) {
 }
 
 func TestUsageForgetsItsOldestDays(t *testing.T) {
+	t.Parallel()
 	const days = 1000
 	s := openIn(t, t.TempDir())
 	r := s.submit("alice")
@@ -287,6 +288,7 @@ func TestAFileThatCannotBeReadIsLeftAlone(t *testing.T) {
 }
 
 func TestOnlyOneSchedulerOpensTheFile(t *testing.T) {
+	t.Parallel()
 	s := openIn(t, t.TempDir())
 	wantRefused(t, s.dir, "another scheduler is using")
 	if _, err := (Repair{Dir: s.dir}).Salvage(); err == nil || !strings.Contains(err.Error(), "stop it first") {

@@ -43,7 +43,12 @@ type Snapshot struct {
 func Snapshots(data []byte) (current, other Snapshot) {
 	pageSize := pageSizeOf(data)
 	current, other = metaAt(data, 0), metaAt(data, pageSize)
-	current.pageSize, other.pageSize = pageSize, pageSize
+	for _, s := range []*Snapshot{&current, &other} {
+		s.pageSize = pageSize
+		if !s.Valid { // any of its numbers may be the wrong one, and this one can be done without
+			s.pages = uint64(len(data)) / pageSize
+		}
+	}
 	if other.Valid && (!current.Valid || other.Transaction > current.Transaction) {
 		return other, current
 	}
