@@ -23,6 +23,8 @@ const (
 	// Mesos means that Mesos has allocated the device, or reserved it for a role.
 	// Only a task that has it among its resources can claim it.
 	Mesos State = "mesos"
+	// InUse means that someone uses the device outside Hotbay.
+	InUse State = "in-use"
 	// Reserved means that a reservation keeps ordinary tasks off it. See [DevicesFor].
 	Reserved State = "reserved"
 	// Unhealthy means that the device is known to be unusable.
@@ -34,6 +36,10 @@ const (
 	// Missing is the state of the devices in [Report.Missing].
 	Missing State = "missing"
 )
+
+// AliasAttribute marks a device that is only another name for one or more others, and has
+// their ids. A request by count takes it only if none of the host's other devices would fit.
+const AliasAttribute = "alias_of"
 
 // Device is one card or GPU in a [Report].
 type Device struct {
@@ -66,6 +72,9 @@ type Device struct {
 func (d Device) Is(idOrName string) bool {
 	return idOrName == d.ID || idOrName == d.Name && d.Name != ""
 }
+
+// IsAlias reports whether the device has the [AliasAttribute].
+func (d Device) IsAlias() bool { return d.Attributes[AliasAttribute] != "" }
 
 // NameOrID is what people call the device.
 func (d Device) NameOrID() string { return cmp.Or(d.Name, d.ID) }

@@ -27,6 +27,17 @@ type Inventory struct {
 	// Figures are by device id, also of an earlier step's devices. They are not
 	// passed to the next plug-in, and a change in them causes no report.
 	Figures map[string]Figures `json:"figures,omitempty"`
+	// InUse has the devices that someone uses outside Hotbay, by id. It is not passed
+	// to the next plug-in.
+	InUse map[string]OutsideUse `json:"in_use,omitempty"`
+}
+
+// OutsideUse gives a device the state [InUse].
+type OutsideUse struct {
+	// By names the process and its user.
+	By string `json:"by"`
+	// Preempt also ends the tasks that have borrowed the device.
+	Preempt bool `json:"preempt,omitzero"`
 }
 
 // Item is a device in an [Inventory].
@@ -79,7 +90,7 @@ func (inv Inventory) Clone() Inventory {
 	for name, amount := range clone.Resources {
 		clone.Resources[name] = Amount{amount.Value, slices.Clone(amount.Ranges)}
 	}
-	clone.Figures = maps.Clone(inv.Figures)
+	clone.Figures, clone.InUse = maps.Clone(inv.Figures), maps.Clone(inv.InUse)
 	for id, figures := range inv.Figures {
 		clone.Figures[id] = maps.Clone(figures)
 	}
@@ -179,7 +190,21 @@ func (inv Inventory) Check() error {
 			return fmt.Errorf("resources.%s: %w", name, err)
 		}
 	}
-	return errors.Join(checkAttributes(inv.Attributes), checkEnv(inv.Env), checkFigures(inv.Figures))
+	return errors.Join(checkAttributes(inv.Attributes), checkEnv(inv.Env), checkFigures(inv.Figures), checkInUse(inv.InUse))
+}
+
+func checkInUse(uses map[string]OutsideUse) error {
+	if len(uses) > MaxDevices {
+		return fmt.Errorf("in_use: it has %d devices, and the limit is %d", len(uses), MaxDevices)
+	}
+	for _, id := range slices.Sorted(maps.Keys(uses)) {
+		if !ValidID(id) {
+			return fmt.Errorf("in_use: %.80q is not a device's id", id)
+		} else if uses[id].By == "" {
+			return fmt.Errorf("in_use.%s.by: say who uses it", id)
+		}
+	}
+	return nil
 }
 
 func (d Item) check() error {

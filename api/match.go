@@ -139,8 +139,9 @@ func (m *matcher) poolsFor(r Request) ([][]int, error) {
 	var pools [][]int
 	var suitable int
 	poolOf := map[string]int{}
+	skipAliases := len(r.IDs) == 0 && slices.ContainsFunc(m.devices, func(d Device) bool { return r.Fits(d) && !d.IsAlias() })
 	for i, d := range m.devices {
-		if d.State != Free || !r.Fits(d) {
+		if d.State != Free || !r.Fits(d) || skipAliases && d.IsAlias() {
 			continue
 		}
 		common := d.attribute(r.Same)

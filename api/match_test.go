@@ -190,3 +190,21 @@ func BenchmarkEightOf64(b *testing.B) {
 		}
 	}
 }
+
+func TestAnAliasIsTakenOnlyWhenItIsAskedFor(t *testing.T) {
+	devices := []api.Device{
+		{ID: "all", Class: "gpu", State: api.Free, Attributes: map[string]string{api.AliasAttribute: "gpu0,gpu1", "size": "large"}},
+		{ID: "gpu0", Class: "gpu", State: api.Free}, {ID: "gpu1", Class: "gpu", State: api.Free},
+	}
+	for text, want := range map[string]string{
+		"gpu": "[[gpu0]]", "gpu:2": "[[gpu0 gpu1]]", "gpu:3": "[]", "gpu,id=all": "[[all]]", "gpu,size=large": "[[all]]",
+	} {
+		request, err := api.ParseRequest(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := api.Match(devices, []api.Request{request}); fmt.Sprint(got) != want {
+			t.Errorf("%s: got %v, want %s", text, got, want)
+		}
+	}
+}

@@ -161,6 +161,19 @@ func newTenancy(want Want) *ledger.Tenancy {
 	}
 }
 
+// AwaitAnswers returns when no plug-in that may have devices for the wants is still on its
+// first run, or when ctx ends. If it has to wait, it first calls waiting with that plug-in.
+func (r *Registry) AwaitAnswers(ctx context.Context, wants []Want, waiting func(plugin string)) {
+	requests := slices.Concat(requestsOf(wants)...)
+	r.monitor.Lock()
+	slow := r.chain.Unanswered(requests)
+	r.monitor.Unlock()
+	if slow != "" {
+		waiting(slow)
+		r.monitor.WaitUntil(ctx, func() bool { return r.chain.Unanswered(requests) == "" })
+	}
+}
+
 // Choose returns, for each request of the wants, the devices that Claim would give it now.
 func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
 	if err := r.chain.CheckClasses(slices.Concat(requestsOf(wants)...)); err != nil {

@@ -64,6 +64,7 @@ func (r *Registry) addGates(s *snapshot, formerIDs map[string][]string, wants []
 		unreadableCordons,
 		gate.All(r.ledger.Fault()),
 		slurm.Check,
+		gate.Outside(s.reservations.Outside),
 		offers,
 	)
 }

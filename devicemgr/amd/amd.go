@@ -11,12 +11,14 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/pci"
 	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
+	"github.com/hotbay/hotbay/devicemgr/outside"
 )
 
 // ClassGPU is the class of its devices.
@@ -29,7 +31,8 @@ const siblingRating = 500
 // adds nothing.
 type Plugin struct {
 	// Root is the folder that has sys and dev. The default is /.
-	Root string
+	Root    string
+	Outside outside.Policy
 }
 
 // properties are the numbers of one of KFD's files, by name.
@@ -45,8 +48,7 @@ func readProperties(dir string) (properties, error) {
 	return props, err
 }
 
-// address is that of the GPU's PCI function. KFD puts the number of a partition
-// in the function's place, unless the GPU is whole.
+// address writes the node's location as a PCI address, with function 0 for a partition.
 func (p properties) address(partitioned bool) string {
 	location := p["location_id"]
 	if partitioned {
@@ -55,7 +57,7 @@ func (p properties) address(partitioned bool) string {
 	return fmt.Sprintf("%04x:%02x:%02x.%d", p["domain"], location>>8&0xff, location>>3&0x1f, location&7)
 }
 
-// name is the same for all the partitions of one GPU.
+// name is the same for all the partitions of one GPU only before ROCm 7.0.1.
 func (p properties) name() string {
 	if p["unique_id"] == 0 {
 		return api.CleanID("amd-" + p.address(false))
@@ -85,14 +87,32 @@ func (p Plugin) Discover(_ context.Context, inv api.Inventory) (api.Inventory, e
 			return api.Inventory{}, err
 		case props["simd_count"] > 0: // or else it is a CPU
 			props["memory"] = memoryOf(node)
+			props["gpu_id"], _ = readNumber(node, "gpu_id")
 			gpus = append(gpus, props)
-			parts[props.name()] = append(parts[props.name()], props)
+			parts[p.addressOf(props)] = append(parts[p.addressOf(props)], props)
 		}
 	}
+	inv = inv.Clone()
+	inv.Figures = map[string]api.Figures{}
+	users := p.outsiders()
 	for _, props := range gpus {
-		inv.Devices = append(inv.Devices, p.itemOf(props, parts[props.name()]))
+		address := p.addressOf(props)
+		item := p.itemOf(props, address, parts[address])
+		inv.Devices = append(inv.Devices, item)
+		inv.Figures[item.ID] = p.figuresOf(address, len(parts[address]) == 1)
+		p.Outside.Mark(&inv, item.ID, users[props["gpu_id"]])
 	}
 	return inv, nil
+}
+
+// addressOf is that of the node's GPU. KFD puts a partition's number in the place of the
+// PCI function, so that counts only if there is such a function with this render node.
+func (p Plugin) addressOf(props properties) string {
+	own := props.address(false)
+	if _, err := os.Stat(p.path(fmt.Sprint("sys/bus/pci/devices/", own, "/drm/renderD", props["drm_render_minor"]))); err == nil {
+		return own
+	}
+	return props.address(true)
 }
 
 // memoryOf adds up a node's own memory, in bytes.
@@ -108,8 +128,8 @@ func memoryOf(node string) (total uint64) {
 }
 
 // itemOf sets no variable: ROCm uses the render nodes that it can open.
-func (p Plugin) itemOf(props properties, siblings []properties) api.Item {
-	address, target := props.address(len(siblings) > 1), props["gfx_target_version"]
+func (p Plugin) itemOf(props properties, address string, siblings []properties) api.Item {
+	target := props["gfx_target_version"]
 	item := api.Item{
 		ID: props.name(), Class: ClassGPU,
 		Nodes: []string{p.path(fmt.Sprint("dev/dri/renderD", props["drm_render_minor"]))}, SharedNodes: []string{p.path("dev/kfd")},
@@ -129,16 +149,29 @@ func (p Plugin) itemOf(props properties, siblings []properties) api.Item {
 		item.Topology.Group = fmt.Sprintf("xgmi-%016x", props["hive_id"])
 	}
 	if len(siblings) > 1 {
-		id := func(part properties) string { return fmt.Sprint(part.name(), "-p", part["location_id"]&7) }
-		item.ID, item.Topology.Links = id(props), map[string]int{}
-		item.Attributes["gpu"], item.Attributes["partition"] = props.name(), fmt.Sprint(props["location_id"]&7)
-		for _, sibling := range siblings {
-			item.Topology.Links[id(sibling)] = siblingRating
-		}
-		delete(item.Topology.Links, item.ID)
+		makePartition(&item, props, siblings)
 	}
 	maps.DeleteFunc(item.Attributes, func(_, value string) bool { return value == "" })
 	return item
+}
+
+// makePartition names the GPU after its first partition. A partition that has no unique
+// id of its own gets its number.
+func makePartition(item *api.Item, props properties, siblings []properties) {
+	number := func(part properties) uint64 { return part["location_id"] & 7 }
+	id := func(part properties) string {
+		if siblings[0].name() != siblings[1].name() {
+			return part.name()
+		}
+		return fmt.Sprint(part.name(), "-p", number(part))
+	}
+	first := slices.MinFunc(siblings, func(a, b properties) int { return cmp.Compare(number(a), number(b)) })
+	item.ID, item.Topology.Links = id(props), map[string]int{}
+	item.Attributes["gpu"], item.Attributes["partition"] = first.name(), fmt.Sprint(number(props))
+	for _, sibling := range siblings {
+		item.Topology.Links[id(sibling)] = siblingRating
+	}
+	delete(item.Topology.Links, item.ID)
 }
 
 // Watch implements [devicemgr.Watcher].

@@ -17,7 +17,7 @@ const topology = "sys/class/kfd/kfd/topology"
 
 func discover(t *testing.T, root string) (lines []string) {
 	t.Helper()
-	inv, err := Plugin{root}.Discover(t.Context(), api.Inventory{})
+	inv, err := Plugin{Root: root}.Discover(t.Context(), api.Inventory{})
 	if err == nil {
 		err = inv.Check()
 	}
@@ -93,5 +93,47 @@ func TestRealGPUs(t *testing.T) {
 				t.Errorf("%s: %d devices have %q, want %d; there are %d ids", file, got, text, want, len(ids))
 			}
 		}
+	}
+}
+
+func TestPartitionsWithIDsOfTheirOwnAndVirtualFunctions(t *testing.T) {
+	tree := gputree.New(t)
+	for node, text := range []string{
+		"drm_render_minor 128\nlocation_id 1280\nunique_id 16", "drm_render_minor 129\nlocation_id 1281\nunique_id 17",
+		"drm_render_minor 136\nlocation_id 1537\nunique_id 32", "drm_render_minor 137\nlocation_id 1538\nunique_id 33",
+	} {
+		tree.Write(fmt.Sprintf("%s/nodes/%d/properties", topology, node), "simd_count 8\n"+text+"\n")
+	}
+	tree.Write("sys/bus/pci/devices/0000:05:00.0/numa_node", "1\n")
+	tree.Write("sys/bus/pci/devices/0000:06:00.1/drm/renderD136/dev", "")
+	tree.Write("sys/bus/pci/devices/0000:06:00.2/drm/renderD137/dev", "")
+	want := []string{
+		"amd-0000000000000010 [/dev/dri/renderD128] [/dev/kfd] map[gpu:amd-0000000000000010 partition:0 pci:0000:05:00.0 vendor:amd] links:1 numa:1",
+		"amd-0000000000000011 [/dev/dri/renderD129] [/dev/kfd] map[gpu:amd-0000000000000010 partition:1 pci:0000:05:00.0 vendor:amd] links:1 numa:1",
+		"amd-0000000000000020 [/dev/dri/renderD136] [/dev/kfd] map[pci:0000:06:00.1 vendor:amd] links:0",
+		"amd-0000000000000021 [/dev/dri/renderD137] [/dev/kfd] map[pci:0000:06:00.2 vendor:amd] links:0",
+	}
+	if got := discover(t, tree.Root); !slices.Equal(got, want) {
+		t.Errorf("\n got %q\nwant %q", got, want)
+	}
+}
+
+func TestFiguresAndUseOutsideHotbay(t *testing.T) {
+	tree := gputree.New(t)
+	for file, content := range map[string]string{
+		topology + "/nodes/1/properties": "simd_count 8\nlocation_id 768\nunique_id 1", topology + "/nodes/1/gpu_id": "111",
+		topology + "/nodes/2/properties": "simd_count 8\nlocation_id 1024\nunique_id 2", topology + "/nodes/2/gpu_id": "222",
+		"sys/class/kfd/kfd/proc/42/queues/0/gpuid": "222", "sys/class/kfd/kfd/proc/43/queues/0/gpuid": "111",
+		"sys/bus/pci/devices/0000:03:00.0/gpu_busy_percent": "75", "sys/bus/pci/devices/0000:03:00.0/mem_info_vram_used": "4096",
+		"sys/bus/pci/devices/0000:03:00.0/hwmon/hwmon3/temp2_input": "61500",
+	} {
+		tree.Write(file, content+"\n")
+	}
+	tree.AddProcess(42, "train", "/")
+	tree.AddProcess(43, "train", "/hotbay-abcdefgh2345-1")
+	inv, err := Plugin{Root: tree.Root}.Discover(t.Context(), api.Inventory{})
+	const want = "map[amd-0000000000000002:{root, with train (pid 42) false}] map[memory_used_bytes:4096 temperature_celsius:61.5 utilization:0.75]"
+	if got := fmt.Sprint(inv.InUse, inv.Figures["amd-0000000000000001"]); err != nil || got != want {
+		t.Errorf("got %s, %v", got, err)
 	}
 }

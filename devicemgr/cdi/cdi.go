@@ -116,7 +116,7 @@ func read(file string) (items []api.Item, problem string, err error) {
 		}
 		items = append(items, item)
 	}
-	shareCommonNodes(items)
+	sortOut(items)
 	if err := (api.Inventory{Devices: items}).Check(); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", file, err)
 	}
@@ -155,30 +155,4 @@ func apply(item *api.Item, edits specs.ContainerEdits, unapplied map[string]bool
 	note("intelRdt", edits.IntelRdt != nil)
 	note("additionalGids", len(edits.AdditionalGIDs) > 0)
 	return nodes
-}
-
-// shareCommonNodes finds control nodes that a spec lists with each device: any
-// that all of them have, provided that each also has one that no other has. So
-// aliases, such as a device called "all", still exclude one another.
-func shareCommonNodes(items []api.Item) {
-	users := map[string]int{}
-	for _, item := range items {
-		for _, path := range item.Nodes {
-			users[path]++
-		}
-	}
-	if len(items) < 2 || slices.ContainsFunc(items, func(item api.Item) bool {
-		return !slices.ContainsFunc(item.Nodes, func(path string) bool { return users[path] == 1 })
-	}) {
-		return
-	}
-	for i := range items {
-		item := &items[i]
-		item.Nodes = slices.DeleteFunc(item.Nodes, func(path string) bool {
-			if users[path] == len(items) {
-				item.SharedNodes = append(item.SharedNodes, path)
-			}
-			return users[path] == len(items)
-		})
-	}
 }

@@ -56,24 +56,3 @@ func TestSpecsAreAppliedAsFarAsTheyCanBe(t *testing.T) {
 	tree.Write("run/b.json", `{"cdiVersion":"0.5.0","kind":"vendor.com/fpga","devices":[{"name":"b","containerEdits":{"deviceNodes":[{"path":"/dev/new"}]}}]}`)
 	expect(t, p, "", a+" "+broken, "vendor.com_fpga-b[/dev/new] [] map[]")
 }
-
-func TestAControlNodeIsSharedButAnAliasIsNot(t *testing.T) {
-	for want, devices := range map[string][][]string{
-		"[a][ctl] [b][ctl] ":   {{"a", "ctl"}, {"ctl", "b"}},
-		"[a][] [a][] ":         {{"a"}, {"a"}},
-		"[a][] [b][] [a b][] ": {{"a"}, {"b"}, {"a", "b"}},
-	} {
-		var items []api.Item
-		for _, nodes := range devices {
-			items = append(items, api.Item{Nodes: nodes})
-		}
-		shareCommonNodes(items)
-		var got string
-		for _, item := range items {
-			got += fmt.Sprintf("%v%v ", item.Nodes, item.SharedNodes)
-		}
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}

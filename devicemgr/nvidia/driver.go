@@ -21,17 +21,17 @@ func (p *Plugin) readDriver() ([]*gpu, error) {
 	for _, entry := range entries {
 		text, err := os.ReadFile(filepath.Join(dir, entry.Name(), "information"))
 		info := parseText(text)
-		g := &gpu{address: pci.Address(entry.Name()), uuid: info.uuid("gpu_uuid"), minor: info.get("device_minor")}
-		g.attributes = map[string]string{"model": info.get("model")}
-		instances, _ := pathwatch.Expand(p.path("proc/driver/nvidia/capabilities/gpu"+g.minor, "mig"), "gi*")
-		g.partitioned = len(instances) > 0
+		g := &gpu{Address: pci.Address(entry.Name()), UUID: info.uuid("gpu_uuid"), Minor: info.number("device_minor")}
+		g.Attributes = map[string]string{"model": info.get("model")}
+		g.gpuInstances, _ = pathwatch.Expand(p.path("proc/driver/nvidia/capabilities/gpu"+g.Minor, "mig"), "gi*")
+		g.Partitioned = len(g.gpuInstances) > 0
 		switch {
 		case info.get("gpu_excluded") == "Yes":
 			continue
 		case err != nil:
-			g.fault, g.lost = fmt.Sprintf("the driver does not describe it: %v", err), true
-		case pci.Unreachable(p.path("sys"), g.address):
-			g.fault, g.lost = "it has fallen off the bus", true
+			g.Lost = fmt.Sprintf("the driver does not describe it: %v", err)
+		case pci.Unreachable(p.path("sys"), g.Address):
+			g.Lost = "it has fallen off the bus"
 		}
 		gpus = append(gpus, g)
 	}

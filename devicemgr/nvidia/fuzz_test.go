@@ -14,14 +14,16 @@ func FuzzSMI(f *testing.F) {
 	f.Add("GPU 0: A100 (UUID: GPU-a)\n  MIG 1g.5gb Device 0: (UUID: MIG-c)\nGPU 1: A100 (UUID: GPU-b)\n")
 	f.Add("\tGPU0\tGPU1\tCPU Affinity\nGPU0\t X \tNV12\t0-7\nGPU1\tNV12\t X \t0-7\n")
 	f.Fuzz(func(t *testing.T, output string) {
-		a, b := &gpu{uuid: "GPU-a", attributes: map[string]string{}}, &gpu{uuid: "GPU-b", attributes: map[string]string{}}
-		readList([]byte(output), []*gpu{a, b})
+		a, b := &gpu{UUID: "GPU-a", Attributes: map[string]string{}}, &gpu{UUID: "GPU-b", Attributes: map[string]string{}}
+		readList(output, []*gpu{a, b})
 		readTopology(output, map[string]*gpu{"GPU0": a, "GPU1": b})
 		root, _ := parseXML([]byte(output))
 		for _, report := range append(root.all("gpu"), parseText([]byte(output)).all("gpu")...) {
-			a.read(report)
+			a.read(report, "/nowhere")
 		}
-		if err := (api.Inventory{Devices: []api.Item{{ID: "a", Class: ClassGPU, Attributes: a.attributes, Topology: a.topology}}}).Check(); err != nil {
+		(&xidLog{Codes: map[string][]int{}}).add(output)
+		item := api.Item{ID: "a", Class: ClassGPU, Attributes: a.Attributes, Topology: a.Topology}
+		if err := (api.Inventory{Devices: []api.Item{item}, Figures: map[string]api.Figures{"a": a.Figures}}).Check(); err != nil {
 			t.Error(err)
 		}
 	})

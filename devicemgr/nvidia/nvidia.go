@@ -1,27 +1,28 @@
 // Package nvidia finds NVIDIA GPUs and their MIG instances.
 //
 // The driver's files in procfs say which GPUs there are. nvidia-smi, when it is
-// installed, adds their memory, health, links and MIG instances. A GPU has the
-// class "gpu", and an instance the class "mig". The id of each is its UUID,
+// installed, adds their memory, health, links, MIG instances, processes and figures. A GPU
+// has the class "gpu", and an instance the class "mig". The id of each is its UUID,
 // since the index, the minor number and CUDA's ordinal all differ and can change.
+//
+// nvidia-smi can take half a minute, so its reading is kept and shared (reading.go).
 package nvidia
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/pci"
 	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
+	"github.com/hotbay/hotbay/devicemgr/outside"
 	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
 
@@ -30,6 +31,13 @@ const (
 	ClassGPU = "gpu"
 	ClassMIG = "mig"
 )
+
+// Timeout is enough for one run at 30 seconds for each call of nvidia-smi.
+const Timeout = 3 * time.Minute
+
+// EnvVisibleAs is the variable with which the plug-in or a job asks for "numbers" in
+// CUDA_VISIBLE_DEVICES, or for "uuids".
+const EnvVisibleAs = "HOTBAY_CUDA_DEVICES"
 
 const visibleDevices = "CUDA_VISIBLE_DEVICES"
 
@@ -40,13 +48,23 @@ type Plugin struct {
 	Root string
 	// SMI is the path of nvidia-smi. By default it is looked up in $PATH.
 	SMI string
+	// IgnoreFaults are kinds that leave a GPU healthy.
+	IgnoreFaults []FaultKind
+	Outside      outside.Policy
+	// Graphics gives tasks the nodes for Vulkan and EGL.
+	Graphics bool
+	// IMEXChannels are given to every task with a GPU.
+	IMEXChannels []int
+	// Numbers sets [EnvVisibleAs].
+	Numbers bool
+	// Interval is that of its step. If it is zero, every Discover runs nvidia-smi.
+	Interval time.Duration
 
-	runner subprocess.Tool
+	runner   subprocess.Tool
+	readings readings
 	// foundSMI is kept, so that its absence during an upgrade is a failure, and
 	// not the end of every MIG instance.
 	foundSMI string
-	// matrix is the topology from when nvidia-smi -L printed list. It is slow to get.
-	list, matrix string
 	// known has the last good devices of each GPU, by PCI address, so that one
 	// which fails is shown as unhealthy and does not end its task.
 	known map[string][]api.Item
@@ -54,21 +72,51 @@ type Plugin struct {
 
 // gpu is what is known of one GPU. Missing values are empty.
 type gpu struct {
-	address, uuid, minor string
-	attributes           map[string]string
-	topology             api.Topology
-	// fault is why it cannot be used. If it is also lost, the rest may be missing.
-	fault string
-	lost  bool
-	// partitioned is true in MIG mode, also with no instances.
-	partitioned bool
-	instances   []instance
+	Address    string            `json:"address"`
+	UUID       string            `json:"uuid"`
+	Minor      string            `json:"minor"`
+	Attributes map[string]string `json:"attributes"`
+	Topology   api.Topology      `json:"topology"`
+	// Lost, if set, is why the rest may be missing.
+	Lost   string  `json:"lost"`
+	Faults []fault `json:"faults"`
+	// Partitioned is true in MIG mode, also with no instances.
+	Partitioned bool       `json:"partitioned"`
+	Instances   []instance `json:"instances"`
+	activity
+
+	// gpuInstances are those that procfs shows.
+	gpuInstances []string
+	// needsNoRecovery is true if the driver says just that.
+	needsNoRecovery bool
 }
 
 // instance is a MIG compute instance.
 type instance struct {
-	uuid, profile, memory string
-	gpuInstance, compute  string
+	// Name is as nvidia-smi -L prints it: a UUID, or before driver 470 a path.
+	Name            string `json:"name"`
+	Profile         string `json:"profile"`
+	Memory          string `json:"memory"`
+	Multiprocessors string `json:"multiprocessors"`
+	GPUInstance     string `json:"gpu_instance"`
+	Compute         string `json:"compute"`
+	activity
+}
+
+// activity is what goes on in a GPU or an instance.
+type activity struct {
+	Figures   api.Figures       `json:"figures"`
+	Outsiders []outside.Process `json:"outsiders"`
+}
+
+// Sharing returns a plug-in with the same settings, which takes nvidia-smi's answers from a
+// file while they are fresh. If it publishes, it also puts its own there, and takes turns
+// with the others that do.
+func (p *Plugin) Sharing(file string, publish bool) *Plugin {
+	return &Plugin{
+		Root: p.Root, SMI: p.SMI, IgnoreFaults: p.IgnoreFaults, Outside: p.Outside, Graphics: p.Graphics,
+		IMEXChannels: p.IMEXChannels, Numbers: p.Numbers, Interval: p.Interval, readings: readings{file: file, publish: publish},
+	}
 }
 
 func (p *Plugin) path(parts ...string) string {
@@ -86,33 +134,16 @@ func (p *Plugin) Discover(ctx context.Context, inv api.Inventory) (api.Inventory
 	inv = inv.Clone()
 	inv.Env[visibleDevices] = "" // unset would mean all
 	if smi := p.findSMI(); smi != "" && len(gpus) > 0 {
-		problems, err := (query{p, smi}).describe(ctx, gpus)
+		q := query{p, smi}
+		take := func(last reading) reading { return q.take(ctx, gpus, last) }
+		r, err := p.readings.get(ctx, q.subject(gpus), p.Interval, take)
 		if err != nil {
 			return api.Inventory{}, err
 		}
-		inv.Problems = append(inv.Problems, problems...)
+		gpus = r.GPUs
+		inv.Problems = append(inv.Problems, r.Problems...)
 	}
-
-	known := map[string][]api.Item{}
-	var capabilities map[string]string
-	if slices.ContainsFunc(gpus, func(g *gpu) bool { return len(g.instances) > 0 }) {
-		capabilities = p.readCapabilities()
-	}
-	for _, g := range gpus {
-		if len(g.instances) > 0 && len(capabilities) == 0 {
-			g.fault, g.lost = cmp.Or(g.fault, "the driver's mig-minors cannot be read"), true
-		}
-		items := p.known[g.address]
-		if !g.lost || items == nil {
-			items = p.itemsOf(g, capabilities)
-		}
-		known[g.address] = items
-		for _, item := range items {
-			item.Unhealthy = cmp.Or(g.fault, item.Unhealthy)
-			inv.Devices = append(inv.Devices, item)
-		}
-	}
-	p.known = known
+	p.addDevices(&inv, gpus)
 	return inv, nil
 }
 
@@ -123,54 +154,25 @@ func (p *Plugin) findSMI() string {
 	return cmp.Or(p.SMI, p.foundSMI)
 }
 
-func (p *Plugin) itemsOf(g *gpu, capabilities map[string]string) []api.Item {
-	whole := api.Item{
-		ID: cmp.Or(g.uuid, api.CleanID("nvidia-"+g.address)), Class: ClassGPU, Nodes: []string{p.path("dev", "nvidia"+g.minor)},
-		SharedNodes: []string{p.path("dev/nvidiactl"), p.path("dev/nvidia-uvm"), p.path("dev/nvidia-uvm-tools")},
-		Attributes:  maps.Clone(g.attributes), Topology: g.topology, Env: map[string]string{visibleDevices: g.uuid}, Prepare: true,
-	}
-	whole.Attributes["vendor"], whole.Attributes["pci"] = "nvidia", g.address
-	whole.Topology.NUMANode = pci.NUMANode(p.path("sys"), g.address)
-	maps.DeleteFunc(whole.Attributes, func(_, value string) bool { return value == "" })
-	switch {
-	case g.uuid == "":
-		whole.Unhealthy = "the driver does not know its UUID yet: run nvidia-smi once"
-	case g.partitioned && len(g.instances) == 0:
-		whole.Unhealthy = "it is in MIG mode, and nvidia-smi shows no instance"
-	}
-	if len(g.instances) == 0 {
-		return []api.Item{whole}
-	}
-
-	var items []api.Item
-	for _, in := range g.instances {
-		item := whole
-		item.ID, item.Class, item.Env, item.Nodes = in.uuid, ClassMIG, map[string]string{visibleDevices: in.uuid}, nil
-		item.Topology = api.Topology{NUMANode: whole.Topology.NUMANode}
-		item.Attributes = maps.Clone(whole.Attributes)
-		maps.Copy(item.Attributes, map[string]string{"gpu": g.uuid, "profile": in.profile, "memory": in.memory})
-		// Several compute instances can be in one GPU instance.
-		parent := fmt.Sprintf("gpu%s/gi%s/", g.minor, in.gpuInstance)
-		if outer, inner := capabilities[parent+"access"], capabilities[parent+"ci"+in.compute+"/access"]; outer != "" && inner != "" {
-			item.Nodes = []string{p.path("dev/nvidia-caps/nvidia-cap" + inner)}
-			item.SharedNodes = slices.Concat(whole.Nodes, []string{p.path("dev/nvidia-caps/nvidia-cap" + outer)}, whole.SharedNodes)
-		} else {
-			item.Unhealthy = "the driver's mig-minors has no entry for it"
-		}
-		items = append(items, item)
-	}
-	return items
-}
-
-// Prepare implements [devicemgr.Preparer]. CUDA would make nvidia-uvm on first
+// Prepare implements [devicemgr.Preparer]. CUDA and Vulkan would make their nodes on first
 // use through a setuid helper, which a confined task cannot run.
-func (p *Plugin) Prepare(ctx context.Context, _ api.Use) (api.Preparation, error) {
+func (p *Plugin) Prepare(ctx context.Context, use api.Use) (api.Preparation, error) {
 	helper, notInstalled := exec.LookPath("nvidia-modprobe")
-	if _, missing := os.Stat(p.path("dev/nvidia-uvm")); missing != nil && notInstalled == nil && p.Root == "" {
-		// Not every task needs it, and CUDA says so if one does.
-		_, _ = p.runner.Run(ctx, subprocess.Command{Path: helper, Args: []string{"-u", "-c=0"}}, nil)
+	if notInstalled != nil || p.Root != "" {
+		return api.Preparation{}, nil //nolint:nilerr // doctor warns of that
+	}
+	for node, args := range map[string][]string{"/dev/nvidia-uvm": {"-u", "-c=0"}, "/dev/nvidia-modeset": {"-m"}} {
+		if slices.Contains(use.Device.SharedNodes, node) && !exists(node) {
+			// Not every task needs it, and the library says so if one does.
+			_, _ = p.runner.Run(ctx, subprocess.Command{Path: helper, Args: args}, nil)
+		}
 	}
 	return api.Preparation{}, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // Watch implements [devicemgr.Watcher]. The driver's own nodes cause no uevent,

@@ -24,6 +24,11 @@ var four = []gputree.GPU{
 
 func discover(t *testing.T, p *Plugin) []api.Item {
 	t.Helper()
+	return inventory(t, p).Devices
+}
+
+func inventory(t *testing.T, p *Plugin) api.Inventory {
+	t.Helper()
 	inv, err := p.Discover(t.Context(), api.Inventory{})
 	if err == nil {
 		err = inv.Check()
@@ -31,7 +36,7 @@ func discover(t *testing.T, p *Plugin) []api.Item {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return inv.Devices
+	return inv
 }
 
 // expect compares one line for each device.
@@ -182,7 +187,36 @@ func TestMIGInstancesShareAllButTheirOwnNode(t *testing.T) {
 	expect(t, p, func(d api.Item) string { return fmt.Sprint(d.Nodes, d.Unhealthy) },
 		"[/dev/nvidia-caps/nvidia-cap22]the driver's mig-minors cannot be read", "[/dev/nvidia-caps/nvidia-cap23]the driver's mig-minors cannot be read")
 	tree.Misbehave("-L", "exit 1")
+	p.readings.last.Layout = layout{}
 	expect(t, p, health, "MIG-0 nvidia-smi -L does not name its MIG instances", "MIG-1 nvidia-smi -L does not name its MIG instances")
+}
+
+func TestMIGNamesFromBeforeDriver470(t *testing.T) {
+	const parent = "GPU-11111111-2222-3333-4444-555555555555"
+	g := gputree.GPU{Address: "0000:8c:00.0", UUID: parent, XML: "<mig_mode><current_mig>Enabled</current_mig></mig_mode><mig_devices>" +
+		"<mig_device><gpu_instance_id>2</gpu_instance_id><compute_instance_id>0</compute_instance_id></mig_device>" +
+		"<mig_device><gpu_instance_id>3</gpu_instance_id><compute_instance_id>0</compute_instance_id></mig_device></mig_devices>"}
+	tree, p := installed(t, g)
+	tree.Answer("-L", fmt.Sprintf("GPU 0: A100 (UUID: %[1]s)\n  MIG 3g.20gb Device 0: (UUID: MIG-%[1]s/2/0)\n  MIG 3g.20gb Device 1: (UUID: MIG-%[1]s/3/0)\n", parent))
+	tree.Write("proc/driver/nvidia-caps/mig-minors", migMinors)
+	expect(t, p, func(d api.Item) string { return fmt.Sprintln(d.Class, d.ID, d.Env[visibleDevices], d.Unhealthy) },
+		fmt.Sprintf("mig MIG-%[1]s_2_0 MIG-%[1]s/2/0", parent), fmt.Sprintf("mig MIG-%[1]s_3_0 MIG-%[1]s/3/0", parent))
+}
+
+func TestNodesForGraphicsAndIMEX(t *testing.T) {
+	tree, p := installed(t, four[0])
+	for _, file := range []string{"sys/bus/pci/devices/0000:1a:00.0/drm/card1/dev", "sys/bus/pci/devices/0000:1a:00.0/drm/renderD129/dev",
+		"sys/bus/pci/devices/0000:1a:00.0/drm/controlD65", "dev/dri/card0", "dev/dri/card1", "dev/dri/renderD129", "dev/nvidia-caps-imex-channels/channel0"} {
+		tree.Write(file, "")
+	}
+	nodes := func(d api.Item) string { return fmt.Sprint(d.Nodes, d.SharedNodes[3:]) }
+	expect(t, p, nodes, "[/dev/nvidia2] []")
+	p.Graphics, p.IMEXChannels = true, []int{0, 7}
+	expect(t, p, nodes, "[/dev/nvidia2 /dev/dri/card1 /dev/dri/renderD129] "+
+		"[/dev/nvidia-caps-imex-channels/channel0 /dev/nvidia-caps-imex-channels/channel7 /dev/nvidia-modeset]")
+	if problems := inventory(t, p).Problems; len(problems) != 1 || !strings.Contains(problems[0], "channel7 is missing") {
+		t.Errorf("got %q", problems)
+	}
 }
 
 // replay has nvidia-smi answer as it did in a recording: XML, or sections of
@@ -235,4 +269,25 @@ func TestRealGPUs(t *testing.T) {
 	}
 	expect(t, replay(t, "nvidia-smi.h100-mig.txt", "0000:00:09.0"), migLine,
 		instance(0, "3g.40gb 40448MiB", 22, 21), instance(1, "2g.20gb 20096MiB", 31, 30), instance(2, "1g.10gb 9984MiB", 85, 84), instance(3, "1g.10gb 9984MiB", 94, 93))
+}
+
+func TestRealGPUsHaveFiguresAndProcesses(t *testing.T) {
+	for file, c := range map[string]struct{ address, figures string }{
+		"nvidia-smi-q-x.gb200.xml":              {"0000:29:00.0", "map[memory_used_bytes:0 temperature_celsius:27 utilization:0]"},
+		"nvidia-smi.h100-mig.txt":               {"0000:00:09.0", "map[memory_used_bytes:2.7262976e+07 temperature_celsius:42]"},
+		"nvidia-smi.geforce-rtx-2080-super.txt": {"0000:0c:00.0", "map[memory_used_bytes:2.24395264e+08 temperature_celsius:40 utilization:0]"},
+	} {
+		inv := inventory(t, replay(t, file, c.address))
+		if got := fmt.Sprint(inv.Figures[inv.Devices[0].ID]); got != c.figures || inv.Devices[0].Attributes["persistence"] == "" {
+			t.Errorf("%s: got %s and %v", file, got, inv.Devices[0].Attributes)
+		}
+	}
+	desktop, err := os.ReadFile(replay(t, "nvidia-smi.geforce-rtx-2080-super.txt").Root + "/smi/-q")
+	if err != nil {
+		t.Fatal(err)
+	}
+	first := processesIn(parseText(desktop).all("gpu")[0])[0]
+	if got := fmt.Sprintln(first.number("pid"), first.get("type"), first.get("used_gpu_memory")); got != "1696 G 176 MiB\n" {
+		t.Errorf("got %q", got)
+	}
 }

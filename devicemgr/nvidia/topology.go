@@ -32,22 +32,22 @@ func readTopology(output string, byIndex map[string]*gpu) (found bool) {
 		if g == nil {
 			continue
 		}
-		found, g.topology.Links = true, map[string]int{}
+		found, g.Topology.Links = true, map[string]int{}
 		for i, cell := range cells[1:min(len(cells), len(columns)+1)] {
 			peer := byIndex[columns[i]]
 			rating, overPCIe := pcieRatings[cell]
 			if links, err := strconv.Atoi(strings.TrimPrefix(cell, "NV")); peer != nil && err == nil && strings.HasPrefix(cell, "NV") {
-				g.topology.Links[peer.uuid], nvlinks[g] = min(nvlinkRating+10*(links-1), 1000), append(nvlinks[g], peer)
+				g.Topology.Links[peer.UUID], nvlinks[g] = min(nvlinkRating+10*(links-1), 1000), append(nvlinks[g], peer)
 			} else if peer != nil && overPCIe {
-				g.topology.Links[peer.uuid] = rating
+				g.Topology.Links[peer.UUID] = rating
 			}
 		}
 	}
 
 	var join func(g *gpu, group string)
 	join = func(g *gpu, group string) {
-		if g != nil && g.topology.Group == "" && len(nvlinks[g]) > 0 {
-			g.topology.Group = group
+		if g != nil && g.Topology.Group == "" && len(nvlinks[g]) > 0 {
+			g.Topology.Group = group
 			for _, peer := range nvlinks[g] {
 				join(peer, group)
 			}
@@ -55,7 +55,7 @@ func readTopology(output string, byIndex map[string]*gpu) (found bool) {
 	}
 	for _, column := range columns {
 		if g := byIndex[column]; g != nil {
-			join(g, "nvlink-"+g.address)
+			join(g, "nvlink-"+g.Address)
 		}
 	}
 	return found

@@ -3,6 +3,8 @@ package nvidia
 import (
 	"bytes"
 	"encoding/xml"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -63,8 +65,48 @@ func (t *tree) all(paths ...string) []*tree {
 	return found
 }
 
-// noValue matches the ways in which the driver says that it has none.
-var noValue = pattern(`^(N/A|\[.*\]|Unknown( Error)?|Not Supported|.*deprecated)?$`)
+// noValue matches the ways in which the driver says that it has none, and the texts of
+// its errors, which nvidia-smi prints in a value's place.
+var noValue = pattern(`(?i)^(N/A|ERR!|\[.*\]|Unknown|.*Error|.*deprecated|(Function )?Not (Supported|Found|Available)|Insufficient .*|` +
+	`GPU (is lost|requires reset|access blocked.*|not found)|Uninitialized|Invalid .*|Timeout|Driver Not Loaded|Corrupted infoROM|` +
+	`In use by another client|No data|System is not in ready state|.*version mismatch)?$`)
+
+// text returns the first value at a path as it stands, or "".
+func (t *tree) text(path string) string {
+	if nodes := t.all(path); len(nodes) > 0 {
+		return strings.TrimSpace(nodes[0].Value)
+	}
+	return ""
+}
+
+// says reports whether any field has that text, but a process's, which anyone can choose.
+func (t *tree) says(text string) bool {
+	return strings.Trim(t.Value, "[] \t\r\n") == text || slices.ContainsFunc(t.Children, func(child *tree) bool {
+		return !strings.HasSuffix(child.XMLName.Local, "processes") && child.says(text)
+	})
+}
+
+// amount reads a whole number with that unit at any of the paths, or with none, in t itself.
+func (t *tree) amount(unit string, paths ...string) (n int64, known bool) {
+	text := strings.TrimSpace(t.Value)
+	if len(paths) > 0 {
+		text = t.get(paths...)
+	}
+	digits, hasUnit := strings.CutSuffix(text, unit)
+	n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 40)
+	if err != nil || !hasUnit {
+		return 0, false
+	}
+	return n, true
+}
+
+// number is get for a whole number.
+func (t *tree) number(path string) string {
+	if n, known := t.amount("", path); known {
+		return strconv.FormatInt(n, 10)
+	}
+	return ""
+}
 
 // get returns the first real value at any of the paths, or "".
 func (t *tree) get(paths ...string) string {

@@ -48,7 +48,7 @@ func readPlugins(list value) []devicemgr.Step {
 }
 
 func defaultSteps() []devicemgr.Step {
-	return []devicemgr.Step{{Name: "nvidia", Plugin: &nvidia.Plugin{}, Independent: true}}
+	return []devicemgr.Step{{Name: "nvidia", Plugin: &nvidia.Plugin{Interval: gpuInterval}, Independent: true, Timeout: nvidia.Timeout}}
 }
 
 // readPlugin lets the kind of plug-in add its own keys to those that all have.
@@ -71,8 +71,11 @@ func readPlugin(entry value) (step devicemgr.Step, enabled bool) {
 		maps.Copy(keys, execKeys(&step))
 	}
 	entry.fields(keys)
-	if program, ok := step.Plugin.(*plugin.Exec); ok {
-		step.Name = cmp.Or(step.Name, api.CleanID(filepath.Base(program.Path)))
+	switch p := step.Plugin.(type) {
+	case *plugin.Exec:
+		step.Name = cmp.Or(step.Name, api.CleanID(filepath.Base(p.Path)))
+	case *nvidia.Plugin:
+		p.Interval = cmp.Or(step.Interval, gpuInterval)
 	}
 	step.Settings = fmt.Sprintf("%#v", step.Plugin)
 	return step, enabled
@@ -87,13 +90,15 @@ func builtinKeys(kind string, step *devicemgr.Step) map[string]func(value) {
 		p := &nvidia.Plugin{}
 		step.Plugin = p
 		step.Classes = []string{nvidia.ClassGPU, nvidia.ClassMIG}
-		keys["root"] = func(v value) { p.Root = v.path() }
-		keys["smi"] = func(v value) { p.SMI = v.path() }
+		step.Timeout = nvidia.Timeout
+		maps.Copy(keys, nvidiaKeys(p))
+		maps.Copy(keys, outsideKeys(&p.Outside))
 	case "amd":
 		p := &amd.Plugin{}
 		step.Plugin = p
 		step.Classes = []string{amd.ClassGPU}
 		keys["root"] = func(v value) { p.Root = v.path() }
+		maps.Copy(keys, outsideKeys(&p.Outside))
 	case "cdi":
 		p := &cdi.Plugin{}
 		step.Plugin = p

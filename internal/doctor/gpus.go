@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/amd"
 	"github.com/hotbay/hotbay/devicemgr/nvidia"
@@ -55,6 +56,17 @@ func checkNVIDIA(root, smi string) []Finding {
 		findings = append(findings, warn("/dev/nvidia-uvm is missing, and a confined task cannot make it, so CUDA will fail", "Install nvidia-modprobe."))
 	}
 	return findings
+}
+
+// Persistence warns of NVIDIA GPUs that the driver lets go of while they are idle.
+func Persistence(devices []api.Device) []Finding {
+	if !slices.ContainsFunc(devices, func(d api.Device) bool {
+		return d.Attributes["vendor"] == "nvidia" && d.Attributes["persistence"] == "disabled"
+	}) {
+		return nil
+	}
+	return []Finding{warn("persistence mode is off, so each run of nvidia-smi and each CUDA program first starts the GPUs, which can take half a minute",
+		"Run nvidia-persistenced with --persistence-mode, or nvidia-smi -pm 1 at each boot.")}
 }
 
 func checkAMD(root string) []Finding {

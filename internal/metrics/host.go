@@ -16,6 +16,7 @@ import (
 var (
 	hostDevices    = describe("devices", "Devices that are plugged in.", "class", "state")
 	missingDevices = describe("missing_devices", "Devices that have a name or a power switch, and are not plugged in.", "class")
+	deviceFigure   = describe("device_figure", "What a plug-in has measured of a device, with its task if just one holds it.", "device", "class", "figure", "task", "user")
 	claims         = describe("claims", "Tasks' holds on devices that are plugged in.", "class")
 	borrowers      = describe("borrowers", "Best-effort tasks that use what is reserved.")
 	problems       = describe("problems", "Problems in the host's report, as with a class or a plug-in.", "source")
@@ -37,6 +38,7 @@ func ServeHost(ctx context.Context, listener net.Listener, live *config.Live, re
 	return serve(ctx, listener, log, counters, gauges(func(add adder) {
 		report, _ := registry.Snapshot()
 		addHost(add, live.Current().Chain, report)
+		addFigures(add, report.Devices, registry.Figures())
 	}))
 }
 
@@ -69,6 +71,18 @@ func addHost(add adder, chain devicemgr.Chain, report api.Report) {
 	add(borrowers, float64(len(report.Borrowers)))
 	if report.Slurm != nil {
 		addSlurm(add, *report.Slurm)
+	}
+}
+
+func addFigures(add adder, devices []api.Device, figures map[string]api.Figures) {
+	for _, d := range devices {
+		var holder api.Holder
+		if len(d.Holders) == 1 {
+			holder = d.Holders[0]
+		}
+		for name, value := range figures[d.ID] {
+			add(deviceFigure, value, d.ID, d.Class, name, holder.Task, holder.User)
+		}
 	}
 }
 

@@ -43,7 +43,7 @@ func addDevices(add adder, metric *prometheus.Desc, classes []string, devices []
 		add(metric, 1, d.Class, string(d.State))
 	}
 	for _, class := range classes {
-		for _, state := range []api.State{api.Free, api.Claimed, api.Slurm, api.Mesos, api.Reserved, api.Unhealthy, api.Cordoned, api.Unknown} {
+		for _, state := range []api.State{api.Free, api.Claimed, api.Slurm, api.Mesos, api.InUse, api.Reserved, api.Unhealthy, api.Cordoned, api.Unknown} {
 			add(metric, 0, class, string(state))
 		}
 	}
@@ -67,7 +67,7 @@ func (g gauges) Describe(chan<- *prometheus.Desc) {}
 func (g gauges) Collect(out chan<- prometheus.Metric) {
 	type series struct {
 		metric *prometheus.Desc
-		labels [2]string
+		labels [5]string
 		count  int
 	}
 	sums := map[series]float64{}

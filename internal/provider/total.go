@@ -120,7 +120,10 @@ func (c class) resource(role string) mesos.Resource {
 	r := mesos.Resource{Name: c.name, Type: mesos.TypeSet, Set: &mesos.Set{}}
 	var count int
 	for _, d := range c.devices {
-		count += freeShares(d) + offeredHolders(d)
+		count += offeredHolders(d)
+		if !d.IsAlias() {
+			count += freeShares(d)
+		}
 		if d.State != api.Cordoned && freeShares(d)+offeredHolders(d) > 0 {
 			r.Set.Item = append(r.Set.Item, d.ID)
 		}

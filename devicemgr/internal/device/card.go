@@ -53,6 +53,8 @@ type Card struct {
 	Preparers, Releasers []string
 	// UnknownReason, if set, is why its description cannot be relied on.
 	UnknownReason string
+	// Outside is nil unless someone uses it outside Hotbay.
+	Outside *api.OutsideUse
 
 	// Anchored is true if its instance is that of its first pin.
 	Anchored bool

@@ -175,6 +175,23 @@ func (c *Chain) Settle(ctx context.Context) {
 	})
 }
 
+// Unanswered names a plug-in that may have devices for the requests, and whose first
+// run has not ended. It is "" if there is none.
+func (c *Chain) Unanswered(requests []api.Request) string {
+	for _, p := range c.plugins {
+		mayHave := func(r api.Request) bool {
+			if len(p.step.Classes) > 0 {
+				return slices.Contains(p.step.Classes, r.Class)
+			}
+			return !slices.ContainsFunc(c.listed(), func(d api.Device) bool { return d.Class == r.Class })
+		}
+		if !p.tried && p.output.before == nil && slices.ContainsFunc(requests, mayHave) {
+			return p.Name
+		}
+	}
+	return ""
+}
+
 // Rescan waits for a full scan by each runner that matches, or for the timeout. It takes
 // the lock, and calls match under it.
 func (c *Chain) Rescan(ctx context.Context, timeout time.Duration, match func(o *device.Origin, retired bool) bool) {

@@ -108,6 +108,7 @@ func (c *Chain) compose(afterStep func(step string, err error, sofar *Inventory)
 		inv.Attributes = rebaseTable(inv.Attributes, before.Attributes, after.Attributes)
 		inv.Env = rebaseTable(inv.Env, before.Env, after.Env)
 		add(p.runner)
+		inv.markInUse(after.InUse)
 	}
 	for _, r := range c.retired {
 		cards := inv.addCards(r, giveIDs)
@@ -158,6 +159,17 @@ func (inv *Inventory) addResult(r *runner, giveIDs func([]device.Card)) {
 		return invalid
 	})
 	inv.Cards = inv.Cards[:first+len(valid)]
+}
+
+func (inv *Inventory) markInUse(uses map[string]api.OutsideUse) {
+	if len(uses) == 0 {
+		return
+	}
+	for i := range inv.Cards {
+		if use, inUse := uses[inv.Cards[i].ID]; inUse {
+			inv.Cards[i].Outside = &use
+		}
+	}
 }
 
 // applyEdits makes the changes that a plug-in made to the cards of earlier steps. It holds

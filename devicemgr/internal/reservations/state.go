@@ -47,6 +47,7 @@ type State struct {
 	// Tenants are the claims of all best-effort tasks, whether they borrow or not.
 	Tenants []ledger.Claim
 	Lender  Lender
+	Outside device.OutsideUses
 	// Evictions are by borrower.
 	Evictions map[string]Eviction
 	Problems  []error
@@ -58,7 +59,7 @@ type State struct {
 
 // State works out the state for these cards and tenants. formerIDs are from package naming.
 func (m *Manager) State(cards []device.Card, formerIDs map[string][]string, tenants []ledger.Claim, lender Lender) *State {
-	s := &State{Tenants: tenants, Lender: lender, Evictions: map[string]Eviction{}, now: time.Now()}
+	s := &State{Tenants: tenants, Lender: lender, Outside: device.FindOutsideUses(cards), Evictions: map[string]Eviction{}, now: time.Now()}
 	stored := m.state.View()
 	// rooms has each reservation that is being reclaimed, and whether that is for its cpus or memory.
 	rooms := map[string]bool{}
@@ -178,6 +179,8 @@ func (s *State) addBorrower(claim ledger.Claim) {
 			s.addEviction(b.ID, Eviction{r.ID, r.String() + " opens at " + r.From.Format(time.RFC3339), r.From.Add(-windowLead)})
 		case !r.Lend:
 			s.Evict(b.ID, r, r.String()+" is not lent")
+		default:
+			s.evictForOutsideUse(claim, r)
 		}
 	}
 	if t.Unfenced {
@@ -186,6 +189,15 @@ func (s *State) addBorrower(claim ledger.Claim) {
 	}
 	if b.Reservations != nil {
 		s.Borrowers = append(s.Borrowers, b)
+	}
+}
+
+// evictForOutsideUse evicts a borrower from a device that someone has begun to use outside Hotbay.
+func (s *State) evictForOutsideUse(claim ledger.Claim, from api.Reservation) {
+	for _, d := range claim.Devices {
+		if use := s.Outside.Of(d.ID, d.Keys); use != nil && use.Preempt && (from.Node || from.Covers(d.API())) {
+			s.Evict(claim.Tenancy.ID, from, d.ID+" is "+device.DescribeUse(use))
+		}
 	}
 }
 

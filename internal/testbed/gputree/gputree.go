@@ -29,6 +29,8 @@ type GPU struct {
 	// Address is as procfs writes it, such as 0000:3b:00.0.
 	Address, UUID          string
 	Minor, NUMA, Mebibytes int
+	// XML is more for its part of nvidia-smi's report.
+	XML string
 }
 
 // New makes a tree with no GPU.
@@ -104,7 +106,7 @@ func (tree Tree) Install(gpus ...GPU) {
 	var all, list, heading, matrix string
 	for i, g := range gpus {
 		own := fmt.Sprintf("<gpu><uuid>%s</uuid><minor_number>%d</minor_number><pci><pci_bus_id>0000%s</pci_bus_id></pci>"+
-			"<fb_memory_usage><total>%d MiB</total></fb_memory_usage></gpu>", g.UUID, g.Minor, strings.ToUpper(g.Address), g.Mebibytes)
+			"<fb_memory_usage><total>%d MiB</total></fb_memory_usage>%s</gpu>", g.UUID, g.Minor, strings.ToUpper(g.Address), g.Mebibytes, g.XML)
 		tree.Answer("-q -x -i "+g.Address, document(own))
 		all += own
 		list += fmt.Sprintf("GPU %d: Made-up GPU (UUID: %s)\n", i, g.UUID)
@@ -125,6 +127,32 @@ func (tree Tree) Install(gpus ...GPU) {
 	tree.Answer("-q -x", document(all))
 	tree.Answer("-L", list)
 	tree.Answer("topo -m", "\x1b[4m"+heading+"\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID\x1b[0m\n"+matrix)
+}
+
+// With returns the GPU with that XML.
+func (g GPU) With(xml string) GPU {
+	g.XML = xml
+	return g
+}
+
+// Processes is the XML for processes of one type, such as C for compute.
+func Processes(kind string, mebibytes int, pids ...int) string {
+	var all string
+	for _, pid := range pids {
+		all += fmt.Sprintf("<process_info><pid>%d</pid><type>%s</type><used_memory>%d MiB</used_memory></process_info>", pid, kind, mebibytes)
+	}
+	return "<processes>" + all + "</processes>"
+}
+
+// AddProcess puts one of root's into procfs, in that cgroup and with those variables.
+func (tree Tree) AddProcess(pid int, program, cgroup string, env ...string) {
+	tree.t.Helper()
+	for name, content := range map[string]string{
+		"status": "Name:\tx\nUid:\t0\t0\t0\t0\n", "comm": fmt.Sprintf("%.15s\n", program), "cmdline": "/usr/bin/" + program + "\x00-v\x00",
+		"cgroup": "0::" + cgroup + "\n", "environ": strings.Join(env, "\x00"),
+	} {
+		tree.Write(fmt.Sprintf("proc/%d/%s", pid, name), content)
+	}
 }
 
 // Captures returns the folder of recordings from real GPUs, or skips the test.
