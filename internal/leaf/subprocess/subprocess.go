@@ -153,13 +153,18 @@ func awaitExit(pid int) {
 	}
 }
 
+// closesWithin waits in many short steps. So a busy host that does not run this process
+// for a while uses up one step, and the goroutines that close done still get their turn.
 func closesWithin(done <-chan struct{}, timeout time.Duration) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(timeout):
-		return false
+	const steps = 20
+	for range steps {
+		select {
+		case <-done:
+			return true
+		case <-time.After(timeout / steps):
+		}
 	}
+	return false
 }
 
 // capped collects output, and aborts the run at the limit.
