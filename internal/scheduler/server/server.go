@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/scheduler/admission"
 	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 	"github.com/hotbay/hotbay/internal/scheduler/gateway"
 	"github.com/hotbay/hotbay/internal/scheduler/logins"
@@ -45,6 +46,7 @@ type Server struct {
 
 	users   userCache
 	streams streamCount
+	gate    admission.Gate
 }
 
 // Serve runs the queue with the API on the listeners, and closes them.
@@ -56,6 +58,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 16 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * longestWait, WriteTimeout: 2 * longestWait,
 	}
+	s.Guard(server)
 	failures := make([]error, len(listeners))
 	var serving sync.WaitGroup
 	for i, listener := range listeners {
