@@ -1,5 +1,6 @@
 // Package cli is the hotbay command. Its verbs are in packages by what they serve:
-// jobcmd, hostcmd, ownercmd, servicecmd and devcmd. Package cmdutil has what they share.
+// jobcmd, clustercmd, hostcmd, ownercmd, servicecmd, statecmd and devcmd.
+// Package cmdutil has what they share.
 package cli
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotbay/hotbay/internal/cli/clustercmd"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/cli/jobcmd"
 	"github.com/hotbay/hotbay/internal/version"
@@ -28,6 +30,7 @@ func clientGroups(moreForJobs ...*cobra.Command) []group {
 	return []group{
 		{"Jobs", append([]*cobra.Command{jobcmd.Run(), jobcmd.Lease(), jobcmd.Jobs(), jobcmd.Logs(), jobcmd.Kill(), jobcmd.Login(), jobcmd.Logout()}, moreForJobs...)},
 		{"Inside a job", []*cobra.Command{jobcmd.Attach(), jobcmd.Exec(), jobcmd.Copy(), jobcmd.SSHConfig(), jobcmd.SSHProxy()}},
+		{"The cluster", []*cobra.Command{clustercmd.Usage(), clustercmd.Web()}},
 	}
 }
 

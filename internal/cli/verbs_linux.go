@@ -7,6 +7,7 @@ import (
 	"github.com/hotbay/hotbay/internal/cli/hostcmd"
 	"github.com/hotbay/hotbay/internal/cli/ownercmd"
 	"github.com/hotbay/hotbay/internal/cli/servicecmd"
+	"github.com/hotbay/hotbay/internal/cli/statecmd"
 )
 
 func groups() []group {
@@ -16,6 +17,7 @@ func groups() []group {
 			devcmd.Plugin(), hostcmd.Slurm(), servicecmd.Provider(),
 		}},
 		group{"Setting up", []*cobra.Command{servicecmd.Up(), hostcmd.Init(), hostcmd.Doctor(), servicecmd.Token(), servicecmd.Metrics()}},
+		group{"The scheduler's state", []*cobra.Command{statecmd.Backup(), statecmd.Restore(), statecmd.Salvage()}},
 		group{"Owners", []*cobra.Command{ownercmd.Reserve(), ownercmd.Reclaim()}},
 		group{"Trying it out", []*cobra.Command{devcmd.Demo(), devcmd.Dev(), devcmd.FakeAgent()}},
 	)
