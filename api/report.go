@@ -65,6 +65,9 @@ const (
 	FeatureSlurmAdoption Feature = "slurm-adoption"
 	// FeatureGrace means that a spec may have [Spec.Grace].
 	FeatureGrace Feature = "grace"
+	// FeatureUsage and FeatureAdmin mean that it serves [StreamUsage] and [StreamAdmin].
+	FeatureUsage Feature = "usage"
+	FeatureAdmin Feature = "admin"
 )
 
 // Problem is something on the host that its operator should mend.

@@ -79,6 +79,11 @@ const (
 	StreamPut StreamKind = "put"
 	// StreamPower leads to the host, and not to a task. It has the outcome of a [PowerRequest].
 	StreamPower StreamKind = "power"
+	// StreamUsage leads to the executor, and has a [HostUsage]. It needs [FeatureUsage].
+	StreamUsage StreamKind = "usage"
+	// StreamAdmin leads to the host. It takes one request about cordons, reservations or
+	// a device's history, and has the answer. It needs [FeatureAdmin].
+	StreamAdmin StreamKind = "admin"
 )
 
 // IsKnown reports whether this release has that kind of stream to a task.

@@ -27,3 +27,33 @@ func UsageOf(label func(key string) string) Usage {
 	u.PeakMem = mem
 	return u
 }
+
+// HostUsage is what an executor sends on a [StreamUsage].
+type HostUsage struct {
+	// Tasks are the executor's own that run on its host, by id.
+	Tasks []TaskUsage `json:"tasks"`
+	// Figures are those of all the host's devices, by id.
+	Figures map[string]Figures `json:"figures,omitempty"`
+}
+
+// TaskUsage is what a running task uses now.
+type TaskUsage struct {
+	Task string `json:"task"`
+	User string `json:"user"`
+	Usage
+	// CPUs is how many it has kept busy in the last moment. Mem is in MiB, and leaves
+	// out page cache that has not been used lately.
+	CPUs float64 `json:"cpus"`
+	Mem  float64 `json:"mem"`
+	// GivenCPUs and GivenMem are its resources.
+	GivenCPUs float64       `json:"given_cpus"`
+	GivenMem  float64       `json:"given_mem"`
+	Devices   []DeviceUsage `json:"devices,omitempty"`
+}
+
+// DeviceUsage is one of a task's devices. The figures of a shared one count its other holders too.
+type DeviceUsage struct {
+	ID      string  `json:"id"`
+	Name    string  `json:"name,omitzero"`
+	Figures Figures `json:"figures,omitempty"`
+}

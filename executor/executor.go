@@ -53,7 +53,10 @@ func Run(ctx context.Context, opts Options) error {
 	})
 	defer runner.Background(ctx, func(ctx context.Context) { folders.Sweep(ctx, e.Log) })()
 	machine := runner.Cgroups{Host: opts.Host}
-	e.streams = remote.NewServer(remote.Options{Sandbox: folders, Directory: opts.Env.Directory, Machine: machine, Memory: e.memory.Load, Power: e.Registry.Upkeep().Power, Log: e.Log})
+	e.streams = remote.NewServer(remote.Options{
+		Sandbox: folders, Directory: opts.Env.Directory, Machine: machine, Memory: e.memory.Load,
+		Power: e.Registry.Upkeep().Power, Figures: e.Registry.Figures, Administer: opts.Administer, Log: e.Log,
+	})
 	defer runner.Background(ctx,
 		func(ctx context.Context) { e.runChecks(ctx, machine) },
 		func(ctx context.Context) { power.Restore(ctx, e.Registry) },
@@ -68,7 +71,7 @@ func (e *executor) runOn(ctx context.Context, machine runner.Machine, folders sa
 	defer e.runner.Wait()
 	e.folders = folders
 	e.enforced = machine.Enforces()
-	e.reporter = capacity.NewReporter(e.Registry.Snapshot, features(e.enforced))
+	e.reporter = capacity.NewReporter(e.Registry.Snapshot, e.features(e.enforced))
 	e.Registry.SetProblem("cgroups", missingLimits(e.enforced))
 	return e.run(ctx)
 }

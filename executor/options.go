@@ -2,6 +2,8 @@ package executor
 
 import (
 	"cmp"
+	"context"
+	"io"
 	"log/slog"
 	"time"
 
@@ -25,6 +27,8 @@ type Options struct {
 	// Observe, if set, is told of each update but those of a capacity task, and of
 	// how long ago the task was launched. It is called concurrently, and must not block.
 	Observe func(status mesos.TaskStatus, holder api.Holder, age time.Duration)
+	// Administer, if set, serves an [api.StreamAdmin]. It is called concurrently.
+	Administer func(ctx context.Context, stream io.ReadWriter)
 	// Log may be nil.
 	Log *slog.Logger
 }

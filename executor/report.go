@@ -26,17 +26,18 @@ func (e *executor) reportThrough(t *task) {
 	}()
 }
 
-func features(enforced cgroup.Enforcement) []api.Feature {
+func (o Options) features(enforced cgroup.Enforcement) []api.Feature {
 	list := []api.Feature{
 		api.FeatureTaskGroups, api.FeatureHealthChecks, api.FeatureReplugWait, api.FeatureSelectors, api.FeatureReservations,
 		api.FeatureStreams, api.FeaturePower, api.FeatureBoundRequests, api.FeatureSlurmOptions, api.FeatureSlurmAdoption,
-		api.FeatureGrace,
+		api.FeatureGrace, api.FeatureUsage,
 	}
 	add := func(feature api.Feature, present bool) {
 		if present {
 			list = append(list, feature)
 		}
 	}
+	add(api.FeatureAdmin, o.Administer != nil)
 	add(api.FeatureIsolation, enforced.Devices)
 	add(api.FeatureCPULimit, enforced.CPU)
 	add(api.FeatureMemoryLimit, enforced.Memory)

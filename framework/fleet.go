@@ -52,6 +52,8 @@ type Agent struct {
 	Report api.Report
 	// Problem, if set, is why the agent takes no task now, and Report may be stale.
 	Problem string
+	// Tasks counts the framework's tasks there, without capacity tasks.
+	Tasks int
 }
 
 // Wait is the error of [Fleet.Place] for a task that cannot be launched yet.

@@ -37,13 +37,24 @@ func (r *Refusal) Error() string { return r.Message }
 
 // Open returns a stream to a task, which the caller must close. It waits until an executor
 // of that name has the task, or ctx ends. The error is [ErrNotConnected] or a [*Refusal].
-func (h *Hub) Open(ctx context.Context, name string, request api.StreamRequest) (io.ReadWriteCloser, error) {
+func (h *Hub) Open(ctx context.Context, name string, request api.StreamRequest) (stream io.ReadWriteCloser, _ error) {
+	err := h.untilConnected(ctx, name, func(conns []ssh.Conn) (err error) {
+		for _, conn := range conns {
+			if stream, err = openOn(ctx, conn, request); !errors.Is(err, ErrNotConnected) {
+				return err
+			}
+		}
+		return ErrNotConnected
+	})
+	return stream, err
+}
+
+// untilConnected invites the executors of a name for as long as try returns [ErrNotConnected].
+func (h *Hub) untilConnected(ctx context.Context, name string, try func([]ssh.Conn) error) error {
 	for ctx.Err() == nil {
 		conns, joined := h.connsOf(name)
-		for _, conn := range conns {
-			if stream, err := openOn(ctx, conn, request); !errors.Is(err, ErrNotConnected) {
-				return stream, err
-			}
+		if err := try(conns); !errors.Is(err, ErrNotConnected) {
+			return err
 		}
 		if h.opts.Invite != nil {
 			h.opts.Invite(name)
@@ -54,7 +65,7 @@ func (h *Hub) Open(ctx context.Context, name string, request api.StreamRequest) 
 		case <-ctx.Done():
 		}
 	}
-	return nil, ErrNotConnected
+	return ErrNotConnected
 }
 
 // openOn returns [ErrNotConnected] if another connection might do.
@@ -69,7 +80,7 @@ func openOn(ctx context.Context, conn ssh.Conn, request api.StreamRequest) (io.R
 		slow := time.AfterFunc(pingAfter, func() { ping(conn) })
 		channel, requests, err := conn.OpenChannel(streamproto.StreamChannel, data)
 		slow.Stop()
-		a := answer{err: explain(err)}
+		a := answer{err: explain(request.Kind, err)}
 		if err == nil {
 			a.stream = streamproto.NewStream(request.Kind, channel, requests)
 		}
@@ -95,12 +106,14 @@ func ping(conn ssh.Conn) {
 	_, _, _ = conn.SendRequest("ping@hotbay", true, nil) // a refusal is an answer too
 }
 
-func explain(err error) error {
+func explain(kind api.StreamKind, err error) error {
 	switch rejection, rejected := errors.AsType[*ssh.OpenChannelError](err); {
 	case err == nil:
 		return nil
 	case !rejected || rejection.Reason == streamproto.UnknownTask:
 		return ErrNotConnected
+	case rejection.Reason == streamproto.Refused && (kind == api.StreamAdmin || kind == api.StreamUsage):
+		return ErrNotConnected // an older executor is finishing its tasks beside the new one
 	default:
 		return &Refusal{Message: rejection.Message, Busy: rejection.Reason == streamproto.TooMany}
 	}

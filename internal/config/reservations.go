@@ -2,17 +2,13 @@ package config
 
 import (
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/hostapi"
 )
 
 const maxReservations = 2000
-
-// DefaultMaxWait is that of a reservation which names none.
-const DefaultMaxWait = 30 * time.Second
 
 func readReservations(list value, idOf func(idOrName string) string) (reservations []api.Reservation) {
 	if !list.atMost(maxReservations) {
@@ -20,7 +16,7 @@ func readReservations(list value, idOf func(idOrName string) string) (reservatio
 	}
 	var entries []value
 	list.items(func(entry value) {
-		r := api.Reservation{ID: fmt.Sprint("config-", len(entries)+1), MaxWait: api.Duration(DefaultMaxWait)}
+		r := api.Reservation{ID: fmt.Sprint("config-", len(entries)+1), MaxWait: api.Duration(hostapi.DefaultMaxWait)}
 		if entry.fields(map[string]func(value){
 			"id":       func(v value) { r.ID = v.name() },
 			"node":     func(v value) { r.Node = v.boolean() },
@@ -43,14 +39,4 @@ func readReservations(list value, idOf func(idOrName string) string) (reservatio
 		entries[i].check(err)
 	}
 	return reservations
-}
-
-// ParseTime reads a date, with or without a time of day. Without a zone it is the host's.
-func ParseTime(text string) (time.Time, bool) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
-			return t.UTC(), true
-		}
-	}
-	return time.Time{}, false
 }

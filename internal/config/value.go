@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/moment"
 	"github.com/hotbay/hotbay/internal/leaf/size"
 	"github.com/hotbay/hotbay/internal/leaf/spelling"
 )
@@ -247,4 +248,4 @@ func (v value) wait() time.Duration {
 	return v.duration()
 }
 
-func (v value) time() time.Time { return parsed(v, "a time such as 2027-03-01 09:00", ParseTime) }
+func (v value) time() time.Time { return parsed(v, "a time such as 2027-03-01 09:00", moment.Parse) }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package history
 
 import (
@@ -8,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 )
@@ -15,14 +18,29 @@ import (
 // Of returns the events of one device and of the tasks that had it, oldest first.
 // unread counts the lines that are damaged, or of another version.
 func Of(stateDir, id string) (events []Event, unread int, err error) {
+	events, _, unread, err = Latest(stateDir, id, math.MaxInt)
+	return events, unread, err
+}
+
+// Latest is [Of] with a limit on the events. omitted counts those before them.
+func Latest(stateDir, id string, most int) (events []Event, omitted, unread int, err error) {
+	trim := func() {
+		// Writers reach the file in any order.
+		slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+		excess := max(len(events)-most, 0)
+		events = slices.Delete(events, 0, excess)
+		omitted += excess
+	}
 	unread, err = folderIn(stateDir).read("", func(e Event) {
 		if e.Device == id && id != "" || slices.Contains(e.Devices, id) {
 			events = append(events, e)
 		}
+		if len(events)/2 >= most {
+			trim()
+		}
 	})
-	// Writers reach the file in any order.
-	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
-	return events, unread, err
+	trim()
+	return events, omitted, unread, err
 }
 
 // read decodes only the lines that contain the text having.

@@ -22,5 +22,7 @@ type Agent struct {
 	Missing      []api.Device       `json:"missing,omitempty"`
 	Problems     []api.Problem      `json:"problems,omitempty"`
 	Reservations []api.Reservation  `json:"reservations,omitempty"`
+	Borrowers    []api.Borrower     `json:"borrowers,omitempty"`
+	Reclaims     []api.Reclaim      `json:"reclaims,omitempty"`
 	Slurm        *api.SlurmLoad     `json:"slurm,omitzero"`
 }

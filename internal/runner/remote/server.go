@@ -1,5 +1,6 @@
 // Package remote is the executor's end of streams. It dials the framework (connection.go),
-// and serves what that asks for: a task's output, its input, its files, or SSH.
+// and serves what that asks for: a task's output, its input, its files, or SSH;
+// or something of the host's (host.go).
 //
 // Only output and input are served in this process. Whatever takes a path or runs a
 // command is done by a helper inside the task, as the task's user (package helper).
@@ -11,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"path/filepath"
@@ -24,7 +26,7 @@ import (
 	"github.com/hotbay/hotbay/internal/streamproto"
 )
 
-// Options are all required.
+// Options are all required but Administer.
 type Options struct {
 	Sandbox *sandbox.Sandbox
 	// Directory is that sandbox as the agent sees it.
@@ -35,7 +37,11 @@ type Options struct {
 	Memory func() int64
 	// Power switches a device of the host.
 	Power func(context.Context, api.PowerRequest) error
-	Log   *slog.Logger
+	// Figures returns those of the host's devices.
+	Figures func() map[string]api.Figures
+	// Administer serves an [api.StreamAdmin].
+	Administer func(context.Context, io.ReadWriter)
+	Log        *slog.Logger
 }
 
 // Server serves the streams of one executor's tasks. It costs nothing until it has an endpoint.
@@ -43,7 +49,7 @@ type Server struct {
 	opts       Options
 	connection *connection
 	// streams counts all, and helpers those that have a process.
-	streams, helpers, retrievals *limit
+	streams, helpers, retrievals, hostRequests *limit
 
 	mu    sync.Mutex
 	tasks map[string]*task
@@ -53,9 +59,10 @@ type Server struct {
 func NewServer(opts Options) *Server {
 	return &Server{
 		opts: opts, connection: newConnection(), tasks: map[string]*task{},
-		streams:    newLimit("streams", 512, 256),
-		helpers:    newLimit("sessions and transfers", 64, 32),
-		retrievals: newLimit("transfers from jobs that have ended", maxRetrievals, 2),
+		streams:      newLimit("streams", 512, 256),
+		helpers:      newLimit("sessions and transfers", 64, 32),
+		retrievals:   newLimit("transfers from jobs that have ended", maxRetrievals, 2),
+		hostRequests: newLimit("requests to the host", 16, 16),
 	}
 }
 
@@ -83,6 +90,8 @@ type rejection struct {
 }
 
 func (r *rejection) Error() string { return r.message }
+
+var errUnknownKind = errors.New("the executor does not know that kind of stream")
 
 var errUnknownTask = &rejection{streamproto.UnknownTask, "this executor does not run the task"}
 
@@ -126,10 +135,12 @@ func (s *Server) accept(ctx context.Context, incoming ssh.NewChannel) {
 func (s *Server) open(ctx context.Context, incoming ssh.NewChannel) (service, error) {
 	var request api.StreamRequest
 	readable := incoming.ChannelType() == streamproto.StreamChannel && json.Unmarshal(incoming.ExtraData(), &request) == nil
-	if readable && request.Kind == api.StreamPower && request.Power != nil {
-		return s.switchPower(ctx, *request.Power)
-	} else if !readable || !request.Kind.IsKnown() {
-		return service{}, errors.New("the executor does not know that kind of stream")
+	if !readable {
+		return service{}, errUnknownKind
+	} else if chosen, isHost, err := s.openHost(ctx, request); isHost {
+		return chosen, err
+	} else if !request.Kind.IsKnown() {
+		return service{}, errUnknownKind
 	}
 	folder, err := s.find(request)
 	if err != nil {
@@ -145,17 +156,6 @@ func (s *Server) open(ctx context.Context, incoming ssh.NewChannel) (service, er
 		return service{}, err
 	}
 	return chosen.closing(release), nil
-}
-
-// switchPower answers with a line, as a task's own power socket does.
-func (s *Server) switchPower(ctx context.Context, request api.PowerRequest) (service, error) {
-	release, err := s.helpers.take(0)
-	if err != nil {
-		return service{}, err
-	}
-	return service{serve: func(stream *streamproto.Channel) {
-		streamproto.WriteOutcome(stream, s.opts.Power(ctx, request))
-	}}.closing(release), nil
 }
 
 // find looks in another executor's sandbox only for a task that has ended there.

@@ -53,6 +53,8 @@ type Gateway struct {
 	// listeners are by local IP. That of Options.Listen is under "".
 	listeners map[string]*net.TCPAddr
 	agents    map[string]*agent
+	// measurements are by agent.
+	measurements map[string]*measurement
 }
 
 type agent struct {
@@ -65,7 +67,7 @@ type agent struct {
 
 // Open returns a gateway, which the caller must close.
 func Open(opts Options, q *queue.Queue, files *filestore.Store) (*Gateway, error) {
-	g := &Gateway{queue: q, files: files, opts: opts, listeners: map[string]*net.TCPAddr{}, agents: map[string]*agent{}}
+	g := &Gateway{queue: q, files: files, opts: opts, listeners: map[string]*net.TCPAddr{}, agents: map[string]*agent{}, measurements: map[string]*measurement{}}
 	g.hub = streams.NewHub(streams.HubOptions{Files: g.sendFiles, Invite: g.invite})
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	if opts.Listen != "" {
@@ -173,15 +175,20 @@ func (g *Gateway) open(ctx context.Context, id, hostname string, url mesos.URL, 
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	stream, err := g.hub.Open(ctx, id, request)
+	return stream, g.explain(err, id, hostname)
+}
+
+// explain adds to [streams.ErrNotConnected] what may be in the executor's way.
+func (g *Gateway) explain(err error, id, hostname string) error {
 	if !errors.Is(err, streams.ErrNotConnected) {
-		return stream, err
+		return err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if a := g.agents[id]; a.failure == nil {
-		return nil, fmt.Errorf("%w: %s may be down, or unable to reach the scheduler at %s (see its --streams)", err, hostname, a.address)
+		return fmt.Errorf("%w: %s may be down, or unable to reach the scheduler at %s (see its --streams)", err, hostname, a.address)
 	}
-	return nil, fmt.Errorf("%w: the scheduler has no address for %s to reach: %w", err, hostname, g.agents[id].failure)
+	return fmt.Errorf("%w: the scheduler has no address for %s to reach: %w", err, hostname, g.agents[id].failure)
 }
 
 func (g *Gateway) sendFiles(agent, task string, stream io.ReadWriteCloser) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -40,7 +39,7 @@ func (s *Server) postPower(c call) error {
 	if err != nil {
 		return err
 	}
-	switch admin := s.isAdmin(c) || c.caller.UID == os.Geteuid(); {
+	switch admin := s.mayAdminister(c); {
 	case !admin && t.task == "":
 		return refuse(http.StatusForbidden, "only its holder or an admin may switch %s: take it with hotbay lease", asked.Device)
 	case !t.device.Switchable:

@@ -73,8 +73,9 @@ func (s *Server) awaitStart(c call, id jobs.ID, attempt int64, kind api.StreamKi
 	}
 	onHost := func(j jobs.Job) bool { return j.Slurm == nil || kind == api.StreamOutput }
 	settled := func(j jobs.Job) bool {
-		earlier := attempt > 0 && attempt <= int64(len(j.Attempts)) && !j.Attempts[attempt-1].Ended.IsZero()
-		return !onHost(j) || earlier || j.State.Ended() || j.State == jobs.Running && attempt <= int64(len(j.Attempts))
+		wanted, listed := j.Attempt(int(attempt))
+		earlier := attempt > 0 && (attempt <= int64(j.EarlierAttempts) || listed && !wanted.Ended.IsZero())
+		return !onHost(j) || earlier || j.State.Ended() || j.State == jobs.Running && attempt <= int64(j.LastNumber())
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), startTimeout)
 	defer cancel()

@@ -1,0 +1,113 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/jobs"
+)
+
+// measuredAtOnce is how many agents one request asks at a time.
+const measuredAtOnce = 512
+
+func (s *Server) getTop(c call) error {
+	id, err := c.number("job", 0)
+	if err != nil {
+		return err
+	}
+	filter := jobs.TopFilter{Job: jobs.ID(id), User: c.URL.Query().Get("user"), Agent: c.URL.Query().Get("agent")}
+	agents, err := s.agentsFor(c, filter)
+	if err != nil {
+		return err
+	}
+	release, err := s.streams.take(c.caller.Name)
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	usage, failures := make([]api.HostUsage, len(agents)), make([]error, len(agents))
+	var asking sync.WaitGroup
+	turns := make(chan struct{}, measuredAtOnce)
+	for i, agent := range agents {
+		turns <- struct{}{}
+		asking.Go(func() {
+			usage[i], failures[i] = s.measure(c, agent)
+			<-turns
+		})
+	}
+	asking.Wait()
+
+	top := jobs.Top{Jobs: []jobs.RunningJob{}}
+	for i, agent := range agents {
+		if failures[i] != nil {
+			top.Unmeasured = append(top.Unmeasured, jobs.Unmeasured{AgentID: agent.ID.Value, Hostname: agent.Hostname, Reason: failures[i].Error()})
+		}
+		top.Jobs = append(top.Jobs, s.runningJobs(c, agent, usage[i].Tasks, filter)...)
+	}
+	slices.SortFunc(top.Jobs, func(a, b jobs.RunningJob) int { return cmp.Compare(a.ID, b.ID) })
+	return replyJSON(c, http.StatusOK, top)
+}
+
+// agentsFor returns those that may run a job which the filter lets through.
+func (s *Server) agentsFor(c call, filter jobs.TopFilter) (agents []framework.Agent, err error) {
+	var only framework.Agent
+	var job jobs.Job
+	if filter.Agent != "" {
+		only, err = s.findAgent(filter.Agent)
+	}
+	if filter.Job != 0 && err == nil {
+		job, err = s.jobNow(c, filter.Job)
+	}
+	for _, a := range s.Queue.Agents() {
+		if a.Tasks > 0 && (filter.Agent == "" || a.ID == only.ID) && (filter.Job == 0 || a.ID.Value == job.Last().AgentID) {
+			agents = append(agents, a)
+		}
+	}
+	return agents, err
+}
+
+func (s *Server) runningJobs(c call, agent framework.Agent, tasks []api.TaskUsage, filter jobs.TopFilter) (list []jobs.RunningJob) {
+	for _, task := range tasks {
+		id := jobs.OfTask(task.Task)
+		if filter.Job != 0 && id != filter.Job || filter.User != "" && task.User != filter.User {
+			continue
+		}
+		// A measurement may be older than the job's end.
+		if job, err := s.jobNow(c, id); err == nil && job.Last().Task == task.Task && job.Last().Ended.IsZero() {
+			list = append(list, jobs.RunningJob{ID: id, Name: job.Name, AgentID: agent.ID.Value, Hostname: agent.Hostname, TaskUsage: task})
+		}
+	}
+	return list
+}
+
+func (s *Server) jobNow(c call, id jobs.ID) (jobs.Job, error) {
+	return s.Queue.Await(c.Context(), id, c.caller.Name, func(jobs.Job) bool { return true })
+}
+
+func (s *Server) getFigures(c call) error {
+	agent, err := s.findAgent(c.PathValue("agent"))
+	if err != nil {
+		return err
+	}
+	usage, err := s.measure(c, agent)
+	if err != nil {
+		return err
+	}
+	return replyJSON(c, http.StatusOK, jobs.HostFigures{Figures: usage.Figures})
+}
+
+func (s *Server) measure(c call, agent framework.Agent) (api.HostUsage, error) {
+	if err := s.checkReach(agent, api.FeatureUsage); err != nil {
+		return api.HostUsage{}, err
+	}
+	usage, err := s.Gateway.Usage(c.Context(), agent)
+	if err != nil {
+		return api.HostUsage{}, hostFailure(agent, err)
+	}
+	return usage, nil
+}
