@@ -31,10 +31,16 @@ type agent struct {
 	// revision counts the changes of its attributes, and the updates of its tasks.
 	revision int
 
+	// inactivity is why the master does not offer it, if the master has been asked.
+	inactivity string
+	// lastService is as of the last round.
+	lastService service
+
 	deployment
-	offers   offerPool
-	liveness liveness
-	provider provider
+	maintenance maintenance
+	offers      offerPool
+	liveness    liveness
+	provider    provider
 	// tracker is the cluster's, since a task is remembered while its agent is lost.
 	tracker *tracker
 }
@@ -47,7 +53,9 @@ func (a *agent) name() string            { return cmp.Or(a.hostname, a.id.Value)
 func (a *agent) tasks() map[*launch]bool { return a.tracker.byAgent[a.id] }
 
 // tellsTasksApart reports whether a task's user, project or time limit matters here.
-func (a *agent) tellsTasksApart() bool { return len(a.report.Reservations) > 0 }
+func (a *agent) tellsTasksApart() bool {
+	return len(a.report.Reservations) > 0 || a.maintenance.planned() != nil
+}
 
 func (a *agent) attributesWith(reported map[string]string) map[string]string {
 	all := map[string]string{}
@@ -68,9 +76,28 @@ func (a *agent) check(where []api.Constraint, reported map[string]string) error 
 	return nil
 }
 
+// service is what may take an agent out of service, or put it back, with no event.
+type service struct {
+	problem   string
+	hasWindow bool
+}
+
+func (a *agent) service() service {
+	return service{cmp.Or(a.inactivity, a.drainReason(), a.maintenance.problem()), a.maintenance.planned() != nil}
+}
+
+func (a *agent) drainReason() string {
+	if a.config.Drained == nil {
+		return ""
+	}
+	return a.config.Drained(a.hostname)
+}
+
 // problem is "" for an agent that can take tasks.
 func (a *agent) problem() string {
-	switch {
+	switch outOfService := a.service().problem; {
+	case outOfService != "":
+		return outOfService
 	case a.executor != nil && a.liveness.isSilent(a.executor.id):
 		return silenceReason
 	case a.backoffReason != "" && time.Now().Before(a.backoffUntil):
@@ -87,7 +114,7 @@ func (a *agent) snapshot(outage string) Agent {
 	return Agent{
 		ID: a.id, Hostname: a.name(), URL: a.url, Attributes: a.attributesWith(a.report.Attributes),
 		Resources: a.provider.addTo(a.resources, a.report.Resources), Report: a.report, Problem: cmp.Or(outage, a.problem()),
-		Tasks: a.countTasks(),
+		Drained: a.drainReason() != "", Maintenance: a.maintenance.planned(), Tasks: a.countTasks(),
 	}
 }
 
@@ -113,6 +140,7 @@ func (a *agent) setIdentity(hostname string, attributes map[string]string) {
 func (a *agent) observeOffer(part mesos.Offer) {
 	a.url = part.URL
 	a.seen = time.Now()
+	a.inactivity, a.maintenance.window = "", part.Unavailability
 	o := a.offers.add(part)
 	a.provider.observeOffer(o.resources)
 	if a.needsReplacementExecutor(o.resources) {
@@ -192,6 +220,7 @@ func (a *agent) recheck() {
 // flush answers the agent's offers, and sends the messages that are due for its executors.
 func (a *agent) flush(s *session) {
 	a.offers.flush(s)
+	a.maintenance.flush(s, a.tasks())
 	if e := a.deployment.flush(s, a.id); e != nil {
 		a.config.Log.Warn("an executor does not answer, and is replaced", "agent", a.name(), "executor", e.id.Value)
 		a.liveness.markSilent(e.id)

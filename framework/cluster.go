@@ -57,6 +57,10 @@ func (c *cluster) observe(event scheduler.Event) (status mesos.TaskStatus, yours
 			c.identify(a, o.Hostname, o.Attributes)
 			a.observeOffer(o)
 		}
+	case scheduler.EventInverseOffers:
+		for _, o := range event.InverseOffers.InverseOffers {
+			c.findOrAdd(o.AgentID).maintenance.observeInverseOffer(o)
+		}
 	case scheduler.EventRescind:
 		for _, a := range c.agents {
 			a.offers.rescind(event.Rescind.OfferID)
@@ -199,7 +203,7 @@ func (c *cluster) resume(task Task, agent mesos.ID) {
 func (c *cluster) disconnect() {
 	clear(c.registered)
 	for _, a := range c.agents {
-		a.offers.inHand = nil
+		a.offers.inHand, a.maintenance.inverseOffers = nil, nil
 	}
 }
 
@@ -213,6 +217,10 @@ func (c *cluster) forgetSpare() {
 func (c *cluster) flushAgents() {
 	for _, a := range c.agents {
 		a.flush(c.session)
+		if now := a.service(); now != a.lastService {
+			a.lastService = now
+			c.revision++
+		}
 		if a.capacity == nil && time.Since(a.seen) > forgetAfter {
 			c.remove(a.id)
 		}

@@ -33,6 +33,9 @@ type Config struct {
 	// Where chooses the agents that get an executor, by their --attributes,
 	// "hostname" and "id". The default is all.
 	Where []api.Constraint
+	// Drained, if set, returns why the agents with that hostname are to get no new task, or "".
+	// They keep their executors. It is called in each round, and must not block.
+	Drained func(hostname string) (reason string)
 	// Log may be nil.
 	Log *slog.Logger
 }
@@ -52,6 +55,11 @@ type Agent struct {
 	Report api.Report
 	// Problem, if set, is why the agent takes no task now, and Report may be stale.
 	Problem string
+	// Drained is true if [Config.Drained] has a reason for it.
+	Drained bool
+	// Maintenance is Mesos' window for it, if that is ahead or open. Before the
+	// window it takes only tasks whose time limit ends in time.
+	Maintenance *mesos.Unavailability
 	// Tasks counts the framework's tasks there, without capacity tasks.
 	Tasks int
 }

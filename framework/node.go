@@ -123,7 +123,20 @@ type matchKey struct {
 	who   api.Claimant
 }
 
+// match adds to the kept one what depends on the time.
 func (n *node) match(r request) *match {
+	m := n.keptMatch(r)
+	why := n.maintenance.obstacle(r.Task)
+	if why == "" || m.distance >= lacking {
+		return m
+	}
+	// No earmark and no reclaim would help, and the agent is not lacking either.
+	barred := *m
+	barred.why, barred.distance, barred.barred = why, starting, true
+	return &barred
+}
+
+func (n *node) keptMatch(r request) *match {
 	const mostKept = 1000
 	v, key := n.view(), matchKey{shape: r.shape}
 	if len(n.report.Reservations) > 0 {

@@ -83,6 +83,8 @@ func (f *Fleet) runSubscription(ctx context.Context, client *scheduler.Client, p
 	var listening sync.WaitGroup
 	info := f.Info()
 	listening.Go(func() { c.listen(connected, client, info, pause) })
+	poll := &activityPoll{client: client, cluster: f.cluster}
+	defer poll.asking.Wait()
 	defer listening.Wait()
 	defer disconnect()
 
@@ -115,6 +117,9 @@ func (f *Fleet) runSubscription(ctx context.Context, client *scheduler.Client, p
 			f.Disconnected(turnedAway)
 		} else if !open {
 			f.Disconnected(c.lost)
+		}
+		if f.session.down == nil {
+			poll.step(connected)
 		}
 		if err := round(updates); err != nil {
 			return subscribed, err

@@ -18,6 +18,8 @@ type Offer struct {
 	// ExecutorIDs are the framework's executors on the agent. They may be stale.
 	ExecutorIDs    []ID           `json:"executor_ids,omitempty"`
 	AllocationInfo AllocationInfo `json:"allocation_info,omitzero"`
+	// Unavailability is set while the agent's machine has a window of maintenance.
+	Unavailability *Unavailability `json:"unavailability,omitzero"`
 }
 
 // URL says where an agent's own API is.

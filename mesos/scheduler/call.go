@@ -16,6 +16,8 @@ const (
 	CallMessage     CallType = "MESSAGE"
 
 	CallAcknowledgeOperation CallType = "ACKNOWLEDGE_OPERATION_STATUS"
+	CallAcceptInverseOffers  CallType = "ACCEPT_INVERSE_OFFERS"
+	CallDeclineInverseOffers CallType = "DECLINE_INVERSE_OFFERS"
 
 	CallRevive   CallType = "REVIVE"
 	CallSuppress CallType = "SUPPRESS"
@@ -35,6 +37,8 @@ type Call struct {
 	Message     *Message     `json:"message,omitzero"`
 
 	AcknowledgeOperation *AcknowledgeOperation `json:"acknowledge_operation_status,omitzero"`
+	AcceptInverseOffers  *InverseOfferAnswer   `json:"accept_inverse_offers,omitzero"`
+	DeclineInverseOffers *InverseOfferAnswer   `json:"decline_inverse_offers,omitzero"`
 }
 
 // Subscribe registers a framework or, if it has an id, takes it over.
@@ -53,6 +57,12 @@ type Accept struct {
 type Decline struct {
 	OfferIDs []mesos.ID `json:"offer_ids"`
 	Filters  *Filters   `json:"filters,omitzero"`
+}
+
+// InverseOfferAnswer accepts or declines inverse offers. Mesos sends new ones when the filter has run out.
+type InverseOfferAnswer struct {
+	InverseOfferIDs []mesos.ID `json:"inverse_offer_ids"`
+	Filters         *Filters   `json:"filters,omitzero"`
 }
 
 // Filters keeps what was declined from being offered again, until a REVIVE or

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"sync/atomic"
 
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/internal/httpapi"
@@ -31,6 +32,8 @@ type Client struct {
 	principal string
 	masters   masters
 	http      *httpapi.Client
+	// leader is the HOST:PORT of the latest subscription, or nil.
+	leader atomic.Pointer[string]
 }
 
 // NewClient checks the options, and connects to nothing yet.
@@ -46,7 +49,7 @@ func NewClient(opts Options) (*Client, error) {
 	if opts.Socket != "" {
 		client.UseSocket(opts.Socket)
 	}
-	return &Client{opts.Principal, found, client}, nil
+	return &Client{principal: opts.Principal, masters: found, http: client}, nil
 }
 
 // Close drops idle connections. It leaves subscriptions open.

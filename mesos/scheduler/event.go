@@ -16,6 +16,8 @@ const (
 	EventError      EventType = "ERROR"
 	EventOperation  EventType = "UPDATE_OPERATION_STATUS"
 	EventHeartbeat  EventType = "HEARTBEAT"
+
+	EventInverseOffers EventType = "INVERSE_OFFERS"
 )
 
 // Event is a message from the master to a scheduler.
@@ -29,6 +31,8 @@ type Event struct {
 	Failure    Failure         `json:"failure,omitzero"`
 	Error      MasterError     `json:"error,omitzero"`
 	Operation  OperationUpdate `json:"update_operation_status,omitzero"`
+
+	InverseOffers InverseOffers `json:"inverse_offers,omitzero"`
 }
 
 // Subscribed opens a subscription.
@@ -40,6 +44,11 @@ type Subscribed struct {
 // Offers stay with the framework until it accepts or declines them.
 type Offers struct {
 	Offers []mesos.Offer `json:"offers"`
+}
+
+// InverseOffers come for the agents on which the framework has something, while they have a window of maintenance.
+type InverseOffers struct {
+	InverseOffers []mesos.InverseOffer `json:"inverse_offers"`
 }
 
 // Rescind takes an offer back.

@@ -54,6 +54,7 @@ func (c *Client) Subscribe(ctx context.Context, info mesos.FrameworkInfo) (*Subs
 		for hops := 0; ; hops++ {
 			s, err := c.subscribeAt(ctx, host, info)
 			if err == nil {
+				c.leader.Store(&s.Master)
 				return s, nil
 			}
 			leader := httpapi.Redirect(err)

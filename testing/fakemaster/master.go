@@ -84,6 +84,17 @@ func (m *Master) Partition(agent mesos.ID, cut bool) { m.master.Partition(agent,
 // RestartAgent crashes an agent and brings it back. Its executors run on.
 func (m *Master) RestartAgent(agent mesos.ID) { m.master.RestartAgent(agent) }
 
+// Maintain plans a window of maintenance for an agent or, with nil, calls it off. Each
+// framework that has an executor there gets one inverse offer.
+func (m *Master) Maintain(agent mesos.ID, window *mesos.Unavailability) {
+	m.master.Maintain(agent, window)
+}
+
+// Deactivate keeps an agent out of offers or, with false, brings it back. Its tasks run on.
+func (m *Master) Deactivate(agent mesos.ID, deactivated bool) {
+	m.master.Deactivate(agent, deactivated)
+}
+
 // Calls counts the calls of one type that the master has accepted.
 func (m *Master) Calls(kind scheduler.CallType) int {
 	m.mu.Lock()

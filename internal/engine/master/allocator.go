@@ -107,12 +107,18 @@ func (a *allocator) allocate() {
 }
 
 func (a *allocator) unused(n *node) []mesos.Resource {
-	var used []mesos.Resource
+	used := a.allocated(n)
 	for _, o := range a.offers {
 		if o.node == n {
 			used = append(used, o.resources...)
 		}
 	}
+	left, _ := mesos.Subtract(n.total(), used)
+	return left
+}
+
+// allocated is what the node's executors and tasks have.
+func (a *allocator) allocated(n *node) (used []mesos.Resource) {
 	for _, x := range n.executors {
 		used = append(used, newFormat(x.info.Resources)...)
 	}
@@ -123,8 +129,7 @@ func (a *allocator) unused(n *node) []mesos.Resource {
 			}
 		}
 	}
-	left, _ := mesos.Subtract(mesos.Add(newFormat(n.Resources), n.provided), used)
-	return left
+	return used
 }
 
 func visible(resources []mesos.Resource, info mesos.FrameworkInfo, role string) []mesos.Resource {
@@ -136,7 +141,7 @@ func visible(resources []mesos.Resource, info mesos.FrameworkInfo, role string) 
 
 func (a *allocator) isWanted(o *offer) bool {
 	switch {
-	case o.node.unreachable, mesos.Total(o.node.Resources, "gpus") > 0 && !o.framework.info.Has(mesos.GPUResources):
+	case o.node.unreachable, o.node.deactivated, mesos.Total(o.node.Resources, "gpus") > 0 && !o.framework.info.Has(mesos.GPUResources):
 		return false
 	case mesos.Total(o.resources, "cpus") < 0.01 && mesos.Total(o.resources, "mem") < 32:
 		return false
@@ -153,7 +158,7 @@ func (o *offer) wire(files mesos.Address) mesos.Offer {
 	out := mesos.Offer{
 		ID: o.id, FrameworkID: f.info.ID, AgentID: n.info.ID, Hostname: n.Hostname, Attributes: n.info.Attributes,
 		URL:       mesos.URL{Scheme: "http", Address: files, Path: "/agents/" + n.info.ID.Value},
-		Resources: slices.Clone(o.resources),
+		Resources: slices.Clone(o.resources), Unavailability: n.window,
 	}
 	if !f.info.Has(mesos.ReservationRefinement) {
 		out.Resources = oldFormat(out.Resources)

@@ -19,7 +19,10 @@ type node struct {
 	info        mesos.AgentInfo
 	opts        *Options
 	unreachable bool
-	executors   []*executor
+	deactivated bool
+	// window is nil unless maintenance is planned.
+	window    *mesos.Unavailability
+	executors []*executor
 	// host is the part that has no executor, and serves the resource provider.
 	host *agent.Agent
 	// provided is the provider's total at that version, as far as the master knows.
@@ -37,6 +40,8 @@ type executor struct {
 
 // isLegacy is true if it answers as Mesos 1.3 does.
 func (n *node) isLegacy() bool { return n.opts.Mesos13 != nil }
+
+func (n *node) total() []mesos.Resource { return mesos.Add(newFormat(n.Resources), n.provided) }
 
 // agentOptions takes the name of the checkpoint, in case the node keeps any.
 func (n *node) agentOptions(checkpoint string) agent.Options {

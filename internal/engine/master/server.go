@@ -30,6 +30,7 @@ func (s server) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /version", s.serveVersion)
 	mux.HandleFunc("POST /api/v1/scheduler", s.authenticated(s.serveScheduler))
+	mux.HandleFunc("POST /api/v1", s.authenticated(s.serveAgents))
 	mux.HandleFunc("POST /agents/{id}/api/v1", s.authenticated(s.serveFile))
 	return mux
 }

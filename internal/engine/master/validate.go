@@ -25,6 +25,7 @@ func checkCall(opts *Options, r *http.Request, body []byte, call scheduler.Call)
 		scheduler.CallKill: call.Kill != nil, scheduler.CallAcknowledge: call.Acknowledge != nil, scheduler.CallReconcile: call.Reconcile != nil,
 		scheduler.CallMessage: call.Message != nil, scheduler.CallRevive: true, scheduler.CallSuppress: true, scheduler.CallTeardown: true,
 		scheduler.CallAcknowledgeOperation: call.AcknowledgeOperation != nil,
+		scheduler.CallAcceptInverseOffers:  call.AcceptInverseOffers != nil, scheduler.CallDeclineInverseOffers: call.DeclineInverseOffers != nil,
 	}
 	principal, _, authenticated := r.BasicAuth()
 	switch subscribing, hasStream := call.Type == scheduler.CallSubscribe, r.Header.Get(streamHeader) != ""; {

@@ -174,12 +174,17 @@ func hostFailure(agent framework.Agent, err error) error {
 
 // awaitReport lets the caller's next request see the change that this one has made.
 func (s *Server) awaitReport(c call, agent framework.Agent, shows func(api.Report) bool) {
-	ctx, cancel := context.WithTimeout(c.Context(), reportTimeout)
+	awaitCondition(c.Context(), func() bool {
+		now, err := s.findAgent(agent.ID.Value)
+		return err != nil || shows(now.Report)
+	})
+}
+
+// awaitCondition gives up after reportTimeout.
+func awaitCondition(ctx context.Context, holds func() bool) {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	for ticks := time.Tick(10 * time.Millisecond); ; {
-		if now, err := s.findAgent(agent.ID.Value); err != nil || shows(now.Report) {
-			return
-		}
+	for ticks := time.Tick(10 * time.Millisecond); !holds(); {
 		select {
 		case <-ticks:
 		case <-ctx.Done():

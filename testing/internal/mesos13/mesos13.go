@@ -16,7 +16,8 @@ const (
 	resource = "name type scalar ranges set role allocation_info reservation disk revocable shared provider_id"
 	task     = "name task_id agent_id resources executor command container health_check check kill_policy data labels discovery"
 	// Both APIs have a call of each name.
-	call = "type framework_id executor_id subscribe accept decline revive kill shutdown acknowledge reconcile message request suppress update"
+	call = "type framework_id executor_id subscribe accept decline revive kill shutdown acknowledge reconcile message request suppress update " +
+		"accept_inverse_offers decline_inverse_offers"
 )
 
 // fields has those of each message that has grown since, by the key that holds it.
