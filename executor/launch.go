@@ -133,7 +133,7 @@ func (e *executor) hooks(plan taskinfo.Plan) []runner.Hook {
 		cdiDirs := func() []string { return e.settings().CDIDirs }
 		hooks = append(hooks, image.Hook{Name: plan.Image, Registry: e.Registry, CDIDirs: cdiDirs})
 	}
-	hooks = append(hooks, basics{options: &e.Options}, nvidia.Hook{})
+	hooks = append(hooks, basics{options: &e.Options}, nvidia.Hook{Confined: e.enforced.Devices})
 	if plan.Want.Claimant.BestEffort {
 		hooks = append(hooks, new(owners.Borrower))
 	}

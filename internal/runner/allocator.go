@@ -83,6 +83,14 @@ func newRequest(tasks []*Task, retry bool) Request {
 
 func mayPass(err error) bool { return err != nil && ResultOf(err).State == Dropped }
 
+// awaitDiscovery waits for a slow plug-in's first answer. Later launches go ahead meanwhile.
+func (r *Runner) awaitDiscovery(tasks []*Task, turn *turn) {
+	r.Registry.AwaitAnswers(tasks[0].Stopping, newRequest(tasks, false).Wants, func(plugin string) {
+		turn.end()
+		tasks[0].Notify(Update{State: Starting, Message: "waiting for the first answer of " + plugin})
+	})
+}
+
 // awaitDevices tries again until the launch has its devices, is stopped, or has waited
 // for as long as it may. err is why the first try failed.
 func (r *Runner) awaitDevices(ctx context.Context, tasks []*Task, err error) (allocations []Allocation, _ error) {

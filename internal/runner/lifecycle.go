@@ -69,6 +69,7 @@ func (r *Runner) claim(ctx context.Context, tasks []*Task, turn *turn) (_ []Allo
 		}
 	}
 	if slices.ContainsFunc(tasks, func(t *Task) bool { return len(t.Want.Requests) > 0 }) {
+		r.awaitDiscovery(tasks, turn)
 		if err := turn.wait(tasks[0].Stopping); err != nil {
 			return nil, tasks[0], err
 		}

@@ -41,6 +41,9 @@ func turnAfter(previous *turn) *turn {
 // wait returns when the turn is due. Waiting does not count as being slow.
 func (t *turn) wait(ctx context.Context) error {
 	t.slow.Stop()
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
 	select {
 	case <-t.due:
 		t.slow.Reset(turnTimeout)

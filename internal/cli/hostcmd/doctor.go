@@ -92,7 +92,7 @@ func examine(cmd *cobra.Command, configPath string, agent *provider.Client) erro
 		check("devices", doctor.Daemons(os.DirFS("/"), report))
 	}
 	check("plug-ins", doctor.Plugins(c.Chain, report))
-	check("GPUs", doctor.GPUs(c.Chain))
+	check("GPUs", append(doctor.GPUs(c.Chain), doctor.Persistence(report.Devices)...))
 	check("Slurm", doctor.Slurm(c, host.Slurm, report))
 	check("Slurm", doctor.SlurmNode(ctx, c, host.Slurm))
 	check("runtime", doctor.Containers(c))

@@ -104,7 +104,7 @@ func (c Checker) launch(ctx context.Context, due devicemgr.DueCheck, ended chan<
 	spec := runner.Spec{
 		ID: "check-" + due.Device.NameOrID(), User: strconv.Itoa(os.Geteuid()), Limits: limits, TimeLimit: &due.Timeout,
 		Command: runner.Program{Path: due.Command[0], Args: due.Command},
-		Hooks:   []runner.Hook{k, nvidia.Hook{}, &power.Hook{Upkeep: c.Runner.Registry.Upkeep()}},
+		Hooks:   []runner.Hook{k, nvidia.Hook{Confined: c.Runner.Machine.Enforces().Devices}, &power.Hook{Upkeep: c.Runner.Registry.Upkeep()}},
 		Want: devicemgr.Want{
 			Holder: c.Holder, ForCheck: true, Mem: float64(limits.Memory) / size.MiB,
 			Requests: []api.Request{{Class: due.Device.Class, IDs: []string{due.Device.ID}}},
