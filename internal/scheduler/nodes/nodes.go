@@ -130,6 +130,9 @@ func amountFor(role string, resources []mesos.Resource, name string) (sum float6
 func countDevices(devices []api.Device) map[string]jobs.DeviceCount {
 	counts := map[string]jobs.DeviceCount{}
 	for _, d := range devices {
+		if d.IsAlias() {
+			continue
+		}
 		count := counts[d.Class]
 		count.Total++
 		if d.State == api.Free {
