@@ -28,9 +28,11 @@ type group struct {
 // clientGroups have the verbs that need only a scheduler, which every system gets.
 func clientGroups(moreForJobs ...*cobra.Command) []group {
 	return []group{
-		{"Jobs", append([]*cobra.Command{jobcmd.Run(), jobcmd.Lease(), jobcmd.Jobs(), jobcmd.Logs(), jobcmd.Kill(), jobcmd.Login(), jobcmd.Logout()}, moreForJobs...)},
+		{"Jobs", append([]*cobra.Command{
+			jobcmd.Run(), jobcmd.Lease(), jobcmd.Jobs(), clustercmd.Top(), jobcmd.Logs(), jobcmd.Kill(), jobcmd.Login(), jobcmd.Logout(),
+		}, moreForJobs...)},
 		{"Inside a job", []*cobra.Command{jobcmd.Attach(), jobcmd.Exec(), jobcmd.Copy(), jobcmd.SSHConfig(), jobcmd.SSHProxy()}},
-		{"The cluster", []*cobra.Command{clustercmd.Usage(), clustercmd.Web()}},
+		{"The cluster", []*cobra.Command{clustercmd.Nodes(), clustercmd.Drain(), clustercmd.Undrain(), clustercmd.Usage(), clustercmd.Web()}},
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/hotbay/hotbay/executor"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/history"
+	"github.com/hotbay/hotbay/internal/hostadmin"
 	"github.com/hotbay/hotbay/internal/incontainer"
 	"github.com/hotbay/hotbay/mesos"
 )
@@ -33,7 +34,8 @@ func StartExecutor(configPath string, env mesos.Environment, log *slog.Logger) (
 	}
 	return n, executor.Options{
 		Env: env, Log: log, Host: groups.Host, Registry: n.Registry, Slurm: n.Slurm, Observe: tasks.Observe,
-		Settings: func() executor.Settings { return live.Current().Executor },
+		Settings:   func() executor.Settings { return live.Current().Executor },
+		Administer: hostadmin.Remote{Host: hostadmin.Host{Config: live, Registry: n.Registry}, Log: log}.Serve,
 	}, nil
 }
 

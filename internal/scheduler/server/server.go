@@ -22,6 +22,7 @@ import (
 	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 	"github.com/hotbay/hotbay/internal/scheduler/gateway"
 	"github.com/hotbay/hotbay/internal/scheduler/logins"
+	"github.com/hotbay/hotbay/internal/scheduler/nodes"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/scheduler/tokens"
 	"github.com/hotbay/hotbay/mesos/scheduler"
@@ -36,6 +37,7 @@ type Server struct {
 	Gateway *gateway.Gateway
 	Files   *filestore.Store
 	Tokens  *tokens.Store
+	Nodes   *nodes.Nodes
 	// Logins is nil if there is no web page.
 	Logins *logins.Store
 	// URL is that of its TCP listener, or "".
