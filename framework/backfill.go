@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
@@ -15,33 +16,65 @@ const (
 	maxBackfills = 16
 )
 
-// reserveBackfill sets aside what a waiting task needs, on the node where least is missing.
-// Later tasks use only the rest, so that node can only come nearer, and the task gets its turn.
+// reserveBackfill sets aside what a waiting task needs, on the node where deadlines let it
+// start first, or else where least is missing. Later tasks use only the rest, or end before it
+// could start. So that node can only come nearer, and the task gets its turn.
 //
 // It counts only on what the framework's own tasks will give back. To wait for
 // another framework's could keep an agent idle for ever. Nor does it count on what
 // is reserved for others, where it would be in the owner's way.
 func (p *placer) reserveBackfill(r request, obstacles []obstacle) {
-	var best *node
-	var bestScore []float64
-	var devices []string
+	if len(p.earmarks) >= maxBackfills {
+		return
+	}
+	var best earmark
+	now := time.Now()
 	for _, o := range obstacles {
-		if o.distance > noDevice || p.backfills >= maxBackfills {
+		if o.distance > noDevice {
 			continue
 		}
 		for _, role := range o.node.config.Roles {
-			if idle := o.node.matchIdle(r.as(role)); idle.fits && r.allowsRole(role) {
-				score := []float64{-idle.busy, -o.node.shortfall(role, r)}
-				if slices.Compare(score, bestScore) > 0 && o.node.hasRoomWhenIdle(role, r) {
-					best, bestScore, devices = o.node, score, idle.devices
-				}
+			if r.allowsRole(role) {
+				best = p.betterEarmark(best, o.node, r.as(role), now)
 			}
 		}
 	}
-	if best != nil {
-		p.backfills++
-		p.setAside(best, devices, r)
+	if best.node == nil {
+		return
 	}
+	if p.earmarks == nil {
+		p.earmarks = map[string]time.Time{}
+	}
+	p.earmarks[r.ID] = best.start
+	p.setAsideFrom(best.start, best.node, best.devices, r)
+}
+
+// earmark is a place for a backfill reservation.
+type earmark struct {
+	node    *node
+	devices []string
+	// start is zero if it is not known. The highest score then wins.
+	start time.Time
+	score []float64
+}
+
+// betterEarmark returns one on that node, if that beats the best so far.
+func (p *placer) betterEarmark(best earmark, n *node, r request, now time.Time) earmark {
+	idle := n.matchIdle(r)
+	if !idle.fits {
+		return best
+	}
+	if start := p.startOn(n, r, now, best.start); !start.IsZero() {
+		return earmark{node: n, devices: idle.devices, start: start}
+	}
+	if !best.start.IsZero() {
+		return best
+	}
+	score := []float64{-idle.busy, -n.shortfall(r.who.Role, r)}
+	if slices.Compare(score, best.score) > 0 && n.hasRoomWhenIdle(r.who.Role, r) {
+		return earmark{node: n, devices: idle.devices, score: score}
+	}
+	return best
 }
 
 // backfillInTheWay explains why a task waits beside a device that looks free.

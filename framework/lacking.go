@@ -18,6 +18,8 @@ func missingFeature(features []api.Feature, spec api.Spec) string {
 		return "the executor is too old for input, files or another folder"
 	case spec.BindsRequests() && !slices.Contains(features, api.FeatureBoundRequests):
 		return "the executor is too old to bind requests together with same:"
+	case spec.Grace != 0 && !slices.Contains(features, api.FeatureGrace):
+		return "the executor is too old for a grace period"
 	case spec.Slurm != nil && len(spec.Slurm.Options) > 0 && !slices.Contains(features, api.FeatureSlurmOptions):
 		return "the executor is too old to pass more options to sbatch"
 	case adoptsOnly(spec) && !slices.Contains(features, api.FeatureSlurmAdoption):

@@ -3,6 +3,7 @@ package framework
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
@@ -18,10 +19,12 @@ type placer struct {
 	nodes    []*node
 	rankings rankings
 
-	// backfills counts this round's backfill reservations, and backfilled are the
-	// nodes on which they, or reclaims, have set something aside.
-	backfills  int
-	backfilled []*node
+	// earmarks are this round's backfill reservations, by task, with their start times.
+	earmarks map[string]time.Time
+	// kept has the nodes on which those, or reclaims, have set something aside.
+	kept []*keptRoom
+	// deadlines are this round's, by task.
+	deadlines map[string]time.Time
 }
 
 // request is a task that is being placed.
@@ -62,8 +65,11 @@ func (p *placer) choose(r request) (choice, []obstacle) {
 		return c, nil
 	}
 	obstacles := p.rankings.obstacles(ranking, r)
+	if c.node == nil {
+		return p.backfill(r, obstacles)
+	}
 	// Rather than borrow, the task waits for an offer that a REVIVE will bring.
-	if c.node != nil && slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.distance == declined && !o.borrows }) {
+	if slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.distance == declined && !o.borrows }) {
 		return choice{}, obstacles
 	}
 	return c, obstacles
@@ -96,18 +102,32 @@ func (p *placer) launch(r request, c choice) {
 	r.Task = r.readableWith(c.node.report.Features)
 	t := c.node.launch(c.offer, c.rest, r.preferring(c.devices).info(c.taken))
 	t.devices = c.devices
+	t.timeLimit = time.Duration(r.Spec.TimeLimit)
 	if !adoptsOnly(r.Spec) {
 		t.submitting = r.partition()
 	}
 	c.node.holdForLaunch(c.node.view(), t)
 	p.rankings.noteChange(c.node)
+	if kept := p.keptOn(c.node); kept != nil {
+		kept.bare = nil
+	}
+	if end, known := t.endsBy(); known && r.Spec.Slurm == nil {
+		p.setDeadline(r.ID, end)
+	}
 }
 
 // setAside keeps devices, and the task's resources, from those placed later in the round.
 func (p *placer) setAside(n *node, devices []string, r request) {
-	if n.backfill == nil {
+	p.setAsideFrom(time.Time{}, n, devices, r)
+}
+
+// setAsideFrom is setAside for a task that cannot start before that time.
+func (p *placer) setAsideFrom(start time.Time, n *node, devices []string, r request) {
+	if kept := p.keptOn(n); kept == nil {
 		n.backfill, n.reclaimed = map[string]float64{}, map[string]float64{}
-		p.backfilled = append(p.backfilled, n)
+		p.kept = append(p.kept, &keptRoom{node: n, neededAt: start})
+	} else if start.Before(kept.neededAt) {
+		kept.neededAt = start
 	}
 	for name, amount := range r.Need.Amounts {
 		n.backfill[name] += amount
@@ -116,10 +136,17 @@ func (p *placer) setAside(n *node, devices []string, r request) {
 	p.rankings.noteChange(n)
 }
 
+func (p *placer) keptOn(n *node) *keptRoom {
+	if n.backfill == nil {
+		return nil
+	}
+	return p.kept[slices.IndexFunc(p.kept, func(k *keptRoom) bool { return k.node == n })]
+}
+
 // endRound gives up all that was set aside, and keeps only the nodes.
 func (p *placer) endRound() {
-	for _, n := range p.backfilled {
-		*n = node{agent: n.agent}
+	for _, kept := range p.kept {
+		*kept.node = node{agent: kept.node.agent}
 	}
 	*p = placer{cluster: p.cluster, nodes: p.nodes}
 }

@@ -11,7 +11,7 @@ import (
 // while nothing but Place is called, which changes one node at a time.
 type rankings struct {
 	nodes []*node
-	// reserved is true if it matters on any node whose task it is.
+	// reserved is true if it matters on any node whose task it is, or how long it runs.
 	reserved bool
 	byKey    map[string]*ranking
 	// changes lists the nodes as Place changes them.
@@ -64,7 +64,7 @@ func candidatesOn(n *node, r request) (list []*candidate) {
 }
 
 func newRankings(nodes []*node) rankings {
-	reserved := slices.ContainsFunc(nodes, func(n *node) bool { return len(n.report.Reservations) > 0 })
+	reserved := slices.ContainsFunc(nodes, func(n *node) bool { return n.tellsTasksApart() })
 	return rankings{nodes: nodes, reserved: reserved, byKey: map[string]*ranking{}}
 }
 

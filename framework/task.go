@@ -43,11 +43,30 @@ type Task struct {
 	HealthCheck *mesos.HealthCheck
 	KillPolicy  *mesos.KillPolicy
 	Labels      mesos.Labels
+
+	// prepared is set by Prepare.
+	prepared *preparation
+}
+
+// preparation is what is costly to work out for a task.
+type preparation struct{ shape, anonymousKey string }
+
+// Prepare checks the task once, for a queue that will place it in many rounds.
+// The copy that it returns must not be changed.
+func (t Task) Prepare() (Task, error) {
+	if err := t.Check(); err != nil {
+		return t, err
+	}
+	shape := t.shape()
+	t.prepared = &preparation{shape, t.anonymousKey(shape)}
+	return t, nil
 }
 
 // Check says why the task could not run on any cluster, if that is so.
 func (t Task) Check() error {
 	switch {
+	case t.prepared != nil:
+		return nil
 	case !api.ValidID(t.ID) || isCapacity(t.ID):
 		return fmt.Errorf("%.80q cannot be a task's id", t.ID)
 	case len(t.Spec.Command) == 0 && t.Spec.Image == "":
@@ -69,18 +88,25 @@ func (t Task) Key() string {
 
 // anonymousKey is the part of the key that matters where nothing is reserved.
 func (t Task) anonymousKey(shape string) string {
+	if t.prepared != nil {
+		return t.prepared.anonymousKey
+	}
 	return fmt.Sprintf("%s %v %q", shape, t.Need, t.Role)
 }
 
 // shape is the part of the key that an agent's attributes and devices answer. It
 // starts from the whole spec, so that a new field counts until it is left out here.
 func (t Task) shape() string {
+	if t.prepared != nil {
+		return t.prepared.shape
+	}
 	spec := t.Spec
 	spec.Version, spec.Command, spec.Env = 0, nil, nil
 	spec.User, spec.Project, spec.TimeLimit = "", "", 0
 	if spec.Image != "" {
 		spec.Image = "any"
 	}
+	spec.Grace = min(spec.Grace, 1)
 	if spec.NeedsStreams() {
 		spec.Dir, spec.Streams = "any", nil
 	}

@@ -34,6 +34,12 @@ type Policy struct {
 	MaxStored int64
 	// MaxLease is the longest that a lease may last, with its extensions.
 	MaxLease time.Duration
+	// MaxGrace is the longest that a job may ask for between SIGTERM and SIGKILL.
+	MaxGrace time.Duration
+
+	// Quotas are by user. UserQuota has what those leave out.
+	Quotas    map[string]Quota
+	UserQuota Quota
 }
 
 // Project is a share of the cluster.
@@ -41,6 +47,7 @@ type Project struct {
 	Members  []string
 	Weight   float64
 	Priority int
+	Quota    Quota
 }
 
 // ParsePolicy reads a policy, with errors like those of [Parse].
@@ -48,6 +55,7 @@ func ParsePolicy(name string, data []byte) (Policy, error) {
 	p := Policy{
 		Projects: map[string]Project{}, Weights: map[string]float64{}, Tokens: map[[sha256.Size]byte]string{},
 		HalfLife: 24 * time.Hour, PromoteAfter: time.Hour, LostAfter: 15 * time.Minute, MaxStored: 10 << 30, MaxLease: 8 * time.Hour,
+		MaxGrace: 10 * time.Minute, Quotas: map[string]Quota{},
 	}
 	err := readDocument(name, data, func(root value) {
 		root.fields(map[string]func(value){
@@ -59,6 +67,8 @@ func ParsePolicy(name string, data []byte) (Policy, error) {
 			"promote_after": func(v value) { p.PromoteAfter = v.duration() },
 			"lost_after":    func(v value) { p.LostAfter = v.duration() },
 			"max_lease":     func(v value) { p.MaxLease = v.duration() },
+			"max_grace":     func(v value) { p.MaxGrace = v.wait() },
+			"user_quota":    func(v value) { p.UserQuota = readQuota(v) },
 			"max_stored":    func(v value) { p.MaxStored = int64(v.size()) },
 		})
 	})
@@ -73,6 +83,7 @@ func (p *Policy) readProject(name string, v value) {
 	v.fields(map[string]func(value){
 		"members": func(v value) { project.Members = v.list(member) },
 		"weight":  func(v value) { project.Weight = weight(v) },
+		"quota":   func(v value) { project.Quota = readQuota(v) },
 		"priority": func(v value) {
 			project.Priority = parsed(v, "a whole number", func(text string) (int, bool) {
 				n, err := strconv.Atoi(text)
@@ -89,6 +100,7 @@ func (p *Policy) readUser(name string, v value) {
 	}
 	v.fields(map[string]func(value){
 		"weight": func(v value) { p.Weights[name] = weight(v) },
+		"quota":  func(v value) { p.Quotas[name] = readQuota(v) },
 		"token_sha256": func(v value) {
 			// The text is not shown, since it may be the token itself.
 			sum, err := hex.DecodeString(v.text())

@@ -105,6 +105,8 @@ type Attempt struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 	Message string    `json:"message,omitzero"`
+	// Usage is set at its end, if its host has measured that.
+	Usage api.Usage `json:"usage,omitzero"`
 }
 
 // NamedDevices lists its devices as people call them.

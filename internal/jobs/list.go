@@ -26,7 +26,7 @@ type Filter struct {
 	Project string `json:"project,omitzero"`
 	// Name is a whole name or, with * at its end, the start of one.
 	Name string `json:"name,omitzero"`
-	// States matches a job that is in any of them.
+	// States matches a job that is in any of them. An array counts as waiting while any of its points does.
 	States []State `json:"states,omitempty"`
 	// Array matches the points of that array, and not the array itself.
 	Array ID `json:"array,omitzero"`
@@ -57,7 +57,7 @@ func (f Filter) Matches(job *Job) bool {
 	return (f.User == "" || f.User == job.User) &&
 		(f.Project == "" || f.Project == job.Project) &&
 		(f.Name == "" || f.Name == job.Name || isPrefix && strings.HasPrefix(job.Name, start)) &&
-		(len(f.States) == 0 || slices.Contains(f.States, job.State)) &&
+		(len(f.States) == 0 || slices.Contains(f.States, job.State) || job.Progress.Waiting > 0 && slices.Contains(f.States, Waiting)) &&
 		(f.Array == 0 || f.Array == job.Point.Array)
 }
 

@@ -60,6 +60,8 @@ type Request struct {
 	BestEffort bool `json:"best_effort,omitzero"`
 	// Time, if set, is how long each attempt may run.
 	Time api.Duration `json:"time,omitzero"`
+	// Grace, if set, is the time from SIGTERM to SIGKILL, which then also comes before the time limit.
+	Grace api.Duration `json:"grace,omitzero"`
 	// Where must all hold for the agent.
 	Where []api.Constraint `json:"where,omitempty"`
 	// Priority orders the jobs of one user in one project, the highest first.
@@ -193,7 +195,7 @@ func (r Request) Task(id string) framework.Task {
 		Spec: api.Spec{
 			Command: r.Command, Env: r.Env, Image: r.Image, User: r.User, Project: r.Project,
 			BestEffort: r.BestEffort, TimeLimit: r.timeLimit(), Devices: r.Devices, Slurm: r.Slurm,
-			Dir: r.Dir, Streams: r.Streams(),
+			Dir: r.Dir, Streams: r.Streams(), Grace: r.Grace,
 		},
 		Need: framework.Need{Amounts: map[string]float64{"cpus": r.CPUs, "mem": r.Mem, "ports": float64(r.Ports)}},
 	}

@@ -86,7 +86,7 @@ func (a *attachment) stay(ctx context.Context, console *console) (jobs.Job, erro
 	}
 	f := &follower{cmd: a.cmd, client: a.client, job: a.job, quiet: a.quiet, replay: a.replay}
 	if a.replay {
-		f.finished = max(len(a.job.Attempts)-1, 0)
+		f.finished = max(a.job.LastNumber()-1, 0)
 	}
 	err := f.follow(ctx)
 	if err != nil && ctx.Err() != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -145,34 +144,16 @@ func (e *each) attend(ctx context.Context) error {
 }
 
 func (e *each) follow(ctx context.Context, t *target) error {
-	stdout, stderr := newPrefixer(e.cmd.OutOrStdout(), t.label, &e.mu), newPrefixer(e.cmd.ErrOrStderr(), t.label, &e.mu)
-	own := new(cobra.Command)
-	own.SetOut(stdout)
-	own.SetErr(stderr)
-	f := follower{cmd: own, client: e.client, job: *t.Job, quiet: e.asJSON}
-	l := link{own, e.client, f.job.ID}
-	alive, leave := context.WithCancel(ctx)
-	defer leave()
-	go l.keepAlive(alive, f.job)
-	err := f.follow(ctx)
-	if errors.As(err, new(writeError)) {
-		_, _ = e.client.Kill(ctx, l.id, jobs.KillRequest{}) // the error to report is the first
-	} else if err == nil {
-		files := *e.files
-		files.into = filepath.FromSlash(t.label)
-		err = files.bringBack(ctx, l, f.job)
-	}
-	err = cmp.Or(err, stdout.flush(), stderr.flush())
-
+	job, err := labelled{e.cmd, e.client, e.files, e.asJSON, &e.mu}.follow(ctx, t.label, *t.Job)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	t.Job = &f.job
+	t.Job = &job
 	switch {
 	case t.Result != "":
 	case err != nil:
 		t.Result, t.Detail = string(jobs.Failed), err.Error()
 	default:
-		t.Result, t.Detail = string(f.job.State), f.job.Reason
+		t.Result, t.Detail = string(job.State), job.Reason
 	}
 	return err
 }

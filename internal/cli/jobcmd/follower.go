@@ -125,9 +125,15 @@ var errIncomplete = errors.New("the output is incomplete")
 
 // catchUp prints some of what is new, and says whether there is more already.
 func (f *follower) catchUp(ctx context.Context) (more bool, err error) {
-	for f.finished < len(f.job.Attempts) {
-		attempt := f.job.Attempts[f.finished]
-		last := f.finished+1 == len(f.job.Attempts) && f.job.State.Ended()
+	if f.finished < f.job.EarlierAttempts {
+		f.say(fmt.Sprintf("job %d keeps only its attempts from %d on", f.job.ID, f.job.EarlierAttempts+1))
+		f.finished = f.job.EarlierAttempts
+		f.stopPush()
+		f.resetPush()
+	}
+	for f.finished < f.job.LastNumber() {
+		attempt, _ := f.job.Attempt(f.finished + 1)
+		last := f.finished+1 == f.job.LastNumber() && f.job.State.Ended()
 		if !attempt.Started.IsZero() && !f.quiet {
 			more, err = f.print(ctx, !attempt.Ended.IsZero())
 		}
@@ -227,10 +233,14 @@ func (f *follower) narrate() {
 }
 
 func (f *follower) say(note string) {
-	if note != f.said {
-		f.said = note
-		cmdutil.Remark(f.cmd, note)
+	if note == f.said {
+		return
 	}
+	f.said = note
+	if place := queueNote(f.job); place != "" && note == f.pending {
+		note += "; " + place
+	}
+	cmdutil.Remark(f.cmd, note)
 }
 
 func waitingNote(job jobs.Job) string {

@@ -1,15 +1,18 @@
 package jobcmd
 
 import (
+	"bufio"
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/show"
@@ -23,47 +26,101 @@ func Jobs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "jobs [JOB...]",
 		Short: "List the scheduler's jobs, and why each waits or has ended",
-		Long:  fmt.Sprintf("Jobs lists those that are named, or else all that wait or run and the last %d that have ended.", recentJobs),
+		Long: fmt.Sprintf(`Jobs lists those that are named, or else all that wait or run and the last %d that have ended.
+With --state or --array it lists all that match.`, recentJobs),
+		Example: `  hotbay jobs --user alice --state waiting
+  hotbay jobs --array 12 --state failed`,
 	}
 	connect := cmdutil.ClientFlag(cmd)
 	cmd.ValidArgsFunction = completeJobs(connect, recentJobs)
+	buildFilter := filterFlags(cmd)
 	all := cmd.Flags().BoolP("all", "a", false, "list every job that the scheduler remembers")
-	user := cmd.Flags().String("user", "", "list only the jobs of this `user`")
+	limit := cmd.Flags().Uint("limit", 0, "list at most this `number` of jobs")
+	from := cmd.Flags().Uint64("from", 0, "start the list at this `id`")
 	asJSON := cmd.Flags().Bool("json", false, `print {"jobs":[...]}`)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ids, err := cmdutil.ParseEach(args, jobs.ParseID)
-		if err != nil {
+		ids, badID := cmdutil.ParseEach(args, jobs.ParseID)
+		filter, badFilter := buildFilter()
+		if err := cmp.Or(badID, badFilter); err != nil {
 			return err
 		}
 		client, err := connect()
 		if err != nil {
 			return err
 		}
-		list := make([]jobs.Job, len(ids))
-		for i, id := range ids {
-			if list[i], err = client.Job(cmd.Context(), id); err != nil {
-				return err
-			}
+		query := jobs.Query{Filter: filter, Ended: recentJobs, From: jobs.ID(*from), Limit: int(min(*limit, math.MaxInt32))}
+		if *all || filter.Array != 0 || len(filter.States) > 0 {
+			query.Ended = jobs.AllEnded
 		}
-		if len(ids) == 0 {
-			ended := recentJobs
-			if *all {
-				ended = math.MaxInt32
-			}
-			if list, err = client.Jobs(cmd.Context(), *user, ended); err != nil {
-				return err
-			}
+		var list jobs.List
+		if len(ids) > 0 {
+			list.Jobs, err = fetchJobs(cmd.Context(), client, ids)
+		} else {
+			list, err = listJobs(cmd.Context(), client, query)
 		}
-		if *asJSON {
-			return cmdutil.PrintJSON(cmd, jobs.List{Jobs: list})
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return cmdutil.PrintJSON(cmd, list)
 		}
-		rows := [][]string{{"JOB", "USER", "PROJECT", "STATE", "TIME", "AGENT", "DEVICES", "NAME", "REASON"}}
-		for _, job := range list {
-			rows = append(rows, jobRow(job))
-		}
-		return show.Table(cmd.OutOrStdout(), rows)
+		return printJobs(cmd, list)
 	}
 	return cmd
+}
+
+func fetchJobs(ctx context.Context, client *jobs.Client, ids []jobs.ID) (list []jobs.Job, err error) {
+	list = make([]jobs.Job, len(ids))
+	for i, id := range ids {
+		if list[i], err = client.Job(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// listJobs takes a limit of any size. An array whose points are wanted comes before them.
+func listJobs(ctx context.Context, client *jobs.Client, query jobs.Query) (jobs.List, error) {
+	list, most := jobs.List{Jobs: []jobs.Job{}}, cmp.Or(query.Limit, math.MaxInt32)
+	if query.Array != 0 {
+		array, err := client.Job(ctx, query.Array)
+		if err != nil {
+			return list, err
+		} else if array.Array == nil {
+			return list, fmt.Errorf("job %d is not an array", array.ID)
+		}
+		itself := query.Filter
+		itself.Array = 0
+		if array.ID >= query.From && itself.Matches(&array) {
+			list.Jobs = append(list.Jobs, array)
+		}
+	}
+	query.Limit = min(most, jobs.MaxPage-1) + 1 // one more tells where the rest starts
+	for job, err := range client.All(ctx, query) {
+		if err != nil {
+			return list, err
+		} else if len(list.Jobs) == most {
+			list.Next = job.ID
+			break
+		} else if job.ID >= query.From { // an old scheduler sends all
+			list.Jobs = append(list.Jobs, job)
+		}
+	}
+	return list, nil
+}
+
+func printJobs(cmd *cobra.Command, list jobs.List) error {
+	rows := [][]string{{"JOB", "USER", "PROJECT", "STATE", "TIME", "AGENT", "DEVICES", "NAME", "REASON"}}
+	for _, job := range list.Jobs {
+		rows = append(rows, jobRow(job))
+	}
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	if err := cmp.Or(show.Table(out, rows), out.Flush()); err != nil {
+		return err
+	}
+	if list.Next != 0 {
+		cmdutil.Remark(cmd, fmt.Sprintf("there are more: go on with --from %d", list.Next))
+	}
+	return nil
 }
 
 // jobRow gives the time that a job has waited or, once it has started, has run.
@@ -75,18 +132,54 @@ func jobRow(job jobs.Job) []string {
 	took := cmp.Or(last.Ended, job.Ended, time.Now()).Sub(cmp.Or(last.Started, job.Submitted))
 	return []string{
 		fmt.Sprint(job.ID), job.User, job.Project, string(job.State), took.Round(time.Second).String(),
-		last.Hostname, last.NamedDevices(), title(job), cmp.Or(job.Reason, timeLeft(job)),
+		last.Hostname, last.NamedDevices(), title(job), reasonCell(job),
 	}
 }
 
-// title is a job's name or else its command, short enough for a table.
+// reasonCell has an array's progress, a job's reason and its place in the queue, and what it has used.
+func reasonCell(job jobs.Job) string {
+	var parts []string
+	if job.Array != nil && (!job.State.Ended() || job.Command == nil) { // else the reason has it
+		parts = append(parts, job.Progress.String())
+	}
+	parts = append(parts, cmp.Or(job.Reason, timeLeft(job)), queueNote(job))
+	if used := job.Last().Usage; job.State.Ended() && used != (api.Usage{}) {
+		parts = append(parts, fmt.Sprintf("used %s of CPU and at most %.0f MiB", time.Duration(used.CPUTime).Round(10*time.Millisecond), math.Ceil(used.PeakMem)))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+}
+
+// queueNote is like "number 3 in the queue, should start by 14:05".
+func queueNote(job jobs.Job) string {
+	if job.Position == 0 {
+		return ""
+	}
+	note := fmt.Sprintf("number %d in the queue", job.Position)
+	if job.EstimatedStart.IsZero() {
+		return note
+	}
+	layout := time.TimeOnly
+	if time.Until(job.EstimatedStart) > 12*time.Hour {
+		layout = time.DateTime
+	}
+	return note + ", should start by " + job.EstimatedStart.Local().Format(layout)
+}
+
+// title is a job's name or else its command, short enough for a table, and its indexes.
 func title(job jobs.Job) string {
 	const width = 32
 	text := []rune(show.Text(cmp.Or(job.Name, strings.Join(job.Command, " "))))
 	if len(text) > width {
-		return string(text[:width-3]) + "..."
+		text = append(text[:width-3], []rune("...")...)
 	}
-	return string(text)
+	switch {
+	case job.Array != nil:
+		return fmt.Sprintf("%s[%.20s]", string(text), job.Array)
+	case job.Point.Array != 0:
+		return fmt.Sprintf("%s[%d]", string(text), job.Point.Index)
+	default:
+		return string(text)
+	}
 }
 
 // Logs is "hotbay logs".
@@ -112,7 +205,7 @@ The output stays on the agent, for as long as Mesos keeps the sandbox.`,
 		if _, err := f.client.Output(cmd.Context(), id, *attempt, jobs.Stderr, 0); err != nil {
 			return err
 		}
-		f.finished = max(cmp.Or(*attempt, len(f.job.Attempts))-1, 0)
+		f.finished = max(cmp.Or(*attempt, f.job.LastNumber())-1, 0)
 		if *follow {
 			return f.follow(cmd.Context())
 		} else if len(f.job.Attempts) == 0 {
@@ -128,38 +221,6 @@ The output stays on the agent, for as long as Mesos keeps the sandbox.`,
 	return cmd
 }
 
-// Kill is "hotbay kill".
-func Kill() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "kill JOB...",
-		Short: "End jobs, or take them out of the queue",
-		Long: `Kill sends a job's processes SIGTERM, and SIGKILL three seconds later. It returns
-once the scheduler has stored that wish, and the job may end a little after.`,
-		Args: cobra.MinimumNArgs(1),
-	}
-	connect := cmdutil.ClientFlag(cmd)
-	cmd.ValidArgsFunction = completeJobs(connect, 0)
-	asJSON := cmd.Flags().Bool("json", false, "print each job as a line of JSON")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := connect()
-		if err != nil {
-			return err
-		}
-		ids, err := cmdutil.ParseEach(args, jobs.ParseID)
-		for _, id := range ids {
-			job, failure := client.Kill(cmd.Context(), id, jobs.KillRequest{})
-			if failure == nil && *asJSON {
-				failure = cmdutil.PrintJSON(cmd, job)
-			} else if failure == nil && job.State.Ended() && job.State != jobs.Killed {
-				cmdutil.Remark(cmd, fmt.Sprintf("job %d had %s already", id, job.State))
-			}
-			err = errors.Join(err, failure)
-		}
-		return err
-	}
-	return cmd
-}
-
 // completeJobs offers the ids of the jobs that have not ended, and of that many that have.
 func completeJobs(connect cmdutil.Connector, ended int) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
@@ -167,8 +228,9 @@ func completeJobs(connect cmdutil.Connector, ended int) cobra.CompletionFunc {
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		list, _ := client.Jobs(cmd.Context(), "", ended) // a shell has no place for the error
-		for _, job := range list {
+		list, _ := client.Page(cmd.Context(), jobs.Query{Ended: ended, Limit: jobs.MaxPage, Newest: true}) // a shell has no place for the error
+		slices.SortFunc(list.Jobs, func(a, b jobs.Job) int { return cmp.Compare(a.ID, b.ID) })
+		for _, job := range list.Jobs {
 			if job.Command != nil { // it is the caller's own
 				ids = append(ids, cobra.CompletionWithDesc(fmt.Sprint(job.ID), fmt.Sprintf("%s: %s", job.State, title(job))))
 			}

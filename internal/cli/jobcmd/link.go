@@ -56,6 +56,17 @@ func (l link) open(ctx context.Context, kind api.StreamKind) (io.ReadWriteCloser
 	}
 }
 
+// kill keeps trying for a while, in case the scheduler is restarting.
+func (l link) kill(ctx context.Context, interrupt bool) {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(cmdutil.PollInterval) {
+		if _, err := l.client.Kill(ctx, l.id, jobs.KillRequest{Interrupt: interrupt}); err == nil || isRefusal(err) {
+			return
+		}
+	}
+}
+
 // mayPass reports whether a stream that could not be opened may be so later.
 func mayPass(err error) bool {
 	status := jobs.StatusOf(err)

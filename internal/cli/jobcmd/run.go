@@ -19,7 +19,6 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
-	"github.com/hotbay/hotbay/internal/show"
 )
 
 // The exit statuses that are not a job's own, as in env and docker.
@@ -50,6 +49,9 @@ has no such command.`,
 		Example: `  hotbay run --device card -- sh -c 'stty -F $HOTBAY_DEVICE_NODES'
   hotbay run --device board --put fw.bin --get 'logs/*' -- ./flash-and-test.sh
   hotbay run --each --device board --wait-timeout 10m -- ./test.sh
+  hotbay run -d --array 1-200%10 --device gpu --time 1h --grace 2m -- ./train.sh
+  hotbay run -d --after 12 -- ./report.sh
+  hotbay run -d --service --device board -- ./logger.sh
   hotbay run -it --device board -- sh -c 'picocom -b 115200 $HOTBAY_DEVICE_NODES'
   hotbay run --device 'gpu:2,memory>=40GiB' --cpus 8 --mem 64GiB --where rack=r1 -- /opt/lab/train
   hotbay run --device gpu --image lab/train:v3 -- python3 /app/train.py
@@ -91,6 +93,7 @@ type runFlags struct {
 	buildRequest   func(command []string) (jobs.Request, error)
 	console        consoleFlags
 	files          fileFlags
+	plan           planFlags
 	forwards       *[]string
 	clientTimeout  time.Duration
 	detach, asJSON bool
@@ -102,6 +105,7 @@ func (r *runFlags) add(cmd *cobra.Command) {
 	r.buildRequest = requestFlags(cmd, r.connect)
 	r.console.add(cmd)
 	r.files.add(cmd)
+	r.plan.add(cmd)
 	r.forwards = forwardFlag(cmd)
 	cmdutil.DurationFlag(cmd, &r.clientTimeout, "client-timeout", "end the job when it has had no client for this `duration`, or with 0 never (default 5m with -i or -t, unless detached)")
 	cmd.Flags().BoolVarP(&r.detach, "detach", "d", false, "print the job's id, and do not wait")
@@ -112,6 +116,9 @@ func (r *runFlags) add(cmd *cobra.Command) {
 // request has all but the job's files.
 func (r *runFlags) request(cmd *cobra.Command, command []string) (jobs.Request, error) {
 	request, err := r.buildRequest(command)
+	if err == nil {
+		err = r.plan.apply(cmd, &request)
+	}
 	given := func(flags ...string) bool { return slices.ContainsFunc(flags, cmd.Flags().Changed) }
 	switch {
 	case err != nil:
@@ -125,6 +132,8 @@ func (r *runFlags) request(cmd *cobra.Command, command []string) (jobs.Request, 
 		return request, errors.New("--each needs a --device with no count, as in: hotbay run --each --device board -- ./test.sh")
 	case r.each && (r.console.stdin || r.console.terminal || given("forward")):
 		return request, errors.New("--each runs several jobs, so it takes no -i, -t or --forward")
+	case request.Array != nil && (r.each || r.console.stdin || r.console.terminal || given("forward")):
+		return request, errors.New("--array runs several jobs, so it takes no --each, -i, -t or --forward")
 	case r.detach && given("get", "forward"):
 		return request, errors.New("--get and --forward need a client that stays: after --detach, use hotbay cp or hotbay attach --forward")
 	case r.files.given():
@@ -163,7 +172,7 @@ func (r *runFlags) run(cmd *cobra.Command, command []string) error {
 	r.console.warnOfUnreadInput(cmd, r.detach)
 
 	ctx := context.WithoutCancel(cmd.Context()) // a signal stops the job, and not the requests
-	stop := watchSignals()
+	stop := watchSignalsWith(time.Duration(request.Grace))
 	if r.each {
 		return (&each{cmd: cmd, client: client, files: files, stop: stop, asJSON: r.asJSON}).run(ctx, request, r.detach)
 	}
@@ -171,6 +180,8 @@ func (r *runFlags) run(cmd *cobra.Command, command []string) error {
 	switch {
 	case err != nil:
 		return err
+	case !r.detach && job.Array != nil:
+		return (&sweep{labelled: labelled{cmd: cmd, client: client, files: files, quiet: r.asJSON}, stop: stop}).attend(ctx, job)
 	case !r.detach:
 		return attend(ctx, &attachment{link: link{cmd, client, job.ID}, job: job, quiet: r.asJSON, ports: ports}, files, stop)
 	case job.Unmet:
@@ -248,15 +259,7 @@ func attend(ctx context.Context, a *attachment, files *jobFiles, stop *signals) 
 // stayOrKill kills the job at a signal, or if its output or input fails here. But a session
 // outlives its terminal, so that a user whose login has dropped can come back to it.
 func (a *attachment) stayOrKill(ctx context.Context, stop *signals) (jobs.Job, error) {
-	kill := sync.OnceFunc(func() {
-		ctx, cancel := context.WithTimeout(ctx, stopTimeout)
-		defer cancel()
-		for ; ctx.Err() == nil; time.Sleep(cmdutil.PollInterval) {
-			if _, err := a.client.Kill(ctx, a.id, jobs.KillRequest{Interrupt: stop.signal() == syscall.SIGINT}); err == nil || isRefusal(err) {
-				return
-			}
-		}
-	})
+	kill := sync.OnceFunc(func() { a.kill(ctx, stop.signal() == syscall.SIGINT) })
 	session := a.job.Stdin && a.job.Terminal != nil && isTerminal(os.Stdin)
 	staying, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
@@ -281,9 +284,13 @@ func (a *attachment) stayOrKill(ctx context.Context, stop *signals) (jobs.Job, e
 
 // statusOf never gives 0 for a job that has failed, even if its command did.
 func statusOf(job jobs.Job, stoppedBy syscall.Signal) cmdutil.ExitStatus {
-	exit := ownFailure(fmt.Errorf("job %d %s: %s", job.ID, job.State, show.Text(job.Reason)))
+	exit := ownFailure(errors.New(endNote(job)))
 	switch {
-	case job.ExitCode != nil && (job.Cause == api.CauseExited || job.Cause == api.CauseOutOfMemory || job.State == jobs.Killed && (stoppedBy != 0 || *job.ExitCode != 0)):
+	case job.Array != nil && job.State == jobs.Finished:
+		return cmdutil.ExitStatus{}
+	case job.Array != nil && job.ExitCode != nil && *job.ExitCode != 0:
+		exit.Code = *job.ExitCode
+	case job.Array == nil && job.ExitCode != nil && (job.Cause == api.CauseExited || job.Cause == api.CauseOutOfMemory || job.State == jobs.Killed && (stoppedBy != 0 || *job.ExitCode != 0)):
 		exit.Code = *job.ExitCode
 	case stoppedBy != 0:
 		exit.Code = statusSignalled + int(stoppedBy)

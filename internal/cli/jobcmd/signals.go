@@ -28,7 +28,10 @@ type signals struct {
 	first                    syscall.Signal
 }
 
-func watchSignals() *signals {
+func watchSignals() *signals { return watchSignalsWith(0) }
+
+// watchSignalsWith waits longer for a job that has that grace.
+func watchSignalsWith(grace time.Duration) *signals {
 	s := &signals{asked: make(chan struct{}), repeated: make(chan struct{}), aborted: make(chan struct{})}
 	received := make(chan os.Signal, 1)
 	signal.Notify(received, cmdutil.StopSignals()...)
@@ -36,7 +39,7 @@ func watchSignals() *signals {
 		s.first, _ = (<-received).(syscall.Signal)
 		close(s.asked)
 		abort := sync.OnceFunc(func() { close(s.aborted) })
-		time.AfterFunc(stopTimeout, abort)
+		time.AfterFunc(stopTimeout+grace, abort)
 		for since := time.Now(); time.Since(since) <= echoTime; {
 			<-received
 		}

@@ -5,7 +5,6 @@ package fairshare
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -92,81 +91,47 @@ func (l Loads) Add(job *jobs.Job) {
 
 // rank orders the next job of one user in one project against those of the others,
 // lowest first. A user with no project stands beside the projects.
-func (l Loads) rank(job *jobs.Job, policy config.Policy) []float64 {
+func (l Loads) rank(job *jobs.Job, policy config.Policy) [5]float64 {
 	user := l[Account{User: job.User}] / cmp.Or(policy.Weights[job.User], 1)
 	if job.Project == "" {
-		return []float64{0, user, user, float64(-job.Priority), float64(job.ID)}
+		return [5]float64{0, user, user, float64(-job.Priority), float64(job.ID)}
 	}
 	project := policy.Projects[job.Project]
 	load := l[Account{Project: job.Project}] / cmp.Or(project.Weight, 1)
-	return []float64{float64(-project.Priority), load, user, float64(-job.Priority), float64(job.ID)}
+	return [5]float64{float64(-project.Priority), load, user, float64(-job.Priority), float64(job.ID)}
 }
 
-// InOrder yields waiting jobs, the most deserving first. The caller adds each
-// that it places to the loads, which may give the next turn to someone else.
-func (l Loads) InOrder(waiting []*jobs.Job, policy config.Policy) iter.Seq[*jobs.Job] {
-	// Each user has a queue in each project.
-	byOwner := map[[2]string][]*jobs.Job{}
-	for _, job := range waiting {
-		owner := [2]string{job.User, job.Project}
-		byOwner[owner] = append(byOwner[owner], job)
-	}
-	queues := slices.Collect(maps.Values(byOwner))
-	for _, queue := range queues {
-		slices.SortFunc(queue, func(a, b *jobs.Job) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID)) })
-	}
-	return func(yield func(*jobs.Job) bool) {
-		for len(queues) > 0 {
-			best, rank := 0, l.rank(queues[0][0], policy)
-			for i, queue := range queues {
-				if other := l.rank(queue[0], policy); slices.Compare(other, rank) < 0 {
-					best, rank = i, other
+// Compare puts first the more deserving of two jobs, each the next of its line.
+func (l Loads) Compare(a, b *jobs.Job, policy config.Policy) int {
+	first, second := l.rank(a, policy), l.rank(b, policy)
+	return slices.Compare(first[:], second[:])
+}
+
+// Line is the waiting jobs of one user in one project.
+type Line interface {
+	// Head is the next job to try, or nil.
+	Head() *jobs.Job
+}
+
+// Turns yields the line whose head is the most deserving, until none has a head. The caller moves that
+// line on, and adds a job that it places to the loads, which may give the next turn to another line.
+func Turns[L Line](loads Loads, lines []L, policy config.Policy) iter.Seq[L] {
+	return func(yield func(L) bool) {
+		lines := slices.Clone(lines)
+		for {
+			lines = slices.DeleteFunc(lines, func(line L) bool { return line.Head() == nil })
+			if len(lines) == 0 {
+				return
+			}
+			best, rank := lines[0], loads.rank(lines[0].Head(), policy)
+			for _, line := range lines[1:] {
+				if other := loads.rank(line.Head(), policy); slices.Compare(other[:], rank[:]) < 0 {
+					best, rank = line, other
 				}
 			}
-			// No rank changes until a job is placed.
-			for placed := false; !placed && len(queues[best]) > 0; queues[best] = queues[best][1:] {
-				if !yield(queues[best][0]) {
-					return
-				}
-				placed = queues[best][0].State != jobs.Waiting
+			if !yield(best) {
+				return
 			}
-			queues = slices.DeleteFunc(queues, func(queue []*jobs.Job) bool { return len(queue) == 0 })
 		}
 	}
-}
-
-// Promoter keeps jobs from starving, whatever their share. Its zero value is ready.
-type Promoter struct{ oldest map[string]oldestJob }
-
-// oldestJob is a user's oldest that some agent could run, and since when it has
-// been that. So a long queue gets one promotion in each period, not one for each job.
-type oldestJob struct {
-	job   *jobs.Job
-	since time.Time
-}
-
-// Promote notes each user's oldest job, and returns those that have been the oldest for
-// long enough, the longest first. A job must have the same address in every call.
-func (p *Promoter) Promote(waiting []*jobs.Job, after time.Duration) (due []*jobs.Job) {
-	now := time.Now()
-	oldest := map[string]oldestJob{}
-	for _, job := range waiting {
-		if other := oldest[job.User].job; !job.Unmet && (other == nil || job.ID < other.ID) {
-			oldest[job.User] = oldestJob{job, now}
-		}
-	}
-	for user := range oldest {
-		// An older job must not take its place by seeming possible for a moment.
-		if before := p.oldest[user]; before.job != nil && before.job.State == jobs.Waiting && !before.job.Unmet {
-			oldest[user] = before
-		}
-		if time.Since(oldest[user].since) >= after {
-			due = append(due, oldest[user].job)
-		}
-	}
-	p.oldest = oldest
-	slices.SortFunc(due, func(a, b *jobs.Job) int {
-		return cmp.Or(oldest[a.User].since.Compare(oldest[b.User].since), cmp.Compare(a.ID, b.ID))
-	})
-	return due
 }

@@ -1,8 +1,11 @@
 package fairshare
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +27,26 @@ func queueOf(text string) (queue []*jobs.Job) {
 	return queue
 }
 
+type line []*jobs.Job
+
+func (l *line) Head() *jobs.Job {
+	if len(*l) == 0 {
+		return nil
+	}
+	return (*l)[0]
+}
+
+func linesOf(queue []*jobs.Job) []*line {
+	slices.SortStableFunc(queue, func(a, b *jobs.Job) int { return b.Priority - a.Priority })
+	lines := map[string]*line{}
+	for _, job := range queue {
+		owner := job.User + "/" + job.Project
+		lines[owner] = cmp.Or(lines[owner], new(line))
+		*lines[owner] = append(*lines[owner], job)
+	}
+	return slices.Collect(maps.Values(lines))
+}
+
 func TestWhoGoesFirst(t *testing.T) {
 	for _, c := range []struct {
 		why, policy, queue string
@@ -43,9 +66,10 @@ func TestWhoGoesFirst(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got []string
-		for r := range c.before.InOrder(queueOf(c.queue), policy) {
-			r.State, got = jobs.Starting, append(got, fmt.Sprint(r.ID))
-			c.before.Add(r)
+		for l := range Turns(c.before, linesOf(queueOf(c.queue)), policy) {
+			got = append(got, fmt.Sprint(l.Head().ID))
+			c.before.Add(l.Head())
+			*l = (*l)[1:]
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s: got %s, want %s", c.why, got, c.want)
@@ -68,23 +92,42 @@ func TestUseFades(t *testing.T) {
 	})
 }
 
+// candidates is a [Queue] in the order of age.
+type candidates []*jobs.Job
+
+func (c candidates) Users() []string { return []string{"a", "b"} }
+
+func (c candidates) Oldest(user string) jobs.ID {
+	for _, job := range c {
+		if job.User == user && c.CouldRun(job.ID) {
+			return job.ID
+		}
+	}
+	return 0
+}
+
+func (c candidates) CouldRun(id jobs.ID) bool { return c[id-1].State == jobs.Waiting && !c[id-1].Unmet }
+
 func TestEachUserGetsOnePromotionInAPeriod(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		p, queue := new(Promoter), queueOf("a a a b")
+		p, queue := new(Promoter), candidates(queueOf("a a a b"))
 		queue[0].Unmet = true
-		expect := func(waiting []*jobs.Job, want ...*jobs.Job) {
+		expect := func(want ...jobs.ID) {
 			t.Helper()
-			if got := p.Promote(waiting, time.Hour); fmt.Sprint(got) != fmt.Sprint(want) {
+			if got := p.Promote(queue, time.Hour); !slices.Equal(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}
 			time.Sleep(time.Hour)
 		}
-		expect(queue)
-		expect(queue, queue[1], queue[3])
+		expect()
+		expect(2, 4)
 		queue[0].Unmet = false
-		expect(queue, queue[1], queue[3])
-		queue[1].State = jobs.Running
-		expect(queue[2:], queue[3])
-		expect(queue[2:], queue[3], queue[2])
+		expect(2, 4)
+		queue[0].State, queue[1].State = jobs.Running, jobs.Running
+		expect(4)
+		expect(4, 3)
+		p.Served("b", 4) // it is an array, and has more points
+		expect(3)
+		expect(3, 4)
 	})
 }

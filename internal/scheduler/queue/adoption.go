@@ -103,9 +103,19 @@ func (l *lifecycle) endAdoption(j *job, why string) {
 	l.requeue(j)
 }
 
+// placeOrphans comes before any other job is placed, since those jobs have had their turn.
+func (l *lifecycle) placeOrphans() {
+	for _, j := range l.table.active {
+		if j.Adoption != nil && j.State == jobs.Waiting {
+			l.placeOrphan(j)
+		}
+	}
+	l.keepRoomForOrphans()
+}
+
 // placeOrphan launches the task that is to adopt the job, or notes why that waits.
 func (l *lifecycle) placeOrphan(j *job) {
-	if len(j.backoff.avoided(j.Retries)) > 0 || j.adoptions() > maxAdoptions {
+	if len(j.avoided()) > 0 || j.adoptions() > maxAdoptions {
 		return
 	}
 	wait := l.launch(j, nil)
@@ -114,7 +124,7 @@ func (l *lifecycle) placeOrphan(j *job) {
 	}
 	reason := "its Slurm job waits for an executor on " + j.Adoption.Host + " to adopt it"
 	if !wait.Unmet { // else the reason may be that of another host
-		reason += ": " + wait.Reason
+		reason += ": " + shorten(wait.Reason, maxWaitReason)
 	}
 	if j.Reason != reason {
 		j.Reason = reason
@@ -127,11 +137,11 @@ func (l *lifecycle) placeOrphan(j *job) {
 func (l *lifecycle) keepRoomForOrphans() {
 	// owed counts the jobs that have a key by their host, and placed those with a task by its agent.
 	owed, placed := map[string]int{}, map[string]int{}
-	for _, j := range l.table.live {
+	for _, j := range l.table.active {
 		switch {
 		case j.State == jobs.Waiting && j.Adoption != nil:
 			owed[j.Adoption.Host]++
-		case j.State != jobs.Waiting && j.SlurmKey != "":
+		case j.hasTask() && j.SlurmKey != "":
 			owed[j.Last().Hostname]++ // the host may be back as another agent
 			if j.Lost == nil && j.Unreachable.IsZero() {
 				placed[j.Last().AgentID]++

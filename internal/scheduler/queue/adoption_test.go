@@ -102,7 +102,7 @@ func TestAnOldExecutorGetsNoKeyAndNoOptions(t *testing.T) {
 		c.answer(task, inSlurm())
 		c.answer(task, afterRunning(mesos.TaskKilled, api.CauseShutdown))
 		c.turn()
-		if job.Key != "" || j.State != jobs.Failed || !picky.Unmet {
+		if job.Key != "" || j.State != jobs.Failed || !c.table.status(picky).Unmet {
 			t.Errorf("got %+v, %+v and %+v", job, j.Job, picky.Job)
 		}
 	})

@@ -78,29 +78,19 @@ func (h history) checkRoom(user string) error {
 	return fmt.Errorf("%s has %d jobs that ended within the last hour; the limit is %d, or %d MiB of requests", user, count, maxRecent, maxRecentSize>>20)
 }
 
-// withKey returns the user's job with that key, or nil.
-func (h history) withKey(user, key string) *job {
-	if key == "" {
-		return nil
-	}
-	for _, j := range h[user].ended {
-		if j.Key == key {
-			return j
-		}
-	}
-	return nil
-}
-
-// latest returns the last n jobs to end, of one user or with "" of all.
-func (h history) latest(user string, n int) (latest []*job) {
+// latest returns the last n jobs to end that match, of one user or with "" of all.
+func (h history) latest(user string, n int, matches func(*job) bool) (latest []*job) {
 	for name, u := range h {
-		if user == "" || user == name {
-			latest = append(latest, u.ended[max(len(u.ended)-n, 0):]...)
+		if user != "" && user != name {
+			continue
 		}
-	}
-	if len(latest) <= n {
-		return latest
+		for i, left := len(u.ended)-1, n; i >= 0 && left > 0; i-- {
+			if matches(u.ended[i]) {
+				latest = append(latest, u.ended[i])
+				left--
+			}
+		}
 	}
 	slices.SortFunc(latest, byEnd)
-	return latest[len(latest)-n:]
+	return latest[max(len(latest)-n, 0):]
 }

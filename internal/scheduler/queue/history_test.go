@@ -70,7 +70,7 @@ func TestTheLatestJobsAreThoseOfAllUsers(t *testing.T) {
 	}
 	for user, want := range map[string]string{"": "[5 6]", "a": "[3 6]", "b": "[4 5]", "c": "[]"} {
 		var got []jobs.ID
-		for _, r := range s.table.history.latest(user, 2) {
+		for _, r := range s.table.history.latest(user, 2, func(*job) bool { return true }) {
 			got = append(got, r.ID)
 		}
 		if fmt.Sprint(got) != want {

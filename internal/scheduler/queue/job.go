@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/results"
 	"github.com/hotbay/hotbay/internal/scheduler/store"
@@ -17,11 +18,18 @@ import (
 // job is a stored record, and what a restart may forget of it.
 type job struct {
 	store.Record
-	// taskKey caches [framework.Task.Key].
-	taskKey string
-	// pass is the latest of its user's to have tried it while it was unmet.
-	pass    int
-	backoff backoff
+	// kind and turn are set while it waits only for its turn, and alarm while the table has one for it.
+	kind  *kind
+	turn  turn
+	alarm time.Time
+	// task is its next, once that has been checked.
+	task *framework.Task
+	// reclaiming is true once borrowers have been asked to make way for its next task.
+	reclaiming bool
+	backoff    backoff
+	// points are those of an array that have a record and have not ended. next is the one to launch, or nil.
+	points map[*job]bool
+	next   *job
 	// heard is when its client was last heard of, or when this scheduler first looked.
 	heard time.Time
 	// orphaned is since when this scheduler has known it to need adoption.
@@ -67,6 +75,7 @@ func (j *job) observe(status mesos.TaskStatus) {
 func (j *job) endAttempt(status mesos.TaskStatus) *jobs.Attempt {
 	j.attempt().Ended = timeOf(status)
 	j.attempt().Message = fmt.Sprintf("%.2000s", cmp.Or(status.Message, string(status.State)))
+	j.attempt().Usage = api.UsageOf(status.Labels.Get)
 	return j.attempt()
 }
 
@@ -117,35 +126,28 @@ func (j *job) resultQuery(frameworkID mesos.ID) results.Query {
 	return q
 }
 
-// placementKey is the same for jobs that fit in the same places, and avoid the same agents.
-func (j *job) placementKey(avoided []string) string {
-	if j.taskKey == "" {
-		j.taskKey = j.Task("").Key()
-	}
-	return j.taskKey + strings.Join(avoided, " ")
+// hasTask is true from a launch until the attempt has ended.
+func (j *job) hasTask() bool {
+	return j.Array == nil && (j.State == jobs.Starting || j.State == jobs.Running)
 }
 
-// view shares nothing that will change. Other users learn what a job holds, but
-// not what it runs.
-func (j *job) view(viewer string) jobs.Job {
-	view := j.Job
-	view.Attempts = append([]jobs.Attempt{}, view.Attempts...)
-	view.Expires = j.leaseEnd()
-	if viewer == view.User {
-		return view
+// isReady reports whether there is something to launch, which nothing of the job's own holds back.
+func (j *job) isReady(now time.Time) bool {
+	if len(j.Awaits) > 0 || j.Ready.After(now) {
+		return false
 	}
-	view.Command, view.Env, view.Key = nil, nil, ""
-	view.Dir, view.Files = "", ""
-	for i := range view.Attempts {
-		view.Attempts[i].Message = ""
+	if j.Array != nil {
+		return j.Progress.Waiting > 0 && !j.isThrottled()
 	}
-	if view.State.Ended() {
-		view.Reason = string(view.Cause)
-	}
-	return view
+	return j.State == jobs.Waiting
 }
+
+func (j *job) avoided() []string { return j.backoff.avoided(j.retries()) }
+func (j *job) givenUp() []string { return j.backoff.givenUp(j.retries()) }
 
 func byID(a, b *job) int { return cmp.Compare(a.ID, b.ID) }
+
+func byAlarm(a, b *job) int { return cmp.Or(a.alarm.Compare(b.alarm), byID(a, b)) }
 
 func byEnd(a, b *job) int { return cmp.Or(a.Ended.Compare(b.Ended), byID(a, b)) }
 

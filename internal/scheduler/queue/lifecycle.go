@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -34,18 +35,20 @@ type lifecycle struct {
 func (l *lifecycle) resume(config framework.Config) {
 	config.ID = l.table.FrameworkID
 	l.fleet = framework.NewFleet(config)
-	for _, j := range l.table.live {
+	for _, j := range l.table.active {
 		if j.Lost != nil {
 			l.results.Ask(j.resultQuery(config.ID))
-		} else if j.State != jobs.Waiting {
+		} else if j.hasTask() {
 			l.fleet.Resume(j.Task(j.Last().Task), mesos.ID{Value: j.Last().AgentID})
 		}
 	}
 }
 
-// launch starts an attempt on an agent other than those avoided. It returns nil if the
-// job no longer waits.
-func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
+// prepareTask makes the job's next task, once for all the rounds in which it waits.
+func (j *job) prepareTask(avoided []string) error {
+	if j.task != nil {
+		return nil
+	}
 	task := j.Task(j.nextTask())
 	if j.Slurm != nil {
 		task.Spec.Slurm = j.nextSlurmJob()
@@ -63,38 +66,42 @@ func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
 			task.Where = append(slices.Clip(task.Where), elsewhere)
 		}
 	}
-	agent, err := l.fleet.Place(task)
+	task, err := task.Prepare()
+	if err == nil {
+		j.task = &task
+	}
+	return err
+}
+
+// launch starts an attempt on an agent other than those avoided. It returns nil if the
+// job no longer waits.
+func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
+	var agent framework.Agent
+	err := j.prepareTask(avoided)
+	if err == nil {
+		agent, err = l.fleet.Place(*j.task)
+	}
 	if wait, ok := errors.AsType[*framework.Wait](err); ok {
 		return wait
-	} else if err != nil {
+	}
+	l.adoptPoint(j)
+	if err != nil {
 		l.end(j, jobs.Failed, api.CauseInvalidSpec, err.Error())
 		return nil
 	}
+	task := j.task
+	j.reclaiming = false
 	j.Attempts = append(j.Attempts, jobs.Attempt{Task: task.ID, AgentID: agent.ID.Value, Hostname: agent.Hostname})
 	j.Outputs = append(j.Outputs, store.Output{Agent: agent.URL, Streams: slices.Contains(agent.Report.Features, api.FeatureStreams)})
 	j.SlurmKey = ""
 	if j.Slurm != nil && slices.Contains(agent.Report.Features, api.FeatureSlurmAdoption) {
 		j.SlurmKey = task.Spec.Slurm.Key
 	}
+	j.trimAttempts()
 	j.Launches++
 	j.setState(jobs.Starting, "")
 	l.table.markChanged(j)
 	return nil
-}
-
-// keepWaiting notes why a job waits. The job fails if it has given up every agent that fits.
-func (l *lifecycle) keepWaiting(j *job, wait *framework.Wait, avoided []string) {
-	if wait.Unmet && len(avoided) > 0 {
-		if len(j.backoff.givenUp(j.Retries)) == len(avoided) {
-			l.end(j, jobs.Failed, j.backoff.cause, j.backoff.message+"; no other agent could run it")
-			return
-		}
-		wait = &framework.Wait{Reason: "each agent that fits has just failed it, and gets a pause"}
-	}
-	if j.Reason != wait.Reason || j.Unmet != wait.Unmet {
-		j.Reason, j.Unmet = wait.Reason, wait.Unmet
-		l.table.notify(j)
-	}
 }
 
 // update takes a status from Mesos. A task that is not a job's current one has
@@ -114,7 +121,7 @@ func (l *lifecycle) apply(j *job, status mesos.TaskStatus) {
 	defer l.table.markChanged(j)
 	j.observe(status)
 	outcome := j.judge(status, !j.attempt().Started.IsZero())
-	cascade := status.State.Terminal() && j.noteUnplug(status)
+	cascade := status.State.Terminal() && j.noteUnplug(status) && !j.Service
 	switch {
 	case status.State == mesos.TaskUnreachable:
 		l.awaitAgent(j, status)
@@ -162,12 +169,16 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 	j.SlurmKey, j.Adoption = "", nil
 	attempt.Preempted = outcome == framework.Preempted
 	again := j.Kill == nil && (attempt.Preempted || outcome == framework.Disrupted && j.tries() <= j.Retries)
-	if again && !j.Fed && j.Lease == 0 {
+	if again && !j.Service && !j.Fed && j.Lease == 0 || j.comesBack(status, outcome) {
 		l.log.Info("a job is placed again", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
 		if isHostFault(cause) {
 			j.backoff.avoid(attempt.AgentID, longestPause)
 		}
-		l.requeue(j)
+		if j.Service {
+			l.pauseService(j, cause)
+		} else {
+			l.requeue(j)
+		}
 		return
 	}
 
@@ -195,7 +206,18 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 	}
 }
 
+// end is, for an array, the end of the points that have not started.
 func (l *lifecycle) end(j *job, state jobs.State, cause api.Cause, reason string) {
+	if j.Array != nil {
+		l.dropPoints(j, state, cause, reason)
+		return
+	}
+	l.retire(j, state, cause, reason)
+	l.countPoint(j)
+}
+
+func (l *lifecycle) retire(j *job, state jobs.State, cause api.Cause, reason string) {
+	reason = shorten(reason, maxEndReason)
 	j.setState(state, reason)
 	j.Cause = cause
 	j.Ended = time.Now()
@@ -214,19 +236,35 @@ func (l *lifecycle) endKilled(j *job) {
 
 // sendKills carries out the kills that have been asked for.
 func (l *lifecycle) sendKills() {
-	for _, j := range l.table.live {
+	var doomed []*job
+	for _, j := range l.table.active {
 		l.checkClient(j)
 		l.checkLease(j)
-		switch {
-		case j.Kill == nil:
-		case j.Adoption != nil: // only a task that has adopted the job can cancel it
-		case j.State == jobs.Waiting:
-			l.endKilled(j)
-		case j.Kill.Interrupt:
-			l.fleet.Interrupt(j.Last().Task)
-		default:
-			l.fleet.Kill(j.Last().Task)
+		if j.Kill != nil {
+			doomed = append(doomed, j)
 		}
+	}
+	slices.SortFunc(doomed, byID) // the table's lists are quick to change in that order
+	for _, j := range doomed {
+		l.sendKill(j)
+	}
+	if len(doomed) > 2*len(l.table.active) { // a map that was large stays slow to walk
+		l.table.active = maps.Collect(maps.All(l.table.active))
+	}
+}
+
+func (l *lifecycle) sendKill(j *job) {
+	switch {
+	case j.State.Ended():
+	case j.Array != nil:
+		l.killPoints(j)
+	case j.Adoption != nil: // only a task that has adopted the job can cancel it
+	case j.State == jobs.Waiting:
+		l.endKilled(j)
+	case j.Kill.Interrupt:
+		l.fleet.Interrupt(j.Last().Task)
+	default:
+		l.fleet.Kill(j.Last().Task)
 	}
 }
 
@@ -237,6 +275,7 @@ func (l *lifecycle) requeue(j *job) {
 	if j.Kill != nil && j.Adoption == nil {
 		l.endKilled(j)
 	}
+	l.table.file(j)
 }
 
 // relaunch places a job again, at no cost, after a launch that never ran. Only a host's
@@ -246,7 +285,7 @@ func (l *lifecycle) relaunch(j *job, status mesos.TaskStatus) {
 	l.log.Info("a launch has not run", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
 	j.backoff.refused(*attempt, causeOf(status))
 	switch {
-	case j.backoff.refusals >= maxRefusals && j.Kill == nil:
+	case j.backoff.refusals >= maxRefusals && j.Kill == nil && !j.Service:
 		l.end(j, jobs.Failed, causeOf(status), fmt.Sprintf("%s; %d launches in a row have not run", attempt.Message, maxRefusals))
 		return
 	case isHostFault(causeOf(status)):
@@ -302,8 +341,8 @@ func (l *lifecycle) awaitAgent(j *job, status mesos.TaskStatus) {
 
 // loseAll takes every task to be gone.
 func (l *lifecycle) loseAll(why error) {
-	for _, j := range l.table.live {
-		if j.State != jobs.Waiting && j.Lost == nil {
+	for _, j := range l.table.active {
+		if j.hasTask() && j.Lost == nil {
 			l.apply(j, mesos.TaskStatus{State: mesos.TaskGone, Message: why.Error()})
 		}
 	}

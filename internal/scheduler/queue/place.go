@@ -1,97 +1,139 @@
 package queue
 
 import (
-	"cmp"
+	"maps"
 	"slices"
+	"time"
 
-	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/config"
-	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/fairshare"
 )
 
-// maxDepth is how many different requests of one user may fail in a round
-// before the rest are left for later, so that no queue slows the others down.
-// As many again are for the unmet ones, which no agent could run. Those take turns.
-const maxDepth = 100
+const (
+	// maxDepth is how many kinds of one line may have to wait in a pass before the rest are
+	// left for later, so that no queue slows the others down. As many again are for the
+	// unmet ones, which no agent could run. Those take turns.
+	maxDepth = 100
+	// While the fleet has no news, a pass is repeated only after a rest for each kind that it has tried.
+	restPerTry, longestRest = 10 * time.Millisecond, 10 * time.Second
 
-// placer decides which waiting jobs are tried in a round, and in what order.
+	behindReason = "its user has many jobs ahead of it"
+)
+
+// placer decides in which rounds the waiting jobs are tried, and remembers the results.
 type placer struct {
 	promoter fairshare.Promoter
-	// passes counts, for each user, the passes over their unmet jobs. One may take several rounds.
-	passes map[string]int
-
-	// waits has this round's failures by placement key: a job like one of them would fail too.
-	waits map[string]*framework.Wait
-	// depth and unmet count this round's tries, by user.
-	depth, unmet map[string]int
+	// passes counts them.
+	passes int
+	// The next full pass is due when the fleet's revision is another, or at that time.
+	fleetRevision int
+	due           time.Time
+	// unfinished is true if the last pass has made way for kinds that have not been tried.
+	unfinished bool
+	// wantsOffers is true if the fleet has made a job wait since the last full pass began.
+	wantsOffers bool
+	// reached are the kinds to which the last pass has come.
+	reached []*kind
+	// promoted and ranked are the order of the queue after that pass.
+	promoted []*job
+	ranked   []*line
 }
 
-// place tries the promoted jobs, and then the others in the order of fair share.
+// place makes a full pass over the waiting jobs if anything may have changed for them.
+// Else it tries only what is new, or nothing.
 func (p *placer) place(t *table, policy config.Policy, l *lifecycle) {
-	p.waits, p.depth, p.unmet = map[string]*framework.Wait{}, map[string]int{}, map[string]int{}
-	loads := t.Usage.Loads(policy.HalfLife)
-	var waiting []*jobs.Job
-	for _, j := range t.live {
-		switch {
-		case j.Adoption != nil && j.State == jobs.Waiting: // it has had its turn
-			loads.Add(&j.Job)
-			l.placeOrphan(j)
-		case j.State == jobs.Waiting:
-			waiting = append(waiting, &j.Job)
-		default:
-			loads.Add(&j.Job)
+	l.placeOrphans()
+	w := &t.waiting
+	full := l.fleet.Revision() != p.fleetRevision || w.disturbed || !time.Now().Before(p.due)
+	if full || p.unfinished || slices.ContainsFunc(w.fresh, isWithinDepth) {
+		p.run(newPass(p, l, policy, full))
+	}
+	if p.wantsOffers {
+		l.fleet.WantOffers()
+	}
+	for _, k := range w.fresh {
+		if !k.tried && len(k.jobs) > 0 {
+			t.judge(k, verdict{reason: behindReason})
 		}
 	}
-	l.keepRoomForOrphans()
-	try := func(next *jobs.Job) {
-		p.try(t.live[next.ID], l)
-		if next.State == jobs.Starting {
-			loads.Add(next)
+	w.fresh, w.disturbed = nil, false
+}
+
+func isWithinDepth(k *kind) bool {
+	possible := k.line.possible
+	return len(k.jobs) > 0 && (len(possible) <= maxDepth || byFirstJob(k, possible[maxDepth]) < 0)
+}
+
+func (p *placer) run(s *pass) {
+	t := s.table
+	p.passes++
+	p.unfinished = false
+	p.wantsOffers = p.wantsOffers && !s.full
+	p.promoted = nil
+	for _, id := range p.promoter.Promote(t.candidates(), s.policy.PromoteAfter) {
+		if j := t.live[id]; !s.visit(j) {
+			p.promoted = append(p.promoted, j)
 		}
 	}
-	for _, next := range p.promoter.Promote(waiting, policy.PromoteAfter) {
-		try(next)
-	}
-	waiting = slices.DeleteFunc(waiting, func(j *jobs.Job) bool { return j.State != jobs.Waiting })
-	for next := range loads.InOrder(waiting, policy) {
-		try(next)
-	}
-	for user := range p.passes {
-		if p.unmet[user] < maxDepth {
-			p.passes[user]++
+	s.visitLines()
+
+	for _, k := range p.reached {
+		if k.pass != p.passes && !k.unmet {
+			t.judge(k, verdict{reason: behindReason})
 		}
+	}
+	p.reached = s.reached
+	t.waiting.prune()
+	p.ranked = slices.SortedFunc(maps.Values(t.waiting.lines), func(a, b *line) int {
+		return s.loads.Compare(&a.jobs[0].Job, &b.jobs[0].Job, s.policy)
+	})
+	for i, l := range p.ranked {
+		l.rank = i + 1
+	}
+	if s.full {
+		p.fleetRevision = s.lifecycle.fleet.Revision()
+		p.due = time.Now().Add(min(time.Duration(s.tries)*restPerTry, longestRest))
+	}
+	if s.reclaiming {
+		p.due = time.Time{}
 	}
 }
 
-// try launches the job, unless that is known to fail or its user has had enough tries.
-func (p *placer) try(j *job, l *lifecycle) {
-	avoided := j.backoff.avoided(j.Retries)
-	key := j.placementKey(avoided)
-	wait := p.waits[key]
-	switch {
-	case wait != nil:
-	case j.Unmet && (j.pass == p.pass(j.User) || p.unmet[j.User] >= maxDepth):
+// position is a job's place in the order in which the jobs would be tried now, from 1, or else 0.
+func (p *placer) position(j *job) int {
+	if j.kind == nil || !j.kind.couldRun() || j.kind.line.rank == 0 {
+		return 0
+	}
+	own := j.kind.line
+	ahead, _ := slices.BinarySearchFunc(own.jobs, j, byTurn)
+	for _, l := range p.ranked[:own.rank-1] {
+		ahead += len(l.jobs)
+	}
+	promoted := 0
+	for _, other := range p.promoted {
+		if other == j {
+			return promoted + 1
+		}
+		if other.kind == nil {
+			continue
+		}
+		promoted++
+		if l := other.kind.line; l.rank > own.rank || l == own && byTurn(other, j) > 0 {
+			ahead++
+		}
+	}
+	return ahead + 1
+}
+
+// judge notes why the jobs of a kind wait.
+func (t *table) judge(k *kind, v verdict) {
+	v.reason = shorten(v.reason, maxWaitReason)
+	if v.reason != k.reason || v.unmet != k.unmet {
+		k.revision = t.nextRevision()
+	}
+	if v.unmet == k.unmet {
+		k.verdict = v
 		return
-	case !j.Unmet && p.depth[j.User] >= maxDepth:
-		wait = &framework.Wait{Reason: "its user has many jobs ahead of it"}
-	default:
-		if wait = l.launch(j, avoided); wait == nil {
-			return
-		}
-		if !wait.Reclaiming {
-			p.waits[key] = wait
-		}
-		if j.Unmet {
-			j.pass = p.pass(j.User)
-			p.passes[j.User] = j.pass
-			p.unmet[j.User]++
-		} else {
-			p.depth[j.User]++
-		}
 	}
-	l.keepWaiting(j, wait, avoided)
+	k.reorder(func() { k.verdict = v })
 }
-
-// pass is the number of the user's current one, from 1.
-func (p *placer) pass(user string) int { return cmp.Or(p.passes[user], 1) }

@@ -1,9 +1,14 @@
 // Package queue keeps jobs on disk, and runs them on a [framework.Fleet].
 //
-// Its state changes in two places, both under one lock: in a request (requests.go,
+// Its state changes in two places, both under one lock: in a request (requests.go, kill.go,
 // streams.go), and in a round of the fleet (this file). Either stores the change before anyone
 // learns of it. So a launch is on disk before Mesos hears of it, and an update is on disk
 // before it is acknowledged. That is why a crash loses no job and repeats none.
+//
+// No step looks at every job. The table (table.go) files each by what it waits for: a task, its
+// turn (waiting.go), a time (timeouts.go) or other jobs (dependency.go, array.go). The placer
+// (place.go) decides when a pass over the waiting jobs (pass.go) is worth making, and the
+// lifecycle (lifecycle.go) takes a job from state to state.
 package queue
 
 import (
@@ -56,7 +61,7 @@ func openWith(opts Options, files results.Files) (*Queue, error) {
 		return nil, err
 	}
 	opts.Framework.Log = opts.Log
-	q := &Queue{opts: opts, table: table, placer: placer{passes: map[string]int{}}, invitations: map[string]api.Endpoint{}}
+	q := &Queue{opts: opts, table: table, invitations: map[string]api.Endpoint{}}
 	q.lifecycle = lifecycle{table: table, results: results.NewReader(files, opts.Log), policy: opts.Policy, log: opts.Log}
 	q.lifecycle.resume(opts.Framework)
 	return q, nil
@@ -94,9 +99,14 @@ func (q *Queue) round(updates []mesos.TaskStatus) error {
 		q.lifecycle.update(status)
 	}
 	q.lifecycle.takeResults()
+	rung := q.lifecycle.answerAlarms()
 	q.lifecycle.sendKills()
+	q.lifecycle.settle()
 	q.placer.place(q.table, q.opts.Policy(), &q.lifecycle)
-	q.lifecycle.endOverdue()
+	q.lifecycle.endOverdue(rung)
+	if released := q.lifecycle.settle(); released {
+		q.lifecycle.fleet.Wake()
+	}
 	staging = q.sendInvitations()
 	q.agents = q.lifecycle.fleet.Agents()
 	return q.table.commit(q.lifecycle.fleet.Info().ID)
@@ -108,6 +118,7 @@ func (q *Queue) registerAgain() error {
 	defer q.mu.Unlock()
 	q.opts.Log.Warn("Mesos has removed the framework and killed its tasks; registering as a new one", "framework", q.table.FrameworkID.Value)
 	q.lifecycle.loseAll(framework.ErrRemoved)
+	q.lifecycle.settle()
 	if err := q.table.commit(mesos.ID{}); err != nil {
 		return err
 	}

@@ -75,20 +75,31 @@ func TestAJobIsNotGivenUpBeforeMesosHasBeenAsked(t *testing.T) {
 }
 
 func TestUnmetJobsTakeTurnsAndHoldNoOtherUp(t *testing.T) {
-	s := open(t, t.TempDir(), "")
-	for i := range 2*maxDepth + 1 {
-		r := new(job)
-		r.Job = jobs.Job{ID: jobs.ID(i + 1), State: jobs.Waiting, Unmet: i < 2*maxDepth}
-		r.Request = jobs.Request{User: "a", Command: []string{"true"}, CPUs: 1, Mem: float64(i + 1)}
-		s.table.all[r.ID], s.table.live[r.ID] = r, r
-	}
-	tried := func(id jobs.ID) bool { return strings.Contains(s.table.all[id].Reason, "no connection") }
-	if must(t, s.round(nil)); !tried(1) || tried(2*maxDepth) || !tried(2*maxDepth+1) {
-		t.Errorf("after one round: %t %t %t", tried(1), tried(2*maxDepth), tried(2*maxDepth+1))
-	}
-	if must(t, s.round(nil)); !tried(2 * maxDepth) {
-		t.Error("the last unmet job has not been tried")
-	}
+	inCluster(t, 1, func(t *testing.T, c *cluster) {
+		var unmet []*job
+		for i := range 2*maxDepth + 1 {
+			unmet = append(unmet, c.submit(jobs.Request{Devices: []api.Request{{Class: fmt.Sprint("card", i)}}}))
+		}
+		plain := c.submit(jobs.Request{})
+		for range 3 {
+			c.turn()
+		}
+		last := unmet[len(unmet)-1]
+		if plain.State != jobs.Starting || !c.table.status(last).Unmet {
+			t.Fatalf("the plain job is %s, and the last before it: %+v", plain.State, c.table.status(last))
+		}
+		for _, n := range c.nodes {
+			n.report.Full = true
+			n.report.Devices = append(n.report.Devices, api.Device{ID: "new", Class: last.Devices[0].Class, State: api.Free, Shares: 1})
+			c.report(n, n.report.Devices)
+		}
+		for range 3 {
+			c.turn()
+		}
+		if last.State != jobs.Starting {
+			t.Errorf("its card has come, and the last unmet job is %s", last.State)
+		}
+	})
 }
 
 const storeFile = "queue.db"

@@ -26,6 +26,8 @@ type (
 	NotOwnerError struct{ error }
 	// StateError means that the job, as it is now, does not allow that.
 	StateError struct{ error }
+	// InvalidError means that the request names a job that is of no use for it.
+	InvalidError struct{ error }
 	// LimitError means that the user has too many jobs.
 	LimitError struct{ error }
 )
@@ -35,29 +37,26 @@ type (
 func (q *Queue) Submit(request jobs.Request, size int) (jobs.ID, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if j := q.table.history.withKey(request.User, request.Key); j != nil {
+	if j := q.table.keys[userKey{request.User, request.Key}]; j != nil {
 		return j.ID, nil
 	}
-	count, total := 0, size
-	for _, j := range q.table.live {
-		switch {
-		case j.User != request.User:
-		case request.Key != "" && j.Key == request.Key:
-			return j.ID, nil
-		default:
-			count++
-			total += j.Size
-		}
-	}
-	if count >= maxQueued || total > maxQueuedSize {
+	if own := q.table.users[request.User]; len(own.list) >= maxQueued || own.size+size > maxQueuedSize {
 		return 0, LimitError{fmt.Errorf(
-			"%s has %d jobs that have not ended; the limit is %d, or %d MiB of requests", request.User, count, maxQueued, maxQueuedSize>>20)}
+			"%s has %d jobs that have not ended; the limit is %d, or %d MiB of requests", request.User, len(own.list), maxQueued, maxQueuedSize>>20)}
 	}
 	if err := q.table.history.checkRoom(request.User); err != nil {
 		return 0, LimitError{err}
 	}
+	for _, dependency := range request.After {
+		if _, err := q.find(dependency.Job, "", true); err != nil {
+			return 0, InvalidError{fmt.Errorf("after: %s", err.Error())}
+		}
+	}
 
-	j := &job{Record: store.Record{Job: jobs.Job{Request: request, State: jobs.Waiting, Submitted: time.Now()}, Size: size}}
+	j := &job{Record: store.Record{Job: jobs.Job{Request: request, State: jobs.Waiting, Submitted: time.Now()}, Size: size, Awaits: request.After}}
+	if request.Array != nil {
+		j.Progress = jobs.Progress{Total: request.Array.Size(), Waiting: request.Array.Size()}
+	}
 	if err := q.table.add(j); err != nil {
 		return 0, fmt.Errorf("the job was not accepted: %w", err)
 	}
@@ -70,7 +69,7 @@ func (q *Queue) Submit(request jobs.Request, size int) (jobs.ID, error) {
 func (q *Queue) find(id jobs.ID, user string, anyUser bool) (*job, error) {
 	j := q.table.all[id]
 	if j == nil {
-		return nil, NotFoundError{fmt.Errorf("there is no job %d", id)}
+		return nil, NotFoundError{cmp.Or(q.table.unstartedPoint(id), fmt.Errorf("there is no job %d", id))}
 	} else if j.User != user && !anyUser {
 		return nil, NotOwnerError{fmt.Errorf("job %d belongs to %s", id, j.User)}
 	}
@@ -85,8 +84,8 @@ func (q *Queue) Await(ctx context.Context, id jobs.ID, viewer string, ready func
 		j, err := q.find(id, viewer, true)
 		if err != nil {
 			return jobs.Job{}, err
-		} else if ready(j.Job) || ctx.Err() != nil {
-			return j.view(viewer), nil
+		} else if ready(q.table.status(j)) || ctx.Err() != nil {
+			return q.view(j, viewer), nil
 		}
 		changed := q.table.changed
 		q.mu.Unlock()
@@ -96,40 +95,6 @@ func (q *Queue) Await(ctx context.Context, id jobs.ID, viewer string, ready func
 		}
 		q.mu.Lock()
 	}
-}
-
-// Kill returns once the request is on disk. The next round carries it out.
-func (q *Queue) Kill(id jobs.ID, request store.Kill, admin bool) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j, err := q.find(id, request.By, admin)
-	if err != nil || j.State.Ended() || j.Kill != nil {
-		return err
-	}
-	j.Kill = &request
-	if err := q.table.write(nil, j); err != nil {
-		j.Kill = nil
-		return err
-	}
-	q.lifecycle.fleet.Wake()
-	return nil
-}
-
-// List returns the jobs that have not ended and that many of the latest that have,
-// of one user or with "" of all. They are in no order.
-func (q *Queue) List(user string, ended int, viewer string) []jobs.Job {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	list := []jobs.Job{}
-	for _, j := range q.table.live {
-		if user == "" || j.User == user {
-			list = append(list, j.view(viewer))
-		}
-	}
-	for _, j := range q.table.history.latest(user, ended) {
-		list = append(list, j.view(viewer))
-	}
-	return list
 }
 
 // Placement is one attempt, and where its output is. That has no folder until the command has started.
@@ -145,12 +110,16 @@ func (q *Queue) Placement(id jobs.ID, attempt int64, user string) (Placement, er
 	switch j, err := q.find(id, user, false); {
 	case err != nil:
 		return Placement{}, err
-	case attempt > int64(len(j.Outputs)):
+	case j.Array != nil:
+		return Placement{}, InvalidError{fmt.Errorf("job %d is an array, and its points are jobs %d to %d", id, id+1, j.LastID())}
+	case attempt > int64(j.LastNumber()):
 		return Placement{}, NotFoundError{fmt.Errorf("job %d has had no attempt %d", id, attempt)}
+	case attempt > 0 && attempt <= int64(j.EarlierAttempts):
+		return Placement{}, NotFoundError{fmt.Errorf("job %d keeps only its attempts from %d on", id, j.EarlierAttempts+1)}
 	case len(j.Outputs) == 0:
 		return Placement{}, nil
 	default:
-		i := cmp.Or(int(attempt), len(j.Outputs)) - 1
+		i := cmp.Or(int(attempt), j.LastNumber()) - 1 - j.EarlierAttempts
 		return Placement{j.Attempts[i], j.Outputs[i]}, nil
 	}
 }
@@ -159,7 +128,7 @@ func (q *Queue) Placement(id jobs.ID, attempt int64, user string) (Placement, er
 func (q *Queue) TaskHolding(agent, device, user string) string {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, j := range q.table.live {
+	for _, j := range q.table.active {
 		if last := j.Last(); j.User == user && j.State == jobs.Running && last.AgentID == agent && slices.Contains(last.Devices, device) {
 			return last.Task
 		}
@@ -182,18 +151,23 @@ func (q *Queue) Agents() []framework.Agent {
 }
 
 // Stats counts the jobs that have not ended, and those that wait for what no agent has.
-// longestWait is the age of the oldest job that waits.
+// An array counts as its points. longestWait is the age of the oldest job that waits.
 func (q *Queue) Stats() (byState map[jobs.State]int, unmet int, longestWait time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	byState = map[jobs.State]int{jobs.Waiting: 0, jobs.Starting: 0, jobs.Running: 0}
-	for _, j := range q.table.live {
-		byState[j.State]++
-		if j.State == jobs.Waiting {
-			longestWait = max(longestWait, time.Since(j.Submitted))
+	now := time.Now()
+	for _, j := range q.table.liveList {
+		state, count := j.State, 1
+		if j.Array != nil {
+			state, count = jobs.Waiting, j.Progress.Waiting
 		}
-		if j.Unmet {
-			unmet++
+		byState[state] += count
+		if state == jobs.Waiting && count > 0 {
+			longestWait = max(longestWait, now.Sub(j.Submitted))
+		}
+		if j.kind != nil && j.kind.unmet {
+			unmet += count
 		}
 	}
 	return byState, unmet, longestWait

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -20,7 +21,8 @@ func inCluster(t *testing.T, agents int, test func(*testing.T, *cluster)) {
 
 func (c *cluster) submit(request jobs.Request) *job {
 	c.tb.Helper()
-	request.User, request.Command, request.CPUs, request.Mem = "alice", []string{"true"}, 1, 64
+	request.User, request.CPUs, request.Mem = cmp.Or(request.User, "alice"), cmp.Or(request.CPUs, 1), 64
+	request.Command = []string{"true"}
 	id, err := c.Submit(request, 100)
 	if err != nil {
 		c.tb.Fatal(err)
@@ -178,7 +180,7 @@ func TestAJobThatWaitsForAnImageRuntimeHoldsNoPlainJobUp(t *testing.T) {
 	inCluster(t, 1, func(t *testing.T, c *cluster) {
 		image, plain := c.submit(jobs.Request{Image: "debian"}), c.submit(jobs.Request{})
 		c.turn()
-		if !image.Unmet || plain.State != jobs.Starting {
+		if image := c.table.status(image); !image.Unmet || plain.State != jobs.Starting {
 			t.Errorf("the job with an image is %s (%s), and the plain one is %s (%s)", image.State, image.Reason, plain.State, plain.Reason)
 		}
 	})

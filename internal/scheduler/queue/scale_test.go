@@ -111,7 +111,8 @@ func (c *cluster) enqueue(count int) {
 			Command: []string{"train"}, User: fmt.Sprint("user", c.random.IntN(10)), Devices: []api.Request{gpus},
 			CPUs: float64(4 * *gpus.Count), Mem: float64(8192 * (1 + c.random.IntN(2))),
 		}}
-		c.table.all[r.ID], c.table.live[r.ID], all = r, r, append(all, r)
+		c.table.insert(r)
+		all = append(all, r)
 	}
 	if err := c.table.write(nil, all...); err != nil {
 		c.tb.Fatal(err)

@@ -26,7 +26,7 @@ func (q *Queue) sendInvitations() (staging map[string]mesos.URL) {
 	}
 	clear(q.invitations)
 	staging = map[string]mesos.URL{}
-	for _, j := range q.table.live {
+	for _, j := range q.table.active {
 		if j.Files != "" && j.State == jobs.Starting {
 			staging[j.attempt().AgentID] = j.output().Agent
 		}
@@ -59,8 +59,8 @@ func (q *Queue) FilesInUse(user string) map[jobs.Sum]bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	used := map[jobs.Sum]bool{}
-	for _, j := range q.table.live {
-		if j.User == user && j.Files != "" {
+	for _, j := range q.table.users[user].list {
+		if j.Files != "" {
 			used[j.Files] = true
 		}
 	}

@@ -58,6 +58,9 @@ func (a Answer) StatusOr(lost mesos.TaskStatus, killAsked bool) mesos.TaskStatus
 	if a.result.Exit != nil {
 		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: api.ExitLabel, Value: strconv.Itoa(*a.result.Exit)})
 	}
+	for key, value := range a.result.Usage.Labels() {
+		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: key, Value: value})
+	}
 	if outcome := framework.Judge(status, true); outcome != framework.Done && outcome != framework.Preempted {
 		return lost
 	}

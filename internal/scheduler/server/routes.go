@@ -1,17 +1,18 @@
 package server
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -20,6 +21,7 @@ import (
 	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
+	"github.com/hotbay/hotbay/internal/scheduler/quota"
 	"github.com/hotbay/hotbay/internal/scheduler/store"
 )
 
@@ -33,6 +35,7 @@ func (s *Server) jobRoutes() routes {
 	return routes{
 		"POST /v1/jobs":                     s.postJob,
 		"GET /v1/jobs":                      s.getJobs,
+		"POST /v1/jobs/kill":                s.postKillAll,
 		"GET /v1/jobs/{id}":                 s.getJob,
 		"POST /v1/jobs/{id}/kill":           s.postKill,
 		"POST /v1/jobs/{id}/extend":         s.postExtend,
@@ -50,15 +53,18 @@ func (s *Server) postJob(c call) error {
 		return err
 	}
 	request, err := jobs.ParseRequest(data)
-	if err == nil {
-		request, err = request.AsLease(s.Policy().MaxLease, s.isOnSlurm)
-	}
 	if err != nil {
 		return invalid(err)
 	} else if err := s.authorize(c, request); err != nil {
 		return err
 	}
 	request.User = c.caller.Name
+	if request, err = quota.Admit(request, s.Policy()); err != nil {
+		return refuse(http.StatusForbidden, "%v", err)
+	}
+	if request, err = request.AsLease(s.Policy().MaxLease, s.isOnSlurm); err != nil {
+		return invalid(err)
+	}
 	id, err := s.submit(request, len(data))
 	if err != nil {
 		return err
@@ -97,15 +103,49 @@ func (s *Server) replyWhen(c call, status int, id jobs.ID, timeout time.Duration
 	return err
 }
 
+// getJobs writes a [jobs.List] one job at a time, since it may be very long.
 func (s *Server) getJobs(c call) error {
-	ended, err := c.number("ended", math.MaxInt64)
+	query, err := jobs.ParseQuery(c.URL.Query())
 	if err != nil {
+		return invalid(err)
+	}
+	listing := s.Queue.List(query, c.caller.Name)
+	frame, _ := json.Marshal(jobs.List{Jobs: []jobs.Job{}, Next: listing.Next, Totals: listing.Totals}) // plain data always encodes
+	head, tail, _ := strings.Cut(string(frame), "[]")
+	c.w.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriterSize(c.w, 32<<10)
+	_, _ = out.WriteString(head + "[") // the next write fails too
+	separator := ""
+	for job := range listing.Jobs {
+		data, _ := json.Marshal(job)
+		_, _ = out.WriteString(separator)
+		if _, err := out.Write(data); err != nil {
+			break
+		}
+		separator = ","
+	}
+	_, _ = out.WriteString("]" + tail + "\n")
+	_ = out.Flush() // the caller may have hung up
+	return nil
+}
+
+func (s *Server) postKillAll(c call) error {
+	data, err := c.body()
+	var filter jobs.Filter
+	if err := cmp.Or(err, invalid(strictjson.Decode(data, &filter))); err != nil {
 		return err
 	}
-	list := s.Queue.List(c.URL.Query().Get("user"), int(min(ended, math.MaxInt32)), c.caller.Name)
-	slices.SortFunc(list, func(a, b jobs.Job) int { return cmp.Compare(a.ID, b.ID) })
-	reply(c.w, http.StatusOK, jobs.List{Jobs: list})
-	return nil
+	if filter.IsEmpty() {
+		return refuse(http.StatusBadRequest, "give at least one of user, project, name, states and array")
+	}
+	if err := filter.Check(); err != nil {
+		return invalid(err)
+	}
+	count, err := s.Queue.KillAll(filter, c.caller.Name, s.isAdmin(c))
+	if err == nil {
+		reply(c.w, http.StatusOK, jobs.Killings{Jobs: count})
+	}
+	return err
 }
 
 func (s *Server) postKill(c call) error {
@@ -220,7 +260,7 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case errors.As(err, new(queue.LimitError)):
 		return http.StatusTooManyRequests
-	case errors.As(err, new(filestore.InvalidError)):
+	case errors.As(err, new(filestore.InvalidError)), errors.As(err, new(queue.InvalidError)):
 		return http.StatusBadRequest
 	case errors.As(err, new(filestore.FullError)):
 		return http.StatusInsufficientStorage

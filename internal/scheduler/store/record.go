@@ -10,6 +10,9 @@ import (
 )
 
 // Record is a job as it is stored.
+//
+// An array is one record with no attempts. A point gets its own when it is launched. In the
+// array's Progress, Waiting counts those that have none yet, and Running is not kept.
 type Record struct {
 	jobs.Job
 	// Launches numbers its tasks, those that never reached an executor included.
@@ -33,6 +36,14 @@ type Record struct {
 	SlurmKey string `json:"slurm_key,omitzero"`
 	// Adoption is set from the loss of that executor until another has the job.
 	Adoption *Adoption `json:"adoption,omitzero"`
+	// Awaits are those of its dependencies that do not hold yet.
+	Awaits []jobs.Dependency `json:"awaits,omitempty"`
+	// Ready, if set, is the end of its pause, or when it was last let into the queue.
+	Ready time.Time `json:"ready,omitzero"`
+	// Restarts counts the attempts in a row of a service that were short.
+	Restarts int `json:"restarts,omitzero"`
+	// HighestExit is that of an array's points so far.
+	HighestExit *int `json:"highest_exit,omitzero"`
 	// Size is roughly the bytes that it takes.
 	Size int `json:"size"`
 }
@@ -63,15 +74,23 @@ type Kill struct {
 	ClientGone bool `json:"client_gone,omitzero"`
 	// Expired is true for a lease whose time is up.
 	Expired bool `json:"expired,omitzero"`
+	// Unstarted is true if, of an array, only the points that have no record yet are meant.
+	Unstarted bool `json:"unstarted,omitzero"`
 }
+
+// LastID is the highest id that the record has spent: its own, or that of its last point.
+func (r *Record) LastID() jobs.ID { return r.ID + jobs.ID(r.Progress.Total) }
 
 // check finds what would trip the queue up.
 func (r *Record) check() error {
 	placed := r.State == jobs.Starting || r.State == jobs.Running
 	if !placed && r.State != jobs.Waiting && !r.State.Ended() {
 		return fmt.Errorf("its state is %.40q", r.State)
-	} else if len(r.Outputs) != len(r.Attempts) || len(r.Attempts) == 0 && (placed || r.Lost != nil) {
+	} else if len(r.Outputs) != len(r.Attempts) || len(r.Attempts) == 0 && (placed && r.Array == nil || r.Lost != nil) {
 		return errors.New("its attempts do not add up")
+	}
+	if p := r.Progress; r.Array != nil && (p.Total != r.Array.Size() || p.Waiting < 0 || p.Waiting > p.Total) {
+		return errors.New("its points do not add up")
 	}
 	return nil
 }

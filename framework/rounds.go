@@ -1,0 +1,24 @@
+package framework
+
+import "time"
+
+// Revision differs once the fleet has learned anything. While it stays the same there is no
+// offer in hand, so a long queue may skip [Fleet.Place] for the tasks that have had to wait,
+// and call [Fleet.WantOffers]. It must still place them every few seconds, since pauses end
+// unannounced, and in every round while one is [Wait.Reclaiming].
+func (f *Fleet) Revision() int { return f.cluster.revision }
+
+// WantOffers keeps offers coming, as a task that has to wait in this round does.
+func (f *Fleet) WantOffers() { f.session.wantOffers() }
+
+// SetDeadline says, for this round, by when one of the framework's tasks will have ended.
+// With deadlines an earmark gets a start time, and a task whose time limit ends before that
+// may use what is earmarked.
+func (f *Fleet) SetDeadline(task string, end time.Time) { f.placer.setDeadline(task, end) }
+
+// Earmark reports whether a task that has had to wait in this round has got an earmark.
+// start is when that will be free at the latest, or zero if deadlines do not tell.
+func (f *Fleet) Earmark(task string) (start time.Time, earmarked bool) {
+	start, earmarked = f.placer.earmarks[task]
+	return start, earmarked
+}

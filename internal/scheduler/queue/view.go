@@ -1,0 +1,58 @@
+package queue
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hotbay/hotbay/internal/jobs"
+)
+
+// The longest reasons, in characters. They may quote a request or a host.
+const maxWaitReason, maxEndReason = 1000, 2500
+
+func shorten(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return fmt.Sprintf("%.*s", most, text)
+}
+
+// status is the job with why it waits, which is not kept in its record. It shares the record's lists.
+func (t *table) status(j *job) jobs.Job {
+	status := j.Job
+	switch k := j.kind; {
+	case k != nil:
+		status.Reason, status.Unmet = k.reason, k.unmet
+		status.Revision = max(status.Revision, k.revision)
+	case len(j.Awaits) > 0 && !t.unsettled[j]:
+		status.Reason = j.awaitsReason()
+	case j.isThrottled():
+		status.Reason = fmt.Sprintf("it runs at most %d at once", j.Array.Throttle())
+	}
+	return status
+}
+
+// view shares nothing that will change. Other users learn what a job holds, but
+// not what it runs.
+func (q *Queue) view(j *job, viewer string) jobs.Job {
+	view := q.table.status(j)
+	view.Attempts = append([]jobs.Attempt{}, view.Attempts...)
+	view.Expires = j.leaseEnd()
+	view.Progress = j.progress()
+	view.Position = q.placer.position(j)
+	if k := j.kind; k != nil && k.earmarked == j && k.start.After(time.Now()) {
+		view.EstimatedStart = k.start
+	}
+	if viewer == view.User {
+		return view
+	}
+	view.Command, view.Env, view.Key = nil, nil, ""
+	view.Dir, view.Files = "", ""
+	for i := range view.Attempts {
+		view.Attempts[i].Message = ""
+	}
+	if view.State.Ended() {
+		view.Reason = string(view.Cause)
+	}
+	return view
+}
