@@ -24,7 +24,7 @@ func TestBench(t *testing.T) {
 	}{
 		{"hotplug", benchHotplug}, {"launch", benchLaunch}, {"accept", benchAccept}, {"plugtojob", benchPlugToJob},
 		{"idle", benchIdle}, {"tasks", benchTasks}, {"burst", benchBurst}, {"choice", benchChoice}, {"scheduler", benchScheduler},
-		{"streams", benchStreams}, {"followers", benchFollowers}, {"slurm", benchSlurm},
+		{"queue", benchQueue}, {"streams", benchStreams}, {"followers", benchFollowers}, {"slurm", benchSlurm},
 	} {
 		t.Run(b.name, func(t *testing.T) { b.run(t, &table) })
 	}

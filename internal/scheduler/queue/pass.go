@@ -34,6 +34,7 @@ func newPass(p *placer, l *lifecycle, policy config.Policy, full bool) *pass {
 	if len(l.table.waiting.lines) == 0 {
 		return s
 	}
+	s.noRoom = l.table.store.CheckRoom()
 	s.loads = l.table.Usage.Loads(policy.HalfLife)
 	for _, j := range l.table.active {
 		if j.hasTask() || j.Adoption != nil {

@@ -47,6 +47,9 @@ func (q *Queue) Submit(request jobs.Request, size int) (jobs.ID, error) {
 	if err := q.table.history.checkRoom(request.User); err != nil {
 		return 0, LimitError{err}
 	}
+	if err := q.table.store.CheckRoom(); err != nil {
+		return 0, fmt.Errorf("the job was not accepted: %w", err)
+	}
 	for _, dependency := range request.After {
 		if _, err := q.find(dependency.Job, "", true); err != nil {
 			return 0, InvalidError{fmt.Errorf("after: %s", err.Error())}
