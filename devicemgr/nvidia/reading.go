@@ -84,7 +84,7 @@ func (s *readings) get(ctx context.Context, subject string, interval time.Durati
 
 func (s *readings) isFresh(subject string, interval time.Duration) bool {
 	lifetime := s.last.lifetime(interval)
-	if s.file != "" && !s.publish && s.last.Failure == "" {
+	if s.file != "" && !s.publish {
 		lifetime += min(interval, longestReuse) + s.last.Took // by when a publisher has the next
 	}
 	age := time.Since(s.last.Ended)

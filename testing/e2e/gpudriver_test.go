@@ -99,7 +99,7 @@ func TestFiguresGoToMetricsAndCauseNoReport(t *testing.T) {
 	a, metrics := h.start(), h.serveMetrics()
 	a.run(task("job", forever, request(t, "gpu,id=GPU-a")))
 	user := a.sees("GPU-a", api.Claimed).Holders[0].User
-	series := `hotbay_device_figure{class="gpu",device="GPU-a",figure="utilization",task="job",user="` + user + `"} `
+	series := `device_figure{class="gpu",device="GPU-a",figure="utilization",task="job",user="` + user + `"} `
 	metrics.shows(series + "0.25")
 	before := a.generation()
 	busy(75)
