@@ -29,7 +29,7 @@ type group struct {
 func clientGroups(moreForJobs ...*cobra.Command) []group {
 	return []group{
 		{"Jobs", append([]*cobra.Command{
-			jobcmd.Run(), jobcmd.Lease(), jobcmd.Jobs(), clustercmd.Top(), jobcmd.Logs(), jobcmd.Kill(), jobcmd.Login(), jobcmd.Logout(),
+			jobcmd.Run(), jobcmd.Lease(), jobcmd.Jobs(), clustercmd.Top(), jobcmd.Logs(), jobcmd.Wait(), jobcmd.Kill(), jobcmd.Login(), jobcmd.Logout(),
 		}, moreForJobs...)},
 		{"Inside a job", []*cobra.Command{jobcmd.Attach(), jobcmd.Exec(), jobcmd.Copy(), jobcmd.SSHConfig(), jobcmd.SSHProxy()}},
 		{"The cluster", []*cobra.Command{clustercmd.Nodes(), clustercmd.Drain(), clustercmd.Undrain(), clustercmd.Usage(), clustercmd.Web()}},
