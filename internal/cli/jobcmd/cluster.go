@@ -14,29 +14,6 @@ import (
 	"github.com/hotbay/hotbay/internal/show"
 )
 
-// Devices is "hotbay devices" on a system that is only a client.
-func Devices() *cobra.Command {
-	cmd := &cobra.Command{Use: "devices", Short: "Show the devices of the cluster, and who holds them", Args: cobra.NoArgs}
-	asJSON := cmd.Flags().Bool("json", false, "print JSON, one document on each line")
-	watch := cmd.Flags().BoolP("watch", "w", false, "go on to print each change, until interrupted")
-	wide := WideFlag(cmd)
-	cmd.Flags().Bool("cluster", true, "ask the scheduler, as it always does on this system")
-	connect := cmdutil.ClientFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		client, err := connect()
-		if err != nil {
-			return err
-		}
-		return ShowCluster(cmd, client, *asJSON, *watch, *wide)
-	}
-	return cmd
-}
-
-// WideFlag adds the --wide of "hotbay devices".
-func WideFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("wide", false, "cut nothing short, and add each holder's task and framework")
-}
-
 // ShowCluster is "hotbay devices" for all the agents of a scheduler.
 func ShowCluster(cmd *cobra.Command, client *jobs.Client, asJSON, watch, wide bool) error {
 	var last jobs.Cluster
