@@ -45,9 +45,11 @@ behind. Jobs run on this machine, as you, with no isolation.`,
 	agents := cmd.Flags().Uint8("agents", 2, "`number` of agents")
 	cards := cmd.Flags().Uint8("cards", 2, "`number` of cards on each")
 	socket := cmd.Flags().String("socket", "", "`path` of the scheduler's socket (default $"+cmdutil.SocketVariable+", else in a temporary folder)")
+	var web servicecmd.WebFlags
+	web.Add(cmd, true)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		executor, err := findExecutor()
-		if err != nil {
+		if err := cmp.Or(web.Check(), err); err != nil {
 			return err
 		}
 		lab, err := testbed.StartLab(int(*agents), int(*cards))
@@ -56,8 +58,13 @@ behind. Jobs run on this machine, as you, with no isolation.`,
 		}
 		defer func() { err = errors.Join(err, lab.Close()) }()
 		*socket = cmp.Or(*socket, os.Getenv(cmdutil.SocketVariable), filepath.Join(lab.Dir, "scheduler.sock"))
-		ready := func() { fmt.Fprintf(cmd.OutOrStdout(), devHelp, *agents, *socket, lab.Dir) }
-		return servicecmd.ServeLab(cmd.Context(), lab, executor, *socket, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)), ready)
+		ready := func(page string) {
+			fmt.Fprintf(cmd.OutOrStdout(), devHelp, *agents, *socket, lab.Dir)
+			if page != "" {
+				fmt.Fprintf(cmd.OutOrStdout(), "The web page is at %s. For a link that logs you in:\n\n  hotbay web\n\n", page)
+			}
+		}
+		return servicecmd.ServeLab(cmd.Context(), lab, executor, *socket, web, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)), ready)
 	}
 	return cmd
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/hotbay/hotbay/internal/show"
 )
 
-// greet says what "hotbay up" has found, and what to type next. url may be empty.
-func (u *up) greet(live *config.Live, report api.Report, url string) {
+// greet says what "hotbay up" has found, and what to type next. url and page may be empty.
+func (u *up) greet(live *config.Live, report api.Report, url, page string) {
 	say := func(format string, args ...any) { fmt.Fprintf(u.cmd.OutOrStdout(), format+"\n", args...) }
 	root := os.Geteuid() == 0
 	sudo := ""
@@ -54,6 +54,9 @@ func (u *up) greet(live *config.Live, report api.Report, url string) {
 	say("  hotbay run --device %s -- sh -c 'ls -l $HOTBAY_DEVICE_NODES'", classes[0])
 	if !root {
 		say("  %s=%s hotbay devices%s    # and so for doctor and cordon", config.OwnDirVariable, cmdutil.ShellQuote(u.StateDir), u.configFlag())
+	}
+	if page != "" {
+		say("  hotbay web    # prints a link that logs you in to the web page, at %s", page)
 	}
 	if url != "" {
 		say("\nTo use it from another machine:")

@@ -34,6 +34,7 @@ the next scheduler with that folder takes them over.`,
 	var s service
 	s.Framework.FailoverTimeout = 7 * 24 * time.Hour
 	s.addFlags(cmd)
+	s.web.Add(cmd, false)
 	flags := cmd.Flags()
 	flags.StringVar(&s.mesos.Master, "master", "", "the master's `address`: HOST:PORT, several with commas, or zk://HOST:PORT/PATH")
 	flags.StringVar(&s.mesos.Principal, "principal", "", "the `name` by which Mesos knows the scheduler")

@@ -23,6 +23,7 @@ import (
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/metrics"
 	"github.com/hotbay/hotbay/internal/scheduler/gateway"
+	"github.com/hotbay/hotbay/internal/scheduler/nodes"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/scheduler/server"
 	"github.com/hotbay/hotbay/internal/scheduler/tokens"
@@ -44,6 +45,7 @@ type service struct {
 	listenTLS      tlsfiles.Files
 	metrics        string
 	streams        gateway.Options
+	web            WebFlags
 	// ownTLS has --listen use a certificate of the scheduler's own, unless it is given one.
 	ownTLS bool
 }
@@ -57,9 +59,9 @@ func (s *service) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&s.allowRoot, "allow-root", false, "let root's jobs run, as root")
 	flags.StringVar(&s.socket, "socket", "", "`path` of the API's socket (default $"+cmdutil.SocketVariable+", else "+jobs.DefaultSocket+")")
 	flags.StringVar(&s.listen, "listen", "", "also serve the API on this TCP `address`, to those who have a token")
-	flags.StringVar(&s.listenTLS.Cert, "tls-cert", "", "PEM `file` with the certificate for --listen")
+	flags.StringVar(&s.listenTLS.Cert, "tls-cert", "", "PEM `file` with the certificate for --listen and --web")
 	flags.StringVar(&s.listenTLS.Key, "tls-key", "", "PEM `file` with its key")
-	flags.StringVar(&s.listenTLS.CA, "tls-client-ca", "", "PEM `file` with authorities; --listen then also requires a client certificate from one of them")
+	flags.StringVar(&s.listenTLS.CA, "tls-client-ca", "", "PEM `file` with authorities; --listen and --web then also require a client certificate from one of them")
 	flags.StringVar(&s.metrics, "metrics", "", "serve /metrics on this TCP `address`, to anyone who can reach it")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
@@ -70,12 +72,12 @@ func (s *service) checkFlags() error {
 	switch i := slices.IndexFunc(s.Framework.Roles, notRole); {
 	case i >= 0:
 		return fmt.Errorf("--role: %q cannot be a role", s.Framework.Roles[i])
-	case s.listenTLS.Cert != "" && s.listen == "":
-		return errors.New("--tls-cert is for --listen; the certificate for Mesos is --mesos-cert")
+	case s.listenTLS.Cert != "" && s.listen == "" && (s.web.address == "" || s.web.address == webOff):
+		return errors.New("--tls-cert is for --listen or --web; the certificate for Mesos is --mesos-cert")
 	case s.listenTLS.CA != "" && s.listenTLS.Cert == "":
 		return errors.New("--tls-client-ca needs --listen, --tls-cert and --tls-key")
 	default:
-		return nil
+		return s.web.Check()
 	}
 }
 
@@ -84,16 +86,16 @@ func logTo(cmd *cobra.Command) *slog.Logger {
 }
 
 // ServeLab runs a scheduler for a fake cluster, which only the caller's user can reach.
-func ServeLab(ctx context.Context, lab *testbed.Lab, executor, socket string, log *slog.Logger, ready func()) error {
+func ServeLab(ctx context.Context, lab *testbed.Lab, executor, socket string, web WebFlags, log *slog.Logger, ready func(webURL string)) error {
 	return service{
 		Options: queue.Options{
 			StateDir: filepath.Join(lab.Dir, "scheduler"), Log: log,
 			Framework: framework.Config{Executor: framework.Executor{Path: executor}, FailoverTimeout: time.Hour},
 		},
 		mesos:  scheduler.Options{Master: lab.Master.Address(), Principal: lab.Principal, Secret: lab.Secret},
-		socket: socket, socketMode: 0o600, allowRoot: true,
-	}.serve(ctx, func(*server.Server) error {
-		ready()
+		socket: socket, socketMode: 0o600, allowRoot: true, web: web,
+	}.serve(ctx, func(s *server.Server) error {
+		ready(webURL(s))
 		return nil
 	})
 }
@@ -117,6 +119,10 @@ func (s service) serve(ctx context.Context, ready func(*server.Server) error) (e
 	if s.streams.Listen != streamsOff {
 		s.Invite = func(agent string, url mesos.URL) { api.Gateway.Invite(agent, url) }
 	}
+	if api.Nodes, err = nodes.Open(s.StateDir, s.Mesos, s.Framework.Roles); err != nil {
+		return nameFlag(err, "--state-dir")
+	}
+	s.Framework.Drained = api.Nodes.Drains.Reason
 	q, err := queue.Open(s.Options)
 	if err != nil {
 		return nameFlag(err, "--state-dir")
@@ -156,6 +162,11 @@ func (s service) serve(ctx context.Context, ready func(*server.Server) error) (e
 		defer tcp.Close()
 		listeners = append(listeners, tcp)
 	}
+	stopWeb, err := s.serveWeb(ctx, api) // last, so that its default takes no port that a flag names
+	if err != nil {
+		return fmt.Errorf("--web: %w", err)
+	}
+	defer stopWeb()
 	if err := ready(api); err != nil {
 		return err
 	}

@@ -46,6 +46,7 @@ serves only you, confines nothing, and keeps its socket and its state in ~/.loca
 	}
 	u := &up{cmd: cmd}
 	u.addFlags(cmd)
+	u.web.Add(cmd, true)
 	u.configPath = cmdutil.ConfigFlag(cmd)
 	cmd.Flags().Float64Var(&u.cpus, "cpus", 0, "`number` of CPUs for jobs (default: all)")
 	cmd.Flags().StringVar(&u.mem, "mem", "", "memory for jobs, as a `size` (default: all but 1GiB, and at least half)")
@@ -139,7 +140,7 @@ func (u *up) run(ctx context.Context) error {
 			return fmt.Errorf("start the engine: %w", err)
 		}
 		scheduler, stopCollecting = s, runner.Background(ctx, running.Collect)
-		u.greet(live, report, s.URL)
+		u.greet(live, report, s.URL, webURL(s))
 		return nil
 	})
 	stopCollecting()

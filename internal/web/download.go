@@ -1,0 +1,39 @@
+package web
+
+import (
+	"mime"
+	"net/http"
+	"time"
+)
+
+// download is an answer that a browser saves, and never shows, whatever is in it.
+type download struct {
+	w     http.ResponseWriter
+	name  string
+	begun bool
+}
+
+func (d *download) Write(p []byte) (int, error) {
+	if !d.begun {
+		d.begun = true
+		header := d.w.Header()
+		header.Set("Content-Type", "application/octet-stream")
+		header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": d.name}))
+		header.Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	}
+	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(stallTimeout)) // a closed connection fails in any case
+	return d.w.Write(p)
+}
+
+// download breaks the connection if send fails halfway, so that the browser does not take a part for the whole.
+func (s *Site) download(send func(*download, visit) error) func(http.ResponseWriter, visit) {
+	return func(w http.ResponseWriter, v visit) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // or that would end a long one
+		d := &download{w: w}
+		if err := send(d, v); err != nil && d.begun {
+			panic(http.ErrAbortHandler)
+		} else if err != nil {
+			s.serveError(w, v.Request, v.Identity, err)
+		}
+	}
+}

@@ -1,0 +1,234 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hotbay/hotbay/internal/scheduler/logins"
+)
+
+const (
+	// pollInterval is how often the hub looks for a change, while a page is open.
+	pollInterval = 150 * time.Millisecond
+	// refreshInterval is how often a part is loaded with no change, as for the time that a lease has left.
+	refreshInterval = 10 * time.Second
+	// remoteTimeout bounds one load.
+	remoteTimeout = 30 * time.Second
+	// restFactor is how many times as long as a main part has taken the next one waits. So all
+	// the open pages together use at most a fifth of a core.
+	restFactor = 4
+	maxRest    = time.Second
+
+	maxPagesEach, maxPages = 200, 2000
+)
+
+// hub keeps the parts of the open pages up to date. A user's pages that have the same URL share that work.
+type hub struct {
+	revision func() uint64
+	// turn is held while a main part is loaded, and for the rest after that.
+	turn chan struct{}
+
+	mu     sync.Mutex
+	feeds  map[feedKey]*feed
+	byUser map[string]int
+	pages  int
+	// changed is closed and replaced when the revision differs.
+	changed     chan struct{}
+	stopPolling context.CancelFunc
+}
+
+type feedKey struct {
+	logins.Identity
+	url, part string
+}
+
+// feed is one part of one page. The hub's lock guards it.
+type feed struct {
+	stop     context.CancelFunc
+	watchers map[*watcher]bool
+	loaded   bool
+	html     string
+}
+
+// watcher is one open page. It keeps only the latest of each part, however slow its browser is.
+type watcher struct {
+	hub     *hub
+	user    string
+	keys    []feedKey
+	pending map[string]string
+	// wake has a value if something is pending.
+	wake chan struct{}
+}
+
+func newHub(revision func() uint64) *hub {
+	return &hub{
+		revision: revision, turn: make(chan struct{}, 1),
+		feeds: map[feedKey]*feed{}, byUser: map[string]int{}, changed: make(chan struct{}),
+	}
+}
+
+// watch returns a watcher, which the caller must close.
+func (h *hub) watch(v visit, p page) (*watcher, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.byUser[v.User] >= maxPagesEach || h.pages >= maxPages {
+		return nil, refuse(http.StatusTooManyRequests, "too many pages are open: the limit is %d for each user, and %d in all", maxPagesEach, maxPages)
+	}
+	if h.pages == 0 {
+		ctx, cancel := context.WithCancel(context.Background())
+		h.stopPolling = cancel
+		go h.poll(ctx)
+	}
+	h.pages++
+	h.byUser[v.User]++
+	w := &watcher{hub: h, user: v.User, pending: map[string]string{}, wake: make(chan struct{}, 1)}
+	h.join(w, v, "main", func(v visit, publish func(string)) { h.followMain(v, p.main, publish) })
+	for name, newLoader := range p.remote {
+		h.join(w, v, name, func(v visit, publish func(string)) { followRemote(v, newLoader(), publish) })
+	}
+	return w, nil
+}
+
+// join starts the feed if it is the first. It needs the lock.
+func (h *hub) join(w *watcher, v visit, part string, follow func(visit, func(html string))) {
+	key := feedKey{v.Identity, v.URL.RequestURI(), part}
+	f := h.feeds[key]
+	if f == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		f = &feed{stop: cancel, watchers: map[*watcher]bool{}}
+		h.feeds[key] = f
+		go follow(v.withContext(ctx), func(html string) { h.publish(f, part, html) })
+	}
+	f.watchers[w] = true
+	w.keys = append(w.keys, key)
+	if f.loaded {
+		w.offer(part, f.html)
+	}
+}
+
+func (h *hub) publish(f *feed, part, html string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f.loaded && f.html == html {
+		return
+	}
+	f.loaded, f.html = true, html
+	for w := range f.watchers {
+		w.offer(part, html)
+	}
+}
+
+func (h *hub) poll(ctx context.Context) {
+	for last := uint64(0); pause(ctx, pollInterval, nil); {
+		if now := h.revision(); now != last {
+			last = now
+			h.announceChange()
+		}
+	}
+}
+
+func (h *hub) announceChange() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	close(h.changed)
+	h.changed = make(chan struct{})
+}
+
+func (h *hub) nextChange() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.changed
+}
+
+// followMain loads a main part after each change, in turn with all the others.
+func (h *hub) followMain(v visit, load loader, publish func(string)) {
+	ctx := v.Context()
+	for {
+		select {
+		case h.turn <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		changed, began := h.nextChange(), time.Now()
+		part, err := loadInTime(v, load)
+		if err != nil {
+			part = errorView(err)
+		}
+		publish(render(part))
+		time.AfterFunc(min(restFactor*time.Since(began), maxRest), func() { <-h.turn })
+		if !pause(ctx, cmp.Or(part.again, refreshInterval), changed) {
+			return
+		}
+	}
+}
+
+// followRemote takes no turn, so that a host that does not answer holds up no other page.
+func followRemote(v visit, load loader, publish func(string)) {
+	for {
+		part, err := loadInTime(v, load)
+		if err != nil {
+			part = noteView(err)
+			part.again = 3 * time.Second
+		}
+		publish(render(part))
+		if !pause(v.Context(), cmp.Or(part.again, refreshInterval), nil) {
+			return
+		}
+	}
+}
+
+func loadInTime(v visit, load loader) (view, error) {
+	ctx, cancel := context.WithTimeout(v.Context(), remoteTimeout)
+	defer cancel()
+	return load(v.withContext(ctx))
+}
+
+// pause waits for that long, or until early is closed. It reports whether ctx goes on.
+func pause(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-early:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// offer needs the hub's lock.
+func (w *watcher) offer(part, html string) {
+	w.pending[part] = html
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// take returns the HTML of the parts that have changed since the last call.
+func (w *watcher) take() map[string]string {
+	w.hub.mu.Lock()
+	defer w.hub.mu.Unlock()
+	parts := w.pending
+	w.pending = map[string]string{}
+	return parts
+}
+
+func (w *watcher) close() {
+	h := w.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, key := range w.keys {
+		f := h.feeds[key]
+		delete(f.watchers, w)
+		if len(f.watchers) == 0 {
+			f.stop()
+			delete(h.feeds, key)
+		}
+	}
+	h.pages--
+	h.byUser[w.user]--
+	if h.pages == 0 {
+		h.stopPolling()
+	}
+}
