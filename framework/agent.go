@@ -114,17 +114,8 @@ func (a *agent) snapshot(outage string) Agent {
 	return Agent{
 		ID: a.id, Hostname: a.name(), URL: a.url, Attributes: a.attributesWith(a.report.Attributes),
 		Resources: a.provider.addTo(a.resources, a.report.Resources), Report: a.report, Problem: cmp.Or(outage, a.problem()),
-		Drained: a.drainReason() != "", Maintenance: a.maintenance.planned(), Tasks: a.countTasks(),
+		Drained: a.drainReason() != "", Maintenance: a.maintenance.planned(),
 	}
-}
-
-func (a *agent) countTasks() (n int) {
-	for t := range a.tasks() {
-		if !isCapacity(t.id) {
-			n++
-		}
-	}
-	return n
 }
 
 func (a *agent) setIdentity(hostname string, attributes map[string]string) {

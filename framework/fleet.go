@@ -60,8 +60,6 @@ type Agent struct {
 	// Maintenance is Mesos' window for it, if that is ahead or open. Before the
 	// window it takes only tasks whose time limit ends in time.
 	Maintenance *mesos.Unavailability
-	// Tasks counts the framework's tasks there, without capacity tasks.
-	Tasks int
 }
 
 // Wait is the error of [Fleet.Place] for a task that cannot be launched yet.

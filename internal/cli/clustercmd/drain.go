@@ -50,9 +50,6 @@ of either. The jobs that run there go on. It is for admins, and binds no other f
 func awaitDrained(ctx context.Context, client *jobs.Client, hostname string) error {
 	for {
 		list, err := client.Nodes(ctx)
-		if err != nil {
-			return err
-		}
 		var drained bool
 		var left int
 		for _, n := range list.Nodes {
@@ -61,9 +58,13 @@ func awaitDrained(ctx context.Context, client *jobs.Client, hostname string) err
 				left += n.Jobs
 			}
 		}
-		if !drained {
+		switch {
+		case jobs.StatusOf(err) != 0:
+			return err
+		case err != nil: // the scheduler may be restarting
+		case !drained:
 			return fmt.Errorf("%s has been undrained meanwhile", hostname)
-		} else if left == 0 {
+		case left == 0:
 			return nil
 		}
 		select {

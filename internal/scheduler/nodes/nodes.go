@@ -14,6 +14,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
@@ -37,35 +38,46 @@ func Open(stateDir string, master Master, roles []string) (*Nodes, error) {
 	return &Nodes{Drains: drains, master: masterView{master: master}, roles: roles}, nil
 }
 
-// List has the fleet's agents. It adds those that the fleet may have forgotten because they
-// are out of service: the deactivated and the drained.
-func (n *Nodes) List(ctx context.Context, agents []framework.Agent) jobs.Nodes {
+// Absent stands in for an agent that has jobs, and that the fleet does not know now.
+func Absent(host queue.Host) framework.Agent {
+	return framework.Agent{ID: mesos.ID{Value: host.AgentID}, Hostname: host.Hostname, Problem: "the scheduler has not heard from it"}
+}
+
+// List has the fleet's agents. It adds those that the fleet may have forgotten or not met
+// since a restart: the ones that have jobs, the deactivated and the drained.
+func (n *Nodes) List(ctx context.Context, agents []framework.Agent, busy map[queue.Host]int) jobs.Nodes {
 	list := jobs.Nodes{Nodes: []jobs.Node{}}
-	states, err := n.master.agents(ctx)
+	answer, err := n.master.agents(ctx)
 	if err != nil {
 		list.Problem = err.Error()
 	}
-	unmatched := map[mesos.ID]*scheduler.AgentState{}
-	for i, state := range states {
-		unmatched[state.Info.ID] = &states[i]
+	all, states, jobCounts := map[mesos.ID]framework.Agent{}, map[mesos.ID]*scheduler.AgentState{}, map[mesos.ID]int{}
+	for i, state := range answer {
+		states[state.Info.ID] = &answer[i]
+		if state.Deactivated {
+			all[state.Info.ID] = framework.Agent{ID: state.Info.ID, Hostname: state.Info.Hostname}
+		}
 	}
-	listed := map[string]bool{}
-	add := func(a framework.Agent, state *scheduler.AgentState) {
-		list.Nodes = append(list.Nodes, n.summary(a, state))
-		listed[a.Hostname] = true
+	for host, count := range busy {
+		a := Absent(host)
+		all[a.ID] = a
+		jobCounts[a.ID] += count
 	}
 	for _, a := range agents {
-		add(a, unmatched[a.ID])
-		delete(unmatched, a.ID)
-	}
-	for id, state := range unmatched {
-		if state.Deactivated {
-			add(framework.Agent{ID: id, Hostname: state.Info.Hostname}, state)
+		// An agent goes by its id until its executor has answered.
+		if earlier, has := all[a.ID]; has && a.Hostname == a.ID.Value {
+			a.Hostname = earlier.Hostname
 		}
+		all[a.ID] = a
+	}
+	listed := map[string]bool{}
+	for id, a := range all {
+		list.Nodes = append(list.Nodes, n.summary(a, states[id], jobCounts[id]))
+		listed[a.Hostname] = true
 	}
 	for hostname := range n.Drains.all() {
 		if !listed[hostname] {
-			add(framework.Agent{Hostname: hostname}, nil)
+			list.Nodes = append(list.Nodes, n.summary(framework.Agent{Hostname: hostname}, nil, 0))
 		}
 	}
 	slices.SortFunc(list.Nodes, func(a, b jobs.Node) int { return cmp.Or(cmp.Compare(a.Hostname, b.Hostname), cmp.Compare(a.ID, b.ID)) })
@@ -73,8 +85,8 @@ func (n *Nodes) List(ctx context.Context, agents []framework.Agent) jobs.Nodes {
 }
 
 // summary takes a nil state if the master has not told one.
-func (n *Nodes) summary(a framework.Agent, state *scheduler.AgentState) jobs.Node {
-	node := jobs.Node{ID: a.ID.Value, Hostname: a.Hostname, Jobs: a.Tasks, Total: a.Resources, Devices: countDevices(a.Report.Devices)}
+func (n *Nodes) summary(a framework.Agent, state *scheduler.AgentState, jobCount int) jobs.Node {
+	node := jobs.Node{ID: a.ID.Value, Hostname: a.Hostname, Jobs: jobCount, Total: a.Resources, Devices: countDevices(a.Report.Devices)}
 	if drain, drained := n.Drains.all()[a.Hostname]; drained {
 		node.Drain = &drain
 	}
@@ -89,7 +101,7 @@ func (n *Nodes) summary(a framework.Agent, state *scheduler.AgentState) jobs.Nod
 	switch {
 	case state != nil && state.Deactivated:
 		node.State, node.Reason = jobs.NodeDeactivated, state.Inactivity()
-	case node.Drain != nil && a.Tasks > 0:
+	case node.Drain != nil && jobCount > 0:
 		node.State, node.Reason = jobs.NodeDraining, n.Drains.Reason(a.Hostname)
 	case node.Drain != nil:
 		node.State, node.Reason = jobs.NodeDrained, n.Drains.Reason(a.Hostname)

@@ -17,7 +17,10 @@ func (s *Server) hostRoutes() routes {
 		"GET /v1/agents": s.getAgents,
 		"POST /v1/power": s.postPower,
 		"GET /v1/top":    s.getTop,
+		"GET /v1/nodes":  s.getNodes,
 
+		"POST /v1/agents/{agent}/drain":                             s.postDrain,
+		"POST /v1/agents/{agent}/undrain":                           s.postUndrain,
 		"GET /v1/agents/{agent}/figures":                            s.getFigures,
 		"POST /v1/agents/{agent}/devices/{device}/cordon":           s.postCordon,
 		"POST /v1/agents/{agent}/devices/{device}/uncordon":         s.postUncordon,

@@ -9,6 +9,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/nodes"
 )
 
 // measuredAtOnce is how many agents one request asks at a time.
@@ -63,11 +64,20 @@ func (s *Server) agentsFor(c call, filter jobs.TopFilter) (agents []framework.Ag
 	if filter.Job != 0 && err == nil {
 		job, err = s.jobNow(c, filter.Job)
 	}
+	known := map[string]framework.Agent{}
 	for _, a := range s.Queue.Agents() {
-		if a.Tasks > 0 && (filter.Agent == "" || a.ID == only.ID) && (filter.Job == 0 || a.ID.Value == job.Last().AgentID) {
+		known[a.ID.Value] = a
+	}
+	for host := range s.Queue.JobsByHost() {
+		a, isKnown := known[host.AgentID]
+		if !isKnown {
+			a = nodes.Absent(host)
+		}
+		if (filter.Agent == "" || a.ID == only.ID) && (filter.Job == 0 || host.AgentID == job.Last().AgentID) {
 			agents = append(agents, a)
 		}
 	}
+	slices.SortFunc(agents, func(a, b framework.Agent) int { return cmp.Compare(a.Hostname, b.Hostname) })
 	return agents, err
 }
 
