@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -32,7 +31,7 @@ type Outcome struct {
 	// Damage is why the file could not be opened. If [Repair.Salvage] finds none, it does nothing.
 	Damage error
 	Loss   Loss
-	// Jobs counts those that the queue has now, and Waiting those of them that wait.
+	// Jobs counts those that the queue has now, and Waiting those that are yet to start, points included.
 	Jobs, Waiting int
 	NextID        jobs.ID
 	// Former is where the file that was replaced is kept, or "".
@@ -103,7 +102,7 @@ func CheckBackup(file *os.File) (int, error) {
 // header is known to be the last that was written.
 func (q *queueFile) skipUsedIDs(seen witness, isLatest bool) {
 	for _, r := range q.records {
-		q.header.LastID = max(q.header.LastID, r.ID)
+		q.header.LastID = max(q.header.LastID, r.LastID())
 	}
 	if seen.MaxID == 0 && !isLatest {
 		q.header.LastID += unknownIDs
@@ -114,11 +113,23 @@ func (q *queueFile) skipUsedIDs(seen witness, isLatest bool) {
 func outcomeOf(q *queueFile) Outcome {
 	outcome := Outcome{Jobs: len(q.records), NextID: q.header.LastID + 1}
 	for _, r := range q.records {
-		if r.State == jobs.Waiting {
-			outcome.Waiting++
-		}
+		outcome.Waiting += waitingIn(r)
 	}
 	return outcome
+}
+
+// waitingIn counts the jobs that a record has yet to start: itself, or an array's points.
+func waitingIn(r *Record) int {
+	switch {
+	case r.Kill != nil:
+		return 0
+	case r.Array != nil:
+		return r.Progress.Waiting
+	case r.State == jobs.Waiting:
+		return 1
+	default:
+		return 0
+	}
 }
 
 // run holds the lock while plan decides what the file is to have. With nil it stays as it is.
@@ -146,8 +157,8 @@ func (r Repair) run(plan func(data []byte, seen witness) (*queueFile, Outcome, e
 		return outcome, nil
 	}
 	for _, record := range q.records {
-		if r.KillWaiting && record.State == jobs.Waiting && record.Kill == nil {
-			record.Kill = &Kill{By: "the admin who repaired the queue"}
+		if r.KillWaiting && waitingIn(record) > 0 {
+			record.Kill = &Kill{By: "the admin who repaired the queue", Unstarted: record.Array != nil}
 		}
 	}
 	if !isNew {
@@ -203,7 +214,7 @@ func giveToOwnerOf(dir string, paths ...string) error {
 	}
 	owner := info.Sys().(*syscall.Stat_t)
 	for _, path := range paths {
-		if err := os.Lchown(path, int(owner.Uid), int(owner.Gid)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Lchown(path, int(owner.Uid), int(owner.Gid)); err != nil {
 			return err
 		}
 	}

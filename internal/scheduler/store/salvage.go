@@ -165,16 +165,20 @@ func (r remains) decodeInto(q *queueFile, loss *Loss) {
 			delete(r.frames, at)
 		}
 	}
+	if r.frames.isWhole() {
+		return
+	}
 	var brokenRows int
 	for _, v := range r.broken {
-		if r.frames[v.slot] != nil || r.frames.isWhole() {
-			continue
-		} else if v.job() != 0 && (v.job() <= q.header.LastID || r.fault == nil) {
+		switch {
+		case r.frames[v.slot] != nil:
+		case v.job() != 0 && (v.job() <= q.header.LastID || r.fault == nil):
 			loss.IDs = append(loss.IDs, v.job())
-		} else if v.bucket == usageBucket {
+		case v.bucket == usageBucket:
 			brokenRows++
 		}
 	}
+	slices.Sort(loss.IDs)
 	// Where no job has been forgotten yet, the gaps tell the rest.
 	if gaps := int(q.header.LastID) - len(q.records); gaps == loss.Jobs && gaps > len(loss.IDs) {
 		loss.IDs = nil
