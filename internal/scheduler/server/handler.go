@@ -35,7 +35,7 @@ func (s *Server) routes() routes {
 }
 
 // lists are the routes whose answers grow with the queue or the cluster. A user's requests for them take turns.
-var lists = map[string]bool{"GET /v1/jobs": true, "GET /v1/agents": true, "GET /v1/usage": true, "GET /v1/backup": true}
+var lists = map[string]bool{"GET /v1/jobs": true, "GET /v1/agents": true, "GET /v1/nodes": true, "GET /v1/usage": true, "GET /v1/backup": true}
 
 func (s *Server) handler() http.Handler {
 	all := s.routes()

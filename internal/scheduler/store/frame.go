@@ -31,10 +31,13 @@ type slot struct {
 }
 
 func newFrame[T header | Record | usageRow | witness](at slot, generation uint64, value *T) (frame, error) {
-	data, err := json.Marshal(value)
-	if err != nil {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false) // it would make a script up to six times its size
+	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
+	data := encoded.Bytes()
 	f := make(frame, generationAt, frameHeaderSize+len(at.key)+len(data))
 	copy(f, frameMark)
 	f = binary.BigEndian.AppendUint64(f, generation)
