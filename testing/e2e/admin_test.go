@@ -194,3 +194,27 @@ func TestWithoutStreamsTopAndCordonSayWhyNot(t *testing.T) {
 	wantIn(t, b.says(1, "cordon", "bert"), "--streams=off")
 	b.kill(job)
 }
+
+func TestAnExecutorOfTheReleaseIsPassedOver(t *testing.T) {
+	l := inPlainLab(t)
+	release := needRelease(t)
+	card := l.plainNode("only").plug(1)
+	s := l.schedule("lab", "--executor", release.executor())
+	s.ready(1, 1)
+	old := s.reaches(s.submit("", l.gated("old")), jobs.Running)
+	wantIn(t, told(t, s.hotbay("cordon", card.ID), 1), "the executor on only is too old")
+	wantIn(t, told(t, s.hotbay("top"), 0), "the jobs on only are missing", "too old")
+
+	// After an upgrade both executors connect, in any order.
+	s.crash()
+	s.start("--executor", today().executor())
+	current := s.reaches(s.submit("", l.gated("current")), jobs.Running)
+	wantIn(t, told(t, s.hotbay("cordon", card.ID), 0), "is cordoned on only")
+	top, err := s.Top(t.Context(), jobs.TopFilter{})
+	must(t, err)
+	if len(top.Jobs) != 1 || top.Jobs[0].ID != current.ID {
+		t.Errorf("top has %+v, want only job %d", top, current.ID)
+	}
+	s.kill(old)
+	s.kill(current)
+}

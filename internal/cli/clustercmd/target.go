@@ -111,14 +111,16 @@ func (t *Target) do(about subject, act func(place) error) error {
 			return err
 		}
 		err = act(place{client.Host(agent.ID), agent.Hostname})
-		// These say that nothing was done: the scheduler or the executor is too old, or they are not connected.
-		if status := jobs.StatusOf(err); isThisHost(agent) &&
-			slices.Contains([]int{http.StatusNotFound, http.StatusNotImplemented, http.StatusServiceUnavailable}, status) {
+		if isThisHost(agent) && slices.Contains(nothingDone, jobs.StatusOf(err)) {
 			return noWayError{err}
 		}
 		return err
 	})
 }
+
+// nothingDone are the refusals after which the host itself may still serve its user: the login is
+// not an owner's, the scheduler or the executor is too old, or the two are not connected.
+var nothingDone = []int{http.StatusForbidden, http.StatusNotFound, http.StatusNotImplemented, http.StatusServiceUnavailable}
 
 // noWayError means that a request did not get through the scheduler, and that it may be meant for this host.
 type noWayError struct{ error }
@@ -180,7 +182,7 @@ func choose(agents []jobs.Agent, about subject) (jobs.Agent, error) {
 	having := those(agents, about.has)
 	switch {
 	case len(agents) == 0:
-		return jobs.Agent{}, errors.New("the scheduler has no agent yet: pass --config to act on this host")
+		return jobs.Agent{}, noWayError{errors.New("the scheduler has no agent yet")}
 	case len(agents) == 1:
 		return agents[0], nil
 	case len(here) == 1 && (about.what == "" || len(having) == 0 || about.has(here[0])):
