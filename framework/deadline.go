@@ -64,6 +64,12 @@ func (p *placer) fitsAt(n *node, r request, then time.Time) bool {
 		end, known := p.deadlines[task]
 		return known && !end.After(then)
 	}
+	isGone := func(h api.Holder) bool { return n.isOurs(h) && hasEnded(h.Task) }
+	// A count rules most nodes out, and is much cheaper than a match.
+	usable := count(n.view().devices, func(d api.Device) bool { return d.State == api.Free || slices.ContainsFunc(d.Holders, isGone) })
+	if int(usable) < len(n.matchIdle(r).devices) {
+		return false
+	}
 	free := slices.Clone(n.offers.spare[r.who.Role])
 	for t := range n.tasks() {
 		if hasEnded(t.id) {
@@ -74,7 +80,7 @@ func (p *placer) fitsAt(n *node, r request, then time.Time) bool {
 		return false
 	}
 	r.who.BestEffort = false
-	_, err := n.matchWithout(func(h api.Holder) bool { return n.isOurs(h) && hasEnded(h.Task) }, r)
+	_, err := n.matchWithout(isGone, r)
 	return err == nil
 }
 

@@ -69,6 +69,10 @@ func (j *job) observe(status mesos.TaskStatus) {
 		j.State = jobs.Running
 		j.backoff.refusals = 0
 	}
+	// After a restart, the master's answer may come first, and that has the time of the question.
+	if then := timeOf(status); status.State == mesos.TaskRunning && status.Source == mesos.SourceExecutor && then.Before(attempt.Started) {
+		attempt.Started = then
+	}
 }
 
 // endAttempt notes how the latest attempt has ended, and returns it.

@@ -200,3 +200,19 @@ func TestAJobWaitsForSlurmForAsLongAsItTakes(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAttemptStartsWhenItsExecutorSaysAndNotWhenTheMasterIsAsked(t *testing.T) {
+	inCluster(t, 1, func(t *testing.T, c *cluster) {
+		r := c.submit(jobs.Request{})
+		task := c.turn()[0]
+		running := executors(mesos.TaskRunning, "")
+		running.Timestamp = float64(time.Now().Unix())
+		time.Sleep(time.Hour)
+		c.answer(task, mesos.TaskStatus{State: mesos.TaskRunning, Source: mesos.SourceMaster, Reason: mesos.ReasonReconciliation, Timestamp: float64(time.Now().Unix())})
+		c.answer(task, running)
+		c.turn()
+		if ran := time.Since(r.Last().Started); ran < time.Hour {
+			t.Errorf("it has run for %s", ran)
+		}
+	})
+}
