@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -106,11 +107,17 @@ type Holder struct {
 	Offered bool `json:"offered,omitzero"`
 }
 
-func (d Device) equal(o Device) bool {
+func (d *Device) equal(o Device) bool {
 	return d.ID == o.ID && d.Class == o.Class && d.State == o.State && d.Reason == o.Reason && d.Shares == o.Shares &&
 		d.Name == o.Name && d.Switchable == o.Switchable && d.Since.Equal(o.Since) && d.LastUsed.Equal(o.LastUsed) &&
-		slices.Equal(d.Nodes, o.Nodes) && maps.Equal(d.Attributes, o.Attributes) && slices.Equal(d.Holders, o.Holders) &&
-		d.Topology.numa() == o.Topology.numa() && d.Topology.Group == o.Topology.Group && maps.Equal(d.Topology.Links, o.Topology.Links)
+		slices.Equal(d.Nodes, o.Nodes) && equalMaps(d.Attributes, o.Attributes) && slices.Equal(d.Holders, o.Holders) &&
+		(d.Topology.NUMANode == o.Topology.NUMANode || d.Topology.numa() == o.Topology.numa()) &&
+		d.Topology.Group == o.Topology.Group && equalMaps(d.Topology.Links, o.Topology.Links)
+}
+
+// equalMaps is quick for a host's successive reports, which share their maps.
+func equalMaps[V comparable](a, b map[string]V) bool {
+	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer() || maps.Equal(a, b)
 }
 
 // StateFunc gives a device's state as another system, such as Slurm, sees it,

@@ -186,7 +186,7 @@ func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
 	chosen := make([][]api.Device, len(picks))
 	for i, ids := range picks {
 		for _, id := range ids {
-			chosen[i] = s.appendDevice(chosen[i], s.card(id))
+			chosen[i] = append(chosen[i], s.describe(s.card(id)))
 		}
 	}
 	return chosen, err
@@ -197,7 +197,7 @@ func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
 func (r *Registry) Holders() map[string][]api.Holder {
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
-	return r.claims.Index(nil).AllHolders()
+	return r.claims.NewIndex(device.Set{}).AllHolders()
 }
 
 // Released succeeds if no process on the host, alive or dead, has a claim on any

@@ -11,11 +11,11 @@ import (
 // it must. The error wraps [api.ErrReserved] too if nothing but reservations are in the way.
 func (s *snapshot) choose(wants []Want) (picks [][]string, err error) {
 	if isForCheck(wants) {
-		return s.match(openForCheck(s.report().Devices), wants)
+		return s.match(openForCheck(s.devices), wants)
 	} else if err := s.admit(wants); err != nil {
 		return nil, err
 	}
-	devices := freeOffered(s.report().Devices, wants)
+	devices := freeOffered(s.devices, wants)
 	if len(s.reservations.Reservations) == 0 {
 		return s.match(devices, wants)
 	}
@@ -24,11 +24,7 @@ func (s *snapshot) choose(wants []Want) (picks [][]string, err error) {
 			return picks, nil
 		}
 	}
-	for i, d := range devices {
-		if d.State == api.Reserved {
-			devices[i].State = api.Free
-		}
-	}
+	devices = freed(devices, func(d *api.Device) bool { return d.State == api.Reserved })
 	if _, unreserved := s.match(devices, wants); unreserved == nil {
 		err = reservedError{err}
 	}
@@ -39,8 +35,14 @@ func isForCheck(wants []Want) bool { return len(wants) == 1 && wants[0].ForCheck
 
 // openForCheck frees what is kept for others, who could not use it before its check.
 func openForCheck(devices []api.Device) []api.Device {
-	for i, d := range devices {
-		if d.State == api.Reserved || d.State == api.Mesos {
+	return freed(devices, func(d *api.Device) bool { return d.State == api.Reserved || d.State == api.Mesos })
+}
+
+// freed returns a copy in which those devices are free.
+func freed(devices []api.Device, which func(*api.Device) bool) []api.Device {
+	devices = slices.Clone(devices)
+	for i := range devices {
+		if which(&devices[i]) {
 			devices[i].State = api.Free
 		}
 	}
@@ -88,7 +90,7 @@ func (s *snapshot) openTo(wants []Want, borrow bool, devices []api.Device) []api
 	return open
 }
 
-// match is [api.Match], except that it never picks two ids for one card. It changes devices.
+// match is [api.Match], except that it never picks two ids for one card.
 func (s *snapshot) match(devices []api.Device, wants []Want) ([][]string, error) {
 	tasks := requestsOf(wants)
 	for {
@@ -109,6 +111,7 @@ func (s *snapshot) match(devices []api.Device, wants []Want) ([][]string, error)
 		if alias == "" {
 			return picks, nil
 		}
+		devices = slices.Clone(devices)
 		d := &devices[slices.IndexFunc(devices, func(d api.Device) bool { return d.ID == alias })]
 		d.State, d.Reason = "an alias", "the same card as "+first
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/gate"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
+	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/namestore"
 	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
 	"github.com/hotbay/hotbay/devicemgr/internal/reservationstore"
@@ -26,19 +27,26 @@ type gateSettings struct {
 func (g gateSettings) lender() reservations.Lender { return g.slurm }
 
 // addGates gives a snapshot its gates, and adds what they have to report.
-func (r *Registry) addGates(s *snapshot, formerIDs map[string][]string, wants []Want) {
+func (r *Registry) addGates(s *snapshot, wants []Want) {
 	stored := r.state.View().Cordons
-	cordons := gate.NewCordons(stored.Reasons, formerIDs, s.listed)
+	cordons := gate.NewCordons(stored.Reasons, s.hardware.reservable.FormerIDs, s.listed)
 	var stalled, unreadableCordons, offers gate.Gate
 	if stored.Err != nil {
 		unreadableCordons = gate.All("the cordons cannot be read")
 		s.addProblems("cordons", stored.Err)
 	}
+	s.conditions = conditions{
+		version: r.monitor.Version(monitor.Anything), forWants: isForCheck(wants), ledgerFault: r.ledger.Fault(),
+		collisions: s.hardware.collisions, outside: s.reservations.Outside,
+	}
+	s.conditions.cordoned, s.conditions.cordonedKeys = cordons.Contents()
 	if err := r.state.Stall(); err != nil {
+		s.conditions.stall = err.Error()
 		stalled = gate.All(err.Error())
 		s.reservations.ReserveAll()
 		s.addProblems("state_dir", fmt.Errorf("%w; no task starts until it does", err))
 	}
+	s.conditions.reservations = s.reservations.Reservations
 	if r.gates.respectsOffers {
 		offers = gate.Offers(r.ledger.View())
 		s.addProblems("ledger", r.ledger.View().KeptErr)
@@ -47,7 +55,7 @@ func (r *Registry) addGates(s *snapshot, formerIDs map[string][]string, wants []
 	s.header.Slurm = slurm.Load
 	for _, want := range wants {
 		if want.Granted != nil {
-			slurm.Allocated = want.Granted
+			slurm.Allocated, s.conditions.forWants = want.Granted, true
 		}
 	}
 	failedCheck, upkeep := r.upkeep.Gates(isForCheck(wants))
@@ -71,12 +79,14 @@ func (r *Registry) addGates(s *snapshot, formerIDs map[string][]string, wants []
 
 // freeOffered frees the devices that Mesos keeps, of the classes that it has offered to the wants.
 func freeOffered(devices []api.Device, wants []Want) []api.Device {
-	for i, d := range devices {
-		if d.State == api.Mesos && slices.ContainsFunc(wants, func(w Want) bool { return slices.Contains(w.Offered, d.Class) }) {
-			devices[i].State = api.Free
-		}
+	var offered []string
+	for _, want := range wants {
+		offered = append(offered, want.Offered...)
 	}
-	return devices
+	if offered == nil {
+		return devices
+	}
+	return freed(devices, func(d *api.Device) bool { return d.State == api.Mesos && slices.Contains(offered, d.Class) })
 }
 
 // Withhold keeps the devices that match from being claimed, for a reason that

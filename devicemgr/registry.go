@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -53,8 +54,16 @@ type Registry struct {
 
 	// problems are those of SetProblem, by source.
 	problems map[string]string
+	// report is that of reported.
 	report   api.Report
-	// changed is closed when the report is replaced.
+	reported *snapshot
+	// published can be read without the lock.
+	published atomic.Pointer[publication]
+}
+
+// publication is a report, and a channel that is closed when that is replaced.
+type publication struct {
+	report  api.Report
 	changed chan struct{}
 }
 
@@ -77,7 +86,8 @@ func Observe(runDir, stateDir string) *Registry {
 }
 
 func start(files *ledger.Ledger, opts Options) *Registry {
-	r := &Registry{problems: map[string]string{}, changed: make(chan struct{}), gates: gateSettings{filters: gate.Filters{}}}
+	r := &Registry{problems: map[string]string{}, reported: new(snapshot), gates: gateSettings{filters: gate.Filters{}}}
+	r.published.Store(&publication{changed: make(chan struct{})})
 	m := monitor.New(r.reconcile)
 	listed := func() []api.Device { return r.report.Devices }
 	r.monitor = m
@@ -174,9 +184,8 @@ func (r *Registry) SetProblem(source string, err error) {
 // Snapshot returns a full report with no epoch, which the caller must not
 // modify, and a channel that is closed when it is out of date.
 func (r *Registry) Snapshot() (api.Report, <-chan struct{}) {
-	r.monitor.Lock()
-	defer r.monitor.Unlock()
-	return r.report, r.changed
+	p := r.published.Load()
+	return p.report, p.changed
 }
 
 // Figures returns what the plug-ins measured at their latest runs, by device id. A
@@ -199,14 +208,7 @@ func (r *Registry) Figures() map[string]api.Figures {
 // time alone will change that.
 func (r *Registry) reconcile() time.Time {
 	r.chain.StopRetired(r.claims.HoldsFrom)
-	inventory := r.chain.Inventory()
-	if renamed := r.namer.AssignKeepers(inventory.Cards); renamed {
-		inventory = r.chain.Inventory()
-	}
-	r.namer.Remember(inventory.Cards)
-	r.chain.Advance(inventory)
-	r.upkeep.NotePresence(inventory.Cards, !r.ledger.IsObserver())
-
+	inventory := r.takeInventory()
 	s := r.snapshotOf(inventory, nil)
 	// While claims may be hidden, nobody can tell that a reclaim's victims have left.
 	if r.ledger.Fault() == "" && r.reservations.StartHolds(s.reservations) {
@@ -216,13 +218,37 @@ func (r *Registry) reconcile() time.Time {
 
 	report := s.report()
 	r.upkeep.NoteUse(report.Devices)
-	if _, differs := r.report.Diff(report); differs || !r.report.Full {
-		r.report = report
-		close(r.changed)
-		r.changed = make(chan struct{})
+	if differ(r.report, report) || !r.report.Full {
+		close(r.published.Swap(&publication{report, make(chan struct{})}).changed)
 	}
+	r.report, r.reported = report, s
 	// An expiry that has just passed counts too.
 	return monitor.Earliest(time.Time{}, inventory.Expires, s.reservations.Expires, r.upkeep.Expires())
+}
+
+// takeInventory lets the parts act on the cards, if those may have changed.
+func (r *Registry) takeInventory() *discovery.Inventory {
+	inventory := r.chain.Inventory()
+	if last := r.reported.hardware; last != nil && last.inventory == inventory {
+		return inventory
+	}
+	if renamed := r.namer.AssignKeepers(inventory.Cards); renamed {
+		r.monitor.Widen(monitor.Cards)
+		inventory = r.chain.Inventory()
+	}
+	r.namer.Remember(inventory.Cards)
+	r.chain.Advance(inventory)
+	r.upkeep.NotePresence(inventory.Cards, !r.ledger.IsObserver())
+	return inventory
+}
+
+// differ is quick for reports that share their devices.
+func differ(a, b api.Report) bool {
+	if len(a.Devices) > 0 && len(a.Devices) == len(b.Devices) && &a.Devices[0] == &b.Devices[0] {
+		a.Devices, b.Devices = nil, nil
+	}
+	_, differs := a.Diff(b)
+	return differs
 }
 
 // checkPeers reads the ledger, tries again what has failed, and starts reaping the

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
 	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
@@ -35,8 +34,15 @@ type Trackable interface {
 type Tracker interface {
 	Source
 	// Refresh is Scan, except that it may miss a change that Watch has not heard of.
-	// The registry calls Scan when that could matter, and at least every 30 s.
+	// The registry calls Scan when that could matter, and at least every 30 s unless it is [Quiescent].
 	Refresh(ctx context.Context) (Findings, error)
+}
+
+// Quiescent is a Tracker that can tell cheaply that no event can have been lost.
+type Quiescent interface {
+	// Unchanged reports whether Scan would find what it last found. It must not block. The
+	// registry then skips the Scan that is due every 30 s.
+	Unchanged() bool
 }
 
 // Findings are the result of a scan. Reports share their maps, so change none afterwards.
@@ -94,34 +100,55 @@ type Node struct {
 
 // adaptSource puts a source into the terms of package discovery.
 func adaptSource(class string, source Source) discovery.Source {
-	scan, refresh, watch := source.Scan, source.Scan, source.Watch
+	adapted := discovery.Source{Class: class, Config: source, Watch: source.Watch}
+	scan, refresh := source.Scan, source.Scan
 	if trackable, ok := source.(Trackable); ok {
 		tracker := trackable.Track()
-		scan, refresh, watch = tracker.Scan, tracker.Refresh, tracker.Watch
+		scan, refresh, adapted.Watch = tracker.Scan, tracker.Refresh, tracker.Watch
+		if quiescent, ok := tracker.(Quiescent); ok {
+			adapted.Unchanged = quiescent.Unchanged
+		}
 	}
-	return discovery.Source{Class: class, Config: source, Watch: watch, Scan: func(ctx context.Context, full bool, cards []device.Card) ([]device.Card, []string, error) {
+	known := fingerprints{}
+	adapted.Scan = func(ctx context.Context, full bool, cards []device.Card) ([]device.Card, []string, error) {
 		find := refresh
 		if full {
 			find = scan
+			clear(known)
 		}
 		findings, err := find(ctx)
-		return appendCards(cards, class, findings.Devices), findings.Problems, err
-	}}
+		return appendCards(cards, class, findings.Devices, known), findings.Problems, err
+	}
+	return adapted
 }
 
-func appendCards(cards []device.Card, class string, devices []Device) []device.Card {
-	nodes := make([]device.Node, 0, len(devices)) // the cards share it, to save allocations
-	for _, d := range devices {
-		c := device.Card{Base: d.ID, Fingerprint: naming.Fingerprint(d.Identity), Port: d.Port, Instance: d.Instance}
-		c.Item = api.Item{ID: d.ID, Class: class, Nodes: []string{}, Attributes: d.Attributes, Unhealthy: d.Unhealthy}
-		c.Topology.NUMANode = d.NUMANode
+// fingerprints are by identity.
+type fingerprints map[string]string
+
+func (f fingerprints) of(identity string) string {
+	fingerprint, known := f[identity]
+	if !known {
+		fingerprint = naming.Fingerprint(identity)
+		f[identity] = fingerprint
+	}
+	return fingerprint
+}
+
+func appendCards(cards []device.Card, class string, devices []Device, known fingerprints) []device.Card {
+	// The cards share these, to save allocations.
+	nodes, paths := make([]device.Node, 0, len(devices)), make([]string, 0, len(devices))
+	for i := range devices {
+		d := &devices[i]
+		cards = append(cards, device.Card{})
+		c := &cards[len(cards)-1]
+		c.Base, c.Fingerprint, c.Port, c.Instance = d.ID, known.of(d.Identity), d.Port, d.Instance
+		c.ID, c.Class, c.Attributes, c.Unhealthy, c.Topology.NUMANode = d.ID, class, d.Attributes, d.Unhealthy, d.NUMANode
 		c.Parts, c.KitPorts, c.Arriving = d.Parts, d.KitPorts, d.Arriving
 		for _, n := range d.Nodes {
-			c.Nodes = append(c.Nodes, n.Path)
+			paths = append(paths, n.Path)
 			nodes = append(nodes, device.Node(n))
 		}
-		c.DevNodes = slices.Clip(nodes[len(nodes)-len(d.Nodes):])
-		cards = append(cards, c)
+		c.Nodes, c.DevNodes = slices.Clip(paths[len(paths)-len(d.Nodes):]), slices.Clip(nodes[len(nodes)-len(d.Nodes):])
 	}
 	return cards
 }

@@ -105,6 +105,9 @@ func (u Upkeep) DueChecks() (due []DueCheck, next time.Time) {
 	r := u.registry
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
+	if !r.upkeep.HasChecks() {
+		return nil, next
+	}
 	now := time.Now()
 	for _, d := range r.report.Devices {
 		class := r.upkeep.Classes[d.Class]

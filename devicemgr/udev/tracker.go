@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
@@ -28,6 +29,9 @@ type tracker struct {
 	cards  map[string]devicemgr.Device
 	// order has the cards by id.
 	order []place
+	// lastEvent is the kernel's count of uevents from before the latest read of all, at readAll.
+	lastEvent string
+	readAll   time.Time
 
 	mu sync.Mutex
 	// changed are the devices that have had events. It is nil if some are not known.
@@ -95,6 +99,7 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		return findings, fmt.Errorf("sysfs is not mounted: %w", err)
 	} else {
 		t.cardOf, t.cards, t.order = map[string]string{}, map[string]devicemgr.Device{}, nil
+		t.lastEvent, t.readAll = t.eventCount(), time.Now()
 		t.read(sys, sys.subsystemDevices(t.class.Subsystem))
 	}
 	if sys.err != nil {
@@ -109,6 +114,23 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		}
 	}
 	return findings, nil
+}
+
+// Unchanged implements [devicemgr.Quiescent]: the kernel has sent no uevent to anybody. An
+// attribute can change with none, so it says no every few minutes, and while one is unreadable.
+func (t *tracker) Unchanged() bool {
+	const longestTrust = 5 * time.Minute
+	for _, d := range t.cards {
+		if d.Unhealthy != "" {
+			return false
+		}
+	}
+	return t.cardOf != nil && time.Since(t.readAll) < longestTrust && t.lastEvent != "" && t.lastEvent == t.eventCount()
+}
+
+func (t *tracker) eventCount() string {
+	count, _ := fs.ReadFile(t.root, "kernel/uevent_seqnum")
+	return string(count)
 }
 
 // forget drops the devices at or below a change, and the cards that have a change

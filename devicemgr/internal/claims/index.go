@@ -9,6 +9,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
@@ -19,9 +20,9 @@ type Index struct {
 	// Tenants are the claims of best-effort tasks.
 	Tenants []ledger.Claim
 
-	cards []device.Card
+	cards device.Set
 	// byID and byKey have the same holds, by device id and by exclusive key.
-	byID, byKey map[string][]hold
+	byID, byKey map[string][]*hold
 }
 
 // hold is one device of a claim in the ledger.
@@ -37,14 +38,28 @@ type hold struct {
 	orphaned bool
 }
 
-// Index joins the table's claims with those of the other registries. Without cards,
+// indexInputs are all that an index is made from.
+type indexInputs struct {
+	inventory *discovery.Inventory
+	claims    uint64
+}
+
+// Index is NewIndex, but returns the same for as long as no card and no claim has changed.
+func (t *Table) Index(inventory *discovery.Inventory) *Index {
+	if inputs := (indexInputs{inventory, t.ledger.Version()}); t.indexed != inputs {
+		t.indexed, t.index = inputs, t.NewIndex(inventory.Set)
+	}
+	return t.index
+}
+
+// NewIndex joins the table's claims with those of the other registries. Without cards,
 // it still knows who holds each id.
-func (t *Table) Index(cards []device.Card) *Index { return t.indexWith(cards, t.ledger.View().Peers) }
+func (t *Table) NewIndex(cards device.Set) *Index { return t.indexWith(cards, t.ledger.View().Peers) }
 
-func (t *Table) currentIndex() *Index { return t.Index(t.chain.Inventory().Cards) }
+func (t *Table) currentIndex() *Index { return t.Index(t.chain.Inventory()) }
 
-func (t *Table) indexWith(cards []device.Card, peers []ledger.Peer) *Index {
-	x := &Index{cards: cards, byID: map[string][]hold{}, byKey: map[string][]hold{}}
+func (t *Table) indexWith(cards device.Set, peers []ledger.Peer) *Index {
+	x := &Index{cards: cards, byID: make(map[string][]*hold, len(t.claims)), byKey: make(map[string][]*hold, 2*len(t.claims))}
 	for _, c := range t.claims {
 		x.add(c.record(), c, false)
 	}
@@ -68,7 +83,7 @@ func (x *Index) add(claim ledger.Claim, own *Claim, orphaned bool) {
 				d.Keys = append(d.Keys, lookalike.Keys()...)
 			}
 		}
-		h := hold{Device: d, holder: claim.Holder, since: claim.Since, own: own, stuck: claim.Stuck, orphaned: orphaned}
+		h := &hold{Device: d, holder: claim.Holder, since: claim.Since, own: own, stuck: claim.Stuck, orphaned: orphaned}
 		x.byID[d.ID] = append(x.byID[d.ID], h)
 		for _, key := range d.Keys {
 			x.byKey[key] = append(x.byKey[key], h)
@@ -78,9 +93,9 @@ func (x *Index) add(claim ledger.Claim, own *Claim, orphaned bool) {
 
 // find returns the one card of that id that is plugged in, listed or not.
 func (x *Index) find(id string) (card device.Card, present bool) {
-	for i := range x.cards {
-		switch c := &x.cards[i]; {
-		case c.ID != id || c.Absent:
+	for _, c := range x.cards.WithID(id) {
+		switch {
+		case c.Absent:
 		case !present:
 			card, present = *c, true
 		case c.Instance != card.Instance:
@@ -93,8 +108,8 @@ func (x *Index) find(id string) (card device.Card, present bool) {
 // legacyMatches returns the cards with another id that a claim may be on, if it is
 // from a release that knows no lookalikes.
 func (x *Index) legacyMatches(d ledger.Device) (cards []*device.Card) {
-	for i := range x.cards {
-		if c := &x.cards[i]; d.Card == "" && !c.Absent && slices.Contains(naming.LegacyIDs(c), d.ID) {
+	for i := 0; d.Card == "" && i < len(x.cards.Cards); i++ {
+		if c := &x.cards.Cards[i]; !c.Absent && slices.Contains(naming.LegacyIDs(c), d.ID) {
 			cards = append(cards, c)
 		}
 	}
@@ -102,7 +117,7 @@ func (x *Index) legacyMatches(d ledger.Device) (cards []*device.Card) {
 }
 
 // rival finds a claim other than self that holds one of the keys under another id.
-func (x *Index) rival(keys []string, id string, self *Claim) (hold, bool) {
+func (x *Index) rival(keys []string, id string, self *Claim) (*hold, bool) {
 	for _, key := range keys {
 		for _, h := range x.byKey[key] {
 			if h.ID != id && (self == nil || h.own != self) {
@@ -110,7 +125,38 @@ func (x *Index) rival(keys []string, id string, self *Claim) (hold, bool) {
 			}
 		}
 	}
-	return hold{}, false
+	return nil, false
+}
+
+// ChangesSince returns the ids whose holds differ from those of an earlier index, and
+// the keys of those holds.
+func (x *Index) ChangesSince(earlier *Index) (ids, keys []string) {
+	if x == earlier {
+		return nil, nil
+	}
+	note := func(id string) {
+		ids = append(ids, id)
+		for _, h := range slices.Concat(x.byID[id], earlier.byID[id]) {
+			keys = append(keys, h.Keys...)
+		}
+	}
+	for id, holds := range x.byID {
+		if !slices.EqualFunc(holds, earlier.byID[id], (*hold).looksLike) {
+			note(id)
+		}
+	}
+	for id := range earlier.byID {
+		if !x.IsHeld(id) {
+			note(id)
+		}
+	}
+	return ids, keys
+}
+
+// looksLike reports whether two holds on one id are the same to every gate, and in a report.
+func (h *hold) looksLike(o *hold) bool {
+	return h.holder == o.holder && h.since.Equal(o.since) && h.stuck == o.stuck && h.orphaned == o.orphaned && h.Port == o.Port &&
+		h.Shares == o.Shares && h.Offered == o.Offered && h.Releasing == o.Releasing && h.Failure == o.Failure && slices.Equal(h.Keys, o.Keys)
 }
 
 // IsHeld reports whether any claim has that id.
@@ -120,8 +166,9 @@ func (x *Index) IsHeld(id string) bool { return len(x.byID[id]) > 0 }
 func (x *Index) Holders(id string) []api.Holder {
 	holders := []api.Holder{}
 	for _, h := range x.byID[id] {
-		h.holder.Offered = h.Offered
-		holders = append(holders, h.holder)
+		holder := h.holder
+		holder.Offered = h.Offered
+		holders = append(holders, holder)
 	}
 	slices.SortFunc(holders, func(a, b api.Holder) int {
 		return cmp.Or(strings.Compare(a.Task, b.Task), strings.Compare(a.Framework, b.Framework), strings.Compare(a.Executor, b.Executor))
@@ -194,7 +241,7 @@ func (x *Index) Held(d *api.Device, c *device.Card) (api.State, string) {
 
 // inside finds the first hold under another id on a port of a kit. Such a card has no number
 // while it resets.
-func (x *Index) inside(kit *device.Card) (first hold, found bool) {
+func (x *Index) inside(kit *device.Card) (first *hold, found bool) {
 	for _, port := range kit.KitPorts {
 		for id, holds := range x.byID {
 			if id != kit.ID && device.IsOnOrBehind(holds[0].Port, port) && (!found || id < first.ID) {
@@ -205,9 +252,9 @@ func (x *Index) inside(kit *device.Card) (first hold, found bool) {
 	return first, found
 }
 
-func (h hold) state() (api.State, string) { return h.stateAs("held by task " + h.holder.Task) }
+func (h *hold) state() (api.State, string) { return h.stateAs("held by task " + h.holder.Task) }
 
-func (h hold) stateAs(held string) (api.State, string) {
+func (h *hold) stateAs(held string) (api.State, string) {
 	switch {
 	case h.Failure != "":
 		return api.Unhealthy, fmt.Sprintf("its release after task %s failed: %s", h.holder.Task, h.Failure)

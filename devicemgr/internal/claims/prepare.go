@@ -12,6 +12,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/internal/leaf/flock"
 	"github.com/hotbay/hotbay/internal/leaf/subprocess"
 )
@@ -72,7 +73,7 @@ func (c *Claim) prepareCard(ctx context.Context, index int, card device.Card) (e
 			return nil, nil, err
 		}
 		defer unlock()
-		defer c.table.monitor.Update(func() {
+		defer c.table.monitor.UpdateOnly(monitor.Claims, func() {
 			if err == nil {
 				c.held[index].prepared = true
 				c.table.save()
@@ -126,7 +127,7 @@ func (c *Claim) awaitCard(ctx context.Context, index int, card *device.Card) err
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return t.monitor.WaitUntil(ctx, func() bool {
-			found, present := c.held[index].locate(t.chain.Inventory().Cards, t.pins)
+			found, present := c.held[index].locate(t.chain.Inventory().Set, t.pins)
 			if present {
 				now = found
 			}
@@ -192,7 +193,7 @@ func (c *Claim) callStep(ctx context.Context, name string, card device.Card, cal
 	t := c.table
 	t.monitor.Lock()
 	step := t.chain.Step(name)
-	for _, h := range t.indexWith(nil, t.ledger.Read().Peers).byID[card.ID] {
+	for _, h := range t.indexWith(device.Set{}, t.ledger.Read().Peers).byID[card.ID] {
 		if h.Prepared && h.own != c {
 			card.Holders = append(card.Holders, h.holder)
 		}

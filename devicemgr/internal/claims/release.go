@@ -22,7 +22,7 @@ const (
 func (c *Claim) Release() error {
 	t := c.table
 	var owes, isTenant bool
-	t.monitor.Update(func() {
+	t.monitor.UpdateOnly(monitor.Claims, func() {
 		if slices.Contains(t.claims, c) {
 			c.owed = t.currentIndex().owedOf(c.record())
 			c.held, c.stuck = nil, ""
@@ -35,7 +35,7 @@ func (c *Claim) Release() error {
 	}
 	owes, err := c.tryReleasing()
 	if owes && isTenant {
-		t.monitor.Update(func() {
+		t.monitor.UpdateOnly(monitor.Claims, func() {
 			c.tenancy = nil
 			t.save()
 		})
@@ -129,7 +129,7 @@ func (c *Claim) tryReleasing() (owes bool, err error) {
 				card.Releasers = card.Releasers[1:]
 			}
 		}
-		m.Update(func() {
+		m.UpdateOnly(monitor.Claims, func() {
 			d := &c.owed[slices.IndexFunc(c.owed, func(d ledger.Device) bool { return d.ID == card.ID })]
 			d.Release = card.Releasers
 			d.Preparing = d.Preparing && !locked

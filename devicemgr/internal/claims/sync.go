@@ -60,7 +60,7 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, err
 	t.monitor.Lock()
 	kept := c.shrunk(t.currentIndex())
 	if c.ready && slices.ContainsFunc(kept, func(h Held) bool { return h.preparing }) {
-		defer t.monitor.Update(c.endPreparing)
+		defer t.monitor.UpdateOnly(monitor.Claims, c.endPreparing)
 	}
 	t.monitor.Unlock()
 	if err := apply(kept); err != nil {
@@ -68,7 +68,7 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, err
 	}
 
 	var canGrow bool
-	t.monitor.Update(func() {
+	t.monitor.UpdateOnly(monitor.Claims, func() {
 		if !sameGrants(c.held, kept) {
 			for i := range kept {
 				kept[i].extra, kept[i].prepared = c.held[i].extra, c.held[i].prepared // Prepare may have run meanwhile
@@ -107,6 +107,21 @@ func (c *Claim) endPreparing() {
 	for i := range c.held {
 		c.held[i].preparing = false
 	}
+}
+
+// isIntact is true of a claim with no pins whose cards are just as they were granted. It
+// spares most claims the work of shrunk and grown. The caller holds the lock.
+func (c *Claim) isIntact(index *Index) bool {
+	for i := range c.held {
+		h := &c.held[i]
+		same := index.cards.WithID(h.Card.ID)
+		if len(same) != 1 || h.Away || h.Switched || len(h.Card.Pins)+len(h.extra) > 0 || c.table.replugs.IsSwitched(h.Card.ID) {
+			return false
+		} else if now := same[0]; now.Origin != h.Card.Origin || now.Absent || !sameCard(now, &h.Card) || !slices.Equal(now.DevNodes, h.Card.DevNodes) {
+			return false
+		}
+	}
+	return true
 }
 
 // shrunk is the claim without the nodes that have gone. The caller holds the lock.
@@ -152,15 +167,18 @@ func (c *Claim) grown(index *Index) []Held {
 
 // locate finds the very card that is held or, if the task waits for a replug, the one
 // that now has its id. The result has the nodes that the task should have.
-func (h *Held) locate(cards []device.Card, pins *device.Watch) (device.Card, bool) {
+func (h *Held) locate(cards device.Set, pins *device.Watch) (device.Card, bool) {
 	var successors []device.Card
 	held := &h.Card
-	for i := range cards {
-		// Every update comes here for each claim, so most cards are passed over uncopied.
-		if c := &cards[i]; c.Origin != held.Origin || c.Base != held.Base && c.ID != held.ID && c.Instance != held.Instance {
+	candidates := cards.WithID(held.ID)
+	if !slices.ContainsFunc(candidates, func(c *device.Card) bool { return c.Origin == held.Origin && !c.Absent && sameCard(c, held) }) {
+		candidates = cards.ByID // it may have another id now
+	}
+	for _, candidate := range candidates {
+		if c := candidate; c.Origin != held.Origin || c.Base != held.Base && c.ID != held.ID && c.Instance != held.Instance {
 			continue
 		}
-		c := cards[i]
+		c := *candidate
 		// What a later step says now does not change which card the task has.
 		anchorIntact := held.Anchored && len(held.Pins) > 0 && pins.Intact(held.Pins[0])
 		if sameName(&c, held) && (anchorIntact || c.Anchored && held.Instance == "") {

@@ -29,7 +29,9 @@ type Table struct {
 
 	claims []*Claim
 	// pins watches the pins of every claim.
-	pins *device.Watch
+	pins    *device.Watch
+	index   *Index
+	indexed indexInputs
 }
 
 // Replugs are what the rest of the registry has to say when a held card goes and comes back.
@@ -181,7 +183,7 @@ func (t *Table) Notify(index *Index, evictions map[string]reservations.Eviction)
 	t.pins.Follow(t.pinnedPaths())
 	var evicted bool
 	for _, c := range t.claims {
-		if !sameGrants(c.held, c.shrunk(index)) || !sameGrants(c.held, c.grown(index)) {
+		if !c.isIntact(index) && (!sameGrants(c.held, c.shrunk(index)) || !sameGrants(c.held, c.grown(index))) {
 			monitor.Signal(c.Changed)
 		}
 		if c.tenancy == nil {
@@ -201,8 +203,8 @@ func (t *Table) Notify(index *Index, evictions map[string]reservations.Eviction)
 
 func (t *Table) pinnedPaths() (paths []string) {
 	for _, c := range t.claims {
-		for _, h := range c.held {
-			for _, p := range slices.Concat(h.Card.Pins, h.extra) {
+		for i := range c.held {
+			for _, p := range slices.Concat(c.held[i].Card.Pins, c.held[i].extra) {
 				if !p.Shared {
 					paths = append(paths, p.Path)
 				}
@@ -220,7 +222,7 @@ func (t *Table) Released(ctx context.Context, ids []string) error {
 		if reason := t.ledger.Incomplete(); reason != "" {
 			return errors.New(reason)
 		}
-		index := t.Index(nil)
+		index := t.NewIndex(device.Set{})
 		for _, id := range ids {
 			if holds := index.byID[id]; len(holds) > 0 {
 				_, reason := holds[0].state()

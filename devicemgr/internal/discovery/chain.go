@@ -31,6 +31,8 @@ type Source struct {
 	Watch  watchFunc
 	// Scan appends the cards that are present to an empty slice.
 	Scan func(ctx context.Context, full bool, empty []device.Card) (cards []device.Card, problems []string, err error)
+	// Unchanged may be nil. It is devicemgr.Quiescent's.
+	Unchanged func() bool
 }
 
 // source is a Source that is running.
@@ -57,6 +59,7 @@ type Chain struct {
 	// shares has each class that is configured or has been seen.
 	shares map[string]int
 	labels map[string]device.Label
+	last   *Inventory
 }
 
 // New returns an empty chain.
@@ -106,7 +109,7 @@ func (c *Chain) Set(ctx context.Context, sources []Source, steps []Step, shares 
 
 func (c *Chain) startSource(config Source) (s *source, firstScan <-chan struct{}) {
 	s = &source{runner: newRunner(device.Origin{Name: "class " + config.Class, Class: config.Class}), config: config.Config}
-	s.watcher = config.Watch
+	s.watcher, s.unchanged = config.Watch, config.Unchanged
 	s.appendCards = func(cards []device.Card) []device.Card { return append(cards, s.cards...) }
 	close(s.ready)
 	firstScan = s.requestFullScan()
@@ -212,6 +215,7 @@ func (c *Chain) StopRetired(held func(*device.Origin) bool) {
 		unused := !held(&r.Origin)
 		if unused {
 			r.stop()
+			c.last = nil
 		}
 		return unused
 	})

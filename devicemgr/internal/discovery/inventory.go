@@ -25,8 +25,8 @@ const (
 
 // Inventory is the result of the chain at one moment, or of its first steps.
 type Inventory struct {
-	// Cards include those that are dropped, hidden or absent.
-	Cards     []device.Card
+	// Set includes the cards that are dropped, hidden or absent.
+	device.Set
 	Resources map[string]api.Amount
 	// Attributes and Env are the host's.
 	Attributes, Env map[string]string
@@ -36,6 +36,10 @@ type Inventory struct {
 
 	now     time.Time
 	backlog []backlog
+	// version is that of the monitor's cards. provisional is true if the result depends on
+	// more than those, such as on the latest report.
+	version     uint64
+	provisional bool
 }
 
 // backlog is what one plug-in is to see next.
@@ -55,9 +59,19 @@ func hostResources() map[string]api.Amount {
 	return map[string]api.Amount{"cpus": {Value: float64(runtime.NumCPU())}, "mem": {Value: float64(mebibytes - min(1024, mebibytes/2))}}
 }
 
-// Inventory composes the latest result of each source and plug-in. It starts nothing:
+// Inventory is Compose, but returns the same for as long as nothing has changed.
+func (c *Chain) Inventory() *Inventory {
+	version := c.monitor.Version(monitor.Cards)
+	if last := c.last; last == nil || last.version != version || last.provisional || !last.Expires.IsZero() {
+		c.last = c.Compose()
+		c.last.version = version
+	}
+	return c.last
+}
+
+// Compose composes the latest result of each source and plug-in. It starts nothing:
 // Advance does.
-func (c *Chain) Inventory() *Inventory { return c.compose(func(string, error, *Inventory) {}) }
+func (c *Chain) Compose() *Inventory { return c.compose(func(string, error, *Inventory) {}) }
 
 // Trace calls visit with the inventory as each step leaves it, and why that step is failing.
 func (c *Chain) Trace(visit func(step string, sofar api.Inventory, err error)) {
@@ -83,7 +97,8 @@ func (c *Chain) Advance(inv *Inventory) {
 
 func (c *Chain) compose(afterStep func(step string, err error, sofar *Inventory)) *Inventory {
 	listed, giveIDs := c.listed(), c.namer.Rules().Apply
-	inv := &Inventory{Resources: c.defaults, Cards: make([]device.Card, 0, len(listed)+1), now: time.Now()}
+	inv := &Inventory{Resources: c.defaults, now: time.Now()}
+	inv.Cards = make([]device.Card, 0, len(listed)+1)
 	afterStep("host", nil, inv)
 
 	// A plug-in's first run is not worth making before the earlier steps have run.
@@ -121,6 +136,7 @@ func (c *Chain) compose(afterStep func(step string, err error, sofar *Inventory)
 	for i := range inv.Cards {
 		inv.Cards[i].Shares = cmp.Or(inv.Cards[i].Shares, c.shares[inv.Cards[i].Class], 1)
 	}
+	inv.Set = device.NewSet(inv.Cards)
 	return inv
 }
 
@@ -151,14 +167,17 @@ func (inv *Inventory) addResult(r *runner, giveIDs func([]device.Card)) {
 		problem(message)
 	}
 	first := len(inv.Cards)
-	valid := slices.DeleteFunc(inv.addCards(r, giveIDs), func(c device.Card) bool {
-		invalid := !api.ValidID(c.ID)
-		if invalid {
-			problem(fmt.Sprintf("%.80q cannot be a device id", c.ID))
+	added, valid := inv.addCards(r, giveIDs), 0
+	for i := range added {
+		if !api.ValidID(added[i].ID) {
+			problem(fmt.Sprintf("%.80q cannot be a device id", added[i].ID))
+			continue
+		} else if valid < i {
+			added[valid] = added[i]
 		}
-		return invalid
-	})
-	inv.Cards = inv.Cards[:first+len(valid)]
+		valid++
+	}
+	inv.Cards = inv.Cards[:first+valid]
 }
 
 func (inv *Inventory) markInUse(uses map[string]api.OutsideUse) {
@@ -205,7 +224,7 @@ func (inv *Inventory) applyEdits(p *plugin, earlierHaveRun bool, listed []api.De
 		}
 		if soon || interested {
 			_, isListed := slices.BinarySearchFunc(listed, c.ID, func(d api.Device, id string) int { return cmp.Compare(d.ID, id) })
-			c.Waiting = true
+			c.Waiting, inv.provisional = true, true
 			c.Hidden = soon && !isListed
 			c.UnknownReason = cmp.Or(c.UnknownReason, p.Name+" has not seen it yet")
 		}
@@ -248,6 +267,7 @@ func (inv *Inventory) trim(listed []api.Device) {
 	if found <= api.MaxDevices {
 		return
 	}
+	inv.provisional = true
 	wasListed, kept := make(map[string]bool, len(listed)), make(map[string]bool, api.MaxDevices)
 	for _, d := range listed {
 		wasListed[d.ID] = true

@@ -32,6 +32,8 @@ type runner struct {
 	device.Origin
 	// watcher may be nil.
 	watcher watchFunc
+	// unchanged may be nil. If it returns true, the backstop needs no scan.
+	unchanged func() bool
 	// appendCards adds the cards of the latest scan that succeeded.
 	appendCards func([]device.Card) []device.Card
 	// A scan that takes longer than stale has failed, even if it goes on.
@@ -76,7 +78,7 @@ func (r *runner) start(m *monitor.Monitor, scan scanFunc) context.Context {
 		case <-ctx.Done():
 		}
 		r.scanAtHints(ctx, scan, func(commit func(), err error) {
-			m.Update(func() {
+			m.UpdateOnly(monitor.Cards, func() {
 				r.tried = true
 				r.scanErr = err
 				if err == nil {
@@ -124,6 +126,11 @@ func (r *runner) scanAtHints(ctx context.Context, scan scanFunc, publish func(co
 		case <-ctx.Done():
 		case <-r.hints:
 		case <-timer.C:
+			if !fullScanDue.IsZero() && r.unchanged != nil && r.unchanged() {
+				fullScanDue = time.Now().Add(r.interval)
+				timer.Reset(r.interval)
+				continue
+			}
 		}
 		if ctx.Err() != nil {
 			return

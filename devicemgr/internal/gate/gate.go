@@ -78,6 +78,9 @@ type Cordons struct {
 // have had its id.
 func NewCordons(stored map[string]string, formerIDs map[string][]string, listed []*device.Card) Cordons {
 	g := Cordons{reasons: map[string]string{}}
+	if len(stored) == 0 {
+		return g
+	}
 	for _, c := range listed {
 		if reason, cordoned := stored[c.ID]; cordoned {
 			g.reasons[c.ID] = reason
@@ -90,6 +93,14 @@ func NewCordons(stored map[string]string, formerIDs map[string][]string, listed 
 		g.cards = append(g.cards, c)
 	}
 	return g
+}
+
+// Contents returns the reasons by id, and the id and the keys of each card that has one.
+func (g Cordons) Contents() (reasons map[string]string, keys []string) {
+	for _, c := range g.cards {
+		keys = append(append(keys, c.ID), c.Keys()...)
+	}
+	return g.reasons, keys
 }
 
 // ByID withholds a device that is cordoned, and lets faulty give a graver reason.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"time"
 )
 
 // Keepers says, for each id that a source has given, which card it belongs to.
@@ -19,13 +20,21 @@ type Keeper struct {
 	Ambiguous bool `json:"ambiguous,omitzero"`
 }
 
-// keepersCache spares decoding a large file that seldom changes.
+// keepersCache spares reading a large file that seldom changes.
 type keepersCache struct {
+	// settled is the file's status, if that would show any later change.
+	settled fs.FileInfo
 	data    []byte
 	keepers Keepers
 }
 
 func (c *keepersCache) read(path string) (Keepers, error) {
+	const clockTick = time.Second
+	info, err := os.Stat(path)
+	if err == nil && c.settled != nil && os.SameFile(info, c.settled) && info.ModTime().Equal(c.settled.ModTime()) {
+		return c.keepers, nil
+	}
+	c.settled = nil
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -38,6 +47,9 @@ func (c *keepersCache) read(path string) (Keepers, error) {
 			return nil, err
 		}
 		c.data, c.keepers = data, doc.Keepers
+	}
+	if info != nil && time.Since(info.ModTime()) > clockTick {
+		c.settled = info
 	}
 	return c.keepers, nil
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
@@ -21,6 +22,7 @@ type Replica struct {
 	own     []Claim
 	// unsaved is why the ledger lags behind own, which errs on the safe side.
 	unsaved error
+	version uint64
 }
 
 // NewReplica returns a replica that has read nothing yet.
@@ -29,14 +31,25 @@ func NewReplica(l *Ledger, m *monitor.Monitor) *Replica { return &Replica{Ledger
 // View returns the latest view.
 func (r *Replica) View() View { return r.view }
 
+// Version differs whenever some claim on the host may.
+func (r *Replica) Version() uint64 { return r.version }
+
 // Refresh reads what other processes have written.
 func (r *Replica) Refresh() {
-	r.view = r.Read()
+	before, now := r.view, r.Read()
+	r.view = now
+	if !reflect.DeepEqual(before.Peers, now.Peers) {
+		r.version++
+	}
+	before.Peers, now.Peers = nil, nil
+	if !reflect.DeepEqual(before, now) {
+		r.monitor.Widen(monitor.Anything)
+	}
 	r.OnRead(r.view)
 }
 
 // Transact makes a change that takes something. It takes both locks, and change
-// sees every other registry's claims as they are now.
+// sees every other registry's claims as they are now. It may change claims, and call Modify.
 func (r *Replica) Transact(ctx context.Context, change func() error) error {
 	unlock, err := r.Lock(ctx)
 	if err != nil {
@@ -49,7 +62,7 @@ func (r *Replica) Transact(ctx context.Context, change func() error) error {
 // TransactLocked is Transact for a caller that holds the ledger's lock. If someone
 // has removed this registry from the ledger, its claims are put back first.
 func (r *Replica) TransactLocked(change func() error) (err error) {
-	r.monitor.Update(func() {
+	r.monitor.UpdateOnly(monitor.Claims, func() {
 		r.Refresh()
 		if errors.Is(r.view.Err, ErrRemoved) && r.Enrol() == nil {
 			r.Save(r.own)
@@ -63,12 +76,14 @@ func (r *Replica) TransactLocked(change func() error) (err error) {
 // Save replaces this registry's claims. If the write fails, Problems says so and
 // Flush tries again.
 func (r *Replica) Save(claims []Claim) {
+	r.version++
 	r.own = claims
 	r.unsaved = r.Write(claims)
 }
 
 // Commit is Save for claims that count only if they are written.
 func (r *Replica) Commit(claims []Claim) error {
+	r.version++
 	r.unsaved = r.Write(claims)
 	if r.unsaved == nil {
 		r.own = claims
@@ -89,6 +104,7 @@ func (r *Replica) Flush() error {
 
 // Modify makes a write other than of this registry's claims, inside a transaction.
 func (r *Replica) Modify(write func(*Ledger) error) error {
+	r.monitor.Widen(monitor.Anything)
 	defer r.Refresh()
 	return write(r.Ledger)
 }

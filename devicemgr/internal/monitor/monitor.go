@@ -28,7 +28,23 @@ type Monitor struct {
 	timer     *time.Timer
 	// updated is closed and replaced at the end of each update.
 	updated chan struct{}
+	// changing is the scope of the update that is under way, or Claims.
+	changing Scope
+	versions [Anything + 1]uint64
 }
+
+// Scope is how much an update may change. Each includes those before it. What is derived
+// from the parts is kept for as long as the [Monitor.Version] of its inputs stays the same.
+type Scope int
+
+// The scopes.
+const (
+	// Claims are those in the ledger, whose replica has a version of its own.
+	Claims Scope = iota
+	// Cards are the results of sources and plug-ins.
+	Cards
+	Anything
+)
 
 // New returns a monitor that calls reconcile, under the lock, after each change.
 // reconcile returns when it must run again even if nothing changes, or zero.
@@ -39,17 +55,44 @@ func New(reconcile func() time.Time) *Monitor {
 	return m
 }
 
-// Update makes a change under the lock, and then reconciles.
-func (m *Monitor) Update(change func()) {
+// Update makes any change under the lock, and then reconciles.
+func (m *Monitor) Update(change func()) { m.UpdateOnly(Anything, change) }
+
+// UpdateOnly is Update for a change that stays within a scope, or else calls Widen.
+func (m *Monitor) UpdateOnly(scope Scope, change func()) {
 	m.Lock()
 	defer m.Unlock()
+	m.changing = scope
 	change()
+	m.settle()
 	m.timer.Stop()
 	if next := m.reconcile(); !next.IsZero() {
 		m.timer.Reset(time.Until(next))
 	}
+	m.settle()
 	close(m.updated)
 	m.updated = make(chan struct{})
+}
+
+// Widen says that the update under way has changed that much. The caller holds the lock.
+func (m *Monitor) Widen(scope Scope) { m.changing = max(m.changing, scope) }
+
+// Version differs after each update of that scope or a wider one, and at each call during
+// such an update. The caller holds the lock.
+func (m *Monitor) Version(scope Scope) uint64 {
+	m.advance()
+	return m.versions[scope]
+}
+
+func (m *Monitor) advance() {
+	for scope := range m.changing + 1 {
+		m.versions[scope]++
+	}
+}
+
+func (m *Monitor) settle() {
+	m.advance()
+	m.changing = Claims
 }
 
 // UpdateIfOpen is Update for a goroutine that may outlive Close.

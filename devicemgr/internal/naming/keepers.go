@@ -2,6 +2,7 @@ package naming
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/hotbay/hotbay/api"
@@ -38,7 +39,7 @@ func (k *keepers) follow(view ledger.View) {
 	if view.Keepers == nil && k.recorded != nil {
 		k.pending = k.all()
 	}
-	k.copied = k.copied && maps.Equal(view.Keepers, k.recorded)
+	k.copied = k.copied && reflect.DeepEqual(view.Keepers, k.recorded) // which is quick for one and the same map
 	k.recorded = view.Keepers
 	for base := range k.pending {
 		now, _ := k.of(base)

@@ -35,12 +35,17 @@ func (n *Namer) RecordTwins(ctx context.Context, scan []device.Card) {
 // HasUnrecordedTwins reports whether a scan has twins that the ledger lacks.
 func (n *Namer) HasUnrecordedTwins(scan []device.Card) bool {
 	// This spares most scans a copy of their cards.
-	bases := make(map[string]struct{}, len(scan))
-	for i := range scan {
-		bases[scan[i].Base] = struct{}{}
-	}
-	mayHaveTwins := len(bases) < len(scan) || len(n.state.View().Twins) > 0
+	mayHaveTwins := repeatsABase(scan) || len(n.state.View().Twins) > 0
 	return mayHaveTwins && len(n.newTwins(scan, nil)) > 0
+}
+
+func repeatsABase(scan []device.Card) bool {
+	bases := make([]string, len(scan))
+	for i := range scan {
+		bases[i] = scan[i].Base
+	}
+	slices.Sort(bases) // which is quick for what a source has sorted
+	return len(slices.Compact(bases)) < len(scan)
 }
 
 // newTwins finds the twins that the ledger does not have: those that are on several

@@ -57,9 +57,35 @@ type State struct {
 	now time.Time
 }
 
-// State works out the state for these cards and tenants. formerIDs are from package naming.
-func (m *Manager) State(cards []device.Card, formerIDs map[string][]string, tenants []ledger.Claim, lender Lender) *State {
-	s := &State{Tenants: tenants, Lender: lender, Outside: device.FindOutsideUses(cards), Evictions: map[string]Eviction{}, now: time.Now()}
+// Cards are what a state needs to know of the host's. They remember what has been
+// worked out about them, so use them only while the reservations stay the same.
+type Cards struct {
+	All []device.Card
+	// FormerIDs are from package naming.
+	FormerIDs map[string][]string
+	Outside   device.OutsideUses
+
+	aliases map[int][]string
+}
+
+// NewCards keeps its arguments.
+func NewCards(all []device.Card, formerIDs map[string][]string) *Cards {
+	return &Cards{All: all, FormerIDs: formerIDs, Outside: device.FindOutsideUses(all), aliases: map[int][]string{}}
+}
+
+// aliasesOf is for the reservation at that place among all.
+func (c *Cards) aliasesOf(place int, r api.Reservation) []string {
+	ids, known := c.aliases[place]
+	if !known {
+		ids = aliasesOf(r, c.All, c.FormerIDs)
+		c.aliases[place] = ids
+	}
+	return ids
+}
+
+// State works out the state for these cards and tenants.
+func (m *Manager) State(cards *Cards, tenants []ledger.Claim, lender Lender) *State {
+	s := &State{Tenants: tenants, Lender: lender, Outside: cards.Outside, Evictions: map[string]Eviction{}, now: time.Now()}
 	stored := m.state.View()
 	// rooms has each reservation that is being reclaimed, and whether that is for its cpus or memory.
 	rooms := map[string]bool{}
@@ -73,7 +99,7 @@ func (m *Manager) State(cards []device.Card, formerIDs map[string][]string, tena
 		}
 	}
 	earlier := newOverlaps(m.listed())
-	for _, r := range slices.Concat(m.configured, stored.Reservations) {
+	for i, r := range slices.Concat(m.configured, stored.Reservations) {
 		if over(r, s.now) {
 			continue
 		} else if err := earlier.conflict(r); err != nil {
@@ -83,7 +109,7 @@ func (m *Manager) State(cards []device.Card, formerIDs map[string][]string, tena
 		room, reclaimed := rooms[r.ID]
 		r.Room = room
 		r.Phase = phaseOf(r, reclaimed, s.now)
-		r.Aliases = aliasesOf(r, cards, formerIDs)
+		r.Aliases = cards.aliasesOf(i, r)
 		s.Reservations = append(s.Reservations, r)
 		s.Expires = monitor.Earliest(s.now, s.Expires, evictionStart(r), r.From, r.From.Add(ownersTurn), r.Until)
 	}

@@ -31,8 +31,14 @@ type sighting struct {
 // the registry only observes.
 func (m *Manager) NotePresence(cards []device.Card, store bool) {
 	now, there := time.Now().Truncate(time.Second).UTC(), map[string]*device.Card{}
+	var followed []string
+	for name, class := range m.Classes {
+		if class.hasRecords() || class.ReplugWait > 0 {
+			followed = append(followed, name)
+		}
+	}
 	for i := range cards {
-		if c := &cards[i]; (c.GivenName != "" || m.Classes[c.Class].hasRecords() || m.Classes[c.Class].ReplugWait > 0) && !c.Dropped {
+		if c := &cards[i]; (c.GivenName != "" || slices.Contains(followed, c.Class)) && !c.Dropped {
 			there[c.ID] = c
 		}
 	}
@@ -82,11 +88,9 @@ func isForgotten(r records.Record) bool {
 func (m *Manager) Missing(isHeld func(id string) bool) (missing []api.Device) {
 	table := m.records().Table
 	ids := slices.AppendSeq(slices.AppendSeq(slices.Collect(maps.Keys(m.Labels)), maps.Keys(table)), maps.Keys(m.sightings))
+	ids = slices.DeleteFunc(ids, func(id string) bool { return m.sightings[id].present })
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
-		if m.sightings[id].present {
-			continue
-		}
 		d, record := m.absent(id), table[id]
 		switchable := d.Switchable && !isForgotten(record) && (record.Power.Off || !d.LastSeen.IsZero())
 		if d.Name != "" || switchable || isHeld(id) {

@@ -5,6 +5,8 @@ package upkeep
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
@@ -30,6 +32,11 @@ type Class struct {
 }
 
 func (c Class) isChecked() bool { return c.CheckCommand != nil }
+
+// HasChecks reports whether any class has a check.
+func (s Settings) HasChecks() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Classes)), Class.isChecked)
+}
 
 // hasRecords reports whether the class's devices depend on their records.
 func (c Class) hasRecords() bool { return c.isChecked() || c.MaxFailures > 0 || c.Power != nil }
@@ -75,7 +82,8 @@ func (m *Manager) NoteUse(devices []api.Device) {
 	if len(m.lastUsed) > 2*api.MaxDevices {
 		clear(m.lastUsed)
 	}
-	for i := range devices {
+	spreads := slices.ContainsFunc(slices.Collect(maps.Values(m.Classes)), func(c Class) bool { return c.Spread })
+	for i := 0; spreads && i < len(devices); i++ {
 		if d := &devices[i]; !d.LastUsed.IsZero() {
 			m.lastUsed[d.ID] = d.LastUsed
 		}
