@@ -58,6 +58,9 @@ type Item struct {
 	Shares int `json:"shares,omitzero"`
 	// Unhealthy, if set, is why it must not be claimed.
 	Unhealthy string `json:"unhealthy,omitzero"`
+	// Faulty says that Unhealthy is about the hardware, and so also holds for any
+	// other device that has one of these nodes.
+	Faulty bool `json:"faulty,omitzero"`
 	// Prepare and Release ask for this plug-in to be called before and after
 	// each task that holds it. They are not passed to the next plug-in.
 	Prepare bool `json:"prepare,omitzero"`

@@ -20,7 +20,7 @@ type conditions struct {
 	// forWants is true if the gates are not those of a report.
 	forWants           bool
 	ledgerFault, stall string
-	collisions         map[string]string
+	collisions, faults map[string]string
 	// cordoned has the reasons by id, and cordonedKeys the keys of those cards.
 	cordoned     map[string]string
 	cordonedKeys []string

@@ -37,7 +37,7 @@ func (r *Registry) addGates(s *snapshot, wants []Want) {
 	}
 	s.conditions = conditions{
 		version: r.monitor.Version(monitor.Anything), forWants: isForCheck(wants), ledgerFault: r.ledger.Fault(),
-		collisions: s.hardware.collisions, outside: s.reservations.Outside,
+		collisions: s.hardware.collisions, faults: s.hardware.faults, outside: s.reservations.Outside,
 	}
 	s.conditions.cordoned, s.conditions.cordonedKeys = cordons.Contents()
 	if err := r.state.Stall(); err != nil {

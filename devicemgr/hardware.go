@@ -1,6 +1,7 @@
 package devicemgr
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,7 +19,9 @@ type hardware struct {
 	// dropped, or has yet to see.
 	listed, unlisted []*device.Card
 	// collisions describes each id that several listed cards have. The first stands for them all.
-	collisions   map[string]string
+	collisions map[string]string
+	// faults are those of faulty cards, by key.
+	faults       map[string]string
 	reservable   *reservations.Cards
 	nameProblems []error
 
@@ -33,7 +36,7 @@ func (r *Registry) hardwareOf(inventory *discovery.Inventory) *hardware {
 		formerIDs = r.namer.Rules().FormerIDs(inventory.Cards)
 	}
 	h := &hardware{
-		inventory: inventory, listed: make([]*device.Card, 0, len(inventory.Cards)), collisions: map[string]string{},
+		inventory: inventory, listed: make([]*device.Card, 0, len(inventory.Cards)), collisions: map[string]string{}, faults: map[string]string{},
 		reservable: reservations.NewCards(inventory.Cards, formerIDs), nameProblems: r.namer.Problems(inventory.Cards),
 	}
 	for _, c := range inventory.ByID {
@@ -41,6 +44,11 @@ func (r *Registry) hardwareOf(inventory *discovery.Inventory) *hardware {
 			h.unlisted = append(h.unlisted, c)
 		} else {
 			h.listed = append(h.listed, c)
+		}
+		if c.Faulty && c.Unhealthy != "" {
+			for _, key := range c.Keys() {
+				h.faults[key] = fmt.Sprintf("as %s, %s", c.ID, c.Unhealthy)
+			}
 		}
 	}
 	for rest := h.listed; len(rest) > 0; {
@@ -75,6 +83,16 @@ func (h *hardware) listedWith(isHeld func(id string) bool) []*device.Card {
 		}
 	}
 	return listed
+}
+
+// faultOf is the fault that a card has under another id, or "".
+func (h *hardware) faultOf(c *device.Card) (fault string) {
+	if len(h.faults) > 0 {
+		for _, key := range c.Keys() {
+			fault = cmp.Or(fault, h.faults[key])
+		}
+	}
+	return fault
 }
 
 // concernedBy returns the ids of the cards whose state may depend on a hold with those keys.

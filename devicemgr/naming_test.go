@@ -100,7 +100,9 @@ func TestWhatWasStoredForAnAmbiguousIDHoldsForEachLookalike(t *testing.T) {
 	}
 }
 
-func keysOf(d Device) []string { return appendCards(nil, "card", []Device{d}, fingerprints{})[0].Keys() }
+func keysOf(d Device) []string {
+	return appendCards(nil, "card", []Device{d}, fingerprints{})[0].Keys()
+}
 
 // oldExecutor plays a live executor of a release that knows no lookalikes.
 func (s *site) oldExecutor(devices ...ledger.Device) *ledger.Ledger {

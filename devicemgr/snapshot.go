@@ -119,7 +119,7 @@ func (s *snapshot) describe(c *device.Card) api.Device {
 
 // health is the gate for what discovery says of a card.
 func (s *snapshot) health(_ *api.Device, c *device.Card) (api.State, string) {
-	if reason := cmp.Or(s.hardware.collisions[c.ID], c.Unhealthy); reason != "" {
+	if reason := cmp.Or(s.hardware.collisions[c.ID], c.Unhealthy, s.hardware.faultOf(c)); reason != "" {
 		return api.Unhealthy, reason
 	} else if c.UnknownReason != "" {
 		return api.Unknown, c.UnknownReason

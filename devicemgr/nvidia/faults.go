@@ -31,6 +31,16 @@ func (k FaultKind) IsValid() bool {
 type fault struct {
 	Kind    FaultKind `json:"kind"`
 	Message string    `json:"message"`
+	// GPUInstance is set if it concerns only that part of a divided GPU.
+	GPUInstance string `json:"gpu_instance,omitzero"`
+}
+
+// faultsOf leaves out the faults of other GPU instances than that of the named MIG instance.
+func (g *gpu) faultsOf(name string) []fault {
+	i := slices.IndexFunc(g.Instances, func(in instance) bool { return in.Name == name })
+	return slices.DeleteFunc(slices.Clone(g.Faults), func(f fault) bool {
+		return i >= 0 && f.GPUInstance != "" && f.GPUInstance != g.Instances[i].GPUInstance
+	})
 }
 
 // firstFault returns the message of the first that is not ignored, or "".
@@ -48,7 +58,7 @@ func firstFault(faults []fault, ignored []FaultKind) string {
 func faultsIn(t *tree) (faults []fault) {
 	add := func(kind FaultKind, present bool, message string) {
 		if present {
-			faults = append(faults, fault{kind, message})
+			faults = append(faults, fault{Kind: kind, Message: message})
 		}
 	}
 	isYes := func(paths ...string) bool { return t.get(paths...) == "Yes" }

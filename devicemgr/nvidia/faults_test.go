@@ -78,12 +78,20 @@ func TestCriticalXIDs(t *testing.T) {
 	tree.Install(four...)
 	expect(t, p, health, "GPU-a", "GPU-b", c, "GPU-d")
 
+	const sound = "<remapped_rows><remapped_row_pending>No</remapped_row_pending></remapped_rows>"
+	log += "4,15,6,-;NVRM: Xid (PCI:0000:1a:00): 63, Row Remapper\n4,16,7,-;NVRM: Xid (PCI:0000:ad:00): 119, Timeout\n"
+	tree.Write("dev/kmsg", log)
+	tree.Install(four[0].With(sound), four[1], four[2], four[3].With(sound))
+	const d = "GPU-d the driver has logged Xid 119"
+	expect(t, p, health, "GPU-a the driver has logged Xid 63", "GPU-b", c, d)
+	expect(t, p, health, "GPU-a", "GPU-b", c, d)
+
 	tree.Write("dev/kmsg", log+"5,20,9,-;NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  570.1\n")
 	expect(t, p, health, "GPU-a", "GPU-b", "GPU-c", "GPU-d")
 
 	tree.Write("dev/kmsg", log) // a new boot counts from 0 again
 	tree.Write("proc/sys/kernel/random/boot_id", "next")
-	expect(t, p, health, "GPU-a", b, c, "GPU-d")
+	expect(t, p, health, "GPU-a the driver has logged Xid 63", b, c, d)
 }
 
 func TestUseOutsideHotbay(t *testing.T) {
@@ -117,7 +125,7 @@ func TestUseOutsideHotbay(t *testing.T) {
 	}
 }
 
-func TestOnlyTheMIGInstanceThatIsUsedIsWithheld(t *testing.T) {
+func TestMIGInstancesAreUsedAndFailApart(t *testing.T) {
 	instance := func(id, used int) string {
 		return fmt.Sprintf("<mig_device><gpu_instance_id>%d</gpu_instance_id><compute_instance_id>0</compute_instance_id>"+
 			"<fb_memory_usage><used>%d MiB</used></fb_memory_usage></mig_device>", id, used)
@@ -133,4 +141,6 @@ func TestOnlyTheMIGInstanceThatIsUsedIsWithheld(t *testing.T) {
 	if got := fmt.Sprint(inv.InUse, inv.Figures["MIG-1"]); got != want {
 		t.Errorf("got %s", got)
 	}
+	tree.Write("dev/kmsg", "4,1,1,-;NVRM: Xid (PCI:0000:8c:00 GPU-I:02 GPU-CI:00): 94, Contained\n")
+	expect(t, p, health, "MIG-0 the driver has logged Xid 94", "MIG-1")
 }

@@ -21,7 +21,7 @@ func FuzzSMI(f *testing.F) {
 		for _, report := range append(root.all("gpu"), parseText([]byte(output)).all("gpu")...) {
 			a.read(report, "/nowhere")
 		}
-		(&xidLog{Codes: map[string][]int{}}).add(output)
+		(&xidLog{Errors: map[string][]xid{}}).add(output)
 		item := api.Item{ID: "a", Class: ClassGPU, Attributes: a.Attributes, Topology: a.Topology}
 		if err := (api.Inventory{Devices: []api.Item{item}, Figures: map[string]api.Figures{"a": a.Figures}}).Check(); err != nil {
 			t.Error(err)

@@ -30,7 +30,8 @@ func (p *Plugin) addDevices(inv *api.Inventory, gpus []*gpu) {
 		}
 		known[g.Address] = items
 		for _, item := range items {
-			item.Unhealthy = cmp.Or(lost, firstFault(g.Faults, p.IgnoreFaults), item.Unhealthy)
+			fault := cmp.Or(lost, firstFault(g.faultsOf(item.Env[visibleDevices]), p.IgnoreFaults))
+			item.Unhealthy, item.Faulty = cmp.Or(fault, item.Unhealthy), fault != ""
 			inv.Devices = append(inv.Devices, item)
 		}
 	}

@@ -19,7 +19,7 @@ type layout struct {
 func describeSet(gpus []*gpu) string {
 	var set strings.Builder
 	for _, g := range gpus {
-		fmt.Fprintln(&set, g.Address, g.UUID, g.Lost != "")
+		fmt.Fprintln(&set, g.Address, g.UUID, g.Lost != "", g.Faults) // links come with the fabric
 		for _, in := range g.Instances {
 			fmt.Fprintln(&set, in.GPUInstance, in.Compute, in.Memory, in.Multiprocessors)
 		}

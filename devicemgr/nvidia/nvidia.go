@@ -87,8 +87,8 @@ type gpu struct {
 
 	// gpuInstances are those that procfs shows.
 	gpuInstances []string
-	// needsNoRecovery is true if the driver says just that.
-	needsNoRecovery bool
+	// These are true only if the driver says just that.
+	needsNoRecovery, hasSoundMemory bool
 }
 
 // instance is a MIG compute instance.

@@ -23,6 +23,15 @@ func TestWhatDoesNotChangeIsAskedForOnce(t *testing.T) {
 	}
 }
 
+func TestLinksAreReadAgainOnceTheFabricIsReady(t *testing.T) {
+	tree, p := installed(t, four[0].With("<fabric><state>In Progress</state></fabric>"), four[1])
+	tree.Answer("topo -m", "\tGPU0\tGPU1\nGPU0\tX\tSYS\nGPU1\tSYS\tX\n")
+	group := func(d api.Item) string { return d.Topology.Group }
+	expect(t, p, group, "", "")
+	tree.Install(four[:2]...)
+	expect(t, p, group, "nvlink-0000:1a:00.0", "nvlink-0000:1a:00.0")
+}
+
 func TestAHostsProcessesShareOneReading(t *testing.T) {
 	tree, settings := installed(t, four...)
 	settings.Interval = time.Hour

@@ -37,6 +37,7 @@ func (g *gpu) read(t *tree, procfs string) {
 	g.readProcesses(t, procfs)
 	g.Faults = faultsIn(t)
 	g.needsNoRecovery = t.get("gpu_recovery_action") == "None"
+	g.hasSoundMemory = g.Faults == nil && t.get("remapped_rows/remapped_row_pending", "remapped_rows/pending", "gpu_reset_status/reset_required") == "No"
 	if t.says("GPU is lost") {
 		g.Lost = cmp.Or(g.Lost, "the driver says that it is lost")
 	}

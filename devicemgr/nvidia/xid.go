@@ -16,10 +16,13 @@ import (
 // application, and 154, which only announces the recovery action.
 var harmlessXIDs = []int{13, 31, 43, 45, 68, 109, 154}
 
+// memoryXIDs are about ECC errors and remapping, whose state the driver reports.
+var memoryXIDs = []int{48, 63, 64, 92, 94, 95, 140}
+
 var (
 	// A priority of one digit is the kernel's own.
 	driverRecord = pattern(`^\d,(\d+),[^;]*;NVRM: (.*)`)
-	xidMessage   = pattern(`^Xid \((?:PCI:)?([[:xdigit:]]+:[[:xdigit:]]+:[[:xdigit:]]+)[^)]*\): (\d{1,4})\b`)
+	xidMessage   = pattern(`^Xid \((?:PCI:)?([[:xdigit:]]+:[[:xdigit:]]+:[[:xdigit:]]+)(?: GPU-I:(\d{1,4}))?[^)]*\): (\d{1,4})\b`)
 )
 
 // xidLog has the critical errors that the driver has written to the kernel's log. It
@@ -28,18 +31,28 @@ type xidLog struct {
 	Boot string `json:"boot"`
 	// Next is the number of the first record that has not been read.
 	Next uint64 `json:"next"`
-	// Codes are by PCI address, less the function.
-	Codes map[string][]int `json:"codes"`
+	// before is Next as it was at the last reading.
+	before uint64
+	// Errors are by PCI address, less the function.
+	Errors map[string][]xid `json:"errors"`
+}
+
+type xid struct {
+	Code int `json:"code"`
+	// GPUInstance is "" if it concerns the whole GPU.
+	GPUInstance string `json:"gpu_instance,omitzero"`
+	// Record is the number of the latest that had it.
+	Record uint64 `json:"record"`
 }
 
 // follow returns the log with the records that have come since. A kernel log that cannot
 // be read, as by any user but root on most hosts, has none.
 func (l xidLog) follow(kmsg, boot string) xidLog {
-	next := xidLog{Boot: boot, Codes: map[string][]int{}}
+	next := xidLog{Boot: boot, Errors: map[string][]xid{}}
 	if l.Boot == boot {
-		next.Next = l.Next
-		for slot, codes := range l.Codes {
-			next.Codes[slot] = slices.Clone(codes)
+		next.Next, next.before = l.Next, l.Next
+		for slot, all := range l.Errors {
+			next.Errors[slot] = slices.Clone(all)
 		}
 	}
 	fd, err := unix.Open(kmsg, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -66,23 +79,32 @@ func (l *xidLog) add(line string) {
 	}
 	l.Next = number + 1
 	if strings.HasPrefix(record[2], "loading NVIDIA") {
-		clear(l.Codes)
-	} else if xid := xidMessage().FindStringSubmatch(record[2]); xid != nil {
-		slot := strings.ToLower(xid[1])
-		if code, _ := strconv.Atoi(xid[2]); !slices.Contains(harmlessXIDs, code) && !slices.Contains(l.Codes[slot], code) {
-			l.Codes[slot] = append(l.Codes[slot], code)
-		}
+		clear(l.Errors)
+	}
+	parts := xidMessage().FindStringSubmatch(record[2])
+	if parts == nil {
+		return
+	}
+	slot, x := strings.ToLower(parts[1]), xid{Record: number}
+	x.Code, _ = strconv.Atoi(parts[3])
+	if id, err := strconv.Atoi(parts[2]); err == nil {
+		x.GPUInstance = strconv.Itoa(id)
+	}
+	if !slices.Contains(harmlessXIDs, x.Code) {
+		isRepeated := func(old xid) bool { return old.Code == x.Code && old.GPUInstance == x.GPUInstance }
+		l.Errors[slot] = append(slices.DeleteFunc(l.Errors[slot], isRepeated), x)
 	}
 }
 
-// apply gives a GPU its faults, or forgets them if the driver has since found it well.
+// apply gives a GPU its faults. It forgets those from which the driver says that the GPU has
+// recovered, but not in the reading that finds them, since the driver may need a moment.
 func (l *xidLog) apply(g *gpu) {
 	slot, _, _ := strings.Cut(g.Address, ".")
-	if g.needsNoRecovery {
-		delete(l.Codes, slot)
-	}
-	for _, code := range l.Codes[slot] {
-		g.Faults = append(g.Faults, fault{FaultKind(fmt.Sprint(FaultXID, "-", code)), fmt.Sprint("the driver has logged Xid ", code)})
+	l.Errors[slot] = slices.DeleteFunc(l.Errors[slot], func(x xid) bool {
+		return x.Record < l.before && (g.needsNoRecovery || g.hasSoundMemory && slices.Contains(memoryXIDs, x.Code))
+	})
+	for _, x := range l.Errors[slot] {
+		g.Faults = append(g.Faults, fault{FaultKind(fmt.Sprint(FaultXID, "-", x.Code)), fmt.Sprint("the driver has logged Xid ", x.Code), x.GPUInstance})
 	}
 }
 

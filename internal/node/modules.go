@@ -3,15 +3,12 @@ package node
 import (
 	"context"
 	"log/slog"
-	"path/filepath"
-	"slices"
 	"sync"
 
 	"go.uber.org/fx"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
-	"github.com/hotbay/hotbay/devicemgr/nvidia"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/history"
 	"github.com/hotbay/hotbay/slurm"
@@ -48,7 +45,7 @@ type follower struct {
 	fx.In
 	Live      *config.Live
 	Registry  *registry
-	Reaper    *reaper
+	GPUs      gpuRole            `optional:"true"`
 	OnEdit    OnEdit             `optional:"true"`
 	Stopwatch *history.Stopwatch `optional:"true"`
 }
@@ -76,7 +73,7 @@ func (f follower) apply(ctx context.Context, c config.Config, problem error) {
 	if c.MustRestart {
 		withheld = func(api.Device) bool { return true }
 	}
-	c.Chain.Steps = shareGPUReadings(c.Chain.Steps, c.RunDir, f.Reaper.reap != nil || f.Stopwatch != nil)
+	c.Chain.Steps = f.GPUs.applyTo(c.Chain.Steps, c.RunDir)
 	if f.Stopwatch != nil {
 		c.Chain = f.Stopwatch.Time(c.Chain)
 	}
@@ -87,21 +84,9 @@ func (f follower) apply(ctx context.Context, c config.Config, problem error) {
 	f.Registry.SetProblem("config", problem)
 }
 
-// shareGPUReadings has a host's processes share what nvidia-smi answers. A command does not
-// publish its own, since it may be inside a job that sees only some GPUs.
-func shareGPUReadings(steps []devicemgr.Step, runDir string, isService bool) []devicemgr.Step {
-	steps = slices.Clone(steps)
-	for i, step := range steps {
-		if p, isNVIDIA := step.Plugin.(*nvidia.Plugin); isNVIDIA {
-			steps[i].Plugin = p.Sharing(filepath.Join(runDir, "gpus", step.Name+".json"), isService)
-		}
-	}
-	return steps
-}
-
 // historyModule records which devices come and go, and how soon that was noticed.
 func historyModule() fx.Option {
-	return fx.Module("history", fx.Supply(new(history.Stopwatch)), fx.Invoke(recordDevices))
+	return fx.Module("history", fx.Supply(new(history.Stopwatch), publisher), fx.Invoke(recordDevices))
 }
 
 func recordDevices(life fx.Lifecycle, live *config.Live, r *registry, stopwatch *history.Stopwatch, log *slog.Logger) {

@@ -51,6 +51,11 @@ func StartObserver(live *config.Live) (*Node, error) {
 	return start(live, slog.New(slog.DiscardHandler), fx.Supply(new(reaper)), registryModule(), slurmModule())
 }
 
+// StartHurriedObserver is StartObserver for a command that must not wait for a slow nvidia-smi.
+func StartHurriedObserver(live *config.Live) (*Node, error) {
+	return start(live, slog.New(slog.DiscardHandler), fx.Supply(new(reaper), hurried), registryModule(), slurmModule())
+}
+
 // StartMonitor starts an observer that also keeps the history of the devices.
 func StartMonitor(live *config.Live, log *slog.Logger) (*Node, error) {
 	return start(live, log, fx.Supply(new(reaper)), registryModule(), historyModule(), slurmModule())

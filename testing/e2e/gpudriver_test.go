@@ -162,3 +162,13 @@ func TestVendorsCDISpecsRunTwoTasksSideBySide(t *testing.T) {
 		})
 	}
 }
+
+func TestAFaultHoldsUnderEveryID(t *testing.T) {
+	h := inBest(t)
+	tree := h.gpus("interval: 100ms")
+	tree.Install(madeUpGPUs[0], madeUpGPUs[1], madeUpGPUs[2].With("<compute_mode>Prohibited</compute_mode>"), madeUpGPUs[3])
+	a := h.start()
+	wantEqual(t, "the reason", a.sees("nvidia0", api.Unhealthy).Reason, "as GPU-c, its compute mode is Prohibited")
+	tree.Install(madeUpGPUs...)
+	a.sees("nvidia0", api.Free)
+}

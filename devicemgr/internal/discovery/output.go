@@ -90,6 +90,7 @@ func (p *plugin) edit(c *device.Card) {
 	c.Class = rebase(c.Class, before.Class, after.Class)
 	c.Shares = rebase(c.Shares, before.Shares, after.Shares)
 	c.Unhealthy = rebase(c.Unhealthy, before.Unhealthy, after.Unhealthy)
+	c.Faulty = c.Faulty || after.Faulty
 	c.Topology = rebase(c.Topology, before.Topology, after.Topology)
 	c.SharedNodes = rebase(c.SharedNodes, before.SharedNodes, after.SharedNodes)
 	c.Attributes = rebaseTable(c.Attributes, before.Attributes, after.Attributes)
