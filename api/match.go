@@ -37,12 +37,12 @@ func (r Request) Check(d Device) error {
 }
 
 // Fits reports whether the request could be given the device if that were free.
-func (r Request) Fits(d Device) bool { return d.Class == r.Class && r.misses(d) == 0 }
+func (r Request) Fits(d Device) bool { return d.Class == r.Class && r.misses(&d) == 0 }
 
 // misses counts the request's conditions that a device of its class fails.
-func (r Request) misses(d Device) (n int) {
+func (r *Request) misses(d *Device) (n int) {
 	for _, c := range r.Where {
-		if ok, _ := c.holdsFor(d); !ok {
+		if ok, _ := c.holdsFor(*d); !ok {
 			n++
 		}
 	}
@@ -65,8 +65,11 @@ func (r Request) misses(d Device) (n int) {
 // Requests with less choice go first. If that leaves one empty-handed, Match
 // settles for any way to serve them all.
 func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
-	if byID := func(a, b Device) int { return cmp.Compare(a.ID, b.ID) }; !slices.IsSortedFunc(devices, byID) {
-		devices = slices.SortedFunc(slices.Values(devices), byID)
+	for i := 1; i < len(devices); i++ {
+		if devices[i].ID < devices[i-1].ID {
+			devices = slices.SortedFunc(slices.Values(devices), func(a, b Device) int { return cmp.Compare(a.ID, b.ID) })
+			break
+		}
 	}
 	if groups := boundGroups(tasks); groups != nil {
 		return matchBound(devices, tasks, groups)
@@ -76,9 +79,23 @@ func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
 
 // matchUnbound takes each request by itself, and devices that are sorted.
 func matchUnbound(devices []Device, tasks [][]Request) ([][]string, error) {
-	m := matcher{devices: devices, room: make([]int, len(devices))}
-	for i, d := range devices {
-		m.room[i] = max(d.Shares-len(d.Holders), 1)
+	// Few hosts have aliases, so at first only the outcome is checked for them.
+	ids, err := (&matcher{devices: devices}).match(tasks)
+	picked := slices.Concat(ids...)
+	slices.Sort(picked)
+	for i := range devices {
+		d := &devices[i]
+		if _, isPicked := slices.BinarySearch(picked, d.ID); (isPicked || err != nil && d.State == Free) && d.IsAlias() {
+			return (&matcher{devices: devices, mindAliases: true}).match(tasks)
+		}
+	}
+	return ids, err
+}
+
+func (m *matcher) match(tasks [][]Request) ([][]string, error) {
+	m.room = make([]int, len(m.devices))
+	for i := range m.devices {
+		m.room[i] = max(m.devices[i].Shares-len(m.devices[i].Holders), 1)
 	}
 	for task, requests := range tasks {
 		for _, r := range requests {
@@ -114,7 +131,8 @@ func matchUnbound(devices []Device, tasks [][]Request) ([][]string, error) {
 
 // matcher refers to devices and requests by index.
 type matcher struct {
-	devices []Device
+	devices     []Device
+	mindAliases bool
 	// room is how many more tasks each free device can take.
 	room     []int
 	requests []Request
@@ -139,22 +157,31 @@ func (m *matcher) poolsFor(r Request) ([][]int, error) {
 	var pools [][]int
 	var suitable int
 	poolOf := map[string]int{}
-	skipAliases := len(r.IDs) == 0 && slices.ContainsFunc(m.devices, func(d Device) bool { return r.Fits(d) && !d.IsAlias() })
-	for i, d := range m.devices {
-		if d.State != Free || !r.Fits(d) || skipAliases && d.IsAlias() {
+	skipAliases := m.mindAliases && len(r.IDs) == 0 && slices.ContainsFunc(m.devices, func(d Device) bool { return r.Fits(d) && !d.IsAlias() })
+	for i := range m.devices {
+		d := &m.devices[i]
+		if d.State != Free || d.Class != r.Class || r.misses(d) > 0 || skipAliases && d.IsAlias() {
 			continue
 		}
-		common := d.attribute(r.Same)
-		if _, known := poolOf[common]; !known {
-			poolOf[common] = len(pools)
+		pool := 0
+		if r.Same != "" {
+			common := d.attribute(r.Same)
+			if _, known := poolOf[common]; !known {
+				poolOf[common] = len(pools)
+			}
+			pool = poolOf[common]
+		}
+		if pool == len(pools) {
 			pools = append(pools, nil)
 		}
-		pools[poolOf[common]] = append(pools[poolOf[common]], i)
+		pools[pool] = append(pools[pool], i)
 		suitable++
 	}
 	pools = slices.DeleteFunc(pools, func(pool []int) bool { return len(pool) < r.Size() })
 	for _, pool := range pools {
-		slices.SortStableFunc(pool, func(a, b int) int { return m.devices[a].LastUsed.Compare(m.devices[b].LastUsed) })
+		if slices.ContainsFunc(pool, func(d int) bool { return !m.devices[d].LastUsed.IsZero() }) {
+			slices.SortStableFunc(pool, func(a, b int) int { return m.devices[a].LastUsed.Compare(m.devices[b].LastUsed) })
+		}
 	}
 	switch {
 	case suitable < r.Size():
@@ -176,7 +203,7 @@ func (m *matcher) nearestMiss(r Request) string {
 		if d.Class != r.Class {
 			continue
 		}
-		if n := r.misses(*d); (n > 0 || d.State != Free) && (nearest == nil || n < fewest) {
+		if n := r.misses(d); (n > 0 || d.State != Free) && (nearest == nil || n < fewest) {
 			nearest, fewest = d, n
 		}
 	}
