@@ -16,7 +16,7 @@ import (
 const (
 	// MaxPage is the largest limit of a query.
 	MaxPage = 1000
-	// AllEnded, as a query's Ended, leaves out none.
+	// AllEnded is the Ended of a query that leaves out none.
 	AllEnded = math.MaxInt32
 )
 

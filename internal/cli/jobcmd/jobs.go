@@ -98,10 +98,12 @@ func listJobs(ctx context.Context, client *jobs.Client, query jobs.Query) (jobs.
 	for job, err := range client.All(ctx, query) {
 		if err != nil {
 			return list, err
-		} else if len(list.Jobs) == most {
+		}
+		if len(list.Jobs) == most {
 			list.Next = job.ID
 			break
-		} else if job.ID >= query.From { // an old scheduler sends all
+		}
+		if job.ID >= query.From { // an old scheduler sends all
 			list.Jobs = append(list.Jobs, job)
 		}
 	}

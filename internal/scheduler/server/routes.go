@@ -81,7 +81,8 @@ func (s *Server) isOnSlurm(class string) bool {
 
 func (s *Server) getJob(c call) error {
 	id, badID := c.id()
-	after, badAfter := c.number("after", 0)
+	const noRevision = -1
+	after, badAfter := c.number("after", noRevision)
 	if err := cmp.Or(badID, badAfter); err != nil {
 		return err
 	}
