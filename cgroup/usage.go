@@ -28,25 +28,29 @@ type Usage struct {
 // orphan that has exited, and a peak that several processes reach between two calls.
 func (g *Group) Usage() Usage {
 	var now Usage
-	hasCPU, hasMemory := false, false
+	var counts counting
 	if g.tree != nil {
-		now.CPU, hasCPU = g.tree.cpuTime()
-		now.Memory, now.PeakMemory, hasMemory = g.tree.memoryUse()
+		now.CPU, counts.cpu = g.tree.cpuTime()
+		now.Memory, now.PeakMemory, counts.memory = g.tree.memoryUse()
+		counts.peak = now.PeakMemory > 0
 	}
-	if !hasCPU || now.PeakMemory == 0 {
-		counted := g.meter.addUp(g.members())
-		if !hasCPU {
-			now.CPU = counted.CPU
+	if counts = g.meter.learn(counts); !counts.cpu || !counts.peak {
+		added := g.meter.addUp(g.members())
+		if !counts.cpu {
+			now.CPU = added.CPU
 		}
-		if !hasMemory {
-			now.Memory = counted.Memory
+		if !counts.memory {
+			now.Memory = added.Memory
 		}
-		if now.PeakMemory == 0 {
-			now.PeakMemory = counted.PeakMemory
+		if !counts.peak {
+			now.PeakMemory = added.PeakMemory
 		}
 	}
 	return g.meter.record(now)
 }
+
+// counting says which parts of a [Usage] the cgroups count.
+type counting struct{ cpu, memory, peak bool }
 
 func (h *hierarchy) cpuTime() (_ time.Duration, counted bool) {
 	if h.unified {
@@ -85,6 +89,16 @@ type meter struct {
 	exited Usage
 	// highest keeps the totals from falling.
 	highest Usage
+	counts  counting
+}
+
+// learn returns all that the cgroups have ever counted, since their files go with them. The
+// kernel's peak for a command would be a poor substitute: it includes the shim and its parent.
+func (m *meter) learn(now counting) counting {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts = counting{m.counts.cpu || now.cpu, m.counts.memory || now.memory, m.counts.peak || now.peak}
+	return m.counts
 }
 
 func (m *meter) noteExit(used *syscall.Rusage) {

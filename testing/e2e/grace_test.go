@@ -85,3 +85,17 @@ func TestAnEndedTaskTellsWhatItHasUsed(t *testing.T) {
 		}
 	})
 }
+
+func TestASmallTasksPeakIsNotItsExecutors(t *testing.T) {
+	inEach(t, limitedModes, func(t *testing.T, h *host) {
+		if h.mode == v2 && !exists(h.container.dirs[0]+"/memory.peak") {
+			t.Skip("needs Linux 5.19")
+		}
+		a := h.start()
+		a.run(withResources(task("small", "exec sleep 3600"), 1, 64))
+		a.kill("small")
+		if used := api.UsageOf(a.await("small", mesos.TaskKilled).Labels.Get); used.PeakMem <= 0 || used.PeakMem > 12 {
+			t.Errorf("it has used %+v", used)
+		}
+	})
+}

@@ -103,8 +103,12 @@ func deviceUsage(d api.DeviceUsage) string {
 
 // memory takes MiB.
 func memory(amount float64) string {
-	if amount < 1024 {
+	switch {
+	case amount < 10:
+		return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + "MiB"
+	case amount < 1024:
 		return fmt.Sprintf("%.0fMiB", amount)
+	default:
+		return strings.TrimSuffix(fmt.Sprintf("%.1f", amount/1024), ".0") + "GiB"
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount/1024), ".0") + "GiB"
 }
