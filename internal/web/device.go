@@ -22,35 +22,33 @@ type deviceView struct {
 	Reservations []api.Reservation
 }
 
-// agent takes a hostname or an id. Of agents with one hostname it prefers one that takes jobs.
-func (v visit) agent(name string) (*jobs.Agent, error) {
-	cluster, err := v.cluster()
-	if err != nil {
-		return nil, err
-	}
-	var found *jobs.Agent
-	for i := range cluster.Agents {
-		if a := &cluster.Agents[i]; (a.Hostname == name || a.ID == name) && (found == nil || found.Unavailable != "") {
-			found = a
-		}
-	}
-	if found == nil {
-		return nil, refuse(http.StatusNotFound, "there is no host %.80q", name)
-	}
-	return found, nil
-}
-
-// device is the one in the URL.
+// device is the one in the URL. Several agents may have one hostname, as for a while after a reboot.
+// If none of them has the device, the agent is set all the same.
 func (v visit) device() (*jobs.Agent, api.Device, error) {
-	a, err := v.agent(v.PathValue("agent"))
+	host, name := v.PathValue("agent"), v.PathValue("device")
+	cluster, err := v.cluster()
 	if err != nil {
 		return nil, api.Device{}, err
 	}
-	d, found := api.Report{Devices: a.Devices, Missing: a.Missing}.Find(v.PathValue("device"))
-	if !found {
-		return a, d, refuse(http.StatusNotFound, "%s has no device %.80q now", a.Hostname, v.PathValue("device"))
+	var agent *jobs.Agent
+	var device api.Device
+	for i := range cluster.Agents {
+		a := &cluster.Agents[i]
+		if a.Hostname != host && a.ID != host {
+			continue
+		}
+		d, has := api.Report{Devices: a.Devices, Missing: a.Missing}.Find(name)
+		if agent == nil || has && (device.ID == "" || agent.Unavailable != "") {
+			agent, device = a, d
+		}
 	}
-	return a, d, nil
+	switch {
+	case agent == nil:
+		err = refuse(http.StatusNotFound, "there is no host %.80q", host)
+	case device.ID == "":
+		err = refuse(http.StatusNotFound, "host %s has no device %.80q now", agent.Hostname, name)
+	}
+	return agent, device, err
 }
 
 // deviceOrTrace makes do with an id, so that a device that has been pulled still has its page and its history.

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -20,7 +21,8 @@ const (
 	// restFactor is how many times as long as a main part has taken the next one waits. So all
 	// the open pages together use at most a fifth of a core.
 	restFactor = 4
-	maxRest    = time.Second
+	// maxTurn keeps a load that has to wait, as for a limit of its user's, from holding up other users.
+	maxTurn = time.Second
 
 	maxPagesEach, maxPages = 200, 2000
 )
@@ -29,15 +31,36 @@ const (
 type hub struct {
 	revision func() uint64
 	// turn is held while a main part is loaded, and for the rest after that.
-	turn chan struct{}
+	turn turn
 
 	mu     sync.Mutex
 	feeds  map[feedKey]*feed
-	byUser map[string]int
+	byUser map[string]*viewer
 	pages  int
 	// changed is closed and replaced when the revision differs.
 	changed     chan struct{}
 	stopPolling context.CancelFunc
+}
+
+// turn has a value while it is held. Those who wait for it get it in order.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) (taken bool) {
+	select {
+	case t <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (t turn) release() { <-t }
+
+// viewer is a user who has pages open.
+type viewer struct {
+	pages int
+	// turn comes before the hub's, so that one user's many pages delay only each other.
+	turn turn
 }
 
 type feedKey struct {
@@ -65,8 +88,8 @@ type watcher struct {
 
 func newHub(revision func() uint64) *hub {
 	return &hub{
-		revision: revision, turn: make(chan struct{}, 1),
-		feeds: map[feedKey]*feed{}, byUser: map[string]int{}, changed: make(chan struct{}),
+		revision: revision, turn: make(turn, 1),
+		feeds: map[feedKey]*feed{}, byUser: map[string]*viewer{}, changed: make(chan struct{}),
 	}
 }
 
@@ -74,7 +97,8 @@ func newHub(revision func() uint64) *hub {
 func (h *hub) watch(v visit, p page) (*watcher, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.byUser[v.User] >= maxPagesEach || h.pages >= maxPages {
+	own := cmp.Or(h.byUser[v.User], &viewer{turn: make(turn, 1)})
+	if own.pages >= maxPagesEach || h.pages >= maxPages {
 		return nil, refuse(http.StatusTooManyRequests, "too many pages are open: the limit is %d for each user, and %d in all", maxPagesEach, maxPages)
 	}
 	if h.pages == 0 {
@@ -83,9 +107,10 @@ func (h *hub) watch(v visit, p page) (*watcher, error) {
 		go h.poll(ctx)
 	}
 	h.pages++
-	h.byUser[v.User]++
+	own.pages++
+	h.byUser[v.User] = own
 	w := &watcher{hub: h, user: v.User, pending: map[string]string{}, wake: make(chan struct{}, 1)}
-	h.join(w, v, "main", func(v visit, publish func(string)) { h.followMain(v, p.main, publish) })
+	h.join(w, v, "main", func(v visit, publish func(string)) { h.followMain(v, own.turn, p.main, publish) })
 	for name, newLoader := range p.remote {
 		h.join(w, v, name, func(v visit, publish func(string)) { followRemote(v, newLoader(), publish) })
 	}
@@ -144,22 +169,26 @@ func (h *hub) nextChange() <-chan struct{} {
 }
 
 // followMain loads a main part after each change, in turn with all the others.
-func (h *hub) followMain(v visit, load loader, publish func(string)) {
-	ctx := v.Context()
-	for {
-		select {
-		case h.turn <- struct{}{}:
-		case <-ctx.Done():
+func (h *hub) followMain(v visit, own turn, load loader, publish func(string)) {
+	for ctx := v.Context(); own.take(ctx); {
+		if !h.turn.take(ctx) {
+			own.release()
 			return
 		}
+		release := sync.OnceFunc(h.turn.release)
+		overdue := time.AfterFunc(maxTurn, release)
 		changed, began := h.nextChange(), time.Now()
 		part, err := loadInTime(v, load)
 		if err != nil {
 			part = errorView(err)
 		}
 		publish(render(part))
-		time.AfterFunc(min(restFactor*time.Since(began), maxRest), func() { <-h.turn })
-		if !pause(ctx, cmp.Or(part.again, refreshInterval), changed) {
+		time.AfterFunc(min(restFactor*time.Since(began), maxTurn), func() {
+			overdue.Stop()
+			release()
+			own.release()
+		})
+		if !pause(ctx, refreshInterval, changed) {
 			return
 		}
 	}
@@ -180,9 +209,15 @@ func followRemote(v visit, load loader, publish func(string)) {
 	}
 }
 
-func loadInTime(v visit, load loader) (view, error) {
+// loadInTime runs outside the HTTP server's goroutines, where a panic would end the scheduler.
+func loadInTime(v visit, load loader) (_ view, err error) {
 	ctx, cancel := context.WithTimeout(v.Context(), remoteTimeout)
 	defer cancel()
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("this page is at fault: %v", fault)
+		}
+	}()
 	return load(v.withContext(ctx))
 }
 
@@ -227,7 +262,10 @@ func (w *watcher) close() {
 		}
 	}
 	h.pages--
-	h.byUser[w.user]--
+	h.byUser[w.user].pages--
+	if h.byUser[w.user].pages == 0 {
+		delete(h.byUser, w.user)
+	}
 	if h.pages == 0 {
 		h.stopPolling()
 	}

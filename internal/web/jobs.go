@@ -133,7 +133,10 @@ func loadJobs(v visit) (view, error) {
 			return view{}, err
 		}
 		totals = *cmp.Or(found.Totals, &totals)
-		if len(found.Jobs) > 0 {
+		if page.State == "" { // an array is in each list for which it has points
+			found.Jobs = slices.DeleteFunc(found.Jobs, func(job jobs.Job) bool { return !slices.Contains(list.states, job.State) })
+		}
+		if len(found.Jobs) > 0 || found.Next != 0 {
 			page.Tables = append(page.Tables, newJobTable(v, list, found))
 		}
 	}

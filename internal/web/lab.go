@@ -60,10 +60,12 @@ func (g group) iconFor(state api.State) string {
 	}
 }
 
-// stateOn does not take a silent host's word that a device is free.
+// unavailable takes the place of free on a host that takes no job, such as a silent or a drained one.
+const unavailable api.State = "unavailable"
+
 func stateOn(a *jobs.Agent, d *api.Device) api.State {
 	if a.Unavailable != "" && d.State == api.Free {
-		return api.Unknown
+		return unavailable
 	}
 	return d.State
 }
@@ -128,10 +130,10 @@ func (f labFilter) on(a *jobs.Agent) labFilter {
 	return f
 }
 
-func (f labFilter) takes(d *api.Device) bool {
+func (f labFilter) takes(d *api.Device, state api.State) bool {
 	lacks := func(word string) bool {
 		has := func(text string) bool { return containsFold(text, word) }
-		return !has(d.Name) && !has(d.ID) && !has(d.Class) && !has(string(d.State)) && !has(d.Reason) && !inAttributes(d.Attributes, word) &&
+		return !has(d.Name) && !has(d.ID) && !has(d.Class) && !has(string(state)) && !has(d.Reason) && !inAttributes(d.Attributes, word) &&
 			!slices.ContainsFunc(d.Holders, func(h api.Holder) bool { return has(h.User) })
 	}
 	return (f.class == "" || d.Class == f.class) && !slices.ContainsFunc(f.words, lacks)
@@ -193,7 +195,7 @@ func (s *labScan) addAgent(a *jobs.Agent) {
 			}
 			s.Devices++
 			s.classes[d.Class] = true
-			if !filter.takes(d) {
+			if !filter.takes(d, stateOn(a, d)) {
 				continue
 			}
 			key := groupOf(stateOn(a, d)).key

@@ -12,7 +12,7 @@ import (
 
 // tilesIn lists the names on a page's tiles.
 func tilesIn(page string) (names []string) {
-	for _, match := range regexp.MustCompile(`class="name">([^<]*)`).FindAllStringSubmatch(page, -1) {
+	for _, match := range regexp.MustCompile(`name">([^<]*)`).FindAllStringSubmatch(page, -1) {
 		names = append(names, match[1])
 	}
 	return names

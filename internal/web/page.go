@@ -64,7 +64,7 @@ func (v visit) linkWith(pairs ...string) string {
 type view struct {
 	template, title string
 	data            any
-	// again is when to load it anew, if that is sooner than usual.
+	// again is when to load a remote part anew, if that is sooner than usual.
 	again time.Duration
 }
 
@@ -99,7 +99,7 @@ func (s *Site) servePage(w http.ResponseWriter, v visit, p page) {
 	f := frame{Identity: v.Identity, Section: p.section, Live: true}
 	main, err := p.main(v)
 	if err != nil {
-		s.serveView(w, statusOf(err), f, errorView(err)) // live, since a device may come back
+		s.serveView(w, statusOf(err), f, errorView(err)) // live, since a host may come back
 		return
 	}
 	html := render(main)
@@ -119,7 +119,7 @@ func loadRemote(v visit, p page) map[string]string {
 	var loading sync.WaitGroup
 	for name, newLoader := range p.remote {
 		loading.Go(func() {
-			part, err := newLoader()(v.withContext(ctx))
+			part, err := loadInTime(v.withContext(ctx), newLoader())
 			if ctx.Err() != nil {
 				part = view{template: "loading"}
 			} else if err != nil {

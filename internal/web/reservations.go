@@ -234,11 +234,12 @@ func reserve(v visit) (outcome, error) {
 	if r.MaxWait.UnmarshalText([]byte(cmp.Or(v.field("max-wait"), hostapi.DefaultMaxWait.String()))) != nil {
 		badWait = refuse(http.StatusBadRequest, "%.40q is not a duration such as 30s or 5m", v.field("max-wait"))
 	}
-	a, err := v.agent(agent)
-	if err := cmp.Or(err, badFrom, badUntil, badWait); err != nil {
+	if agent == "" {
+		return outcome{}, refuse(http.StatusBadRequest, "choose what to reserve")
+	} else if err := cmp.Or(badFrom, badUntil, badWait); err != nil {
 		return outcome{}, err
 	}
-	made, err := v.api.Host(a.ID).Reserve(v.Context(), hostapi.Reserve{Reservation: r})
+	made, err := v.api.Host(agent).Reserve(v.Context(), hostapi.Reserve{Reservation: r})
 	message := fmt.Sprintf("Reservation %s is made.", made.Reservation.ID)
 	for _, warning := range made.Warnings {
 		message += " " + sentence(warning)

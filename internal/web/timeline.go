@@ -113,7 +113,7 @@ type historyView struct {
 	Drops, Faults  int
 	Users          []userTime
 	Events         []eventRow
-	Command        string
+	Command        []string
 	OnlyLatestFrom time.Time
 }
 
@@ -147,7 +147,7 @@ func loadHistory(v visit) (view, error) {
 	}
 	now := time.Now().Truncate(time.Minute).Add(time.Minute) // so that the drawing changes once a minute
 	page := drawHistory(periodsIn(past.Events, d.Holders), window{now.Add(-time.Duration(length) * time.Hour), now})
-	page.Command = shellWords([]string{"hotbay", "devices", "--history", d.NameOrID(), "--agent", a.Hostname})
+	page.Command = []string{"hotbay devices", "--history " + shellWord(d.NameOrID()), "--agent " + shellWord(a.Hostname)}
 	for _, n := range []int{1, 24, 7 * 24, 30 * 24} {
 		page.Spans = append(page.Spans, choice{Label: span(time.Duration(n) * time.Hour), Link: v.linkWith("hours", strconv.Itoa(n)), Current: n == length})
 	}

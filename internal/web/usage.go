@@ -25,7 +25,7 @@ type usageView struct {
 	Total          series
 	Ticks          []string
 	Breakdowns     []breakdown
-	Command        string
+	Command        []string
 }
 
 // breakdown has a chart for each name. They share one scale, so no colour has to tell them apart.
@@ -65,7 +65,7 @@ func loadUsage(v visit) (view, error) {
 	c := usageChart{periods: periodsOf(from, to, step), cpu: v.param("unit") == "cpu"}
 	page := newUsageView(v, days, c.cpu)
 	page.From, page.To = c.periods[0], c.periods[len(c.periods)-1]
-	page.Command = fmt.Sprintf("hotbay usage --by %s,project,class --from %s --to %s", step, from, to)
+	page.Command = []string{"hotbay usage", fmt.Sprintf("--by %s,project,class", step), "--from " + from.String(), "--to " + to.String()}
 	for _, by := range []jobs.Dimension{jobs.ByProject, jobs.ByClass, jobs.ByUser} {
 		usage, err := v.api.Usage(v.Context(), jobs.UsageQuery{From: from, To: to, By: []jobs.Dimension{step, by}})
 		if err != nil {
@@ -184,9 +184,9 @@ func (c usageChart) draw(s series, top float64) (bars []bar) {
 
 // roundUp gives the top of an axis, whose half is a round number too.
 func roundUp(n float64) float64 {
-	n = max(n, 0.02)
+	n = max(n, 0.1)
 	power := math.Pow(10, math.Floor(math.Log10(n)))
-	for _, factor := range []float64{1, 2, 4, 6, 8} {
+	for _, factor := range []float64{1, 1.2, 1.6, 2, 3, 4, 6, 8} {
 		if n <= factor*power {
 			return factor * power
 		}

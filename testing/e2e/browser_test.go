@@ -113,7 +113,7 @@ func (b *browser) press(selector string) {
 
 func (b *browser) focus(selector string) {
 	b.t.Helper()
-	b.reaches(fmt.Sprintf("(e => (e.focus(), e.select?.(), document.activeElement === e && 'has the focus'))(document.querySelector(%q))", selector), "has the focus")
+	b.reaches(fmt.Sprintf("(e => (e.focus(), e.select?.(), document.activeElement === e && 'focused, ' + document.readyState))(document.querySelector(%q))", selector), "focused, complete")
 }
 
 // fill types in place of what a field has.

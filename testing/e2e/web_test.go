@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/hotbay/hotbay/internal/jobs"
 )
@@ -18,7 +19,7 @@ import (
 func (s *service) logIn(b *browser) string {
 	s.t.Helper()
 	link, _ := output(s.t, s.hotbay("web"), 0)
-	b.do(chromedp.Navigate(strings.TrimSpace(link)))
+	b.value(fmt.Sprintf("location.assign(%q)", strings.TrimSpace(link))) // that page leads on before it has loaded
 	b.shows("#live", "Live")
 	url, _, _ := strings.Cut(link, "/login")
 	return url
@@ -179,7 +180,7 @@ func (w webLab) lendsAndReclaims() {
 	b := w.page
 	b.visit(w.url + "/reservations")
 	b.focus("#reserve [name=what]")
-	b.do(chromedp.KeyEvent("ernie"))
+	b.do(chromedp.KeyEvent(kb.End))
 	b.fill("#reserve [name=user]", "daemon")
 	b.focus("#reserve [name=lend]")
 	b.do(chromedp.KeyEvent(" "))

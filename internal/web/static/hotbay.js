@@ -87,13 +87,13 @@ const parts = new Map();
 const shown = new WeakMap();
 
 function showParts() {
-  for (const slot of ["main", ...parts.keys()].map((name) => ({ name, html: parts.get(name) }))) {
-    const element = byId("part-" + slot.name);
-    if (element && slot.html !== undefined && shown.get(element) !== slot.html) {
+  for (const name of ["main", ...parts.keys()]) {
+    const slot = byId("part-" + name);
+    if (slot && shown.get(slot) !== parts.get(name)) {
       const next = document.createElement("template");
-      next.innerHTML = slot.html;
-      morphChildren(element, next.content);
-      shown.set(element, slot.html);
+      next.innerHTML = parts.get(name);
+      morphChildren(slot, next.content);
+      shown.set(slot, parts.get(name));
     }
   }
 }
@@ -178,7 +178,7 @@ function showCommand(form) {
     } else if (!words[1]) {
       words = [];
     }
-    span.textContent = words.filter(Boolean).map((word) => " " + word).join("");
+    span.textContent = words.filter(Boolean).join(" ");
   }
 }
 
@@ -186,8 +186,9 @@ let toastTimer;
 
 function toast(message) {
   byId("toast").textContent = message;
+  byId("toast").className = "shown";
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (byId("toast").textContent = ""), 6000);
+  toastTimer = setTimeout(() => (byId("toast").className = ""), 4000 + 50 * message.length);
 }
 
 function showRefusal(form, message) {
