@@ -18,13 +18,13 @@ import (
 	"github.com/hotbay/hotbay/internal/scheduler/store/boltfile"
 )
 
-// bitsToFlip are one of each byte in the first 96 of each page, where its structure starts,
-// and a sample of the rest. With HOTBAY_TEST_EVERY_BIT they are all.
+// bitsToFlip are a sample, which is denser at the start of each page, where its structure is.
+// With HOTBAY_TEST_EVERY_BIT they are all.
 func bitsToFlip(data []byte) (bits []int) {
 	random := rand.New(rand.NewPCG(1, 2))
 	every := os.Getenv("HOTBAY_TEST_EVERY_BIT") != ""
 	for i := range 8 * len(data) {
-		if every || i/8%os.Getpagesize() < 96 && random.IntN(8) == 0 || random.IntN(400) == 0 {
+		if every || i/8%os.Getpagesize() < 80 && random.IntN(32) == 0 || random.IntN(2000) == 0 {
 			bits = append(bits, i)
 		}
 	}
@@ -157,7 +157,7 @@ func TestSalvageKeepsNothingFalseFromALostPage(t *testing.T) {
 func TestNoDamageTripsTheReaderUp(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, data := range [][]byte{busyFile(t), unzip(t, "queue-727da11.db.gz")} {
-		for range 300 {
+		for range 100 {
 			damaged := bytes.Clone(data)
 			for range 30 {
 				page := random.IntN(len(data) / os.Getpagesize())

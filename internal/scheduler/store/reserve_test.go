@@ -13,9 +13,9 @@ import (
 )
 
 func TestEveryJobCanBeKilledOnAFullDisk(t *testing.T) {
-	const diskSize = 32 << 20
+	const diskSize = 16 << 20
 	dir := t.TempDir()
-	if err := unix.Mount("none", dir, "tmpfs", 0, "size=32m"); err != nil {
+	if err := unix.Mount("none", dir, "tmpfs", 0, "size=16m"); err != nil {
 		t.Skip("needs to mount a tmpfs:", err)
 	}
 	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })

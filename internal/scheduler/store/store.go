@@ -174,6 +174,7 @@ func start(file *os.File) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{db: db, reserve: reserve{file: file}}
+	s.meter.maxRows = maxUsageRows
 	s.meter.lastEnded = map[jobs.ID]string{}
 	s.meter.running = map[jobs.ID]accounting.Run{}
 	return s, nil

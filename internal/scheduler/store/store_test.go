@@ -158,12 +158,12 @@ func TestAWriteThatFailsChargesNothing(t *testing.T) {
 }
 
 func TestUsageForgetsItsOldestDays(t *testing.T) {
-	t.Parallel()
-	const days = 1000
+	const days, maxRows = 20, 200
 	s := openIn(t, t.TempDir())
+	s.meter.maxRows = maxRows
 	r := s.submit("alice")
 	r.Devices = nil
-	for i := range maxUsageRows/days + 1 {
+	for i := range maxRows/days + 1 {
 		r.Devices = append(r.Devices, api.Request{Class: fmt.Sprint("class", i)})
 	}
 	first := jobs.DayOf(noon) - days
@@ -171,7 +171,7 @@ func TestUsageForgetsItsOldestDays(t *testing.T) {
 	s.write(r.attempt(first.Start(), (first + days).Start()))
 	s = s.reopen()
 	usage := s.Usage(jobs.UsageQuery{From: first, By: []jobs.Dimension{jobs.ByDay}})
-	if kept := maxUsageRows / len(r.Devices); len(usage.Rows) != kept || usage.KeptFrom != first+days-jobs.Day(kept) {
+	if kept := maxRows / len(r.Devices); len(usage.Rows) != kept || usage.KeptFrom != first+days-jobs.Day(kept) {
 		t.Errorf("%d days are kept, from %s", len(usage.Rows), usage.KeptFrom)
 	}
 }

@@ -16,6 +16,7 @@ const maxUsageRows = 200_000
 // meter has the usage of the records as they are on disk. An attempt is charged by the write
 // that first stores it as ended, so a crash leaves both or neither.
 type meter struct {
+	maxRows int
 	// lastEnded has the task of each job's latest attempt that has been charged. Only writers use it.
 	lastEnded map[jobs.ID]string
 

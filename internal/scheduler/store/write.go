@@ -186,7 +186,7 @@ func (t *transaction) charge(m *meter, ledger accounting.Ledger, records []*Reco
 	}
 	ledger, changed := ledger.Charge(runs)
 	t.putUsage(changed)
-	ledger, forgotten := ledger.Trim(maxUsageRows)
+	ledger, forgotten := ledger.Trim(m.maxRows)
 	for _, key := range forgotten {
 		t.remove(usageSlot(key))
 	}
