@@ -66,6 +66,8 @@ type watcher struct {
 	known map[string]Event
 	// behind is true if known may be from before a time when nobody watched.
 	behind bool
+	// recorded is the report that known is up to date with, if there is one.
+	recorded api.Report
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -131,7 +133,9 @@ func (w *watcher) record() <-chan struct{} {
 	if w.Slurm && report.Slurm == nil {
 		return changed
 	}
-	events := differences(w.known, report.Devices, time.Since(w.began) < warmUp)
+	warmingUp := time.Since(w.began) < warmUp
+	devices, gone := w.newsIn(report)
+	events := differences(w.known, devices, gone, warmingUp)
 	for i := range events {
 		e := &events[i]
 		e.Time = time.Now()
@@ -147,12 +151,28 @@ func (w *watcher) record() <-chan struct{} {
 	for _, event := range events {
 		w.learn(event)
 	}
+	if !warmingUp {
+		w.recorded = report
+	}
 	return changed
 }
 
+// newsIn returns the devices that may differ from what is known, and the ids of those that have gone.
+func (w *watcher) newsIn(report api.Report) (devices []api.Device, gone []string) {
+	if w.recorded.Full && !w.behind {
+		diff, _ := w.recorded.Diff(report)
+		return diff.Devices, diff.Removed
+	}
+	w.recorded = api.Report{}
+	absent := maps.Clone(w.known)
+	for _, d := range report.Devices {
+		delete(absent, d.ID)
+	}
+	return report.Devices, slices.Sorted(maps.Keys(absent))
+}
+
 // differences leaves claims out, since each executor knows its own exactly.
-func differences(known map[string]Event, devices []api.Device, warmingUp bool) (events []Event) {
-	stayed := 0
+func differences(known map[string]Event, devices []api.Device, gone []string, warmingUp bool) (events []Event) {
 	for _, d := range devices {
 		now := Event{Kind: Arrived, Device: d.ID, Class: d.Class}
 		if !slices.Contains([]api.State{api.Free, api.Claimed, api.Mesos, api.Reserved}, d.State) {
@@ -160,21 +180,14 @@ func differences(known map[string]Event, devices []api.Device, warmingUp bool) (
 		}
 		if before, ok := known[d.ID]; ok {
 			now.Kind = Changed
-			stayed++
 			if before.State == now.State && before.Reason == now.Reason || warmingUp && now.State == api.Unknown {
 				continue
 			}
 		}
 		events = append(events, now)
 	}
-	if stayed < len(known) {
-		gone := maps.Clone(known)
-		for _, d := range devices {
-			delete(gone, d.ID)
-		}
-		for _, id := range slices.Sorted(maps.Keys(gone)) {
-			events = append(events, Event{Kind: Left, Device: id, Class: gone[id].Class})
-		}
+	for _, id := range gone {
+		events = append(events, Event{Kind: Left, Device: id, Class: known[id].Class})
 	}
 	return events
 }

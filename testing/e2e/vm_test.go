@@ -21,6 +21,7 @@ var guestTests = map[mode][]string{
 	v1: {
 		"TestATaskOpensItsOwnCardAndNoOther",
 		"TestRunningOutOfMemoryEndsOnlyThatTask",
+		"TestAnEndedTaskTellsWhatItHasUsed",
 	},
 	v2: {
 		"TestATaskOpensItsOwnCardAndNoOther",
@@ -30,6 +31,8 @@ var guestTests = map[mode][]string{
 		"TestADeadExecutorsCardIsFreedOnceItsTaskIsGone",
 		"TestRunningOutOfMemoryEndsOnlyThatTask",
 		"TestAFullPageCacheIsNotOutOfMemory",
+		"TestAnEndedTaskTellsWhatItHasUsed",
+		"TestASmallTasksPeakIsNotItsExecutors",
 		"TestCPUIsLimitedByResourcesOrByLimits",
 		"TestAForkingTaskIsLimitedAndKilledWhole",
 		"TestWhatATaskLeavesInMemoryEndsWithIt",
@@ -113,7 +116,7 @@ func findVM(t *testing.T) vm {
 func (g vm) passes(t *testing.T, m mode, pattern string, names []string, qemuArgs ...string) {
 	t.Helper()
 	init := fmt.Sprintf(guestInit, guestCgroups[m], guestVariable, binVariable, pattern)
-	g.boot(t, init, "", 8*time.Minute, names, append(qemuArgs, "-m", "1024")...)
+	g.boot(t, init, "", 14*time.Minute, names, append(qemuArgs, "-m", "1024")...)
 }
 
 // boot runs a machine until it powers off, and looks for the named tests on its console.

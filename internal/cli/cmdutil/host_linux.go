@@ -28,6 +28,12 @@ func ObserveHost(ctx context.Context, configPath string) (*Host, error) {
 	return OpenHost(ctx, configPath, node.StartObserver)
 }
 
+// GlanceAtHost is ObserveHost, but does without NVIDIA's GPUs if nvidia-smi is slow and no
+// executor has its answer.
+func GlanceAtHost(ctx context.Context, configPath string) (*Host, error) {
+	return OpenHost(ctx, configPath, node.StartHurriedObserver)
+}
+
 // OpenHost is ObserveHost for another kind of node.
 func OpenHost(ctx context.Context, configPath string, start func(*config.Live) (*node.Node, error)) (*Host, error) {
 	live, err := config.Open(configPath)

@@ -82,6 +82,8 @@ func judge(request api.Request, devices []api.Device, chosen []api.Device) []res
 		switch {
 		case slices.ContainsFunc(chosen, func(c api.Device) bool { return c.ID == d.ID }):
 			v.Verdict = "chosen"
+		case d.IsAlias() && len(request.IDs) == 0:
+			v.Verdict, v.Why = "no", "it is only another name for "+d.Attributes[api.AliasAttribute]+": ask for it by its id"
 		case len(chosen) > 0:
 			v.Why += ", but others are as good or better"
 		default:
