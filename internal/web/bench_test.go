@@ -18,6 +18,7 @@ import (
 
 // largeLab has 100,000 jobs that wait in the real queue, and 5,000 made-up agents with 8 devices and a reservation each.
 func largeLab(b *testing.B) *fixture {
+	b.Helper()
 	dir := b.TempDir()
 	file, state, err := store.Open(dir, func(store.Record) {})
 	must(b, err)
@@ -99,6 +100,7 @@ func BenchmarkOpenPagesOfALargeLab(b *testing.B) {
 
 // cpuTime is the whole process's, so it includes the reading of the pages.
 func cpuTime(b *testing.B) time.Duration {
+	b.Helper()
 	var usage syscall.Rusage
 	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
@@ -88,6 +89,9 @@ func TestOpenPagesAreLimited(t *testing.T) {
 	wantIn(t, b.open("/").until(""), "event: refused", "the limit is 200")
 	f.as(bob).open("/").until("event: part")
 	must(t, last.Close())
-	for !strings.Contains(b.open("/").until("event: "), "beat") { // until the server has seen that
+	for giveUp := time.Now().Add(time.Minute); !strings.Contains(b.open("/").until("event: "), "beat"); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatal("a closed page still counts")
+		}
 	}
 }

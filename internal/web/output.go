@@ -73,7 +73,8 @@ func nearEnd(read func(offset int64) ([]byte, error), from int64) (int64, error)
 		piece, err := read(from + step)
 		if err != nil {
 			return 0, err
-		} else if len(piece) > 0 {
+		}
+		if len(piece) > 0 {
 			from += step
 		} else {
 			growing = false

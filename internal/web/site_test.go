@@ -47,7 +47,10 @@ type fixture struct {
 	changes atomic.Uint64
 }
 
-func newFixture(tb testing.TB) *fixture { return fixtureIn(tb, tb.TempDir()) }
+func newFixture(tb testing.TB) *fixture {
+	tb.Helper()
+	return fixtureIn(tb, tb.TempDir())
+}
 
 func fixtureIn(tb testing.TB, dir string) *fixture {
 	tb.Helper()
@@ -191,7 +194,7 @@ type openPage struct {
 func (b *browser) open(path string) openPage {
 	b.header.Set("Accept", "text/event-stream")
 	defer b.header.Del("Accept")
-	resp := b.send(path, nil) //nolint:bodyclose // the page has it
+	resp := b.send(path, nil)
 	b.tb.Cleanup(func() { resp.Body.Close() })
 	return openPage{b.tb, bufio.NewReader(resp.Body), resp.Body}
 }

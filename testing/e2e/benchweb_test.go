@@ -63,7 +63,7 @@ func (s *service) pageOpener() func(ctx context.Context, path string) io.Reader 
 		request, err := http.NewRequestWithContext(ctx, method, site+path, strings.NewReader(body))
 		must(s.t, err)
 		request.Header = header
-		resp, err := (&http.Client{Jar: jar}).Do(request) //nolint:bodyclose // at the test's end
+		resp, err := (&http.Client{Jar: jar}).Do(request)
 		must(s.t, err)
 		s.t.Cleanup(func() { resp.Body.Close() })
 		wantEqual(s.t, "the status of "+path, resp.StatusCode, http.StatusOK)
