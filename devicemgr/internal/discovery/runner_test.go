@@ -88,3 +88,21 @@ func TestAScanReliesOnEventsOnlyBetweenFullOnes(t *testing.T) {
 		}, "0s true", "10s false", "30s true", "40s true", "1m0s false", "1m10s true")
 	})
 }
+
+func TestTheBackstopScansOnlyIfSomethingMayHaveChanged(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r, began := newRunner(card), time.Now()
+		r.unchanged = func() bool { return time.Since(began) < 80*time.Second }
+		r.hint()
+		time.AfterFunc(40*time.Second, r.hint)
+		scan := func(_ context.Context, full bool) (func(), error) {
+			if want := time.Since(began) != 40*time.Second; full != want {
+				t.Errorf("after %s, full is %v", time.Since(began), full)
+			}
+			return nil, nil
+		}
+		timeline(t, 100*time.Second, func(ctx context.Context, note func(error)) {
+			r.scanAtHints(ctx, scan, func(_ func(), err error) { note(err) })
+		}, "0s <nil>", "40s <nil>", "1m30s <nil>")
+	})
+}
