@@ -39,8 +39,8 @@ func findTargets(cluster jobs.Cluster, request jobs.Request) (targets []*target)
 		if !(api.Request{Where: request.Where}).Fits(agent) {
 			continue
 		}
-		for _, d := range slices.Concat(a.Devices, a.Missing) {
-			if !request.Devices[0].Fits(d) || d.State == api.Missing && d.Name == "" && isOut(d) {
+		for _, d := range fitting(slices.Concat(a.Devices, a.Missing), request.Devices[0]) {
+			if d.State == api.Missing && d.Name == "" && isOut(d) {
 				continue
 			}
 			t := &target{Agent: a.Hostname, ID: d.ID, Name: d.Name, agentID: a.ID, label: api.CleanID(d.NameOrID())}
@@ -58,6 +58,15 @@ func findTargets(cluster jobs.Cluster, request jobs.Request) (targets []*target)
 	}
 	slices.SortFunc(targets, func(a, b *target) int { return cmp.Compare(a.label, b.label) })
 	return targets
+}
+
+// fitting leaves out a device's other names, as [api.Match] does, unless the request asks for those.
+func fitting(devices []api.Device, request api.Request) []api.Device {
+	devices = slices.DeleteFunc(devices, func(d api.Device) bool { return !request.Fits(d) })
+	if len(request.IDs) == 0 && slices.ContainsFunc(devices, func(d api.Device) bool { return !d.IsAlias() }) {
+		return slices.DeleteFunc(devices, api.Device.IsAlias)
+	}
+	return devices
 }
 
 func otherClasses(cluster jobs.Cluster, class string) (classes []string) {
