@@ -176,7 +176,7 @@ func lockHost(runDir string) (*os.File, error) {
 }
 
 func observe(ctx context.Context, configPath string) (api.Report, error) {
-	host, err := cmdutil.ObserveHost(ctx, configPath)
+	host, err := cmdutil.GlanceAtHost(ctx, configPath)
 	if err != nil {
 		return api.Report{}, err
 	}
