@@ -110,3 +110,17 @@ func TestLocateInAContainerThatSeesPartOfTheHierarchy(t *testing.T) {
 		}
 	}
 }
+
+func TestCloseEndsTheWaitingShim(t *testing.T) {
+	host := newUnconfinedGroup(t).host
+	host.Expect()
+	spare := host.shims.spare
+	host.Close()
+	if spare.shim.ProcessState == nil {
+		t.Error("the shim has not been waited for")
+	}
+	host.shims.refill()
+	if host.shims.spare != nil {
+		t.Error("another shim has been started")
+	}
+}

@@ -12,7 +12,8 @@
 //	err = group.Destroy(ctx)                // nil means that no process is left
 //
 // A process starts as a shim: the calling program run again, which confines itself
-// and then execs the command. That is why main must begin with [RunShim].
+// and then execs the command. Begin main with [RunShim]. After [Host.Expect], one shim is
+// always waiting for the next command.
 //
 // A caller that crashes leaves its groups behind. If it has stored [Host.Ref]
 // somewhere, another process can end them with [Reap].

@@ -157,6 +157,7 @@ func (g *Group) Start(ctx context.Context, c Command) (*Process, error) {
 	if g.image != nil && exists(udevData, "") {
 		g.paths.start() // udevd may have yet to make its links
 	}
+	g.meter.discount(cmd.Waited)
 	pid := cmd.Process.Pid
 	if c.Path != Self {
 		g.leader.CompareAndSwap(0, int64(pid))

@@ -14,21 +14,14 @@ import (
 
 	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
-
-	"github.com/hotbay/hotbay/cgroup/internal/shim"
 )
 
 var shimReady atomic.Bool
 
-// RunShim must be the first call in main, or in TestMain. It returns at once,
-// unless this process was started by [Group.Start]: then it confines itself and
-// becomes the command.
-func RunShim() {
-	if len(os.Args) > 0 && os.Args[0] == shim.Name {
-		shim.Main()
-	}
-	shimReady.Store(true)
-}
+// RunShim must be the first call in main, or in TestMain. It says that the program may
+// be run again by [Group.Start]. Such a process confines itself and becomes the command
+// before it reaches main.
+func RunShim() { shimReady.Store(true) }
 
 // Host makes groups. It is safe for concurrent use.
 type Host struct {
@@ -102,9 +95,12 @@ func OpenUnconfined(runDir string) (*Host, error) {
 // and NewGroup.
 func (h *Host) UseOwnTmpfs(dirs ...string) { h.shims.tmpfs = slices.Clone(dirs) }
 
-// Expect says that a command is about to be started. Much of that is the start of the
-// shim, which then goes on while the caller makes the group. It does not block.
-func (h *Host) Expect() { h.shims.prestart() }
+// Expect says that commands will be started. Much of each start is that of the shim, so from
+// now on the host keeps one waiting, until Close or the end of this process. It does not block.
+func (h *Host) Expect() { h.shims.keepOne() }
+
+// Close ends the shim that Expect has left waiting. Groups are not affected.
+func (h *Host) Close() { h.shims.close() }
 
 // NewGroup makes an empty group that can open only the standard nodes. The
 // caller must destroy it.

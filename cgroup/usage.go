@@ -108,6 +108,13 @@ func (m *meter) noteExit(used *syscall.Rusage) {
 	m.exited.PeakMemory = max(m.exited.PeakMemory, int64(used.Maxrss)<<10) //nolint:unconvert // its type depends on the architecture
 }
 
+// discount leaves out the time that a shim has used before it became the group's.
+func (m *meter) discount(used time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.exited.CPU -= used
+}
+
 func (m *meter) addUp(group members) Usage {
 	m.mu.Lock()
 	sum := m.exited

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -101,15 +100,5 @@ esac`, h.path("disk"))))
 		for _, id := range []string{"first", "second", "third"} {
 			wantEqual(t, "the file", a.finish(task(id, "cat "+h.path("disk/file"), api.Request{Class: "disk"})), "mounted\n")
 		}
-	})
-}
-
-func TestARefusedLaunchLeavesNoShim(t *testing.T) {
-	a := inBest(t).start()
-	a.launch(task("job", "true", anyCard))
-	a.ends("job", mesos.TaskDropped, api.CauseDeviceUnavailable)
-	eventually(t, "the executor has no child", func() bool {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", a.Process().Pid))
-		return len(threads) > 0 && !slices.ContainsFunc(threads, func(path string) bool { return readFile(path) != "" })
 	})
 }

@@ -100,7 +100,11 @@ func TestARootTaskIsConfined(t *testing.T) {
 		wantIn(t, a.ask("job", fmt.Sprintf("echo $$ >%s/cgroup.procs", above)), "Read-only file system")
 
 		groups := h.container.taskGroups()
-		wantEqual(t, "cgroups nested in the executor's", len(groups), map[mode]int{v1: 4, v2: 1}[h.mode])
+		hierarchies := 1
+		if h.mode == v1 {
+			hierarchies = len(v1Hierarchies()) - 1 // all but the freezer
+		}
+		wantEqual(t, "cgroups nested in the executor's", len(groups), hierarchies)
 		eventually(t, "the task's cgroup holds the shell alone", func() bool {
 			return readFile(groups[0]+"/cgroup.procs") == a.ask("job", "echo $$")+"\n"
 		})

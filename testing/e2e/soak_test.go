@@ -164,10 +164,17 @@ func (h *host) debris(executors ...int) (found []string) {
 			members = append(members, strings.Fields(readFile(path))...)
 		}
 	}
+	// Each executor may keep one shim waiting.
+	expected := slices.Clone(executors)
+	for _, pid := range executors {
+		if shims := shimsOf(pid); len(shims) == 1 {
+			expected = append(expected, shims[0])
+		}
+	}
 	for _, dir := range glob("/proc/[0-9]*") {
 		cwd, _ := os.Readlink(dir + "/cwd")
 		pid, _ := strconv.Atoi(filepath.Base(dir))
-		if (slices.Contains(members, filepath.Base(dir)) || strings.HasPrefix(cwd, h.dir)) && !slices.Contains(executors, pid) {
+		if (slices.Contains(members, filepath.Base(dir)) || strings.HasPrefix(cwd, h.dir)) && !slices.Contains(expected, pid) {
 			found = append(found, fmt.Sprintf("process %d: %s", pid, readFile(dir+"/cmdline")))
 		}
 	}

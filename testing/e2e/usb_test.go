@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -262,7 +263,7 @@ func usbCPULimit(t *testing.T, h *usbHost) {
 	a, container := h.start()
 	a.run(withResources(task("spinner", holding+"while :; do :; done", the(card)), 0.05, 32))
 	wantEqual(t, "the parent of its cgroup", filepath.Dir(h.container.taskGroups()[0]), container)
-	wantEqual(t, "the processes beside it", len(strings.Fields(readFile(container+"/leaf/cgroup.procs"))), 2)
+	wantEqual(t, "the processes beside it", len(slices.DeleteFunc(strings.Fields(readFile(container+"/leaf/cgroup.procs")), isShim)), 2)
 	wantEqual(t, "its quota", h.control("cpu.max"), "5000 100000")
 	eventually(t, "it has been throttled", func() bool { return counter(h.control("cpu.stat"), "nr_throttled") > 5 })
 	wantEqual(t, "the container's quota", readFile(container+"/cpu.max"), "200000 100000\n")

@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,17 +14,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Main is the shim. It does not return.
-func Main() {
-	// Capabilities, no_new_privs and v1 cgroups belong to a thread.
+// The shim starts here, so that it does not wait for the rest of the program to initialise.
+// This also keeps it on the main thread, whose namespaces are those that a hook finds by its pid.
+func init() {
+	if len(os.Args) > 0 && os.Args[0] == Name {
+		run()
+	}
+}
+
+// run is the shim. It does not return.
+func run() {
+	// Namespaces, capabilities, no_new_privs and v1 cgroups belong to a thread.
 	runtime.LockOSThread()
 	parent := os.NewFile(socketFD, "parent")
 
 	var plan Plan
+	unready := getReady()
 	err := takeStreams(socketFD)
 	if err == nil {
 		err = json.NewDecoder(parent).Decode(&plan)
 	}
+	err = cmp.Or(err, unready)
 	if err == nil && plan.Update != nil {
 		if err = plan.update(); err == nil {
 			os.Exit(0)
@@ -40,6 +51,12 @@ func Main() {
 	os.Exit(127)
 }
 
+// getReady does what needs no plan, so that a shim which waits has it behind it.
+func getReady() error {
+	_ = json.Unmarshal([]byte(`{"View":{"Nodes":[{}]},"Memlock":{}}`), new(Plan)) // the decoder learns the types
+	return errors.Join(closeDescriptorsOnExec(), leaveTerminal())
+}
+
 // takeStreams makes what the parent sends first this process's standard streams.
 func takeStreams(socket int) error {
 	rights := make([]byte, unix.CmsgSpace(len(Streams{})*4))
@@ -47,22 +64,31 @@ func takeStreams(socket int) error {
 	if err != nil {
 		return os.NewSyscallError("receive the streams", err)
 	}
-	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(rights[:size]); len(messages) == 1 {
-		fds, _ = unix.ParseUnixRights(&messages[0])
-	}
+	fds := descriptorsIn(rights[:size])
 	if len(fds) != len(Streams{}) {
 		return errors.New("the parent has sent no streams")
 	}
 	return errors.Join(unix.Dup3(fds[0], unix.Stdin, 0), unix.Dup3(fds[1], unix.Stdout, 0), unix.Dup3(fds[2], unix.Stderr, 0))
 }
 
-func (p Plan) confine() error {
-	if err := closeDescriptorsOnExec(); err != nil {
-		return err
+// descriptorsIn returns those that have come in a control message.
+func descriptorsIn(rights []byte) (fds []int) {
+	if messages, _ := unix.ParseSocketControlMessage(rights); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
-	if err := leaveTerminal(); err != nil {
-		return err
+	return fds
+}
+
+func (p Plan) confine() error {
+	if p.View != nil {
+		if err := copyMounts(); err != nil {
+			return fmt.Errorf("make a mount namespace: %w", err)
+		}
+	}
+	if p.Hold {
+		if err := sendNamespaces(); err != nil {
+			return fmt.Errorf("send the namespaces: %w", err)
+		}
 	}
 	if p.Terminal {
 		if err := takeTerminal(); err != nil {

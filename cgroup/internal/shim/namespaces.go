@@ -2,7 +2,6 @@ package shim
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -27,17 +26,45 @@ func (n *Namespaces) Close() {
 	*n = Namespaces{}
 }
 
-// Namespaces opens those that the shim was started with. Call it before Run: once the
-// shim has its plan, it may be gone at any moment.
-func (s *Shim) Namespaces() (n Namespaces, err error) {
-	n.Mount, err = os.Open(fmt.Sprintf("/proc/%d/ns/mnt", s.Process.Pid))
-	if err == nil && s.SysProcAttr.Cloneflags&unix.CLONE_NEWIPC != 0 {
-		n.IPC, err = os.Open(fmt.Sprintf("/proc/%d/ns/ipc", s.Process.Pid))
+// takeNamespaces takes over the descriptors that [sendNamespaces] has sent.
+func takeNamespaces(fds []int, ownIPC bool) (n Namespaces) {
+	for i, fd := range fds {
+		switch {
+		case i == 0:
+			n.Mount = os.NewFile(uintptr(fd), "mount namespace")
+		case i == 1 && ownIPC:
+			n.IPC = os.NewFile(uintptr(fd), "IPC namespace")
+		default:
+			_ = unix.Close(fd)
+		}
 	}
-	if err != nil {
-		n.Close()
+	return n
+}
+
+// sendNamespaces gives the parent those of the calling thread. They go with a newline,
+// which the parent's JSON decoder takes for silence.
+func sendNamespaces() error {
+	var fds []int
+	for _, name := range []string{"mnt", "ipc"} {
+		fd, err := unix.Open("/proc/thread-self/ns/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if errors.Is(err, unix.ENOENT) && name == "ipc" {
+			break // the kernel has none
+		} else if err != nil {
+			return err
+		}
+		fds = append(fds, fd)
 	}
-	return n, err
+	return unix.Sendmsg(socketFD, []byte("\n"), unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
+}
+
+// copyMounts gives the calling thread, which must be locked, a mount namespace of its own.
+// A shim does so only once it has its plan. Until then it has the host's, so however long
+// it waits, it misses no mount and pins none.
+func copyMounts() error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	return moveOtherThreads()
 }
 
 // enter moves the calling thread, which must be locked, into an earlier shim's namespaces.
@@ -61,9 +88,13 @@ func enterMounts(namespace int) error {
 	if err := errors.Join(unix.Setns(namespace, unix.CLONE_NEWNS), unix.Close(namespace)); err != nil {
 		return err
 	}
-	// The runtime's other threads still have the host's root, where run_dir is
-	// not hidden, and a link of the task's can lead there through /proc. They
-	// share their folders, so any one can move them all.
+	return moveOtherThreads()
+}
+
+// moveOtherThreads gives the runtime's other threads the caller's root. They still have the
+// host's, where run_dir is not hidden, and a link of the task's can lead there through /proc.
+// They share their folders, so any one can move them all.
+func moveOtherThreads() error {
 	root, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err

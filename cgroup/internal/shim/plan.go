@@ -4,7 +4,8 @@
 //
 // The two talk over one socket. The parent sends a byte with the command's three
 // streams, and then the plan. The socket closes on exec: the parent takes silence for
-// success, and anything else for a [Failure].
+// success, and anything else for a [Failure]. If the plan asks for them, the shim first
+// sends its [Namespaces].
 package shim
 
 import "golang.org/x/sys/unix"
@@ -23,6 +24,8 @@ type Plan struct {
 	// Enter, if set, has it enter the namespaces that it was started beside. It goes
 	// with neither View nor Root.
 	Enter *Entry
+	// Hold has it send its namespaces to the parent. It needs View, and is set by RunAndHold.
+	Hold bool
 	// Update, if set, is all that it does. It goes with UID and GID.
 	Update *Update
 
