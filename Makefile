@@ -57,7 +57,7 @@ soak:
 	$(GO) test -tags soak -count=1 -timeout=60m -v -run '^TestSoak' ./testing/e2e
 
 bench:
-	$(GO) test -tags bench -count=1 -timeout=30m -v -run '^TestBench$$' ./testing/e2e
+	$(GO) test -tags bench -count=1 -timeout=60m -v -run '^TestBench' ./testing/e2e
 
 lint:
 	$(GO) vet -tags bench,soak,install ./...

@@ -58,7 +58,7 @@ type cgroups struct {
 func newCgroups(life fx.Lifecycle, live *config.Live, env mesos.Environment, log *slog.Logger) (*cgroups, *reaper) {
 	g := new(cgroups)
 	r := &reaper{reap: cgroup.Reap}
-	life.Append(fx.StartHook(func() (err error) {
+	life.Append(fx.StartStopHook(func() (err error) {
 		if g.Host, err = openCgroups(live, env, log); err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func newCgroups(life fx.Lifecycle, live *config.Live, env mesos.Environment, log
 		}
 		r.ref = g.Ref() // only now, since the ref names the runtime
 		return nil
-	}))
+	}, func() { g.Close() }))
 	return g, r
 }
 
