@@ -313,6 +313,34 @@ func TestABackupAmongWritesIsRestoredWhole(t *testing.T) {
 	}
 }
 
+// The repair fails at its last step, which leaves the folder as a crash there would.
+func TestARepairThatIsCutShortLeavesTheQueueAsItWas(t *testing.T) {
+	s := busy(t)
+	must(t, s.Close())
+	seen, err := readWitness(s.dir)
+	must(t, err)
+	if (Repair{Dir: s.dir}).replace(newQueueFile(version), seen, filepath.Join(s.dir, "missing", "former")) == nil {
+		t.Fatal("the repair has succeeded")
+	}
+	if s = s.reopen(); len(s.records) != 39 {
+		t.Errorf("got %d jobs", len(s.records))
+	}
+}
+
+func TestADryRestoreMakesNoFolder(t *testing.T) {
+	backup, dir := filepath.Join(folderWith(t, busyFile(t)), fileName), filepath.Join(t.TempDir(), "new")
+	dry, err := Repair{Dir: dir, DryRun: true}.Restore(backup)
+	must(t, err)
+	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+	outcome, err := Repair{Dir: dir}.Restore(backup)
+	must(t, err)
+	if !reflect.DeepEqual(dry, outcome) {
+		t.Errorf("got %+v, and then %+v", dry, outcome)
+	}
+}
+
 func TestDamageIsNeitherBackedUpNorRestored(t *testing.T) {
 	s := busy(t)
 	damaged := bytes.ReplaceAll(readFile(t, s.dir, fileName), []byte(`"job 8"`), []byte(`"job 9"`))

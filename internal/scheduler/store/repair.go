@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -77,7 +78,12 @@ func (r Repair) Restore(backup string) (Outcome, error) {
 	q, err := decode(data)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("read %s: %w", backup, err)
-	} else if err := os.MkdirAll(r.Dir, 0o700); err != nil {
+	}
+	if _, err := os.Stat(r.Dir); r.DryRun && errors.Is(err, fs.ErrNotExist) {
+		q.skipUsedIDs(witness{}, false)
+		return outcomeOf(q), nil
+	}
+	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
 		return Outcome{}, fmt.Errorf("make the state folder: %w", err)
 	}
 	return r.run(func(former []byte, seen witness) (*queueFile, Outcome, error) {
@@ -179,7 +185,8 @@ func removeIfEmpty(path string) {
 // replace writes a new file, and keeps the old under the name former, unless that is "".
 func (r Repair) replace(q *queueFile, seen witness, former string) error {
 	path := filepath.Join(r.Dir, fileName)
-	draft, err := os.OpenFile(path+plainfile.DraftSuffix, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	_ = os.Remove(path + plainfile.DraftSuffix) // a repair that was cut short may have left it
+	draft, err := os.OpenFile(path+plainfile.DraftSuffix, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

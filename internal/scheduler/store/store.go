@@ -87,6 +87,9 @@ func explain(dir string, err error) error {
 }
 
 func open(dir string) (*Store, *queueFile, error) {
+	if err := create(dir); err != nil {
+		return nil, nil, err
+	}
 	file, isNew, err := lock(dir)
 	if err != nil {
 		return nil, nil, err
@@ -106,6 +109,28 @@ func open(dir string) (*Store, *queueFile, error) {
 		return nil, nil, errors.Join(err, s.Close())
 	}
 	return s, q, nil
+}
+
+// create makes a queue.db with no buckets, if there is none. The file gets its name once it is
+// whole, since an empty one, as a crash or a full disk would leave it, is refused as damaged.
+func create(dir string) error {
+	path := filepath.Join(dir, fileName)
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	draft, err := os.CreateTemp(dir, fileName+".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	s, err := start(draft)
+	if err != nil {
+		return err
+	} else if err := s.Close(); err != nil {
+		return err
+	}
+	_ = os.Link(draft.Name(), path) // another scheduler may have been first; with no hard links, lock makes the file
+	return nil
 }
 
 // lock opens or makes queue.db, with the lock that bbolt takes in every release.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
@@ -284,6 +286,27 @@ func TestAFileThatCannotBeReadIsLeftAlone(t *testing.T) {
 		"both its meta pages are invalid":                bytes.Repeat([]byte("x"), len(current)),
 	} {
 		wantRefused(t, folderWith(t, data), want)
+	}
+}
+
+// A limit on the size of files stands in for a full disk. It needs a process of its own.
+func TestAFirstStartThatCannotWriteLeavesNothingInTheWay(t *testing.T) {
+	const variable = "HOTBAY_TEST_FULL_FOLDER"
+	if dir := os.Getenv(variable); dir != "" {
+		must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{}))
+		_, _, err := Open(dir, func(Record) {})
+		fmt.Println(err)
+		return
+	}
+	dir := t.TempDir()
+	first := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	first.Env = append(os.Environ(), variable+"="+dir)
+	if out, err := first.CombinedOutput(); !strings.Contains(string(out), unix.EFBIG.Error()) {
+		t.Fatalf("got %v: %s", err, out)
+	}
+	openIn(t, dir).submit("alice")
+	if names, _ := filepath.Glob(filepath.Join(dir, "*")); len(names) != 2 {
+		t.Errorf("the folder has %v", names)
 	}
 }
 

@@ -20,7 +20,7 @@ func (s *Store) Write(state State, changed []*Record, forgotten []jobs.ID) error
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	var ledger accounting.Ledger
-	err := s.update(state.LastID, func(t *transaction) error {
+	generation, err := s.update(state.LastID, func(t *transaction) error {
 		if err := t.readHeader(); err != nil {
 			return err
 		}
@@ -35,15 +35,17 @@ func (s *Store) Write(state State, changed []*Record, forgotten []jobs.ID) error
 	if err != nil {
 		return fmt.Errorf("write %s: %w", s.reserve.file.Name(), err)
 	}
+	s.witness.saw(generation)
 	s.meter.stored(ledger, changed, forgotten)
 	s.measure()
 	return nil
 }
 
-// rewrite replaces all that the file has.
+// rewrite replaces all that the file has. It leaves the witness's generation alone: the file
+// may be a repair's draft, and queue.db must still open if that never takes its place.
 func (s *Store) rewrite(q *queueFile) error {
 	ledger := accounting.NewLedger(q.usage, q.header.UsageKeptFrom)
-	err := s.update(q.header.LastID, func(t *transaction) error {
+	_, err := s.update(q.header.LastID, func(t *transaction) error {
 		if err := t.clear(); err != nil {
 			return err
 		}
@@ -64,11 +66,11 @@ func (s *Store) rewrite(q *queueFile) error {
 }
 
 // update stores what change does, and then the header.
-func (s *Store) update(lastID jobs.ID, change func(*transaction) error) error {
+func (s *Store) update(lastID jobs.ID, change func(*transaction) error) (generation uint64, _ error) {
 	if s.closed {
-		return bbolterrors.ErrDatabaseNotOpen
+		return 0, bbolterrors.ErrDatabaseNotOpen
 	} else if err := s.witness.allow(lastID); err != nil {
-		return err
+		return 0, err
 	}
 	var t transaction
 	err := guarded(func() error {
@@ -81,10 +83,7 @@ func (s *Store) update(lastID jobs.ID, change func(*transaction) error) error {
 			return t.err
 		})
 	})
-	if err == nil {
-		s.witness.saw(t.header.Generation)
-	}
-	return err
+	return t.header.Generation, err
 }
 
 // transaction keeps the header's tally in step with the buckets.
