@@ -7,8 +7,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hotbay/hotbay/internal/jobs"
@@ -57,26 +55,10 @@ func RunOf(job *jobs.Job, attempt jobs.Attempt) Run {
 	for _, request := range job.Devices {
 		run.devices[request.Class] += float64(request.Size())
 	}
-	if s := job.Slurm; s != nil {
-		nodes := float64(max(s.Nodes, 1))
-		tasks, _ := strconv.Atoi(s.Options["ntasks"]) // either may be missing
-		perNode, _ := strconv.Atoi(s.Options["ntasks-per-node"])
-		run.cpus = float64(max(s.CPUs, 1)) * max(float64(tasks), nodes*float64(max(perNode, 1)))
-		for _, gres := range s.GRES {
-			class, count := parseGRES(gres)
-			run.devices[class] += nodes * count
-		}
+	if job.Slurm != nil {
+		run.cpus, run.devices = heldInSlurm(job.Slurm)
 	}
 	return run
-}
-
-// parseGRES reads NAME[:TYPE][:COUNT].
-func parseGRES(gres string) (class string, count float64) {
-	parts := strings.Split(gres, ":")
-	if n, err := strconv.ParseUint(parts[len(parts)-1], 10, 32); err == nil && len(parts) > 1 {
-		return parts[0], float64(n)
-	}
-	return parts[0], 1
 }
 
 // Ended reports whether the run is over.

@@ -62,6 +62,23 @@ func TestUsageIsSplitAndSelected(t *testing.T) {
 	}
 }
 
+func TestSlurmsOptionsForGPUsCount(t *testing.T) {
+	for want, options := range map[string]map[string]string{
+		"0 2":       nil,
+		"gpu 3 2":   {"gpus": "3"},
+		"gpu 6 2":   {"gpus-per-node": "a100:2,v100:1"},
+		"gpu 10 5":  {"gpus-per-task": "2", "ntasks": "5"},
+		"gpu 4 2":   {"gpus-per-socket": "1", "sockets-per-node": "2"},
+		"gpu 4 32":  {"gpus": "a100:4", "gpus-per-node": "2", "cpus-per-gpu": "8"},
+		"gpu 12 24": {"gpus": "12", "ntasks-per-gpu": "2"},
+	} {
+		ledger, _ := Ledger{}.Charge([]Run{ran(jobs.Request{Slurm: &api.SlurmJob{Nodes: 2, Options: options}}, 0, 1)})
+		if got := report(t, ledger, "by=class&from=1980-01-01"); got != want {
+			t.Errorf("%v: got %q, want %q", options, got, want)
+		}
+	}
+}
+
 func TestWhatARunCountsFor(t *testing.T) {
 	plain := jobs.Request{CPUs: 1}
 	inSlurm := jobs.Request{CPUs: jobs.HeadCPUs, Slurm: &api.SlurmJob{
