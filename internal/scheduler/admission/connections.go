@@ -33,6 +33,19 @@ type connectionKey struct{}
 // context that the server's own ConnContext has made.
 type Source func(context.Context, net.Conn) string
 
+// ByAddress is the [Source] for TCP. In IPv6 one host has a whole network.
+func ByAddress(_ context.Context, conn net.Conn) string {
+	address, onTCP := conn.RemoteAddr().(*net.TCPAddr)
+	switch {
+	case !onTCP:
+		return conn.RemoteAddr().Network()
+	case address.IP.To4() != nil:
+		return address.IP.String()
+	default:
+		return address.IP.Mask(net.CIDRMask(64, 128)).String()
+	}
+}
+
 // Guard counts a server's connections. Call it once the server has its Handler and ConnContext.
 func (g *Gate) Guard(server *http.Server, source Source, log *slog.Logger) {
 	g.init()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+
+	"github.com/hotbay/hotbay/internal/scheduler/admission"
 )
 
 // Guard bounds the connections of an HTTP server, together with those of the API.
@@ -21,18 +23,10 @@ func (s *Server) Admit(ctx context.Context, user string) (release func(), _ erro
 	return ticket.Release, nil
 }
 
-// sourceOf is the uid on a socket, and else the address. In IPv6 one host has a whole network.
+// sourceOf is the uid on a socket, and else the address.
 func sourceOf(ctx context.Context, conn net.Conn) string {
 	if uid, local := ctx.Value(peerKey{}).(int); local {
 		return fmt.Sprint("uid ", uid)
 	}
-	address, onTCP := conn.RemoteAddr().(*net.TCPAddr)
-	switch {
-	case !onTCP:
-		return conn.RemoteAddr().Network()
-	case address.IP.To4() != nil:
-		return address.IP.String()
-	default:
-		return address.IP.Mask(net.CIDRMask(64, 128)).String()
-	}
+	return admission.ByAddress(ctx, conn)
 }
