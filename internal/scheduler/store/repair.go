@@ -83,8 +83,8 @@ func (r Repair) Restore(backup string) (Outcome, error) {
 		q.skipUsedIDs(witness{}, false)
 		return outcomeOf(q), nil
 	}
-	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
-		return Outcome{}, fmt.Errorf("make the state folder: %w", err)
+	if err := makeFolder(r.Dir); err != nil {
+		return Outcome{}, err
 	}
 	return r.run(func(former []byte, seen witness) (*queueFile, Outcome, error) {
 		if old, _, err := salvage(former); err == nil {

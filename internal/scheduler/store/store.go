@@ -57,8 +57,8 @@ type Store struct {
 // Open reads or makes the file in dir, and calls each with every job, by id. It changes
 // nothing in a file that it cannot read. The caller must close the store.
 func Open(dir string, each func(Record)) (*Store, State, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, State{}, fmt.Errorf("make the state folder: %w", err)
+	if err := makeFolder(dir); err != nil {
+		return nil, State{}, err
 	}
 	s, q, err := open(dir)
 	if err != nil {
@@ -69,6 +69,18 @@ func Open(dir string, each func(Record)) (*Store, State, error) {
 		q.records[i] = nil
 	}
 	return s, q.header.state(), nil
+}
+
+// makeFolder makes only dir itself private. Its parent is by default the host's state_dir, which every user reads.
+func makeFolder(dir string) error {
+	err := os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o755)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return fmt.Errorf("make the state folder: %w", err)
+	}
+	return nil
 }
 
 // explain says what to do about a file that cannot be opened.

@@ -310,6 +310,19 @@ func TestAFirstStartThatCannotWriteLeavesNothingInTheWay(t *testing.T) {
 	}
 }
 
+func TestOnlyTheStateFolderItselfIsPrivate(t *testing.T) {
+	defer unix.Umask(unix.Umask(0o022))
+	dir := filepath.Join(t.TempDir(), "hotbay", "scheduler")
+	openIn(t, dir+"/")
+	for path, want := range map[string]os.FileMode{dir: 0o700, filepath.Dir(dir): 0o755} {
+		info, err := os.Stat(path)
+		must(t, err)
+		if got := info.Mode().Perm(); got != want {
+			t.Errorf("%s has the mode %s", path, got)
+		}
+	}
+}
+
 func TestOnlyOneSchedulerOpensTheFile(t *testing.T) {
 	t.Parallel()
 	s := openIn(t, t.TempDir())
