@@ -21,8 +21,8 @@ const (
 // could start. So that node can only come nearer, and the task gets its turn.
 //
 // It counts only on what the framework's own tasks will give back. To wait for
-// another framework's could keep an agent idle for ever. Nor does it count on what
-// is reserved for others, where it would be in the owner's way.
+// another framework's, or for an endless task, could keep an agent idle for ever. Nor does
+// it count on what is reserved for others, where it would be in the owner's way.
 func (p *placer) reserveBackfill(r request, obstacles []obstacle) {
 	if len(p.earmarks) >= maxBackfills {
 		return
@@ -60,21 +60,31 @@ type earmark struct {
 
 // betterEarmark returns one on that node, if that beats the best so far.
 func (p *placer) betterEarmark(best earmark, n *node, r request, now time.Time) earmark {
-	idle := n.matchIdle(r)
+	idle := p.matchIdle(n, r)
 	if !idle.fits {
 		return best
 	}
 	if start := p.startOn(n, r, now, best.start); !start.IsZero() {
-		return earmark{node: n, devices: idle.devices, start: start}
+		return earmark{node: n, devices: p.devicesAt(n, r, start), start: start}
 	}
 	if !best.start.IsZero() {
 		return best
 	}
 	score := []float64{-idle.busy, -n.shortfall(r.who.Role, r)}
-	if slices.Compare(score, best.score) > 0 && n.hasRoomWhenIdle(r.who.Role, r) {
+	if slices.Compare(score, best.score) > 0 && p.hasRoomWhenIdle(n, r) {
 		return earmark{node: n, devices: idle.devices, score: score}
 	}
 	return best
+}
+
+// fitsWhenIdle reports whether the end of the framework's own tasks would be enough on some node.
+func (p *placer) fitsWhenIdle(r request) bool {
+	p.refresh()
+	return slices.ContainsFunc(p.nodes, func(n *node) bool {
+		o := n.obstacle(r)
+		r := r.as(o.role)
+		return o.distance <= notOffered || o.distance <= noDevice && p.matchIdle(n, r).fits && p.hasRoomWhenIdle(n, r)
+	})
 }
 
 // backfillInTheWay explains why a task waits beside a device that looks free.
@@ -96,11 +106,11 @@ type idleMatch struct {
 	busy float64
 }
 
-func (n *node) matchIdle(r request) *idleMatch {
+func (p *placer) matchIdle(n *node, r request) *idleMatch {
 	m := n.match(r)
 	if m.idle == nil {
 		r.who.BestEffort = false
-		ids, err := n.matchWithout(n.isOurs, r)
+		ids, err := n.matchWithout(func(h api.Holder) bool { return n.isOurs(h) && !p.endless[h.Task] }, r)
 		busy := count(n.view().devices, func(d api.Device) bool { return d.State != api.Free && slices.Contains(ids, d.ID) })
 		m.idle = &idleMatch{err == nil && api.Admit(n.report.Reservations, r.who) == nil, ids, busy}
 	}
@@ -133,10 +143,10 @@ func (n *node) shortfall(role string, r request) (scarcest float64) {
 	return scarcest
 }
 
-func (n *node) hasRoomWhenIdle(role string, r request) bool {
-	all := slices.Clone(n.offers.spare[role])
+func (p *placer) hasRoomWhenIdle(n *node, r request) bool {
+	all := slices.Clone(n.offers.spare[r.who.Role])
 	for t := range n.tasks() {
-		if !isCapacity(t.id) {
+		if !isCapacity(t.id) && !p.endless[t.id] {
 			all = append(all, t.resources...)
 		}
 	}

@@ -26,13 +26,20 @@ func (p *placer) setDeadline(task string, end time.Time) {
 	p.deadlines[task] = end
 }
 
+func (p *placer) setEndless(task string) {
+	if p.endless == nil {
+		p.endless = map[string]bool{}
+	}
+	p.endless[task] = true
+}
+
 // startOn returns the time at which enough of the framework's tasks on a node have reached
 // their deadlines for r to fit. It is zero if that is not known, or not before the limit, if set.
 func (p *placer) startOn(n *node, r request, now, limit time.Time) time.Time {
 	if len(p.deadlines) == 0 || !limit.IsZero() && !now.Before(limit) {
 		return time.Time{}
 	}
-	if n.matchIdle(r).busy == 0 && n.hasRoom(n.offers.spare[r.who.Role], r) {
+	if p.matchIdle(n, r).busy == 0 && n.hasRoom(n.offers.spare[r.who.Role], r) {
 		return now
 	}
 	var ends []time.Time
@@ -60,19 +67,15 @@ func (p *placer) startOn(n *node, r request, now, limit time.Time) time.Time {
 
 // fitsAt reports whether r would fit once the tasks whose deadlines have come by then are gone.
 func (p *placer) fitsAt(n *node, r request, then time.Time) bool {
-	hasEnded := func(task string) bool {
-		end, known := p.deadlines[task]
-		return known && !end.After(then)
-	}
-	isGone := func(h api.Holder) bool { return n.isOurs(h) && hasEnded(h.Task) }
+	isGone := p.goneBy(n, then)
 	// A count rules most nodes out, and is much cheaper than a match.
 	usable := count(n.view().devices, func(d api.Device) bool { return d.State == api.Free || slices.ContainsFunc(d.Holders, isGone) })
-	if int(usable) < len(n.matchIdle(r).devices) {
+	if int(usable) < len(p.matchIdle(n, r).devices) {
 		return false
 	}
 	free := slices.Clone(n.offers.spare[r.who.Role])
 	for t := range n.tasks() {
-		if hasEnded(t.id) {
+		if p.endsBy(t.id, then) {
 			free = append(free, t.resources...)
 		}
 	}
@@ -82,6 +85,22 @@ func (p *placer) fitsAt(n *node, r request, then time.Time) bool {
 	r.who.BestEffort = false
 	_, err := n.matchWithout(isGone, r)
 	return err == nil
+}
+
+// devicesAt are those that r would get then. Another task's earmark must not count on them.
+func (p *placer) devicesAt(n *node, r request, then time.Time) []string {
+	r.who.BestEffort = false
+	devices, _ := n.matchWithout(p.goneBy(n, then), r) // startOn has found that it fits
+	return devices
+}
+
+func (p *placer) goneBy(n *node, then time.Time) func(api.Holder) bool {
+	return func(h api.Holder) bool { return n.isOurs(h) && p.endsBy(h.Task, then) }
+}
+
+func (p *placer) endsBy(task string, then time.Time) bool {
+	end, known := p.deadlines[task]
+	return known && !end.After(then)
 }
 
 // backfill looks for room that is kept for tasks which cannot start before r has ended.

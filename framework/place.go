@@ -25,6 +25,8 @@ type placer struct {
 	kept []*keptRoom
 	// deadlines are this round's, by task.
 	deadlines map[string]time.Time
+	// endless are the tasks that are not expected to end, as told in this round.
+	endless map[string]bool
 }
 
 // request is a task that is being placed.

@@ -16,6 +16,16 @@ func (f *Fleet) WantOffers() { f.session.wantOffers() }
 // may use what is earmarked.
 func (f *Fleet) SetDeadline(task string, end time.Time) { f.placer.setDeadline(task, end) }
 
+// SetEndless says, for this round, that one of the framework's tasks is not expected to end,
+// as a service is not. No earmark waits for it. Say so in every round that places a task.
+func (f *Fleet) SetEndless(task string) { f.placer.setEndless(task) }
+
+// FitsWhenIdle reports whether some agent could run the task now, or once the framework's
+// other tasks have ended, the endless aside. It places nothing.
+func (f *Fleet) FitsWhenIdle(task Task) bool {
+	return f.placer.fitsWhenIdle(newRequest(task, f.config.User))
+}
+
 // Earmark reports whether a task that has had to wait in this round has got an earmark.
 // start is when that will be free at the latest, or zero if deadlines do not tell.
 func (f *Fleet) Earmark(task string) (start time.Time, earmarked bool) {

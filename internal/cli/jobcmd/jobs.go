@@ -44,6 +44,9 @@ With --state or --array it lists all that match.`, recentJobs),
 		if err := cmp.Or(badID, badFilter); err != nil {
 			return err
 		}
+		if len(ids) > 0 && !filter.IsEmpty() {
+			return errJobsAndFilter
+		}
 		client, err := connect()
 		if err != nil {
 			return err

@@ -14,11 +14,14 @@ type pass struct {
 	table     *table
 	policy    config.Policy
 	// full is false if the fleet has no news. Of the kinds that have been tried, the pass then
-	// places only the earmarked again, since the fleet keeps their room for one round.
+	// tries again only those for which room or quota is kept, since that lasts for one round.
 	full bool
-	// loads and tally have the jobs that run, and those that the pass has placed.
-	loads fairshare.Loads
-	tally quota.Tally
+	// loads and tally have the jobs that run, and those that the pass has placed. endless has
+	// those of them that are not expected to end.
+	loads          fairshare.Loads
+	tally, endless quota.Tally
+	// claims are those of the jobs that have had to wait.
+	claims quota.Claims
 	// noRoom is set if the store can take no more.
 	noRoom error
 
@@ -30,7 +33,7 @@ type pass struct {
 }
 
 func newPass(p *placer, l *lifecycle, policy config.Policy, full bool) *pass {
-	s := &pass{placer: p, lifecycle: l, table: l.table, policy: policy, full: full, tally: quota.Tally{}}
+	s := &pass{placer: p, lifecycle: l, table: l.table, policy: policy, full: full, tally: quota.Tally{}, endless: quota.Tally{}, claims: quota.Claims{}}
 	if len(l.table.waiting.lines) == 0 {
 		return s
 	}
@@ -50,6 +53,10 @@ func newPass(p *placer, l *lifecycle, policy config.Policy, full bool) *pass {
 func (s *pass) count(j *job) {
 	s.loads.Add(&j.Job)
 	s.tally.Add(&j.Request)
+	if j.isEndless() {
+		s.endless.Add(&j.Request)
+		s.lifecycle.fleet.SetEndless(j.attempt().Task)
+	}
 }
 
 func (s *pass) visitLines() {
@@ -85,7 +92,7 @@ func (s *pass) visit(j *job) (served bool) {
 	if k.pass == s.placer.passes {
 		return false
 	}
-	if s.full || !k.tried || k.earmarked != nil {
+	if s.full || !k.tried || k.earmarked != nil || k.claimsQuota {
 		v, waits := s.try(j)
 		if !waits {
 			s.placer.promoter.Served(j.User, j.ID)
@@ -107,8 +114,8 @@ func (s *pass) try(j *job) (_ verdict, waits bool) {
 	if s.noRoom != nil {
 		return verdict{tried: true, reason: s.noRoom.Error()}, true
 	}
-	if err := s.tally.Check(&j.Request, s.policy); err != nil {
-		return verdict{tried: true, reason: err.Error(), overQuota: true}, true
+	if v, over := s.checkQuota(j); over {
+		return v, true
 	}
 	next := j
 	if j.Array != nil {
@@ -128,10 +135,12 @@ func (s *pass) try(j *job) (_ verdict, waits bool) {
 	v := verdict{tried: true, reason: wait.Reason, unmet: wait.Unmet}
 	if start, earmarked := l.fleet.Earmark(next.task.ID); earmarked {
 		v.earmarked, v.start = j, start
+		s.claims.Add(&j.Job, s.tally, s.policy)
 	}
 	switch {
 	case wait.Reclaiming: // those like it each need a reclaim of their own
 		s.reclaiming = true
+		s.tally.Add(&j.Request) // so that nobody is preempted for a job that would then be over quota
 		if !j.reclaiming {
 			j.reclaiming = true
 			s.table.file(j)
@@ -143,6 +152,21 @@ func (s *pass) try(j *job) (_ verdict, waits bool) {
 	default:
 		v.reason, v.unmet = "each agent that fits has just failed it, and gets a pause", false
 	}
+	return v, true
+}
+
+// checkQuota has a job that is over quota claim what it lacks, if the end of other jobs would let it run.
+func (s *pass) checkQuota(j *job) (_ verdict, over bool) {
+	v := verdict{tried: true, overQuota: true}
+	err := s.tally.Check(&j.Request, s.policy)
+	if err != nil {
+		v.claimsQuota = s.claims.AddExceeded(&j.Job, s.tally, s.policy, func() bool {
+			return s.endless.Check(&j.Request, s.policy) == nil && s.lifecycle.fleet.FitsWhenIdle(j.Task(""))
+		})
+	} else if err = s.claims.Check(&j.Request, s.tally, s.policy); err == nil {
+		return verdict{}, false
+	}
+	v.reason = err.Error()
 	return v, true
 }
 

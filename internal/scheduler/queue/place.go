@@ -99,38 +99,13 @@ func (p *placer) run(s *pass) {
 	}
 }
 
-// position is a job's place in the order in which the jobs would be tried now, from 1, or else 0.
-func (p *placer) position(j *job) int {
-	if j.kind == nil || !j.kind.couldRun() || j.kind.line.rank == 0 {
-		return 0
-	}
-	own := j.kind.line
-	ahead, _ := slices.BinarySearchFunc(own.jobs, j, byTurn)
-	for _, l := range p.ranked[:own.rank-1] {
-		ahead += len(l.jobs)
-	}
-	promoted := 0
-	for _, other := range p.promoted {
-		if other == j {
-			return promoted + 1
-		}
-		if other.kind == nil {
-			continue
-		}
-		promoted++
-		if l := other.kind.line; l.rank > own.rank || l == own && byTurn(other, j) > 0 {
-			ahead++
-		}
-	}
-	return ahead + 1
-}
-
 // judge notes why the jobs of a kind wait.
 func (t *table) judge(k *kind, v verdict) {
 	v.reason = shorten(v.reason, maxWaitReason)
 	if v.reason != k.reason || v.unmet != k.unmet {
 		k.revision = t.nextRevision()
 	}
+	k.line.blocked.note(k, v)
 	if v.unmet == k.unmet {
 		k.verdict = v
 		return

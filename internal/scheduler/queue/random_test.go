@@ -18,7 +18,7 @@ func TestARandomQueueKeepsItsRulesAndDrains(t *testing.T) {
 	for seed := range uint64(3) {
 		inCluster(t, 2, func(t *testing.T, c *cluster) {
 			c.random = rand.New(rand.NewPCG(seed, 0))
-			c.setPolicy("{user_quota: {devices: {gpu: 10}}, promote_after: 5m}")
+			c.setPolicy("{user_quota: {devices: {gpu: 10}}, projects: {p: {quota: {devices: {gpu: 9}, jobs: 4}}}, promote_after: 5m}")
 			for range 300 {
 				c.randomStep()
 				c.start()
@@ -96,8 +96,15 @@ func (c *cluster) checkRules() {
 		}
 	}
 	for _, l := range c.table.waiting.lines {
+		places := 0
 		for _, k := range slices.Concat(l.possible, l.unmet) {
 			inLines -= len(k.jobs)
+			if k.couldRun() {
+				places += len(k.jobs)
+			}
+		}
+		if l.places() != places {
+			c.tb.Fatalf("a line has %d places, want %d", l.places(), places)
 		}
 		if !slices.IsSortedFunc(l.jobs, byTurn) || !slices.IsSortedFunc(l.possible, byFirstJob) || len(l.possible)+len(l.unmet) != len(l.kinds) {
 			c.tb.Fatalf("a line is out of order: %+v", l)

@@ -28,6 +28,9 @@ func (j *job) retries() int {
 	return j.Retries
 }
 
+// isEndless is true for a job whose end no other should wait for.
+func (j *job) isEndless() bool { return j.Service && j.Time == 0 }
+
 // comesBack reports whether the job is a service that is to be placed again. One that has
 // succeeded is not, nor one that has reached a limit of its own or could never start.
 func (j *job) comesBack(status mesos.TaskStatus, outcome framework.Outcome) bool {

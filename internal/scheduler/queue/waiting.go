@@ -33,6 +33,8 @@ type line struct {
 	possible, unmet sorted[*kind]
 	// lastUnmet is where the last pass has left off among the unmet, which take turns.
 	lastUnmet turn
+	// blocked has those of its jobs that could not run.
+	blocked blocked
 	// rank is its place among the lines after the last pass, from 1.
 	rank int
 }
@@ -58,6 +60,8 @@ type verdict struct {
 	// tried is false while the kind is too far back for that.
 	tried            bool
 	unmet, overQuota bool
+	// claimsQuota is true if later jobs have to leave it the quota that it lacks.
+	claimsQuota bool
 	// earmarked is the job for which room is kept, if any, and start when that will be free, if known.
 	earmarked *job
 	start     time.Time
@@ -103,7 +107,7 @@ func (w *waiting) put(j *job) {
 	w.remove(j)
 	l := w.lines[owner{j.User, j.Project}]
 	if l == nil {
-		l = &line{owner: owner{j.User, j.Project}, kinds: map[string]*kind{}}
+		l = &line{owner: owner{j.User, j.Project}, kinds: map[string]*kind{}, blocked: blocked{overQuota: map[*kind]bool{}}}
 		w.lines[l.owner] = l
 	}
 	k := l.kinds[key]
@@ -114,6 +118,9 @@ func (w *waiting) put(j *job) {
 	}
 	j.kind, j.turn = k, turnOf(j)
 	l.jobs.insert(j, byTurn)
+	if k.unmet {
+		l.blocked.unmet.insert(j, byTurn)
+	}
 	if len(k.jobs) > 0 && byTurn(k.jobs[0], j) < 0 {
 		k.jobs.insert(j, byTurn)
 		return
@@ -139,8 +146,12 @@ func (w *waiting) remove(j *job) {
 	}
 	l := k.line
 	l.jobs.remove(j, byTurn)
+	if k.unmet {
+		l.blocked.unmet.remove(j, byTurn)
+	}
 	if len(k.jobs) == 0 {
 		delete(l.kinds, k.key)
+		delete(l.blocked.overQuota, k)
 	}
 }
 

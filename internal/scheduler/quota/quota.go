@@ -109,7 +109,12 @@ func Admit(r jobs.Request, policy config.Policy) (jobs.Request, error) {
 	if grace := time.Duration(r.Grace); grace > policy.MaxGrace {
 		return r, fmt.Errorf("a grace of %s is too long: the policy's max_grace is %s", grace, policy.MaxGrace)
 	}
-	asked := time.Duration(r.Time)
+	timeLimit := &r.Time
+	if r.Slurm != nil {
+		r.Slurm = new(*r.Slurm)
+		timeLimit = &r.Slurm.Time
+	}
+	asked := time.Duration(*timeLimit)
 	for _, a := range accountsOf(&r) {
 		switch longest := a.quota(policy).Time; {
 		case longest == 0:
@@ -117,8 +122,8 @@ func Admit(r jobs.Request, policy config.Policy) (jobs.Request, error) {
 			return r, fmt.Errorf("over quota: the limit of %s on a job's time is %s, with %s wanted", a, longest, asked)
 		case time.Duration(r.Grace) >= longest:
 			return r, fmt.Errorf("over quota: the limit of %s on a job's time is %s, and the grace must be shorter", a, longest)
-		case r.Time == 0 || time.Duration(r.Time) > longest:
-			r.Time = api.Duration(longest)
+		case *timeLimit == 0 || time.Duration(*timeLimit) > longest:
+			*timeLimit = api.Duration(longest)
 		}
 	}
 	return r, Tally{}.Check(&r, policy)

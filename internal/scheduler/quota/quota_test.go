@@ -64,3 +64,16 @@ func TestFractionsOfCPUsAddUpExactly(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestASlurmJobIsHeldToTheTimeLimitInItsSlurmSection(t *testing.T) {
+	for fields, want := range map[string]time.Duration{"": 8 * time.Hour, `,"time":"1h"`: time.Hour, `,"time":"9h"`: 0} {
+		request, err := jobs.ParseRequest([]byte(`{"command":["true"],"user":"bob","slurm":{"partition":"main"` + fields + "}}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		request, err = Admit(request, policy(t))
+		if refused := want == 0; refused != (err != nil) || !refused && time.Duration(request.Slurm.Time) != want || request.Check() != nil {
+			t.Errorf("%s: got %+v, %v; Check says %v", fields, request.Slurm, err, request.Check())
+		}
+	}
+}
