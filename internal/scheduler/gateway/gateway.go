@@ -48,6 +48,7 @@ type Gateway struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
+	turns   turns
 
 	mu sync.Mutex
 	// listeners are by local IP. That of Options.Listen is under "".

@@ -14,6 +14,11 @@ const usageLife = time.Second
 
 // Administer has an executor on the agent carry out a request.
 func (g *Gateway) Administer(ctx context.Context, agent framework.Agent, request hostapi.Request) (hostapi.Answer, error) {
+	release, err := g.turns.take(ctx, asker{request.User, agent.ID.Value})
+	if err != nil {
+		return hostapi.Answer{}, err
+	}
+	defer release()
 	stream, err := g.open(ctx, agent.ID.Value, agent.Hostname, agent.URL, api.StreamRequest{Kind: api.StreamAdmin})
 	if err != nil {
 		return hostapi.Answer{}, err
