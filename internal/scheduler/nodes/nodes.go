@@ -68,6 +68,9 @@ func (n *Nodes) List(ctx context.Context, agents []framework.Agent, busy map[que
 		if earlier, has := all[a.ID]; has && a.Hostname == a.ID.Value {
 			a.Hostname = earlier.Hostname
 		}
+		if state := states[a.ID]; state != nil && a.Hostname == a.ID.Value {
+			a.Hostname = state.Info.Hostname
+		}
 		all[a.ID] = a
 	}
 	listed := map[string]bool{}

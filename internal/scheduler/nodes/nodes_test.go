@@ -52,6 +52,18 @@ func TestADrainedNodeHasItsJobsBeforeTheFleetHasMetIt(t *testing.T) {
 	}
 }
 
+func TestAnIdleAgentThatHasNotAnsweredGoesByItsHostname(t *testing.T) {
+	unnamed := framework.Agent{ID: mesos.ID{Value: "S1"}, Hostname: "S1"}
+	n := open(t, t.TempDir(), fixedMaster{{Info: mesos.AgentInfo{ID: unnamed.ID, Hostname: "idle"}, Active: true}})
+	if err := n.Drains.Add("idle", jobs.Drain{By: "ops"}); err != nil {
+		t.Fatal(err)
+	}
+	list := n.List(t.Context(), []framework.Agent{unnamed}, nil).Nodes
+	if len(list) != 1 || list[0].ID != "S1" || list[0].State != jobs.NodeDrained {
+		t.Errorf("got %+v, want the one drained node", list)
+	}
+}
+
 func TestFreeLeavesOutWhatOthersUseOrHaveReserved(t *testing.T) {
 	cpus := func(role string, amount float64) mesos.Resource {
 		r := mesos.ScalarResource("cpus", amount)
