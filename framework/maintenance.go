@@ -47,16 +47,23 @@ func (m *maintenance) problem() string {
 	}
 }
 
-// obstacle says why a task would run into the window, or is "". A Slurm job runs elsewhere.
-func (m *maintenance) obstacle(task Task) string {
+// allows reports whether a task that starts then ends before the window. A Slurm job runs elsewhere.
+func (m *maintenance) allows(task Task, start time.Time) bool {
 	window := m.planned()
 	if window == nil || task.Spec.Slurm != nil {
-		return ""
+		return true
 	}
 	from, _ := window.Window()
-	if limit := time.Duration(task.Spec.TimeLimit); limit > 0 && limit < time.Until(from) {
+	limit := time.Duration(task.Spec.TimeLimit)
+	return limit > 0 && limit < from.Sub(start)
+}
+
+// obstacle says why a task would run into the window, or is "".
+func (m *maintenance) obstacle(task Task) string {
+	if m.window == nil || m.allows(task, time.Now()) {
 		return ""
 	}
+	from, _ := m.window.Window()
 	return "maintenance begins at " + from.Format(time.RFC3339) + ", and until then it takes only tasks with a shorter time limit"
 }
 
