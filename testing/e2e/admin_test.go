@@ -2,12 +2,15 @@ package e2e
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
@@ -120,6 +123,66 @@ func TestAHostGoesOnWithoutItsScheduler(t *testing.T) {
 	wantIn(t, cut(0, "cordon", card.ID), "cannot reach the scheduler", "going on with this host alone", "is cordoned.")
 	wantIn(t, cut(1, "uncordon", card.ID, "--agent", "far"), "cannot reach the scheduler")
 	wantIn(t, cut(0, "uncordon", card.ID), "back in service.")
+}
+
+func TestAHostActsOnAnotherOnlyWhenAFlagSaysSo(t *testing.T) {
+	l := inPlainLab(t)
+	far, h := l.plainNode("far"), newHost(t, allModes(t)[0])
+	for _, each := range []*host{far.host, h} {
+		each.configure(fmt.Sprintf("devices: {%s: {name: bert}}", each.plug(1).ID))
+	}
+	s := l.schedule("lab")
+	s.ready(1, 1)
+	onHost := func(status int, args string) string {
+		t.Helper()
+		cmd := h.hotbay(strings.Fields(args)...)
+		cmd.Env = append(cmd.Env, "HOTBAY_SOCKET="+s.socket)
+		return told(t, cmd, status)
+	}
+	wantIn(t, onHost(0, "cordon bert"), "it takes --agent or --socket", "is cordoned.")
+	wantIn(t, onHost(0, "reserve --id own --node --role lab --lend"), "going on with this host alone")
+	wantIn(t, onHost(0, "reclaim"), "It is yours, and")
+	wantIn(t, onHost(0, "reserve cancel own"), "is cancelled.")
+	wantIn(t, onHost(0, "reserve --class card --role lab --lend --principal ops"), "--acls=", `"ops"`)
+	if agent := s.ready(1, 1).Agents[0]; agent.Devices[0].State != api.Free || len(agent.Reservations) > 0 {
+		t.Fatalf("the other host has been changed: %+v", agent)
+	}
+	wantIn(t, onHost(1, "cordon --agent= bert"), `there is no agent ""`)
+	wantIn(t, onHost(0, "cordon --agent far bert"), "is cordoned on far")
+	wantIn(t, onHost(0, "uncordon bert"), "back in service.")
+	wantIn(t, onHost(1, "uncordon bert"), "is not cordoned")
+
+	// A login node has the package's config, and nothing of its own.
+	bare := l.dir + "/bare.yaml"
+	must(t, os.WriteFile(bare, fmt.Appendf(nil, "run_dir: %[1]s/bare/run\nstate_dir: %[1]s/bare/state\n%s", l.dir, noGPUs), 0o644))
+	cmd := s.hotbay("uncordon", "bert")
+	cmd.Env = append(cmd.Env, "HOTBAY_CONFIG="+bare)
+	wantIn(t, told(t, cmd, 0), "back in service on far")
+}
+
+func TestAHostGoesOnWhenItsLoginIsRefused(t *testing.T) {
+	refusing := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"error":"the token is revoked"}`, http.StatusUnauthorized)
+	}))
+	defer refusing.Close()
+	h := inBest(t)
+	must(t, os.WriteFile(h.path("ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: refusing.Certificate().Raw}), 0o644))
+	cmd := h.hotbay("cordon", h.plug(1).ID)
+	cmd.Env = append(cmd.Env, "HOTBAY_SOCKET="+refusing.URL, "HOTBAY_TOKEN=old", "HOTBAY_TLS_CA="+h.path("ca.pem"))
+	wantIn(t, told(t, cmd, 0), "the token is revoked", "going on with this host alone", "is cordoned.")
+}
+
+func TestManyRequestsOfOneUserWaitTheirTurn(t *testing.T) {
+	b := newBench(inPlainLab(t), "")
+	var asking sync.WaitGroup
+	for range 48 {
+		asking.Go(func() {
+			if _, err := b.Host("only").History(t.Context(), "bert"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	asking.Wait()
 }
 
 func TestReclaimInsideAJobDoesNotOverlookTheBorrower(t *testing.T) {

@@ -268,6 +268,10 @@ func (s *service) hotbay(args ...string) *exec.Cmd {
 	s.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program("hotbay"), args...)
 	cmd.Env, cmd.Dir = append(os.Environ(), "HOTBAY_SOCKET="+s.socket, "GORACE=atexit_sleep_ms=0"), "/"
+	// These verbs would act on the machine that runs the tests, if that had a config.
+	if len(args) > 0 && slices.Contains([]string{"cordon", "uncordon", "reserve", "reclaim", "devices"}, args[0]) {
+		cmd.Env = append(cmd.Env, "HOTBAY_CONFIG="+s.socket+".no-config")
+	}
 	return cmd
 }
 

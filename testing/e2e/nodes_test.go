@@ -59,6 +59,7 @@ func drains(t *testing.T, l *lab) {
 	b.reaches(next, jobs.Finished)
 	wantIn(t, b.says(1, "undrain", name), "is not drained")
 	wantIn(t, b.says(1, "drain", "elsewhere"), `there is no node "elsewhere"`)
+	wantIn(t, b.says(1, "drain", ""), `"" is not a name`)
 	wantIn(t, b.says(1, "drain", name, "--reason", strings.Repeat("x", 1001)), "the limit is 1000")
 }
 

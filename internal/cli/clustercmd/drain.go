@@ -19,7 +19,7 @@ func Drain() *cobra.Command {
 		Long: `Drain keeps this scheduler's new jobs off a node until hotbay undrain, also after a restart
 of either. The jobs that run there go on. It is for admins, and binds no other framework.`,
 		Example: `  hotbay drain gpu7 --reason 'new driver' --wait && ssh gpu7 reboot`,
-		Args:    cobra.ExactArgs(1),
+		Args:    oneName,
 	}
 	connect := cmdutil.ClientFlag(cmd)
 	reason := cmd.Flags().String("reason", "", "`text` to show with its state")
@@ -77,7 +77,7 @@ func awaitDrained(ctx context.Context, client *jobs.Client, hostname string) err
 
 // Undrain is "hotbay undrain".
 func Undrain() *cobra.Command {
-	cmd := &cobra.Command{Use: "undrain NODE", Short: "Let a drained node take jobs again", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "undrain NODE", Short: "Let a drained node take jobs again", Args: oneName}
 	connect := cmdutil.ClientFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		client, err := connect()

@@ -62,7 +62,7 @@ On the node it is for root, and for those whom the config lists as the node's ow
 		} else if flags.Changed("for") {
 			r.Until = cmp.Or(r.From, time.Now().Truncate(time.Second).UTC()).Add(length)
 		}
-		return target.do(coveredBy(*r), func(host place) error { return reserve(cmd, host, request, *asJSON) })
+		return target.do(coveredBy(*r).forced(request.Force), func(host place) error { return reserve(cmd, host, request, *asJSON) })
 	}
 	cmd.AddCommand(reserveList(local), reserveCancel(local))
 	return cmd
@@ -73,9 +73,9 @@ func coveredBy(r api.Reservation) subject {
 	case len(r.Devices) > 0:
 		return deviceSubject(r.Devices[0])
 	case r.Class != "":
-		return subject{"a device of class " + r.Class, func(a jobs.Agent) bool { return slices.ContainsFunc(a.Devices, r.Covers) }}
+		return subject{what: "a device of class " + r.Class, has: func(a jobs.Agent) bool { return slices.ContainsFunc(a.Devices, r.Covers) }}
 	default:
-		return subject{has: func(jobs.Agent) bool { return true }}
+		return subject{has: func(jobs.Agent) bool { return true }, fitsAnyHost: true}
 	}
 }
 
@@ -117,7 +117,7 @@ func parseMoment(text string) (time.Time, error) {
 }
 
 func reserveCancel(local Local) *cobra.Command {
-	cmd := &cobra.Command{Use: "cancel ID", Short: "End a reservation", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "cancel ID", Short: "End a reservation", Args: oneName}
 	target := NewTarget(cmd, local)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return target.do(reservationSubject(args[0]), func(host place) error {

@@ -1,6 +1,7 @@
 package clustercmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,8 +22,12 @@ import (
 type Local interface {
 	// Do calls act with this host. configPath is the value of --config.
 	Do(cmd *cobra.Command, configPath string, act func(hostapi.Host) error) error
-	// HasConfig reports whether this machine is set up as a host.
+	// HasConfig reports whether this machine has a host's config.
 	HasConfig() bool
+	// IsBare reports whether it has no class, device or reservation.
+	IsBare(context.Context) bool
+	// IsInsideJob reports whether the verb is one of this host's tasks.
+	IsInsideJob() bool
 }
 
 // ErrInsideJob is the error of a [Local] that cannot see enough of the host. The verb then asks the scheduler.
@@ -61,11 +66,13 @@ func (t *Target) IsRemote() bool {
 		cluster, _ := t.cmd.Flags().GetBool("cluster") // it is a switch
 		return cluster
 	}
-	return t.insistsOnRemote() || *t.config == "" && (os.Getenv(cmdutil.SocketVariable) != "" || cmdutil.IsLoggedIn())
+	// Only the host itself can print the agent's flags, which --principal is for.
+	namesThisHost := *t.config != "" || t.cmd.Flags().Changed("principal")
+	return t.insistsOnRemote() || !namesThisHost && (os.Getenv(cmdutil.SocketVariable) != "" || cmdutil.IsLoggedIn())
 }
 
 func (t *Target) insistsOnRemote() bool {
-	return t.local == nil || t.cmd.Flags().Changed("socket") || t.cmd.Flags().Changed("cluster") || *t.agent != ""
+	return t.local == nil || t.cmd.Flags().Changed("socket") || t.cmd.Flags().Changed("cluster") || t.cmd.Flags().Changed("agent")
 }
 
 // subject is what a command line names, by which its agent is found.
@@ -73,17 +80,24 @@ type subject struct {
 	// what is "" if it names nothing. has may still tell which agents come into question.
 	what string
 	has  func(jobs.Agent) bool
+	// fitsAnyHost is true if a host need not have anything for it, as with --node or --force.
+	fitsAnyHost bool
+}
+
+func (s subject) forced(force bool) subject {
+	s.fitsAnyHost = s.fitsAnyHost || force
+	return s
 }
 
 func deviceSubject(device string) subject {
-	return subject{"a device " + device, func(a jobs.Agent) bool {
+	return subject{what: "a device " + device, has: func(a jobs.Agent) bool {
 		_, has := api.Report{Devices: a.Devices, Missing: a.Missing}.Find(device)
 		return has
 	}}
 }
 
 func reservationSubject(id string) subject {
-	return subject{"a reservation " + id, func(a jobs.Agent) bool {
+	return subject{what: "a reservation " + id, has: func(a jobs.Agent) bool {
 		return slices.ContainsFunc(a.Reservations, func(r api.Reservation) bool { return r.ID == id })
 	}}
 }
@@ -107,7 +121,9 @@ func (t *Target) do(about subject, act func(place) error) error {
 	local := func(h hostapi.Host) error { return act(place{Host: h}) }
 	return t.either(local, func(client *jobs.Client, agents []jobs.Agent) error {
 		agent, err := choose(agents, about)
-		if err != nil {
+		if (err != nil || !isThisHost(agent)) && t.staysHere(about) {
+			return noWayError{errors.New("it takes --agent or --socket to act on another host")}
+		} else if err != nil {
 			return err
 		}
 		err = act(place{client.Host(agent.ID), agent.Hostname})
@@ -118,9 +134,18 @@ func (t *Target) do(about subject, act func(place) error) error {
 	})
 }
 
+// staysHere reports whether the command is for this host, whichever agents the scheduler has. Ids
+// repeat from host to host, and a variable or a login may be that of another cluster.
+func (t *Target) staysHere(about subject) bool {
+	if t.insistsOnRemote() || !t.local.HasConfig() || t.local.IsInsideJob() {
+		return false
+	}
+	return about.fitsAnyHost || !t.local.IsBare(t.cmd.Context())
+}
+
 // nothingDone are the refusals after which the host itself may still serve its user: the login is
-// not an owner's, the scheduler or the executor is too old, or the two are not connected.
-var nothingDone = []int{http.StatusForbidden, http.StatusNotFound, http.StatusNotImplemented, http.StatusServiceUnavailable}
+// not an owner's, the scheduler or the executor is too old or too busy, or the two are not connected.
+var nothingDone = []int{http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests, http.StatusNotImplemented, http.StatusServiceUnavailable}
 
 // noWayError means that a request did not get through the scheduler, and that it may be meant for this host.
 type noWayError struct{ error }
@@ -153,17 +178,17 @@ func (t *Target) either(local func(hostapi.Host) error, remote func(*jobs.Client
 func (t *Target) askScheduler(remote func(*jobs.Client, []jobs.Agent) error) error {
 	client, err := t.connect()
 	if err != nil {
-		return err
+		return noWayError{err}
 	}
 	defer client.Close()
 	cluster, err := client.Cluster(t.cmd.Context())
-	if errors.Is(err, jobs.ErrNoScheduler) {
-		return noWayError{err}
+	if interrupted := t.cmd.Context().Err(); interrupted != nil {
+		return interrupted
 	} else if err != nil {
-		return printable(err)
+		return noWayError{printable(err)}
 	}
 	agents := cluster.Agents
-	if name := *t.agent; name != "" {
+	if name := *t.agent; t.cmd.Flags().Changed("agent") {
 		agents = those(agents, func(a jobs.Agent) bool { return a.Hostname == name || a.ID == name })
 		if len(agents) == 0 {
 			return fmt.Errorf("there is no agent %.80q: see hotbay nodes", name)
@@ -227,4 +252,12 @@ func printable(err error) error {
 // say prints one line, whatever its parts have.
 func say(cmd *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(cmd.OutOrStdout(), show.Text(fmt.Sprintf(format, args...)))
+}
+
+// oneName takes the name of a node, a device or a reservation, which becomes a part of a URL's path.
+func oneName(cmd *cobra.Command, args []string) error {
+	if len(args) == 1 && slices.Contains([]string{"", ".", ".."}, args[0]) {
+		return fmt.Errorf("%q is not a name or an id", args[0])
+	}
+	return cobra.ExactArgs(1)(cmd, args)
 }

@@ -23,7 +23,7 @@ func Power() *cobra.Command {
 		if !chosen && (os.Geteuid() != 0 || os.Getenv(cmdutil.SocketVariable) != "" || cmdutil.IsLoggedIn()) {
 			return false, nil
 		}
-		host, err := cmdutil.ObserveHost(cmd.Context(), *configPath)
+		host, err := cmdutil.GlanceAtHost(cmd.Context(), *configPath)
 		if err != nil {
 			return false, err
 		}

@@ -25,24 +25,25 @@ import (
 
 // Reserve is "hotbay reserve" on a host.
 func Reserve() *cobra.Command {
-	local := new(asOwner)
+	local := &asOwner{observe: cmdutil.ObserveHost}
 	cmd := clustercmd.Reserve(local)
 	local.principals = principalFlag(cmd)
 	cmd.AddCommand(reserveFlagsCommand())
 	return cmd
 }
 
-// Reclaim is "hotbay reclaim" on a host.
-func Reclaim() *cobra.Command { return clustercmd.Reclaim(new(asOwner)) }
+// Reclaim is "hotbay reclaim" on a host. An owner does not wait for a hung nvidia-smi.
+func Reclaim() *cobra.Command { return clustercmd.Reclaim(&asOwner{observe: cmdutil.GlanceAtHost}) }
 
 // asOwner reaches this host's reservations. The kernel decides who may change them.
 type asOwner struct {
 	cmdutil.ThisHost
+	observe    func(ctx context.Context, configPath string) (*cmdutil.Host, error)
 	principals *[]string
 }
 
 func (o *asOwner) Do(cmd *cobra.Command, configPath string, act func(hostapi.Host) error) error {
-	h, err := cmdutil.ObserveHost(cmd.Context(), configPath)
+	h, err := o.observe(cmd.Context(), configPath)
 	if err != nil {
 		return err
 	}
