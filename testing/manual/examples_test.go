@@ -2,8 +2,6 @@ package manual
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -59,12 +57,9 @@ func read(kind string, data []byte) (err error) {
 }
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	must(t, err)
 	found := map[string]bool{}
-	for _, page := range append(pages, "../../README.md") {
-		data, err := os.ReadFile(page)
-		must(t, err)
+	for page, text := range filesOf(t, ".md") {
+		data := []byte(text)
 		for _, example := range examples {
 			for _, at := range example.FindAllSubmatchIndex(data, -1) {
 				kind, document := kindOf(string(data[at[2]:at[3]]), string(data[at[4]:at[5]]))
@@ -72,7 +67,7 @@ func TestTheManualsExamplesAreValid(t *testing.T) {
 					continue
 				}
 				found[kind] = true
-				t.Run(fmt.Sprintf("%s:%d", filepath.Base(page), 1+strings.Count(string(data[:at[4]]), "\n")), func(t *testing.T) {
+				t.Run(fmt.Sprintf("%s:%d", page, 1+strings.Count(string(data[:at[4]]), "\n")), func(t *testing.T) {
 					if must(t, read(kind, []byte(document))); kind != "policy" {
 						must(t, validate(t, schemaOf(t, kind), document))
 					}
