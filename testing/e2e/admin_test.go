@@ -143,7 +143,7 @@ func TestAHostActsOnAnotherOnlyWhenAFlagSaysSo(t *testing.T) {
 	wantIn(t, onHost(0, "reserve --id own --node --role lab --lend"), "going on with this host alone")
 	wantIn(t, onHost(0, "reclaim"), "It is yours, and")
 	wantIn(t, onHost(0, "reserve cancel own"), "is cancelled.")
-	wantIn(t, onHost(0, "reserve --class card --role lab --lend --principal ops"), "--acls=", `"ops"`)
+	wantIn(t, onHost(0, "reserve --class card --role lab --lend --principal ops"), "Under Mesos, ", "--acls=", `"ops"`)
 	if agent := s.ready(1, 1).Agents[0]; agent.Devices[0].State != api.Free || len(agent.Reservations) > 0 {
 		t.Fatalf("the other host has been changed: %+v", agent)
 	}

@@ -99,7 +99,7 @@ func reserve(cmd *cobra.Command, host place, request hostapi.Reserve, asJSON boo
 	if own, isOwn := host.Host.(OwnHost); asNamed.Lend && isOwn {
 		_, err = fmt.Fprint(cmd.OutOrStdout(), own.LendingAdvice())
 	} else if asNamed.Lend {
-		say(cmd, "For max_wait to hold, its agent needs the flags that hotbay reserve flags prints there.")
+		say(cmd, "Under Mesos, max_wait holds only if its agent has the flags that hotbay reserve flags prints there.")
 	}
 	return err
 }

@@ -127,7 +127,7 @@ var errNoRole = errors.New("no reservation is for a role, so name that of the ow
 
 // ownerAdvice takes the results of [ownerFlags].
 func ownerAdvice(flags string, err error) string {
-	const need = "\nmax_wait holds only if the owner's executor always has room here, and if every task is Hotbay's.\n"
+	const need = "\nUnder Mesos, max_wait holds only if the owner's executor always has room here, and if every task is Hotbay's.\n"
 	if err != nil {
 		return fmt.Sprintf("%sThe agent's flags that see to both cannot be printed: %v\n", need, err)
 	}
