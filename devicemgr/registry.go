@@ -21,6 +21,9 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/upkeep"
 )
 
+// deriveAllEvery is just under the slowest poll of the ledger.
+const deriveAllEvery = 29 * time.Second
+
 // Options configure a registry that can claim.
 type Options struct {
 	// RunDir holds the ledger. All registries on a host must use the same.
@@ -57,6 +60,8 @@ type Registry struct {
 	// report is that of reported.
 	report   api.Report
 	reported *snapshot
+	// derivedAll is when a poll of the ledger last had every device derived.
+	derivedAll time.Time
 	// published can be read without the lock.
 	published atomic.Pointer[publication]
 }
@@ -256,7 +261,11 @@ func differ(a, b api.Report) bool {
 func (r *Registry) checkPeers() (attempts []<-chan struct{}) {
 	r.state.Hint()
 	var removed bool
-	r.monitor.Update(func() {
+	r.monitor.UpdateOnly(monitor.Claims, func() {
+		if time.Since(r.derivedAll) >= deriveAllEvery {
+			r.derivedAll = time.Now()
+			r.monitor.Widen(monitor.Anything)
+		}
 		twins := r.ledger.View().Twins
 		r.ledger.Refresh()
 		removed = errors.Is(r.ledger.View().Err, ledger.ErrRemoved)

@@ -38,10 +38,10 @@ type Tracker interface {
 	Refresh(ctx context.Context) (Findings, error)
 }
 
-// Quiescent is a Tracker that can tell cheaply that no event can have been lost.
+// Quiescent is a Tracker that has a cheap way to tell that nothing has changed.
 type Quiescent interface {
-	// Unchanged reports whether Scan would find what it last found. It must not block. The
-	// registry then skips the Scan that is due every 30 s.
+	// Unchanged reports whether Scan would find what it last found. The registry then
+	// skips the Scan that is due every 30 s.
 	Unchanged() bool
 }
 

@@ -3,14 +3,15 @@ package udev
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/devicemgr/internal/uevent"
@@ -18,6 +19,8 @@ import (
 
 // mostChanges is how many devices may have events before all are read again.
 const mostChanges = 1000
+
+const eventCount = "kernel/uevent_seqnum"
 
 // tracker keeps what it has read of a class, and reads again where events point.
 type tracker struct {
@@ -29,9 +32,9 @@ type tracker struct {
 	cards  map[string]devicemgr.Device
 	// order has the cards by id.
 	order []place
-	// lastEvent is the kernel's count of uevents from before the latest read of all, at readAll.
-	lastEvent string
-	readAll   time.Time
+	// basis has the files whose values the latest read of all has rested on, and the
+	// kernel's count of uevents from before that.
+	basis map[string]attr
 
 	mu sync.Mutex
 	// changed are the devices that have had events. It is nil if some are not known.
@@ -99,8 +102,7 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		return findings, fmt.Errorf("sysfs is not mounted: %w", err)
 	} else {
 		t.cardOf, t.cards, t.order = map[string]string{}, map[string]devicemgr.Device{}, nil
-		t.lastEvent, t.readAll = t.eventCount(), time.Now()
-		t.read(sys, sys.subsystemDevices(t.class.Subsystem))
+		t.readAll(sys)
 	}
 	if sys.err != nil {
 		t.cardOf = nil
@@ -116,21 +118,28 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 	return findings, nil
 }
 
-// Unchanged implements [devicemgr.Quiescent]: the kernel has sent no uevent to anybody. An
-// attribute can change with none, so it says no every few minutes, and while one is unreadable.
+func (t *tracker) readAll(sys *sysfs) {
+	count, _ := newSysfs(t.root).attr(eventCount, "")
+	t.read(sys, sys.subsystemDevices(t.class.Subsystem))
+	t.basis = map[string]attr{eventCount: {value: count}}
+	for file, a := range sys.attrs {
+		// Devices, nodes and their files come and go only with a uevent.
+		if path.Base(file) != "uevent" && !errors.Is(a.err, fs.ErrNotExist) {
+			t.basis[file] = a
+		}
+	}
+}
+
+// Unchanged implements [devicemgr.Quiescent]. If the kernel has sent no uevent to anybody, none
+// was lost, and only the attributes need reading, which can change without one.
 func (t *tracker) Unchanged() bool {
-	const longestTrust = 5 * time.Minute
-	for _, d := range t.cards {
-		if d.Unhealthy != "" {
+	sys := newSysfs(t.root)
+	for file, before := range t.basis {
+		if value, err := sys.attr(file, ""); value != before.value || (err == nil) != (before.err == nil) {
 			return false
 		}
 	}
-	return t.cardOf != nil && time.Since(t.readAll) < longestTrust && t.lastEvent != "" && t.lastEvent == t.eventCount()
-}
-
-func (t *tracker) eventCount() string {
-	count, _ := fs.ReadFile(t.root, "kernel/uevent_seqnum")
-	return string(count)
+	return t.cardOf != nil
 }
 
 // forget drops the devices at or below a change, and the cards that have a change

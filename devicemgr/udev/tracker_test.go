@@ -11,8 +11,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"testing/synctest"
-	"time"
 
 	"pgregory.net/rapid"
 
@@ -69,21 +67,22 @@ func changedDevices(before, after fstest.MapFS) (dirs []string) {
 	return dirs
 }
 
-func TestAClassIsUnchangedUntilAnyUeventOrForFiveMinutes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		sys := sysfsOf(recorded(t, "usb-serial"))
-		tracked := &tracker{class: Class{Name: "c", Subsystem: "tty"}, root: sys}
-		count := func(n string) { sys["kernel/uevent_seqnum"] = &fstest.MapFile{Data: []byte(n)} }
-		scan := func() { _, _ = tracked.Scan(t.Context()) }
-		var got []bool
-		for _, step := range []func(){
-			scan, func() { count("7") }, scan, func() { count("8") }, scan, func() { time.Sleep(5 * time.Minute) },
-		} {
-			step()
-			got = append(got, tracked.Unchanged())
+func TestAClassIsUnchangedUntilAnyUeventOrANewAttribute(t *testing.T) {
+	sys := sysfsOf(recorded(t, "usb-serial"))
+	tracked := &tracker{class: Class{Name: "c", Subsystem: "tty"}, root: sys}
+	count := func(n string) { sys[eventCount] = &fstest.MapFile{Data: []byte(n)} }
+	scan := func() { _, _ = tracked.Scan(t.Context()) }
+	rename := func() {
+		for card := range tracked.cards {
+			sys[card+"/serial"] = &fstest.MapFile{Data: []byte("another")}
 		}
-		if want := []bool{false, false, true, false, true, false}; !slices.Equal(got, want) {
-			t.Errorf("got %v, want %v", got, want)
-		}
-	})
+	}
+	var got []bool
+	for _, step := range []func(){scan, func() { count("7") }, scan, func() { count("8") }, scan, rename, scan} {
+		step()
+		got = append(got, tracked.Unchanged())
+	}
+	if want := []bool{false, false, true, false, true, false, true}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }

@@ -122,15 +122,12 @@ func (r *runner) scanAtHints(ctx context.Context, scan scanFunc, publish func(co
 	defer timer.Stop()
 	var fullScanDue time.Time
 	for retry := monitor.FirstRetry; ; {
+		var isBackstop bool
 		select {
 		case <-ctx.Done():
 		case <-r.hints:
 		case <-timer.C:
-			if !fullScanDue.IsZero() && r.unchanged != nil && r.unchanged() {
-				fullScanDue = time.Now().Add(r.interval)
-				timer.Reset(r.interval)
-				continue
-			}
+			isBackstop = !fullScanDue.IsZero()
 		}
 		if ctx.Err() != nil {
 			return
@@ -138,11 +135,15 @@ func (r *runner) scanAtHints(ctx context.Context, scan scanFunc, publish func(co
 		r.nextMu.Lock()
 		done := r.next
 		full := r.awaited || r.Class == "" || !time.Now().Before(fullScanDue)
+		thisScan := scan
+		if isBackstop && !r.awaited {
+			thisScan = r.unlessUnchanged(scan)
+		}
 		r.next = make(chan struct{})
 		r.awaited = false
 		r.nextMu.Unlock()
 
-		commit, err := r.scanOnce(ctx, scan, full, func() { publish(nil, fmt.Errorf("it has not answered for %s", r.stale)) })
+		commit, err := r.scanOnce(ctx, thisScan, full, func() { publish(nil, fmt.Errorf("it has not answered for %s", r.stale)) })
 		if ctx.Err() == nil {
 			publish(commit, err)
 		}
@@ -159,6 +160,15 @@ func (r *runner) scanAtHints(ctx context.Context, scan scanFunc, publish func(co
 			fullScanDue = time.Now().Add(r.interval)
 		}
 		timer.Reset(time.Until(fullScanDue))
+	}
+}
+
+func (r *runner) unlessUnchanged(scan scanFunc) scanFunc {
+	return func(ctx context.Context, full bool) (func(), error) {
+		if r.unchanged != nil && r.unchanged() {
+			return func() {}, nil
+		}
+		return scan(ctx, full)
 	}
 }
 

@@ -95,14 +95,16 @@ func TestTheBackstopScansOnlyIfSomethingMayHaveChanged(t *testing.T) {
 		r.unchanged = func() bool { return time.Since(began) < 80*time.Second }
 		r.hint()
 		time.AfterFunc(40*time.Second, r.hint)
+		var scans []string
 		scan := func(_ context.Context, full bool) (func(), error) {
-			if want := time.Since(began) != 40*time.Second; full != want {
-				t.Errorf("after %s, full is %v", time.Since(began), full)
-			}
-			return nil, nil
+			scans = append(scans, fmt.Sprint(time.Since(began), " ", full))
+			return func() {}, nil
 		}
 		timeline(t, 100*time.Second, func(ctx context.Context, note func(error)) {
 			r.scanAtHints(ctx, scan, func(_ func(), err error) { note(err) })
-		}, "0s <nil>", "40s <nil>", "1m30s <nil>")
+		}, "0s <nil>", "30s <nil>", "40s <nil>", "1m0s <nil>", "1m30s <nil>")
+		if want := []string{"0s true", "40s false", "1m30s true"}; !slices.Equal(scans, want) {
+			t.Errorf("got the scans %q, want %q", scans, want)
+		}
 	})
 }
