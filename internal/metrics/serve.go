@@ -14,8 +14,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/scheduler/admission"
 	"github.com/hotbay/hotbay/internal/version"
 )
+
+// These leave the process its descriptors, which a scheduler needs for its users.
+// The second is for one address.
+const maxConnections, maxOwnConnections = 128, 32
 
 var buildInfo = describe("build_info", "Always 1, with the release as a label.", "version")
 
@@ -28,6 +33,8 @@ func serve(ctx context.Context, listener net.Listener, log *slog.Logger, collect
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorLog: errorLog, MaxRequestsInFlight: 8}))
 	server := &http.Server{Handler: mux, ErrorLog: errorLog, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
+	gate := admission.Gate{Limits: admission.Limits{Connections: maxConnections, OwnConnections: maxOwnConnections}}
+	gate.Guard(server, admission.ByAddress, log)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 	if err := server.Serve(listener); ctx.Err() == nil {
