@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // ResultFile is the file, in the folder of [OutputLabel], that holds a task's [Result].
 const ResultFile = "result"
 
@@ -17,4 +19,6 @@ type Result struct {
 	Exit *int `json:"exit,omitzero"`
 	// Usage is zero for a Slurm job.
 	Usage Usage `json:"usage,omitzero"`
+	// Ended is when the executor first knew a result. An earlier release leaves it zero.
+	Ended time.Time `json:"ended,omitzero"`
 }

@@ -82,6 +82,7 @@ func TestAnEndedTaskTellsWhatItHasUsed(t *testing.T) {
 				return json.Unmarshal([]byte(readFile(filepath.Join(status.Labels.Get(api.OutputLabel), api.ResultFile))), &result) == nil
 			})
 			wantEqual(t, "the stored usage", result.Usage, used)
+			wantEqual(t, "the stored end is missing", result.Ended.IsZero(), false)
 		}
 	})
 }

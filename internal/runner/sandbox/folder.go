@@ -37,6 +37,8 @@ type Folder struct {
 	// result is the latest that was recorded, and recording is its write.
 	result    []byte
 	recording *sync.WaitGroup
+	// ended is when the first was known.
+	ended time.Time
 }
 
 // MakeFolder always makes a new one. If the id has been used before, the old

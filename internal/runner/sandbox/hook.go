@@ -1,10 +1,12 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
@@ -33,7 +35,7 @@ func (f *Folder) Conclude(result runner.Result) runner.Result {
 	case tooMuch == nil && lost > 0:
 		result.Message += fmt.Sprintf("; %d bytes of its output could not be written to the agent's disk", lost)
 	}
-	f.Record(stored(result))
+	f.recordEnd(result)
 	return result
 }
 
@@ -41,8 +43,10 @@ func tooMuchOutput(why error) runner.Result {
 	return runner.Failed.For(api.CauseOutputLimit, why.Error())
 }
 
-func stored(r runner.Result) api.Result {
-	return api.Result{Version: api.Version, State: string(r.State), Cause: r.Cause, Message: r.Message, Exit: r.Exit, Usage: r.Usage}
+// recordEnd stores a result with the time of the task's first.
+func (f *Folder) recordEnd(r runner.Result) {
+	f.ended = cmp.Or(f.ended, time.Now().UTC())
+	f.Record(api.Result{Version: api.Version, State: string(r.State), Cause: r.Cause, Message: r.Message, Exit: r.Exit, Usage: r.Usage, Ended: f.ended})
 }
 
 // Hook gives a task its folder and its streams, and stores its result where a
@@ -109,7 +113,7 @@ func (h *Hook) Exited(e *runner.Execution, status syscall.WaitStatus) {
 	if status.Signal() != syscall.SIGKILL {
 		result := e.Result()
 		result.Exit, result.Usage = runner.ExitCode(status), e.Used
-		h.folder.Record(stored(result))
+		h.folder.recordEnd(result)
 	}
 }
 

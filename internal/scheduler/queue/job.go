@@ -78,6 +78,9 @@ func (j *job) observe(status mesos.TaskStatus) {
 // endAttempt notes how the latest attempt has ended, and returns it.
 func (j *job) endAttempt(status mesos.TaskStatus) *jobs.Attempt {
 	j.attempt().Ended = timeOf(status)
+	if j.attempt().Ended.Before(j.attempt().Started) { // the start may be only when it was learnt of
+		j.attempt().Ended = j.attempt().Started
+	}
 	j.attempt().Message = fmt.Sprintf("%.2000s", cmp.Or(status.Message, string(status.State)))
 	j.attempt().Usage = api.UsageOf(status.Labels.Get)
 	return j.attempt()

@@ -102,6 +102,22 @@ func TestAResultOnTheAgentIsConsultedBeforeARetry(t *testing.T) {
 	}
 }
 
+func TestAnAttemptEndsWhenItsResultSays(t *testing.T) {
+	for _, c := range []struct{ ended, want time.Duration }{{-time.Hour, time.Hour}, {-3 * time.Hour, 0}} {
+		inCluster(t, 1, func(t *testing.T, cluster *cluster) {
+			now := time.Now().Truncate(time.Second)
+			result := fmt.Sprintf(`{"version":1,"state":"TASK_FINISHED","cause":"exited","ended":%q}`, now.Add(c.ended).Format(time.RFC3339))
+			agent := agentFiles{map[string]string{resultPath: result}, now.Add(results.Timeout / 2)}
+			r := cluster.loseExecutor(true, func(string) agentFiles { return agent })
+			r.attempt().Started = now.Add(-2 * time.Hour)
+			cluster.fate(r)
+			if got := r.Last().Ended.Sub(r.Last().Started); got != c.want {
+				t.Errorf("it has run for %s, want %s", got, c.want)
+			}
+		})
+	}
+}
+
 func TestATaskThatWasNeverSeenRunningIsLookedForInTheSandbox(t *testing.T) {
 	for want, names := range map[string][]string{
 		"failed exited 3":        {"stdout", "output/job-1.1/stdout", "output/job-1.1/" + api.ResultFile},

@@ -54,6 +54,9 @@ func (a Answer) StatusOr(lost mesos.TaskStatus, killAsked bool) mesos.TaskStatus
 		return lost
 	}
 	status := mesos.TaskStatus{State: mesos.TaskState(a.result.State), Message: a.result.Message, Timestamp: lost.Timestamp}
+	if ended := a.result.Ended; !ended.IsZero() { // which may be days before the loss was learnt of
+		status.Timestamp = float64(ended.UnixMicro()) / 1e6
+	}
 	status.Labels.Labels = []mesos.Label{{Key: api.CauseLabel, Value: string(a.result.Cause)}}
 	if a.result.Exit != nil {
 		status.Labels.Labels = append(status.Labels.Labels, mesos.Label{Key: api.ExitLabel, Value: strconv.Itoa(*a.result.Exit)})
