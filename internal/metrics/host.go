@@ -16,7 +16,7 @@ import (
 var (
 	hostDevices    = describe("devices", "Devices that are plugged in.", "class", "state")
 	missingDevices = describe("missing_devices", "Devices that have a name or a power switch, and are not plugged in.", "class")
-	deviceFigure   = describe("device_figure", "What a plug-in has measured of a device, with its task if just one holds it.", "device", "class", "figure", "task", "user")
+	deviceFigure   = describe("device_figure", "What a plug-in has measured of a device, with its task if just one holds it.", "device", "class", "figure", "task")
 	claims         = describe("claims", "Tasks' holds on devices that are plugged in.", "class")
 	borrowers      = describe("borrowers", "Best-effort tasks that use what is reserved.")
 	problems       = describe("problems", "Problems in the host's report, as with a class or a plug-in.", "source")
@@ -81,7 +81,7 @@ func addFigures(add adder, devices []api.Device, figures map[string]api.Figures)
 			holder = d.Holders[0]
 		}
 		for name, value := range figures[d.ID] {
-			add(deviceFigure, value, d.ID, d.Class, name, holder.Task, holder.User)
+			add(deviceFigure, value, d.ID, d.Class, name, holder.Task)
 		}
 	}
 }

@@ -74,7 +74,7 @@ func (g gauges) Describe(chan<- *prometheus.Desc) {}
 func (g gauges) Collect(out chan<- prometheus.Metric) {
 	type series struct {
 		metric *prometheus.Desc
-		labels [5]string
+		labels [4]string
 		count  int
 	}
 	sums := map[series]float64{}

@@ -98,8 +98,8 @@ func TestFiguresGoToMetricsAndCauseNoReport(t *testing.T) {
 	busy(25)
 	a, metrics := h.start(), h.serveMetrics()
 	a.run(task("job", forever, request(t, "gpu,id=GPU-a")))
-	user := a.sees("GPU-a", api.Claimed).Holders[0].User
-	series := `device_figure{class="gpu",device="GPU-a",figure="utilization",task="job",user="` + user + `"} `
+	a.sees("GPU-a", api.Claimed)
+	const series = `device_figure{class="gpu",device="GPU-a",figure="utilization",task="job"} `
 	metrics.shows(series + "0.25")
 	before := a.generation()
 	busy(75)
