@@ -193,7 +193,7 @@ func Logs() *cobra.Command {
 		Use:   "logs JOB",
 		Short: "Print the output of one of your jobs",
 		Long: `Logs prints what a job's latest attempt has written, each stream to its own.
-The output stays on the agent, for as long as Mesos keeps the sandbox.`,
+The output stays on the agent, for as long as its keep_folders says, a week by default.`,
 		Args: cobra.ExactArgs(1),
 	}
 	connect := cmdutil.ClientFlag(cmd)

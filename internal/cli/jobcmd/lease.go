@@ -45,8 +45,11 @@ With a JOB it shows how much time is left, and with --extend adds to that.`,
 	cpus := flags.Lookup("cpus")
 	cpus.DefValue = leaseCPUs
 	_ = cpus.Value.Set(leaseCPUs) // it is a number
-	for _, name := range []string{"retries", "partition", "nodes", "gres", "account"} {
+	for _, name := range []string{"retries", "partition", "nodes", "gres", "account", "sbatch"} {
 		flags.Lookup(name).Hidden = true
+	}
+	for _, flag := range sbatchFlags {
+		flags.Lookup(flag[0]).Hidden = true
 	}
 	cmd.ValidArgsFunction = completeJobs(l.connect, 0)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

@@ -79,7 +79,12 @@ func (c *cluster) kill(j *job) {
 
 func (c *cluster) wantStarts(want ...jobs.ID) {
 	c.tb.Helper()
-	if got := c.start(); !slices.Equal(got, want) {
+	got := c.start()
+	if len(c.nodes) > 1 { // agents are answered in any order
+		slices.Sort(got)
+		want = slices.Sorted(slices.Values(want))
+	}
+	if !slices.Equal(got, want) {
 		c.tb.Fatalf("jobs %v have started, want %v", got, want)
 	}
 }

@@ -77,6 +77,9 @@ func (q *Queue) storeKills(request store.Kill, doomed ...*job) error {
 	}
 	for _, j := range doomed {
 		q.table.file(j)
+		if j.Grace != 0 { // its reason says so
+			q.table.notify(j)
+		}
 	}
 	q.lifecycle.fleet.Wake()
 	return nil

@@ -69,3 +69,18 @@ func TestAServiceThatCannotWorkOrHasReachedALimitEnds(t *testing.T) {
 		})
 	}
 }
+
+func TestAJobSaysThatItIsInItsGracePeriod(t *testing.T) {
+	inCluster(t, 1, func(_ *testing.T, c *cluster) {
+		for _, n := range c.nodes {
+			n.report.Full, n.report.Features = true, []api.Feature{api.FeatureGrace}
+			c.report(n, n.report.Devices)
+		}
+		request := gpus(1, 0)
+		request.Grace = api.Duration(time.Minute)
+		j := c.submit(request)
+		c.wantStarts(j.ID)
+		c.kill(j)
+		c.wantJob(j, jobs.Running, "being killed, with a grace of 1m0s")
+	})
+}

@@ -26,6 +26,8 @@ func (t *table) status(j *job) jobs.Job {
 		status.Revision = max(status.Revision, k.revision)
 	case len(j.Awaits) > 0 && !t.unsettled[j]:
 		status.Reason = j.awaitsReason()
+	case j.Kill != nil && j.Grace != 0 && j.hasTask() && j.Reason == "":
+		status.Reason = fmt.Sprintf("it is being killed, with a grace of %s", time.Duration(j.Grace))
 	case j.isThrottled():
 		status.Reason = fmt.Sprintf("it runs at most %d at once", j.Array.Throttle())
 	}
