@@ -65,6 +65,9 @@ func (p *placer) betterEarmark(best earmark, n *node, r request, now time.Time) 
 		return best
 	}
 	if start := p.startOn(n, r, now, best.start); !start.IsZero() {
+		if !n.maintenance.allows(r.Task, start) {
+			return best
+		}
 		return earmark{node: n, devices: p.devicesAt(n, r, start), start: start}
 	}
 	if !best.start.IsZero() {

@@ -44,6 +44,22 @@ func TestTasksThatDifferOnlyInTheirTimeLimitAreToldApartBeforeMaintenance(t *tes
 	})
 }
 
+func TestNoRoomIsKeptThatWouldBeFreeTooLateForTheWindow(t *testing.T) {
+	for limit, want := range map[time.Duration]bool{20 * time.Minute: true, 40 * time.Minute: false} {
+		play(t, func(s *script) {
+			s.offer(3.89)
+			s.askToLeave(time.Now().Add(time.Hour), time.Hour)
+			running, next := limitedTo(30*time.Minute, "running"), limitedTo(limit, "next")
+			next.Need.Amounts["cpus"] = 3.5
+			s.places(running)
+			s.waits(next, "3.5 cpus wanted")
+			if start, earmarked := s.Earmark(next.ID); earmarked != want {
+				s.t.Errorf("with a limit of %s: got %v from %s, want %v", limit, earmarked, start, want)
+			}
+		})
+	}
+}
+
 func TestAWindowOpensAndEndsWithNoEvent(t *testing.T) {
 	play(t, func(s *script) {
 		s.offer(3.89)
