@@ -2,11 +2,14 @@ package cgroup
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/cgroup/internal/shim"
 )
@@ -116,8 +119,12 @@ type spareShim struct {
 func inheritance() string {
 	var all strings.Builder
 	for _, name := range []string{"cgroup", "limits", "oom_score_adj"} {
-		text, _ := os.ReadFile("/proc/self/" + name) // what cannot be read counts as a change
+		text, _ := os.ReadFile("/proc/self/" + name) // what cannot be read cannot be compared
 		all.Write(text)
 	}
+	var cpus unix.CPUSet
+	_ = unix.SchedGetaffinity(os.Getpid(), &cpus)
+	priority, _ := unix.Getpriority(unix.PRIO_PROCESS, os.Getpid())
+	fmt.Fprint(&all, cpus, priority)
 	return all.String()
 }

@@ -1,7 +1,6 @@
 package shim
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,7 +33,9 @@ func run() {
 	if err == nil {
 		err = json.NewDecoder(parent).Decode(&plan)
 	}
-	err = cmp.Or(err, unready)
+	if err == nil && unready != nil {
+		err = getReady() // the fault may have passed during the wait
+	}
 	if err == nil && plan.Update != nil {
 		if err = plan.update(); err == nil {
 			os.Exit(0)
