@@ -272,6 +272,9 @@ func (e *executor) finish(t *task, result runner.Result) {
 	e.lastKilled = result.Cause == api.CauseKilled || result.Cause == api.CauseGroupFailed && e.lastKilled
 	result.Message = withAdvice(result)
 	t.send(t.terminalStatus(result))
+	if len(t.Want.Requests) > 0 && e.reporter != nil {
+		e.reporter.Hurry()
+	}
 	e.Log.Info("task ended", "task", t.ID, "state", result.State, "cause", result.Cause, "message", result.Message)
 	if result.State != runner.Finished {
 		for _, peer := range t.Peers {

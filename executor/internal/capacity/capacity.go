@@ -16,6 +16,10 @@ const (
 	// The pause after a report doubles for as long as changes keep coming.
 	shortestPause = 50 * time.Millisecond
 	longestPause  = 200 * time.Millisecond
+	// Hurry cuts a pause down to hurriedPause. On a large host, where a report costs more,
+	// it leaves pausePerDevice for each device.
+	hurriedPause   = 5 * time.Millisecond
+	pausePerDevice = 40 * time.Microsecond
 	// window is how many reports may await the agent's acknowledgement. Past
 	// it, changes merge, so an absent agent costs no memory.
 	window = 8
@@ -29,6 +33,7 @@ type Reporter struct {
 	features []api.Feature
 	epoch    string
 	resync   chan struct{}
+	hurry    chan struct{}
 
 	// running is held throughout Run, and guards generation.
 	running    sync.Mutex
@@ -38,16 +43,17 @@ type Reporter struct {
 // NewReporter reports what snapshot returns: a full report, and a channel that
 // is closed when that is out of date.
 func NewReporter(snapshot func() (api.Report, <-chan struct{}), features []api.Feature) *Reporter {
-	return &Reporter{snapshot: snapshot, features: features, epoch: strings.ToLower(rand.Text()), resync: make(chan struct{}, 1)}
+	return &Reporter{
+		snapshot: snapshot, features: features, epoch: strings.ToLower(rand.Text()), resync: make(chan struct{}, 1), hurry: make(chan struct{}, 1),
+	}
 }
 
 // Resync makes the next report a full one, and sends it without a change.
-func (r *Reporter) Resync() {
-	select {
-	case r.resync <- struct{}{}:
-	default:
-	}
-}
+func (r *Reporter) Resync() { signal(r.resync) }
+
+// Hurry says that a task has given devices back. The next job may be waiting for
+// them, so the pause after the last report is cut short.
+func (r *Reporter) Hurry() { signal(r.hurry) }
 
 // Run is one capacity task. It sends a full report and then differences, until
 // ctx ends or it has sent budget bytes. The first report is not counted, so
@@ -61,6 +67,7 @@ func (r *Reporter) Run(ctx context.Context, budget int, send func(data []byte) <
 	var last api.Report
 	var unacknowledged []<-chan struct{}
 	for full, pause := true, shortestPause; ctx.Err() == nil; {
+		signalled(r.hurry) // this snapshot answers it
 		now, changed := r.snapshot()
 		now.Epoch, now.Generation, now.Features = r.epoch, r.generation+1, r.features
 		report, news := last.Diff(now)
@@ -78,7 +85,7 @@ func (r *Reporter) Run(ctx context.Context, budget int, send func(data []byte) <
 			}
 			last = now
 
-			wait(ctx, time.After(pause))
+			r.rest(ctx, pause, len(now.Devices))
 			if len(unacknowledged) == window {
 				wait(ctx, unacknowledged[0])
 				unacknowledged = unacknowledged[1:]
@@ -96,6 +103,24 @@ func (r *Reporter) Run(ctx context.Context, budget int, send func(data []byte) <
 			full = true
 		case <-ctx.Done():
 		}
+	}
+}
+
+// rest is the pause after a report.
+func (r *Reporter) rest(ctx context.Context, pause time.Duration, devices int) {
+	least := min(pause, max(hurriedPause, time.Duration(devices)*pausePerDevice))
+	wait(ctx, time.After(least))
+	select {
+	case <-time.After(pause - least):
+	case <-r.hurry:
+	case <-ctx.Done():
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 

@@ -148,3 +148,23 @@ func TestTheBudgetEndsATaskButNotWithItsFirstReport(t *testing.T) {
 		}
 	})
 }
+
+func TestADeviceThatATaskGivesBackIsReportedSoon(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		b := start(t)
+		b.Hurry() // it is not kept for a later pause
+		b.set("claimed")
+		b.expect("claimed", 2, 2)
+		b.set("free")
+		time.Sleep(2 * hurriedPause)
+		b.expect("claimed", 2, 2)
+		b.Hurry()
+		b.expect("free", 3, 3)
+
+		b.set("claimed")
+		b.Hurry()
+		b.expect("free", 3, 3)
+		time.Sleep(hurriedPause)
+		b.expect("claimed", 4, 4)
+	})
+}
