@@ -126,17 +126,16 @@ func (f *Fleet) runSubscription(ctx context.Context, client *scheduler.Client, p
 		} else if turnedAway != nil || !open {
 			return subscribed, turnedAway
 		}
-		for _, call := range f.Flush() {
-			sendErr, roundErr := c.send(call, f.wake, stalledRound)
-			if roundErr != nil {
-				return subscribed, roundErr
-			}
-			// A new subscription makes sure that the master no longer acts on it.
-			if sendErr != nil {
-				f.Disconnected(sendErr)
-				return subscribed, ctx.Err()
-			}
+		sendErr, roundErr := c.send(f.Flush(), f.wake, stalledRound)
+		if roundErr != nil {
+			return subscribed, roundErr
 		}
+		// A new subscription makes sure that the master no longer acts on it.
+		if sendErr != nil {
+			f.Disconnected(sendErr)
+			return subscribed, ctx.Err()
+		}
+		tick.Reset(f.session.untilNextRound(len(f.cluster.agents)))
 	}
 }
 
@@ -195,11 +194,23 @@ func (c *connection) next(ctx context.Context, tick <-chan time.Time, wake <-cha
 	return events, true
 }
 
-// send makes one call. While the master is stalled, it calls idle as often as there
+// send makes a round's calls. While the master is stalled, it calls idle as often as there
 // would be a round. If that fails, the caller has to end the subscription.
-func (c *connection) send(call scheduler.Call, wake <-chan struct{}, idle func() error) (sendErr, idleErr error) {
-	sent := make(chan error, 1)
-	go func() { sent <- c.subscription.Send(call) }()
+func (c *connection) send(calls []scheduler.Call, wake <-chan struct{}, idle func() error) (sendErr, idleErr error) {
+	if len(calls) == 0 {
+		return nil, nil
+	}
+	answered, sent := make(chan struct{}, 1), make(chan error, 1)
+	go func() {
+		sent <- sendAll(calls, func(call scheduler.Call) error {
+			err := c.subscription.Send(call)
+			select {
+			case answered <- struct{}{}:
+			default:
+			}
+			return err
+		})
+	}()
 	timer := time.NewTimer(stallAfter)
 	defer timer.Stop()
 	var woken <-chan struct{}
@@ -207,6 +218,10 @@ func (c *connection) send(call scheduler.Call, wake <-chan struct{}, idle func()
 		select {
 		case err := <-sent:
 			return err, nil
+		case <-answered:
+			woken = nil
+			timer.Reset(stallAfter)
+			continue
 		case <-timer.C:
 		case <-woken:
 		}

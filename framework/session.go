@@ -76,6 +76,19 @@ func (s *session) sendMessage(agent, executor mesos.ID, m api.Message) {
 func (s *session) wantOffers()   { s.waiting = true }
 func (s *session) reviveOffers() { s.reviveDue = true }
 
+// nextRevive is the earliest time for one.
+func (s *session) nextRevive(agents int) time.Time {
+	return s.revivedAt.Add(time.Duration(agents) * reviveCost)
+}
+
+// untilNextRound is short if a REVIVE has had to be put off.
+func (s *session) untilNextRound(agents int) time.Duration {
+	if s.down != nil || !s.reviveDue {
+		return roundEvery
+	}
+	return min(max(time.Until(s.nextRevive(agents)), time.Millisecond), roundEvery)
+}
+
 // flush hands over the round's calls, with a REVIVE or a SUPPRESS last if one is due.
 func (s *session) flush(agents int) (calls []scheduler.Call, revived bool) {
 	now := time.Now()
@@ -86,7 +99,7 @@ func (s *session) flush(agents int) (calls []scheduler.Call, revived bool) {
 		s.reviveDue = true
 	}
 	s.waiting = false
-	revived = s.reviveDue && now.Sub(s.revivedAt) >= time.Duration(agents)*reviveCost
+	revived = s.reviveDue && !now.Before(s.nextRevive(agents))
 	if revived {
 		s.send(scheduler.Call{Type: scheduler.CallRevive})
 		s.reviveDue, s.suppressed = false, false

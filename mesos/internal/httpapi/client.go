@@ -23,6 +23,8 @@ const (
 	ReplyTimeout = 30 * time.Second
 	// dialTimeout is short, since another master may be the live one.
 	dialTimeout = 5 * time.Second
+	// idleConnections are enough for the calls that a scheduler makes at once.
+	idleConnections = 16
 	// MaxMessageSize has room for the offers of a large cluster, which come as one event.
 	MaxMessageSize = 64 << 20
 )
@@ -52,6 +54,7 @@ func NewClient(principal, secret string, https bool, secure *tls.Config) (*Clien
 		TLSClientConfig:       config,
 		TLSHandshakeTimeout:   dialTimeout,
 		ResponseHeaderTimeout: ReplyTimeout,
+		MaxIdleConnsPerHost:   idleConnections,
 		IdleConnTimeout:       time.Minute,
 		DisableCompression:    true,
 	}
