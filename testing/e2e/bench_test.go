@@ -25,6 +25,7 @@ func TestBench(t *testing.T) {
 		{"hotplug", benchHotplug}, {"launch", benchLaunch}, {"accept", benchAccept}, {"plugtojob", benchPlugToJob},
 		{"idle", benchIdle}, {"tasks", benchTasks}, {"burst", benchBurst}, {"choice", benchChoice}, {"scheduler", benchScheduler},
 		{"queue", benchQueue}, {"streams", benchStreams}, {"followers", benchFollowers}, {"slurm", benchSlurm},
+		{"peers", benchPeers}, {"scale", benchScale},
 	} {
 		t.Run(b.name, func(t *testing.T) { b.run(t, &table) })
 	}
@@ -44,13 +45,14 @@ func (s samples) quantile(q float64) float64 {
 func (s samples) median() float64 { return s.quantile(0.5) }
 
 // row is one line of the table. Its target is the most, or the least, that its median
-// may be, or else the most that the ratio to the baseline may be. It may have none.
+// may be, or else the most or the least that the ratio to the baseline may be. It may have none.
 type row struct {
 	what, unit         string
 	ours               samples
 	baseline           string
 	theirs             samples
 	most, least, ratio float64
+	leastRatio         float64
 	// none is the target of a count that must be zero.
 	none bool
 }
@@ -63,7 +65,11 @@ func short(v float64) string {
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
+// add leaves out a row that was not measured, and judges no ratio to a baseline that was not.
 func (table *results) add(r row) {
+	if len(r.ours) == 0 {
+		return
+	}
 	figure := func(v float64) string { return strings.TrimSpace(short(v) + " " + r.unit) }
 	median := r.ours.median()
 	var p99, theirs, ratio, target, verdict string
@@ -74,15 +80,21 @@ func (table *results) add(r row) {
 		theirs, ratio = figure(r.theirs.median()), short(median/r.theirs.median())+"×"
 	}
 	judge := func(text string, met bool) {
-		target, verdict = text, map[bool]string{true: "yes", false: "**no**"}[met]
+		target, verdict = text, "**no**"
+		if met {
+			verdict = "yes"
+		}
 	}
 	switch {
 	case r.most > 0 || r.none:
 		judge("≤ "+figure(r.most), median <= r.most)
 	case r.least > 0:
 		judge("≥ "+figure(r.least), median >= r.least)
+	case len(r.theirs) == 0:
 	case r.ratio > 0:
-		judge(fmt.Sprintf("≤ %g×", r.ratio), median <= r.ratio*r.theirs.median())
+		judge("≤ "+short(r.ratio)+"×", median <= r.ratio*r.theirs.median())
+	case r.leastRatio > 0:
+		judge("≥ "+short(r.leastRatio)+"×", median >= r.leastRatio*r.theirs.median())
 	}
 	*table = append(*table, "| "+strings.Join([]string{r.what, figure(median), p99, r.baseline, theirs, ratio, target, verdict}, " | ")+" |\n")
 }
@@ -126,7 +138,9 @@ func benchChoice(t *testing.T, table *results) {
 func benchScheduler(t *testing.T, table *results) {
 	rates := goBenchmark(t, "internal/scheduler/queue", "BenchmarkPlacement", "placements/s", 3)
 	cost := func(rate float64) float64 { return 1e6 / rate }
-	table.add(row{what: "Scheduler, 5,000 agents: placements", unit: "/s", ours: samples{rates["agents=5000"].median()}, least: 1000})
+	withCalls := goBenchmark(t, "internal/scheduler/queue", "BenchmarkPlacementWithCalls", "placements/s", 1)[""]
+	table.add(row{what: "Scheduler, 5,000 agents: placements, with the calls to Mesos", unit: "/s", ours: withCalls, least: 3000})
+	table.add(row{what: "The same, without them", unit: "/s", ours: samples{rates["agents=5000"].median()}})
 	table.add(row{
 		what: "The cost of each", unit: "µs", ours: rates["agents=5000"].each(cost),
 		baseline: "500 agents", theirs: rates["agents=500"].each(cost), ratio: 2,

@@ -82,19 +82,23 @@ func benchIdle(t *testing.T, table *results) {
 	})
 
 	a := fullHost(t, cards).start()
-	pid := a.Process().Pid
+	a.finish(task("job", "true", anyCard))
+	pid, shim := a.Process().Pid, a.waitingShim()
+	used := func() time.Duration { return cpuTime(t, pid) + cpuTime(t, shim) }
 	updates := func() (n float64) {
 		a.heard(func(h *testbed.Heard) { n = float64(len(h.Statuses["capacity"])) })
 		return n
 	}
 	time.Sleep(5 * time.Second)
-	before, sent := cpuTime(t, pid), updates()
+	before, sent := used(), updates()
 	var resident samples
 	for began := time.Now(); time.Since(began) < span; time.Sleep(time.Second) {
-		resident = append(resident, kilobytes(t, pid, "Rss")/1000)
+		// The shim's other pages are the executor's program, which are in memory once.
+		own := kilobytes(t, shim, "Private_Dirty") + kilobytes(t, shim, "Private_Clean")
+		resident = append(resident, (kilobytes(t, pid, "Rss")+own)/1000)
 	}
-	table.add(row{what: "Resident memory, 64 cards, idle", unit: "MB", ours: resident, baseline: "64 agents", theirs: agents, most: 25})
-	table.add(row{what: "Idle: share of a core", unit: "%", ours: samples{100 * float64(cpuTime(t, pid)-before) / float64(span)}, most: 0.05})
+	table.add(row{what: "Resident memory, 64 cards, idle, with the waiting shim", unit: "MB", ours: resident, baseline: "64 agents", theirs: agents, most: 25})
+	table.add(row{what: "Idle: share of a core", unit: "%", ours: samples{100 * float64(used()-before) / float64(span)}, most: 0.03})
 	table.add(row{what: "Idle: updates", ours: samples{updates() - sent}, none: true})
 }
 
@@ -124,6 +128,7 @@ func benchTasks(t *testing.T, table *results) {
 		a.run(sleeper(fmt.Sprint(i), anyCard))
 	}
 	each := (kilobytes(t, pid, "Rss") - before) / tasks
+	eventually(t, "a shim waits", func() bool { return len(shimsOf(pid)) > 0 })
 	children := descendants(t, pid)
 	wantEqual(t, "the tasks' processes", len(children["sleep"]), 1+tasks)
 	delete(children, "sleep")
@@ -132,5 +137,5 @@ func benchTasks(t *testing.T, table *results) {
 		helpers = slices.Concat(helpers, pids)
 	}
 	table.add(row{what: "Memory for each further task", unit: "kB", ours: samples{each}, baseline: "the command executor", theirs: theirs, most: 200})
-	table.add(row{what: "Helper processes", ours: samples{float64(len(helpers))}, none: true})
+	table.add(row{what: "Helper processes for 200 tasks: the waiting shim", ours: samples{float64(len(helpers))}, most: 1})
 }

@@ -90,7 +90,7 @@ func benchLaunch(t *testing.T, table *results) {
 		time.Sleep(quietSpell)
 		plain.addTime(untilItPrints(t, "/bin/echo"))
 	}
-	table.add(row{what: "LAUNCH to TASK_RUNNING, with a card", unit: "ms", ours: ours, baseline: "`runc run`", theirs: container, ratio: 0.2})
+	table.add(row{what: "LAUNCH to TASK_RUNNING, with a card", unit: "ms", ours: ours, baseline: "`runc run`", theirs: container, ratio: 0.12})
 	table.add(row{what: "The same", unit: "ms", ours: ours, baseline: "fork and exec", theirs: plain})
 }
 

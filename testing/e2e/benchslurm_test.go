@@ -12,9 +12,44 @@ import (
 
 // benchSlurm counts the commands that an idle node runs, and the processor time of those
 // and of the executor. Its baseline has an interval, and so always reads the whole queue.
+// The four cases are measured at once, each on a Slurm of its own.
 func benchSlurm(t *testing.T, table *results) {
-	const pending, span = 9000, time.Minute
+	const pending, settle, span = 9000, 35 * time.Second, time.Minute
 	needSlurm(t)
+	nodes := []*polledNode{
+		startPolledNode(t, 0, ""), startPolledNode(t, pending, ""), startPolledNode(t, pending, ""), startPolledNode(t, pending, ", interval: 2s"),
+	}
+	nodes[2].run(task("job", forever))
+	time.Sleep(settle)
+	for _, n := range nodes {
+		n.usedBefore, n.callsBefore = n.used(), n.calls()
+	}
+	time.Sleep(span)
+	_, alone := nodes[0].over(span)
+	calls, share := nodes[1].over(span)
+	_, withTask := nodes[2].over(span)
+	allCalls, allShare := nodes[3].over(span)
+	nodes[2].kill("job")
+	for _, n := range nodes {
+		n.kill("capacity")
+		n.exits()
+	}
+	table.add(row{what: "Idle Slurm node: calls", unit: "/s", ours: calls, baseline: "`interval: 2s`", theirs: allCalls, ratio: 0.1})
+	table.add(row{what: "Its share of a core, 9,000 pending", unit: "%", ours: share, baseline: "`interval: 2s`", theirs: allShare})
+	table.add(row{what: "The same", unit: "%", ours: share, baseline: "an empty queue", theirs: alone, ratio: 1.5})
+	table.add(row{what: "The same, with a task running", unit: "%", ours: withTask, baseline: "`interval: 2s`", theirs: allShare})
+}
+
+// polledNode is an executor beside a Slurm whose commands are counted.
+type polledNode struct {
+	*agent
+	callLog     string
+	usedBefore  time.Duration
+	callsBefore int
+}
+
+func startPolledNode(t *testing.T, pending int, keys string) *polledNode {
+	t.Helper()
 	s := startSlurm(newHost(t, allModes(t)[0]), "node: node1", slurmSetup{conf: []string{
 		"KillWait=5", "KillWait=5\nMaxArraySize=10000", "State=UP", "State=UP\nPartitionName=other Nodes=node1 State=DOWN",
 	}})
@@ -22,35 +57,24 @@ func benchSlurm(t *testing.T, table *results) {
 	for _, name := range []string{"squeue", "scontrol", "sinfo"} {
 		must(t, os.WriteFile(s.path("bin/"+name), fmt.Appendf(nil, "#!/bin/sh\necho >>%s\nexec /usr/bin/%s \"$@\"\n", s.path("calls"), name), 0o755))
 	}
-	measure := func(keys string, busy bool) (calls, share samples) {
-		must(t, os.RemoveAll(s.path("run/slurm")))
-		s.host.configure(fmt.Sprintf("slurm: {conf: %q, node: node1, path: [%s]%s}", s.conf(), s.path("bin"), keys))
-		a := s.start()
-		a.seesHeld(0, 0)
-		if busy {
-			a.run(task("job", forever))
-		}
-		time.Sleep(35 * time.Second)
-		used := func() time.Duration { return cpuTime(t, a.Process().Pid) + childrenTime(t, a.Process().Pid) }
-		before, called := used(), len(readFile(s.path("calls")))
-		time.Sleep(span)
-		calls, share = samples{float64(len(readFile(s.path("calls")))-called) / span.Seconds()}, samples{100 * float64(used()-before) / float64(span)}
-		if busy {
-			a.kill("job")
-		}
-		a.kill("capacity")
-		a.exits()
-		return calls, share
+	if pending > 0 {
+		s.sbatch(fmt.Sprint("-p other --array=1-", pending), "true")
 	}
-	_, alone := measure("", false)
-	s.sbatch(fmt.Sprint("-p other --array=1-", pending), "true")
-	calls, share := measure("", false)
-	_, withTask := measure("", true)
-	allCalls, allShare := measure(", interval: 2s", false)
-	table.add(row{what: "Idle Slurm node: calls", unit: "/s", ours: calls, baseline: "`interval: 2s`", theirs: allCalls, ratio: 0.1})
-	table.add(row{what: "Its share of a core, 9,000 pending", unit: "%", ours: share, baseline: "`interval: 2s`", theirs: allShare})
-	table.add(row{what: "The same", unit: "%", ours: share, baseline: "an empty queue", theirs: alone, ratio: 1.5})
-	table.add(row{what: "The same, with a task running", unit: "%", ours: withTask, baseline: "`interval: 2s`", theirs: allShare})
+	s.host.configure(fmt.Sprintf("slurm: {conf: %q, node: node1, path: [%s]%s}", s.conf(), s.path("bin"), keys))
+	n := &polledNode{agent: s.start(), callLog: s.path("calls")}
+	n.seesHeld(0, 0)
+	return n
+}
+
+func (n *polledNode) calls() int { return len(readFile(n.callLog)) }
+
+func (n *polledNode) used() time.Duration {
+	return cpuTime(n.t, n.Process().Pid) + childrenTime(n.t, n.Process().Pid)
+}
+
+// over returns the calls a second, and the share of a core in percent.
+func (n *polledNode) over(span time.Duration) (calls, share samples) {
+	return samples{float64(n.calls()-n.callsBefore) / span.Seconds()}, samples{100 * float64(n.used()-n.usedBefore) / float64(span)}
 }
 
 // childrenTime is that of the children which a process has waited for.
