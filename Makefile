@@ -33,7 +33,7 @@ image:
 test:
 	$(GO_TEST) ./... | $(GO) run ./testing/internal/summary -may-skip='$(MAY_SKIP)'
 
-# A plain Debian, in which a test follows docs/install.md.
+# A plain Debian, in which a test follows docs/reference/install.md.
 HOTBAY_TEST_GUEST_ROOT ?= /var/cache/hotbay-guest
 
 $(HOTBAY_TEST_GUEST_ROOT):

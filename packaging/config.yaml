@@ -1,6 +1,6 @@
 # Hotbay's settings for this host. Every key is optional, and executors pick up
 # most edits in about a second. A change to slurm, containers, isolation, host_tmpfs
-# or a folder needs new executors: see "Upgrades" in /usr/share/doc/hotbay/docs/scheduler.md.
+# or a folder needs new executors: see "Upgrades" in /usr/share/doc/hotbay/docs/reference/scheduler.md.
 # Check the file with: hotbay doctor
 #
 # To turn a setting on, remove the # that has no space after it.

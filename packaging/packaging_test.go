@@ -108,7 +108,7 @@ func TestDist(t *testing.T) {
 		wantWorking(t, root+"/usr/bin", "v1.2.3-rc1")
 		wantIn(t, read(t, root, "DEBIAN/control"), "Version: 1.2.3~rc1\n", "Architecture: "+runtime.GOARCH)
 		wantIn(t, read(t, root, "DEBIAN/conffiles"), "/etc/hotbay/config.yaml", "/etc/default/hotbay")
-		wantIn(t, read(t, root, "usr/share/doc/hotbay/docs/install.md"), "hotbay init")
+		wantIn(t, read(t, root, "usr/share/doc/hotbay/docs/reference/install.md"), "hotbay init")
 		wantIn(t, read(t, root, "usr/share/doc/hotbay/examples/plugins/fpga/fpga.sh"), "#!/bin/sh")
 		for _, file := range []string{"bash-completion/completions/hotbay", "zsh/vendor-completions/_hotbay", "fish/vendor_completions.d/hotbay.fish"} {
 			wantIn(t, read(t, root, "usr/share", file), "__complete")

@@ -5,7 +5,7 @@ info:
   description: >-
     On the scheduler's socket the caller is the uid that the kernel gives, and on TCP the user of a token.
     A request with an unknown field is refused. Ignore the fields of an answer that you do not know.
-    docs/api.md says what each field means.
+    docs/reference/api.md says what each field means.
 servers:
   - {url: "http://hotbay", description: "on the socket, as with curl --unix-socket"}
   - {url: "https://{address}", description: "on --listen", variables: {address: {default: "localhost:7443"}}}
@@ -100,7 +100,7 @@ paths:
       operationId: openStream
       summary: Turn the connection into a stream to a job
       parameters:
-        - {name: kind, in: path, required: true, description: "as in docs/frameworks.md, such as output or ssh", schema: {type: string}}
+        - {name: kind, in: path, required: true, description: "as in docs/reference/frameworks.md, such as output or ssh", schema: {type: string}}
         - {$ref: "#/components/parameters/attempt"}
         - {name: Upgrade, in: header, required: true, schema: {type: string, const: hotbay-stream}}
       responses:
@@ -319,7 +319,7 @@ components:
     Job: {description: The job, content: {application/json: {schema: {$ref: "#/components/schemas/jobs.Job"}}}}
     Done: {description: It is done}
     Refusal:
-      description: "Any status from 400 up, with a message for the user. docs/api.md lists the statuses"
+      description: "Any status from 400 up, with a message for the user. docs/reference/api.md lists the statuses"
       content: {application/json: {schema: {$ref: "#/components/schemas/jobs.Refusal"}}}
   # The rest is made from the Go types, by: go test ./internal/scheduler/server -run OpenAPI -update
   schemas:

@@ -14,7 +14,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the command reference")
 
 const (
-	referencePath = "../../docs/commands.md"
+	referencePath = "../../docs/reference/commands.md"
 	rewrite       = "go test ./internal/cli -update"
 )
 

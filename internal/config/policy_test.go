@@ -9,7 +9,7 @@ import (
 )
 
 func TestThePolicyOfTheManual(t *testing.T) {
-	manual, _ := os.ReadFile("../../docs/scheduler.md")
+	manual, _ := os.ReadFile("../../docs/reference/scheduler.md")
 	_, text, _ := strings.Cut(string(manual), "```yaml\n")
 	text, _, _ = strings.Cut(text, "```")
 	p, err := ParsePolicy("policy", []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")))

@@ -41,7 +41,7 @@ func unanswered(err error) Finding {
 		return warn(err.Error(), "Give --principal and --secret-file, for a principal that may view its flags.")
 	}
 	return fail(err.Error(), "See that the agent runs there, and that its address has https:// if, and only if, it uses TLS. "+
-		"If it does not start, compare its flags with those in the manual's install.md.")
+		"If it does not start, compare its flags with those in the manual's reference/install.md.")
 }
 
 func judgeVersion(version string, offers bool) Finding {

@@ -43,7 +43,7 @@ func Daemons(root fs.FS, report api.Report) (findings []Finding) {
 			}
 		}
 		text := fmt.Sprintf("%s is on this host, and %s", m.name, m.harm)
-		remedy := fmt.Sprintf("Disable it, or have a udev rule set %s for your devices: see boards.md in the manual.", m.ignore)
+		remedy := fmt.Sprintf("Disable it, or have a udev rule set %s for your devices: see reference/boards.md in the manual.", m.ignore)
 		switch {
 		case opened != nil:
 			findings = append(findings, warn(fmt.Sprintf("%s: %.200s", text, strings.Join(opened, ", ")), remedy))

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// TestBench prints the table of docs/speed.md. A target that is missed fails nothing.
+// TestBench prints the table of docs/internals/speed.md. A target that is missed fails nothing.
 func TestBench(t *testing.T) {
 	var table results
 	for _, b := range []struct {

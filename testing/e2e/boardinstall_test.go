@@ -53,7 +53,7 @@ tar -ch --hard-dereference --exclude=test --exclude='config-*' $programs $librar
 // setUpBoards gives the ports 3 and 4 to kits, and keeps ModemManager off them as the manual says.
 func (i *installation) setUpBoards() {
 	must(i.t, os.WriteFile("/home/alice/flash.py", []byte(flasher), 0o644))
-	rule := strings.ReplaceAll(example(i.t, "docs/boards.md", "```udev\n(.*?)```"), "1-2|1-3", "1-1|1-3|1-4")
+	rule := strings.ReplaceAll(example(i.t, "docs/reference/boards.md", "```udev\n(.*?)```"), "1-2|1-3", "1-1|1-3|1-4")
 	i.asRoot(toolsImage + `
 sed -i 's/^classes:$/&\n  board: {usb_ports: [1-3, 1-4], parts: {console: {subsystem: tty}}, replug_wait: 5m}/' /etc/hotbay/config.yaml
 echo 'devices: {board-port-1-3: {name: bert}}
@@ -62,7 +62,7 @@ echo 'UP_FLAGS="--executor-env EDIT=2 --executor-mem 256MiB"' >>/etc/default/hot
 cp /bin/sleep /ModemManager; systemd-run --unit meddler /ModemManager 600`)
 	wantIn(i.t, i.asRoot("hotbay doctor"), "ModemManager is on this host", i.card.ID)
 	must(i.t, os.WriteFile("/etc/udev/rules.d/70-hotbay.rules", []byte(rule), 0o644))
-	i.asRoot(example(i.t, "docs/boards.md", "`(udevadm control.*?)`") + "; udevadm settle")
+	i.asRoot(example(i.t, "docs/reference/boards.md", "`(udevadm control.*?)`") + "; udevadm settle")
 	wantIn(i.t, i.asRoot("hotbay doctor; systemctl stop meddler"), "udev keeps ModemManager off your devices")
 	i.answers()
 }

@@ -209,7 +209,7 @@ func leases(t *testing.T, l *lab) {
 	must(t, os.WriteFile(l.dir+"/policy.yaml", []byte("max_lease: 2h"), 0o644))
 	b := newBench(l, "", "--policy", l.dir+"/policy.yaml")
 	d := b.desk("echo firmware >fw.bin")
-	session := strings.ReplaceAll(example(t, "docs/boards.md", "\n(job=.*?)```"), "board", "card,id=bert")
+	session := strings.ReplaceAll(example(t, "docs/reference/boards.md", "\n(job=.*?)```"), "board", "card,id=bert")
 	wantIn(t, d.shell(session), "fw.bin\n", "has bert on")
 	first, err := b.Job(context.Background(), 1)
 	must(t, err)

@@ -88,7 +88,7 @@ func manualsFiles(t *testing.T, l *lab) {
 		echo firmware >fw.bin
 		printf '#!/bin/sh\nmkdir logs; cp fw.bin logs/flashed; touch other; echo on $HOTBAY_DEVICES; exit 4' >flash-and-test.sh; chmod +x *.sh`)
 	d.env = []string{"HOTBAY_SOCKET=https://" + address, "HOTBAY_TOKEN=sesame", "HOTBAY_TLS_CA=" + cert}
-	out := d.shell(example(t, "docs/working.md", `\n(hotbay run --device board --put.*?)\n`) + " || echo status $?; echo *")
+	out := d.shell(example(t, "docs/reference/working.md", `\n(hotbay run --device board --put.*?)\n`) + " || echo status $?; echo *")
 	wantIn(t, out, "on board-", "status 4\n", "flash-and-test.sh fw.bin logs\n")
 	wantEqual(t, "the log", d.read("logs/flashed"), "firmware\n")
 	wantEqual(t, "what is copied after the end", d.shell("hotbay cp 1:other 1:'fw.*' later; ls later"), "fw.bin\nother\n")

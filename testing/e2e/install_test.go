@@ -80,7 +80,7 @@ func (i *installation) queue(flags, script string) jobs.Job {
 // manual returns the commands of the manual from those words to the end of their block.
 func (i *installation) manual(start string) string {
 	i.t.Helper()
-	return example(i.t, "docs/install.md", "\n("+start+".*?)```")
+	return example(i.t, "docs/reference/install.md", "\n("+start+".*?)```")
 }
 
 func (i *installation) installPackage() {
@@ -129,7 +129,7 @@ func (i *installation) startAgent() {
 }
 
 func (i *installation) firstJob() {
-	i.asRoot(fmt.Sprintf("echo '%s' >>/etc/default/hotbay\n", example(i.t, "docs/install.md", "`(SCHEDULER_FLAGS=.*?)`")) +
+	i.asRoot(fmt.Sprintf("echo '%s' >>/etc/default/hotbay\n", example(i.t, "docs/reference/install.md", "`(SCHEDULER_FLAGS=.*?)`")) +
 		i.manual("sudo systemctl enable --now hotbay-scheduler"))
 	i.answers()
 	i.ready(1, 1)

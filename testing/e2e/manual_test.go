@@ -26,7 +26,7 @@ func TestTheManualsRawJSON(t *testing.T)      { rawJSON(t, fakeLab(t, fakemaster
 func TestMesosTheManualsRawJSON(t *testing.T) { rawJSON(t, realLab(t)) }
 
 func rawJSON(t *testing.T, l *lab) {
-	text := example(t, "docs/frameworks.md", "```json\n(\\{\"type\":\"ACCEPT\".*?)```")
+	text := example(t, "docs/reference/frameworks.md", "```json\n(\\{\"type\":\"ACCEPT\".*?)```")
 	card, b := l.plainNode("only").plug(1), l.buy()
 	b.locked(func() {
 		b.wish = func(offer mesos.Offer) []wire.Operation {
@@ -49,13 +49,13 @@ func TestTheManualsJobs(t *testing.T) {
 	l := fakeLab(t, fakemaster.Options{})
 	n, s := l.plainNode("only"), l.schedule("lab")
 	card := n.plug(1)
-	for _, page := range []string{"README.md", "docs/install.md"} {
+	for _, page := range []string{"README.md", "docs/reference/install.md"} {
 		out, _ := output(t, s.hotbay(runArgs("--device card", example(t, page, `\nhotbay run --device card -- sh -c '(.*?)'`))...), 0)
 		wantIn(t, out, card.ID)
 	}
 
 	cmd := n.hotbay("fake-agent")
-	cmd.Stdin = strings.NewReader(example(t, "docs/install.md", "<<'END'\n(.*?)END"))
+	cmd.Stdin = strings.NewReader(example(t, "docs/reference/install.md", "<<'END'\n(.*?)END"))
 	out, _ := output(t, cmd, 0)
 	wantIn(t, out, "TASK_FINISHED", "/"+card.ID+"/")
 }

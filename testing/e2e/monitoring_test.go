@@ -70,10 +70,10 @@ func (e exporter) shows(lines ...string) {
 	for _, line := range lines {
 		eventually(e.t, "the metrics have "+line, func() bool { return strings.Contains(e.scrape(), "\nhotbay_"+line+"\n") })
 	}
-	manual := readFile("../../docs/monitoring.md")
+	manual := readFile("../../docs/reference/monitoring.md")
 	for _, name := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(e.scrape(), -1) {
 		if !strings.Contains(manual, "`"+name[1]+"`") {
-			e.t.Errorf("docs/monitoring.md lacks %s", name[1])
+			e.t.Errorf("docs/reference/monitoring.md lacks %s", name[1])
 		}
 	}
 }

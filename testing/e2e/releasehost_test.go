@@ -20,6 +20,9 @@ func TestTheReleasesConfigsAndPoliciesStillOpen(t *testing.T) {
 	needRelease(t)
 	pages, err := filepath.Glob(releaseSource() + "/docs/*.md")
 	must(t, err)
+	inFolders, err := filepath.Glob(releaseSource() + "/docs/*/*.md")
+	must(t, err)
+	pages = append(pages, inFolders...)
 	texts := []string{readFile(releaseSource() + "/packaging/config.yaml")}
 	for _, page := range pages {
 		for _, block := range regexp.MustCompile("(?ms)^ *```yaml\n(.*?)^ *```").FindAllStringSubmatch(readFile(page), -1) {

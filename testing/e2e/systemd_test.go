@@ -55,7 +55,7 @@ var mesosFiles = map[string]string{
 	"etc/systemd/system/e2e.service":                        testUnit("TestMesosInstall", "mesos-master.service", "systemctl poweroff -ff"),
 }
 
-// TestMesosInstall boots Debian with systemd and udevd, and there follows docs/install.md.
+// TestMesosInstall boots Debian with systemd and udevd, and there follows docs/reference/install.md.
 func TestMesosInstall(t *testing.T) {
 	if os.Getenv(guestVariable) == installedGuest {
 		followTheManual(t, installSteps)

@@ -24,7 +24,7 @@ import (
 // fromTLSPage returns the words of an example, with the authority's folder for the manual's.
 func fromTLSPage(t *testing.T, ca *testca.Authority, pattern string) []string {
 	t.Helper()
-	return strings.Fields(strings.ReplaceAll(example(t, "docs/tls.md", pattern), "/etc/hotbay/tls", ca.Dir))
+	return strings.Fields(strings.ReplaceAll(example(t, "docs/reference/tls.md", pattern), "/etc/hotbay/tls", ca.Dir))
 }
 
 func mesosTLSFlags(t *testing.T, ca *testca.Authority) []string {

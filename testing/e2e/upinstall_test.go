@@ -29,7 +29,7 @@ var upBoots = [][]installStep{{
 	{"Reboot", (*installation).findJobs},
 }}
 
-// TestInstallOnOneHost boots Debian with systemd, USB and no Mesos, and there follows docs/up.md.
+// TestInstallOnOneHost boots Debian with systemd, USB and no Mesos, and there follows docs/reference/up.md.
 func TestInstallOnOneHost(t *testing.T) {
 	if os.Getenv(guestVariable) == installedGuest && !exists("/usr/bin/hotbay") {
 		followTheManual(t, upBoots[0])
@@ -57,9 +57,9 @@ func TestInstallOnOneHost(t *testing.T) {
 }
 
 func (i *installation) startUp() {
-	i.asRoot(example(i.t, "docs/up.md", "\n(sudo systemctl enable --now hotbay\n)"))
+	i.asRoot(example(i.t, "docs/reference/up.md", "\n(sudo systemctl enable --now hotbay\n)"))
 	i.answers()
-	out, _ := output(i.t, i.asAlice("sh", "-ec", example(i.t, "docs/up.md", "\n(hotbay run --device card.*?\n)")), 0)
+	out, _ := output(i.t, i.asAlice("sh", "-ec", example(i.t, "docs/reference/up.md", "\n(hotbay run --device card.*?\n)")), 0)
 	wantIn(i.t, out, "/run/hotbay/devices/"+i.card.ID+"/ttyUSB0")
 	wantIn(i.t, i.asRoot("hotbay doctor; journalctl -u hotbay"), "a trial task was confined", "card: "+i.card.ID)
 	wantEqual(i.t, "the problems", len(i.ready(1, 1).Agents[0].Problems), 0)

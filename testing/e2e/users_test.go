@@ -105,7 +105,7 @@ func TestTCPNeedsAToken(t *testing.T) {
 
 func TestMesosWithTheACLsOfTheManual(t *testing.T) {
 	dir := t.TempDir()
-	_, acls, _ := strings.Cut(readFile("../../docs/scheduler.md"), "```json\n")
+	_, acls, _ := strings.Cut(readFile("../../docs/reference/scheduler.md"), "```json\n")
 	acls, _, _ = strings.Cut(acls, "```")
 	for name, text := range map[string]string{
 		"acls": acls, "secret": "sesame",

@@ -178,14 +178,14 @@ func TestOpenAPIAndTheManualHaveTheRoutesOfTheServer(t *testing.T) {
 		t.Errorf("only in OpenAPI (-), and only in the server (+):\n%s", diff)
 	}
 
-	manual, err := os.ReadFile("../../../docs/api.md")
+	manual, err := os.ReadFile("../../../docs/reference/api.md")
 	must(t, err)
 	for pattern := range served {
 		inManual := regexp.MustCompile(`\{\w+\}`).ReplaceAllStringFunc(pattern, func(part string) string {
 			return strings.ToUpper(strings.Trim(part, "{}"))
 		})
 		if !strings.Contains(string(manual), "`"+inManual+"`") {
-			t.Errorf("docs/api.md lacks `%s`", inManual)
+			t.Errorf("docs/reference/api.md lacks `%s`", inManual)
 		}
 	}
 	for pattern := range lists {
