@@ -124,7 +124,7 @@ func (m *machine) startServer(line string) {
 	t := m.t
 	t.Helper()
 	// The race detector needs the memory, and the output must not depend on the size of this computer.
-	argv := append(strings.Fields(line)[1:], "--executor-mem", "256", "--executor-env", "GORACE=atexit_sleep_ms=0")
+	argv := strings.Fields(strings.TrimPrefix(line, "sudo ") + " --executor-mem 256 --executor-env GORACE=atexit_sleep_ms=0")
 	if argv[1] == "up" {
 		argv = slices.Concat(m.container.asRoot(t), argv, []string{"--cpus", "8", "--mem", "64GiB"})
 	}
