@@ -137,9 +137,10 @@ func (m *machine) startServer(line string) {
 	t.Cleanup(m.stopServer)
 	client := jobs.NewClient(m.outside("/run/hotbay/scheduler.sock"), "")
 	defer client.Close()
-	eventually(t, "the scheduler answers", func() bool {
-		_, err := client.Cluster(t.Context())
-		return err == nil
+	// A reader takes longer to open another shell than an executor does to start.
+	eventually(t, "an executor has reported", func() bool {
+		cluster, err := client.Cluster(t.Context())
+		return err == nil && slices.ContainsFunc(cluster.Agents, func(a jobs.Agent) bool { return a.Unavailable == "" && a.Resources != nil })
 	})
 }
 
