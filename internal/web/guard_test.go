@@ -4,8 +4,10 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hotbay/hotbay/api"
@@ -56,6 +58,51 @@ func TestALinkLogsOneBrowserIn(t *testing.T) {
 	stolen := *b
 	wantIn(t, b.post("/logout"), "status 303")
 	wantIn(t, stolen.get("/"), "status 401")
+}
+
+func TestACookieIsOfNoUseToAnotherLocalUser(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("needs root, to connect as another user")
+	}
+	f := withSecrets(t)
+	token, err := f.api.Tokens.Issue(ann, "laptop")
+	must(t, err)
+	b := f.stranger()
+	wantIn(t, b.post("/login", "token", token.Secret), "status 303")
+
+	other := *b
+	other.dialer.Control = func(_, _ string, socket syscall.RawConn) error {
+		return socket.Control(func(fd uintptr) {
+			if err := syscall.Fchown(int(fd), 12345, -1); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wantIn(t, other.get("/"), "status 401", "!secret-card")
+	wantIn(t, other.open("/").until(""), "logged-out", "!secret-card")
+	wantIn(t, other.post("/jobs/1/kill"), "status 401")
+	other.post("/logout")
+	wantIn(t, b.get("/"), "status 200", "secret-card")
+}
+
+func TestANewLoginEndsTheBrowsersLast(t *testing.T) {
+	f := withSecrets(t)
+	token, err := f.api.Tokens.Issue(bob, "laptop")
+	must(t, err)
+	b := f.as(ann)
+	before := *b
+	wantIn(t, b.post("/login", "token", token.Secret), "status 303")
+	wantIn(t, before.get("/"), "status 401")
+}
+
+func TestALoginDoesNotFollowItsTokenToAnotherUser(t *testing.T) {
+	f := withSecrets(t)
+	token, err := f.api.Tokens.Issue(admin, "laptop")
+	must(t, err)
+	b := f.stranger()
+	b.session, err = f.api.Logins.Begin(logins.Login{User: bob, Token: logins.SumOf(token.Secret)})
+	must(t, err)
+	wantIn(t, b.get("/"), "status 401")
 }
 
 func TestALoginEndsWithItsToken(t *testing.T) {

@@ -3,11 +3,15 @@ package web
 import (
 	"cmp"
 	"context"
+	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/tcppeer"
 	"github.com/hotbay/hotbay/internal/scheduler/logins"
 )
 
@@ -43,24 +47,50 @@ func (s *Site) session(r *http.Request) string {
 	return cookie.Value
 }
 
+// browserUID is "" unless the request comes from this host.
+func browserUID(r *http.Request) string {
+	local, onTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	remote, err := netip.ParseAddrPort(r.RemoteAddr)
+	if !onTCP || err != nil {
+		return ""
+	}
+	uid, known := tcppeer.UID(local.AddrPort(), remote)
+	if !known {
+		return ""
+	}
+	return strconv.Itoa(uid)
+}
+
+// currentLogin takes a session of this host only from the uid that has begun it. A browser sends
+// its cookie to every port of a host, so another user's server may have seen that.
+func (s *Site) currentLogin(r *http.Request) (_ logins.Login, valid bool) {
+	login, valid := s.Logins.Use(s.session(r))
+	return login, valid && (login.BrowserUID == "" || login.BrowserUID == browserUID(r))
+}
+
 // identify fails once the session has ended, its token has been revoked, or its user has gone.
 func (s *Site) identify(r *http.Request) (logins.Identity, error) {
-	login, valid := s.Logins.Use(s.session(r))
+	login, valid := s.currentLogin(r)
 	if !valid {
 		return logins.Identity{}, errLoggedOut
 	}
 	return s.identifyLogin(r.Context(), login)
 }
 
+// identifyLogin also fails if the policy has given the login's token to another user.
 func (s *Site) identifyLogin(ctx context.Context, login logins.Login) (logins.Identity, error) {
-	user := login.User
-	if login.Token != "" {
-		user = s.Scheduler.UserOfToken(login.Token)
+	if login.Token == "" {
+		return s.Scheduler.Identify(ctx, login.User)
 	}
+	user := s.Scheduler.UserOfToken(login.Token)
 	if user == "" {
 		return logins.Identity{}, errLoggedOut
 	}
-	return s.Scheduler.Identify(ctx, user)
+	who, err := s.Scheduler.Identify(ctx, user)
+	if err == nil && login.User != "" && login.User != who.User {
+		return logins.Identity{}, errLoggedOut
+	}
+	return who, err
 }
 
 // loggedIn shows anyone else the login form, and nothing of the lab.
@@ -118,6 +148,8 @@ func (s *Site) postLogin(w http.ResponseWriter, r *http.Request) {
 		s.serveLogin(w, statusOf(err), form)
 		return
 	}
+	s.endSession(r)
+	login.BrowserUID = browserUID(r)
 	secret, err := s.Logins.Begin(login)
 	if err != nil {
 		s.Log.Warn("a web login will not outlive a restart", "user", login.User, "error", err)
@@ -144,12 +176,18 @@ func (s *Site) loginOf(r *http.Request) (logins.Login, error) {
 	return login, err
 }
 
-func (s *Site) postLogout(w http.ResponseWriter, r *http.Request) {
-	if _, valid := s.Logins.Use(s.session(r)); valid {
-		if err := s.Logins.End(s.session(r)); err != nil {
-			s.Log.Warn("a web logout could not be stored", "error", err)
-		}
+// endSession ends the one in the request's cookie, if there is one.
+func (s *Site) endSession(r *http.Request) {
+	if _, valid := s.currentLogin(r); !valid {
+		return
 	}
+	if err := s.Logins.End(s.session(r)); err != nil {
+		s.Log.Warn("a web logout could not be stored", "error", err)
+	}
+}
+
+func (s *Site) postLogout(w http.ResponseWriter, r *http.Request) {
+	s.endSession(r)
 	s.setCookie(w, "", -1)
 	http.Redirect(w, r, "/login", http.StatusSeeOther)
 }

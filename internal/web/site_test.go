@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -124,6 +125,7 @@ type browser struct {
 	*fixture
 	session string
 	header  http.Header
+	dialer  net.Dialer
 }
 
 func (f *fixture) stranger() *browser {
@@ -153,7 +155,7 @@ func (b *browser) send(path string, form url.Values) *http.Response {
 	r.Host = r.Header.Get("Host")
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	r.AddCookie(&http.Cookie{Name: b.site.cookie.Name, Value: b.session})
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(r)
+	resp, err := (&http.Transport{DisableKeepAlives: true, DialContext: b.dialer.DialContext}).RoundTrip(r)
 	must(b.tb, err)
 	for _, cookie := range resp.Cookies() {
 		b.session = cookie.Value

@@ -36,6 +36,8 @@ type Login struct {
 	User string `json:"user"`
 	// Token, if set, is the sum of the token that the login came from, and must not outlive.
 	Token jobs.Sum `json:"token,omitzero"`
+	// BrowserUID is set if the session was begun on this host. Only that uid may use it.
+	BrowserUID string `json:"browser_uid,omitzero"`
 }
 
 // Identity is a user, as the API sees them now. It tells a page which forms are of use.
