@@ -20,6 +20,8 @@ const (
 	partEvent = "part"
 	// beatEvent has the release.
 	beatEvent = "beat"
+	// lagEvent says how late the page is, and is empty once that is less than a beat.
+	lagEvent = "lag"
 	// refusedEvent says why the page is not kept up to date.
 	refusedEvent   = "refused"
 	loggedOutEvent = "logged-out"
@@ -63,7 +65,7 @@ func (s *Site) serveEvents(w http.ResponseWriter, v visit, p page) {
 	beat := time.NewTicker(beatInterval)
 	defer beat.Stop()
 	stream.send(beatEvent, release())
-	for stream.err == nil {
+	for shownLag := ""; stream.err == nil; {
 		var parts map[string]string
 		select {
 		case <-v.Context().Done():
@@ -79,5 +81,16 @@ func (s *Site) serveEvents(w http.ResponseWriter, v visit, p page) {
 		for name, html := range parts {
 			stream.send(partEvent, name+"\n"+html)
 		}
+		if lag := lagText(watcher.lag()); lag != shownLag {
+			shownLag = lag
+			stream.send(lagEvent, lag)
+		}
 	}
+}
+
+func lagText(lag time.Duration) string {
+	if lag < beatInterval {
+		return ""
+	}
+	return span(lag) + " late"
 }

@@ -48,23 +48,26 @@ type fileRow struct {
 	Open, Download string
 }
 
-// newFilesLoader lists a folder again when the job has changed, and now and then while that runs.
-func newFilesLoader() loader {
+// newFilesLoader lists a folder again when the job has changed, and now and then while that runs or a list fails.
+func newFilesLoader() loader { return filesLoader(listFiles) }
+
+func filesLoader(list func(visit, jobs.Job) (view, error)) loader {
 	var last view
 	var revision int64
 	var listed time.Time
+	var failed error
 	return func(v visit) (view, error) {
 		job, err := v.job()
 		switch {
 		case err != nil || !v.hasFolder(job):
 			return view{}, err
-		case job.Revision == revision && (job.State.Ended() || time.Since(listed) < listInterval):
+		case job.Revision == revision && (job.State.Ended() && failed == nil || time.Since(listed) < listInterval):
 			return last, nil
 		case !job.State.Ended() && job.State != jobs.Running:
 			last = view{template: "note", data: "The job has no folder until it runs."}
 		default:
-			if last, err = listFiles(v, job); err != nil {
-				last = noteView(err)
+			if last, failed = list(v, job); failed != nil {
+				last = noteView(failed)
 			}
 		}
 		revision, listed, last.again = job.Revision, time.Now(), time.Second

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -131,4 +132,10 @@ func shellWords(words []string) string {
 		quoted[i] = shellWord(word)
 	}
 	return strings.Join(quoted, " ")
+}
+
+// compareNames goes by the number at a name's end, so that card-9 comes before card-10.
+func compareNames(a, b string) int {
+	const digits = "0123456789"
+	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }

@@ -32,6 +32,8 @@ type hub struct {
 	revision func() uint64
 	// turn is held while a main part is loaded, and for the rest after that.
 	turn turn
+	// opening is for a main part's first load. Somebody waits for that, as after typing a search, so it has no rest.
+	opening turn
 
 	mu     sync.Mutex
 	feeds  map[feedKey]*feed
@@ -59,8 +61,8 @@ func (t turn) release() { <-t }
 // viewer is a user who has pages open.
 type viewer struct {
 	pages int
-	// turn comes before the hub's, so that one user's many pages delay only each other.
-	turn turn
+	// These come before the hub's, so that one user's many pages delay only each other.
+	turn, opening turn
 }
 
 type feedKey struct {
@@ -70,10 +72,13 @@ type feedKey struct {
 
 // feed is one part of one page. The hub's lock guards it.
 type feed struct {
+	part     string
 	stop     context.CancelFunc
 	watchers map[*watcher]bool
 	loaded   bool
 	html     string
+	// dueSince is when a load became due that has not been published yet, or zero.
+	dueSince time.Time
 }
 
 // watcher is one open page. It keeps only the latest of each part, however slow its browser is.
@@ -88,7 +93,7 @@ type watcher struct {
 
 func newHub(revision func() uint64) *hub {
 	return &hub{
-		revision: revision, turn: make(turn, 1),
+		revision: revision, turn: make(turn, 1), opening: make(turn, 1),
 		feeds: map[feedKey]*feed{}, byUser: map[string]*viewer{}, changed: make(chan struct{}),
 	}
 }
@@ -97,7 +102,7 @@ func newHub(revision func() uint64) *hub {
 func (h *hub) watch(v visit, p page) (*watcher, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	own := cmp.Or(h.byUser[v.User], &viewer{turn: make(turn, 1)})
+	own := cmp.Or(h.byUser[v.User], &viewer{turn: make(turn, 1), opening: make(turn, 1)})
 	if own.pages >= maxPagesEach || h.pages >= maxPages {
 		return nil, refuse(http.StatusTooManyRequests, "too many pages are open: the limit is %d for each user, and %d in all", maxPagesEach, maxPages)
 	}
@@ -110,22 +115,22 @@ func (h *hub) watch(v visit, p page) (*watcher, error) {
 	own.pages++
 	h.byUser[v.User] = own
 	w := &watcher{hub: h, user: v.User, pending: map[string]string{}, wake: make(chan struct{}, 1)}
-	h.join(w, v, "main", func(v visit, publish func(string)) { h.followMain(v, own.turn, p.main, publish) })
+	h.join(w, v, "main", func(v visit, f *feed) { h.followMain(v, f, own, p.main) })
 	for name, newLoader := range p.remote {
-		h.join(w, v, name, func(v visit, publish func(string)) { followRemote(v, newLoader(), publish) })
+		h.join(w, v, name, func(v visit, f *feed) { h.followRemote(v, f, newLoader()) })
 	}
 	return w, nil
 }
 
 // join starts the feed if it is the first. It needs the lock.
-func (h *hub) join(w *watcher, v visit, part string, follow func(visit, func(html string))) {
+func (h *hub) join(w *watcher, v visit, part string, follow func(visit, *feed)) {
 	key := feedKey{v.Identity, v.URL.RequestURI(), part}
 	f := h.feeds[key]
 	if f == nil {
 		ctx, cancel := context.WithCancel(context.Background())
-		f = &feed{stop: cancel, watchers: map[*watcher]bool{}}
+		f = &feed{part: part, stop: cancel, watchers: map[*watcher]bool{}}
 		h.feeds[key] = f
-		go follow(v.withContext(ctx), func(html string) { h.publish(f, part, html) })
+		go follow(v.withContext(ctx), f)
 	}
 	f.watchers[w] = true
 	w.keys = append(w.keys, key)
@@ -134,15 +139,22 @@ func (h *hub) join(w *watcher, v visit, part string, follow func(visit, func(htm
 	}
 }
 
-func (h *hub) publish(f *feed, part, html string) {
+func (h *hub) markDue(f *feed) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	f.dueSince = time.Now()
+}
+
+func (h *hub) publish(f *feed, html string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f.dueSince = time.Time{}
 	if f.loaded && f.html == html {
 		return
 	}
 	f.loaded, f.html = true, html
 	for w := range f.watchers {
-		w.offer(part, html)
+		w.offer(f.part, html)
 	}
 }
 
@@ -168,41 +180,57 @@ func (h *hub) nextChange() <-chan struct{} {
 	return h.changed
 }
 
-// followMain loads a main part after each change, in turn with all the others.
-func (h *hub) followMain(v visit, own turn, load loader, publish func(string)) {
-	for ctx := v.Context(); own.take(ctx); {
-		if !h.turn.take(ctx) {
-			own.release()
-			return
-		}
-		release := sync.OnceFunc(h.turn.release)
-		overdue := time.AfterFunc(maxTurn, release)
-		changed, began := h.nextChange(), time.Now()
+// followMain loads a main part at once, and then after each change, in turn with all the others.
+func (h *hub) followMain(v visit, f *feed, own *viewer, load loader) {
+	var changed <-chan struct{}
+	update := func() {
+		changed = h.nextChange()
 		part, err := loadInTime(v, load)
 		if err != nil {
 			part = errorView(err)
 		}
-		publish(render(part))
-		time.AfterFunc(min(restFactor*time.Since(began), maxTurn), func() {
-			overdue.Stop()
-			release()
-			own.release()
-		})
-		if !pause(ctx, refreshInterval, changed) {
-			return
-		}
+		h.publish(f, render(part))
+	}
+	ctx := v.Context()
+	h.markDue(f)
+	inTurn(ctx, own.opening, h.opening, 0, update)
+	for pause(ctx, refreshInterval, changed) {
+		h.markDue(f)
+		inTurn(ctx, own.turn, h.turn, restFactor, update)
 	}
 }
 
+// inTurn takes a user's turn and then everybody's, unless ctx ends. It returns after the work,
+// but keeps both turns for rest times as long as that has taken.
+func inTurn(ctx context.Context, own, shared turn, rest int, work func()) {
+	if !own.take(ctx) {
+		return
+	}
+	if !shared.take(ctx) {
+		own.release()
+		return
+	}
+	release := sync.OnceFunc(shared.release)
+	overdue := time.AfterFunc(maxTurn, release)
+	began := time.Now()
+	work()
+	time.AfterFunc(min(time.Duration(rest)*time.Since(began), maxTurn), func() {
+		overdue.Stop()
+		release()
+		own.release()
+	})
+}
+
 // followRemote takes no turn, so that a host that does not answer holds up no other page.
-func followRemote(v visit, load loader, publish func(string)) {
+func (h *hub) followRemote(v visit, f *feed, load loader) {
 	for {
+		h.markDue(f)
 		part, err := loadInTime(v, load)
 		if err != nil {
 			part = noteView(err)
 			part.again = 3 * time.Second
 		}
-		publish(render(part))
+		h.publish(f, render(part))
 		if !pause(v.Context(), cmp.Or(part.again, refreshInterval), nil) {
 			return
 		}
@@ -247,6 +275,18 @@ func (w *watcher) take() map[string]string {
 	parts := w.pending
 	w.pending = map[string]string{}
 	return parts
+}
+
+// lag is how long the slowest of the page's parts has been due.
+func (w *watcher) lag() (longest time.Duration) {
+	w.hub.mu.Lock()
+	defer w.hub.mu.Unlock()
+	for _, key := range w.keys {
+		if since := w.hub.feeds[key].dueSince; !since.IsZero() {
+			longest = max(longest, time.Since(since))
+		}
+	}
+	return longest
 }
 
 func (w *watcher) close() {

@@ -33,18 +33,20 @@ var groups = [...]group{
 	{"missing", "Missing", "missing"},
 }
 
-func groupOf(state api.State) group {
+func groupOf(state api.State) group { return groups[groupIndex(state)] }
+
+func groupIndex(state api.State) int {
 	switch state {
 	case api.Free:
-		return groups[0]
+		return 0
 	case api.Claimed, api.Slurm, api.Mesos, api.InUse:
-		return groups[1]
+		return 1
 	case api.Reserved:
-		return groups[2]
+		return 2
 	case api.Missing:
-		return groups[4]
+		return 4
 	default:
-		return groups[3]
+		return 3
 	}
 }
 
@@ -145,7 +147,7 @@ type labScan struct {
 	visit   visit
 	filter  labFilter
 	classes map[string]bool
-	counts  map[string]int
+	counts  [len(groups)]int
 	// first is the index of this page's first tile, and matched how many there have been so far.
 	first, matched int
 }
@@ -160,7 +162,7 @@ func loadLab(v visit) (view, error) {
 	}
 	s := labScan{
 		labView: labView{Search: v.param("q"), Class: v.param("class"), State: v.param("state"), Agents: len(cluster.Agents)},
-		visit:   v, classes: map[string]bool{}, counts: map[string]int{}, first: (number - 1) * tilesPerPage,
+		visit:   v, classes: map[string]bool{}, first: (number - 1) * tilesPerPage,
 	}
 	s.filter = labFilter{strings.Fields(s.Search), s.Class}
 	for i := range cluster.Agents {
@@ -169,6 +171,8 @@ func loadLab(v visit) (view, error) {
 	}
 	for _, host := range s.Hosts {
 		host.ShowProblems = s.MoreProblems > 0
+		// A tile then keeps its place while its device is missing.
+		slices.SortStableFunc(host.Tiles, func(a, b tile) int { return compareNames(a.NameOrID(), b.NameOrID()) })
 	}
 	s.Classes = slices.Sorted(maps.Keys(s.classes))
 	s.addLinks(number)
@@ -194,13 +198,15 @@ func (s *labScan) addAgent(a *jobs.Agent) {
 				continue
 			}
 			s.Devices++
-			s.classes[d.Class] = true
+			if i == 0 || d.Class != devices[i-1].Class || devices[i-1].IsAlias() { // a map is slow for 40,000 devices
+				s.classes[d.Class] = true
+			}
 			if !filter.takes(d, stateOn(a, d)) {
 				continue
 			}
-			key := groupOf(stateOn(a, d)).key
-			s.counts[key]++
-			if (s.State == "" || s.State == key) && s.isOnPage() {
+			group := groupIndex(stateOn(a, d))
+			s.counts[group]++
+			if (s.State == "" || s.State == groups[group].key) && s.isOnPage() {
 				host := s.host(a)
 				host.Tiles = append(host.Tiles, newTile(s.visit, a, d))
 				host.Width = min(len(host.Tiles), 5)
@@ -234,10 +240,10 @@ func (s *labScan) host(a *jobs.Agent) *hostView {
 func (s *labScan) addLinks(number int) {
 	s.Filters = []choice{{Label: "All", Link: s.visit.linkWith("state", "", "page", ""), Current: s.State == ""}}
 	all := 0
-	for _, g := range groups {
-		all += s.counts[g.key]
+	for i, g := range groups {
+		all += s.counts[i]
 		s.Filters = append(s.Filters, choice{
-			Label: g.label, Link: s.visit.linkWith("state", g.key, "page", ""), Current: s.State == g.key, Icon: g.icon, Count: count(s.counts[g.key]),
+			Label: g.label, Link: s.visit.linkWith("state", g.key, "page", ""), Current: s.State == g.key, Icon: g.icon, Count: count(s.counts[i]),
 		})
 	}
 	s.Filters[0].Count = count(all)

@@ -31,7 +31,7 @@ func TestTheLabIsFilteredAndSearched(t *testing.T) {
 	f.setAgents(one, silent)
 	b := f.as(ann)
 	for query, want := range map[string]string{
-		"": "bert g1 c2 c4 c3", "state=free": "bert", "state=out": "c2 c3", "state=missing": "c4", "class=gpu": "g1", "q=BERT": "bert", "q=stm": "bert",
+		"": "bert c2 c4 g1 c3", "state=free": "bert", "state=out": "c2 c3", "state=missing": "c4", "class=gpu": "g1", "q=BERT": "bert", "q=stm": "bert",
 		"q=soc%3Dstm32": "bert", "q=carol": "g1", "q=two": "c3", "q=one+card": "bert c2 c4", "q=one+card&state=out": "c2", "q=oscar": "",
 	} {
 		if got := strings.Join(tilesIn(b.get("/?"+query)), " "); got != want {
@@ -40,6 +40,18 @@ func TestTheLabIsFilteredAndSearched(t *testing.T) {
 	}
 	wantIn(t, b.get("/"), "5 devices on 2 hosts", "Free <b>1</b>", "Out of service <b>2</b>", "Slurm has 25% of the CPUs", "does not answer", "<b>carol</b> other.1")
 	wantIn(t, b.get("/?q=oscar"), "No device matches")
+}
+
+func TestTilesAreInTheOrderOfTheirNames(t *testing.T) {
+	f := newFixture(t)
+	named := card("z", api.Free)
+	named.Name = "bert"
+	a := host("one", card("card-10", api.Free), card("card-9", api.Free), named)
+	a.Missing = []api.Device{card("card-2", api.Missing)}
+	f.setAgents(a)
+	if got := strings.Join(tilesIn(f.as(ann).get("/")), " "); got != "bert card-2 card-9 card-10" {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestEachDeviceIsOnOnePage(t *testing.T) {
@@ -93,5 +105,18 @@ func TestOpenPagesAreLimited(t *testing.T) {
 		if time.Now().After(giveUp) {
 			t.Fatal("a closed page still counts")
 		}
+	}
+}
+
+func TestAPageSaysWhileItIsLate(t *testing.T) {
+	f := newFixture(t)
+	page := f.as(ann).open("/")
+	page.until("No host has reported")
+	f.site.hub.turn.take(t.Context())
+	f.setAgents(host("one", card("first", api.Free)))
+	wantIn(t, page.until(" late"), "event: lag")
+	f.site.hub.turn.release()
+	for lag := ""; lag != "data: \n"; lag = page.until("data: ") {
+		page.until("event: lag")
 	}
 }

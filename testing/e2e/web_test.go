@@ -43,6 +43,7 @@ func TestTheWebPage(t *testing.T) {
 	b.shows("body", "hotbay web", "!Lab")
 	b.fits("login")
 	wantEqual(t, "the page's URL", s.logIn(b), w.url)
+	w.keepsACommandTrue()
 	w.isEmpty()
 	w.followsCards()
 	w.leasesAndSwitches()
@@ -97,6 +98,7 @@ func (w webLab) followsCards() {
 func (w webLab) leasesAndSwitches() {
 	b := w.page
 	b.fill("#q", "stm32")
+	b.reaches("location.search", "?q=stm32") // the word's start finds the same, and the rest would come during the next step
 	b.shows(".tile", "bert", "!ernie")
 	b.press(".tile")
 	b.shows("#attributes", "soc stm32")
@@ -176,6 +178,18 @@ func (w webLab) cordons() {
 	b.shows("h1", "ernie free")
 }
 
+// keepsACommandTrue pulls the card that a form has chosen. With no name and no power switch, that is then forgotten.
+func (w webLab) keepsACommandTrue() {
+	b := w.page
+	b.visit(w.url + "/reservations")
+	spare := w.node.plug(3)
+	option := fmt.Sprintf("document.querySelector('#reserve option[value*=%q]')", spare.ID)
+	b.reaches("(o => (o.selected = true, o.parentNode.parentNode.dispatchEvent(new Event('input', {bubbles: true})), 'chosen'))("+option+")", "chosen")
+	b.shows("#reserve .command", "--device "+spare.ID)
+	w.node.pull(spare)
+	b.shows("#reserve .command", "--node", "!--device")
+}
+
 func (w webLab) lendsAndReclaims() {
 	b := w.page
 	b.visit(w.url + "/reservations")
@@ -227,8 +241,14 @@ func (w webLab) healsAfterARestart() {
 	b.value("window.notReloaded = true")
 	b.shows(".tile", "bert claimed", "left", "ernie free")
 	b.fits("lab")
+	const hide = "Object.defineProperty(document, 'hidden', {value: %t, configurable: true}).dispatchEvent(new Event('visibilitychange'))"
+	b.value(fmt.Sprintf(hide, true))
+	b.shows("header", "Log out", "!Live")
+	b.value(fmt.Sprintf(hide, false))
+	b.shows("#live", "Live")
 	w.crash()
 	b.shows("#live, #lost", "The connection to the scheduler is lost", "!Live")
+	b.reaches("document.querySelector('#lost').textContent.includes(heard.toLocaleDateString(undefined, {dateStyle: 'medium'}))", "true")
 	b.fits("lost")
 	w.node.pull(w.ernie)
 	w.start()

@@ -120,7 +120,9 @@ function disconnect() {
 
 function lose(why, delay) {
   disconnect();
-  showConnection(`${why} This is how things were at ${heard.toLocaleTimeString()}. Trying again…`);
+  // A wall screen may be cut off for days, and the page's other times may be of another zone.
+  const since = heard.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
+  showConnection(`${why} This is how things were on ${since}. Trying again…`);
   timer = setTimeout(connect, delay);
 }
 
@@ -134,7 +136,9 @@ function expectBeat() {
 // connect leaves a hidden tab alone, since a browser has only six connections to a host.
 function connect() {
   disconnect();
+  byId("lag").textContent = "";
   if (document.hidden) {
+    byId("live").hidden = true;
     return;
   }
   source = new EventSource(location.pathname + location.search);
@@ -142,6 +146,7 @@ function connect() {
   source.addEventListener("error", loseConnection);
   source.addEventListener("refused", (event) => lose(event.data, silenceLimit));
   source.addEventListener("logged-out", reload);
+  source.addEventListener("lag", (event) => (byId("lag").textContent = event.data && `(${event.data})`));
   source.addEventListener("beat", (event) => {
     heard = new Date();
     expectBeat();
@@ -153,7 +158,10 @@ function connect() {
     const [name] = event.data.split("\n", 1);
     parts.set(name, event.data.slice(name.length + 1));
     follow(showParts);
-    showConnection("");
+    document.querySelectorAll("form[data-action]").forEach(showCommand); // a chosen option may have gone
+    if (name === "main") {
+      showConnection("");
+    }
   });
 }
 
@@ -178,7 +186,10 @@ function showCommand(form) {
     } else if (!words[1]) {
       words = [];
     }
-    span.textContent = words.filter(Boolean).join(" ");
+    const text = words.filter(Boolean).join(" ");
+    if (span.textContent !== text) {
+      span.textContent = text; // this ends a selection
+    }
   }
 }
 
