@@ -116,9 +116,17 @@ func grantsOf(held []claims.Held) []Grant {
 }
 
 // Rescan scans the sources of the claim's devices, so that a Sync after it
-// knows of an unplug whose event is still on its way.
+// knows of an unplug whose event is still on its way. A [Confirmer] reads only those devices.
 func (c *Claim) Rescan(ctx context.Context) {
-	c.registry.chain.Rescan(ctx, rescanTimeout, func(o *device.Origin, _ bool) bool { return o.Class != "" && c.inner.HoldsFrom(o) })
+	ctx, cancel := context.WithTimeout(ctx, rescanTimeout)
+	defer cancel()
+	inDoubt := map[*device.Origin]bool{}
+	for _, h := range c.inner.Held() {
+		if h.Away || !c.registry.chain.Confirms(ctx, h.Card) {
+			inDoubt[h.Card.Origin] = true
+		}
+	}
+	c.registry.chain.Rescan(ctx, rescanTimeout, func(o *device.Origin, _ bool) bool { return o.Class != "" && inDoubt[o] })
 }
 
 // Quarantine shows the claim's devices as unhealthy until it is released.

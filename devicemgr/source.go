@@ -38,6 +38,14 @@ type Tracker interface {
 	Refresh(ctx context.Context) (Findings, error)
 }
 
+// Confirmer is a Tracker that can read one device again by itself.
+type Confirmer interface {
+	// Confirms reports whether the device of that instance is present, and as it was last
+	// found. The registry then needs no Scan when a task that holds it exits. It may be
+	// called at any time, also during a scan.
+	Confirms(instance string) bool
+}
+
 // Quiescent is a Tracker that has a cheap way to tell that nothing has changed.
 type Quiescent interface {
 	// Unchanged reports whether Scan would find what it last found. The registry then
@@ -107,6 +115,9 @@ func adaptSource(class string, source Source) discovery.Source {
 		scan, refresh, adapted.Watch = tracker.Scan, tracker.Refresh, tracker.Watch
 		if quiescent, ok := tracker.(Quiescent); ok {
 			adapted.Unchanged = quiescent.Unchanged
+		}
+		if confirmer, ok := tracker.(Confirmer); ok {
+			adapted.Confirms = confirmer.Confirms
 		}
 	}
 	known := fingerprints{}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -36,9 +37,19 @@ type tracker struct {
 	// kernel's count of uevents from before that.
 	basis map[string]attr
 
+	// described has a description for each of cards, by instance. Unlike the above, it is read during scans.
+	described sync.Map
+
 	mu sync.Mutex
 	// changed are the devices that have had events. It is nil if some are not known.
 	changed map[string]bool
+}
+
+// description is a card with what it was read from.
+type description struct {
+	card    string
+	members []string
+	device  devicemgr.Device
 }
 
 type place struct{ id, card string }
@@ -102,6 +113,7 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		return findings, fmt.Errorf("sysfs is not mounted: %w", err)
 	} else {
 		t.cardOf, t.cards, t.order = map[string]string{}, map[string]devicemgr.Device{}, nil
+		t.described.Clear()
 		t.readAll(sys)
 	}
 	if sys.err != nil {
@@ -142,6 +154,22 @@ func (t *tracker) Unchanged() bool {
 	return t.cardOf != nil
 }
 
+// Confirms implements [devicemgr.Confirmer].
+func (t *tracker) Confirms(instance string) bool {
+	stored, _ := t.described.Load(instance)
+	known, found := stored.(description)
+	if !found || len(known.device.Nodes) == 0 {
+		return false
+	}
+	sys := newSysfs(t.root)
+	for _, dir := range known.members {
+		if !sys.isIn(t.class.Subsystem, dir) || !t.class.matches(sys, dir) {
+			return false
+		}
+	}
+	return reflect.DeepEqual(t.class.describe(sys, known.card, known.members), known.device) && sys.err == nil
+}
+
 // forget drops the devices at or below a change, and the cards that have a change
 // anywhere on them. It returns the devices of the subsystem that are there now.
 func (t *tracker) forget(sys *sysfs, changed map[string]bool) []string {
@@ -179,6 +207,7 @@ func (t *tracker) read(sys *sysfs, dirs []string) {
 	}
 	for card, dirs := range members {
 		t.cards[card] = t.class.describe(sys, card, dirs)
+		t.described.Store(t.cards[card].Instance, description{card, dirs, t.cards[card]})
 		p := place{t.cards[card].ID, card}
 		i, _ := slices.BinarySearchFunc(t.order, p, byID)
 		t.order = slices.Insert(t.order, i, p)
@@ -189,6 +218,7 @@ func (t *tracker) drop(card string) {
 	if i, found := slices.BinarySearchFunc(t.order, place{t.cards[card].ID, card}, byID); found {
 		t.order = slices.Delete(t.order, i, i+1)
 	}
+	t.described.Delete(t.cards[card].Instance)
 	delete(t.cards, card)
 }
 

@@ -86,3 +86,24 @@ func TestAClassIsUnchangedUntilAnyUeventOrANewAttribute(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestACardIsConfirmedOnlyWhileItIsAsItWasFound(t *testing.T) {
+	for name, change := range map[string]func(sys fstest.MapFS, card string){
+		"pulled":  func(sys fstest.MapFS, _ string) { clear(sys) },
+		"renamed": func(sys fstest.MapFS, card string) { sys[card+"/serial"] = &fstest.MapFile{Data: []byte("another")} },
+		"unbound": func(sys fstest.MapFS, _ string) {
+			maps.DeleteFunc(sys, func(file string, _ *fstest.MapFile) bool { return strings.Contains(file, "ttyUSB0") })
+		},
+	} {
+		sys := sysfsOf(recorded(t, "usb-serial"))
+		tracked := &tracker{class: Class{Name: "c", Subsystem: "tty"}, root: sys}
+		found, err := tracked.Scan(t.Context())
+		if err != nil || !tracked.Confirms(found.Devices[0].Instance) || tracked.Confirms("another") {
+			t.Fatalf("%s: got %+v, %v, and wrong confirmations", name, found, err)
+		}
+		change(sys, tracked.order[0].card)
+		if tracked.Confirms(found.Devices[0].Instance) {
+			t.Errorf("a card that has been %s is confirmed", name)
+		}
+	}
+}

@@ -33,12 +33,15 @@ type Source struct {
 	Scan func(ctx context.Context, full bool, empty []device.Card) (cards []device.Card, problems []string, err error)
 	// Unchanged may be nil. It is devicemgr.Quiescent's.
 	Unchanged func() bool
+	// Confirms may be nil. It is devicemgr.Confirmer's.
+	Confirms func(instance string) bool
 }
 
 // source is a Source that is running.
 type source struct {
 	*runner
-	config any
+	config   any
+	confirms func(instance string) bool
 	// cards are those of the latest scan. The next one reuses the memory of spare.
 	cards, spare []device.Card
 }
@@ -110,6 +113,7 @@ func (c *Chain) Set(ctx context.Context, sources []Source, steps []Step, shares 
 func (c *Chain) startSource(config Source) (s *source, firstScan <-chan struct{}) {
 	s = &source{runner: newRunner(device.Origin{Name: "class " + config.Class, Class: config.Class}), config: config.Config}
 	s.watcher, s.unchanged = config.Watch, config.Unchanged
+	s.confirms = config.Confirms
 	s.appendCards = func(cards []device.Card) []device.Card { return append(cards, s.cards...) }
 	close(s.ready)
 	firstScan = s.requestFullScan()
@@ -207,6 +211,28 @@ func (c *Chain) Rescan(ctx context.Context, timeout time.Duration, match func(o 
 	}
 	c.monitor.Unlock()
 	monitor.WaitAll(ctx, timeout, scans...)
+}
+
+// Confirms reports whether the card's source has found it unchanged, before ctx ends and
+// without a scan. It takes the lock.
+func (c *Chain) Confirms(ctx context.Context, card device.Card) bool {
+	var confirms func(string) bool
+	c.monitor.Lock()
+	if i := slices.IndexFunc(c.sources, func(s *source) bool { return &s.Origin == card.Origin }); i >= 0 {
+		confirms = c.sources[i].confirms
+	}
+	c.monitor.Unlock()
+	if confirms == nil {
+		return false
+	}
+	answer := make(chan bool, 1)
+	go func() { answer <- confirms(card.Instance) }() // sysfs can block for ever
+	select {
+	case confirmed := <-answer:
+		return confirmed
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // StopRetired stops the retired runners whose cards nobody holds any longer.
