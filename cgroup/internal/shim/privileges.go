@@ -3,6 +3,7 @@ package shim
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,10 +28,10 @@ func (p Plan) dropPrivileges(root bool) error {
 				return fmt.Errorf("drop capability %d: %w", c, err)
 			}
 		}
-		if err := unix.Setresgid(p.GID, p.GID, p.GID); err != nil {
+		if err := setIDs(unix.SYS_SETRESGID, unix.Setresgid, p.GID); err != nil {
 			return fmt.Errorf("become gid %d: %w", p.GID, err)
 		}
-		if err := unix.Setresuid(p.UID, p.UID, p.UID); err != nil {
+		if err := setIDs(unix.SYS_SETRESUID, unix.Setresuid, p.UID); err != nil {
 			return fmt.Errorf("become uid %d: %w", p.UID, err)
 		}
 	}
@@ -39,6 +40,19 @@ func (p Plan) dropPrivileges(root bool) error {
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("set no_new_privs: %w", err)
+	}
+	return nil
+}
+
+// setIDs changes only the calling thread, as the rest of the confinement does. The runtime's
+// other threads end at the exec, and to interrupt each would take longer than all the mounts.
+// On a 32-bit system that call may take ids of 16 bits, so there it is left to everyThread.
+func setIDs(call uintptr, everyThread func(int, int, int) error, id int) error {
+	if strconv.IntSize < 64 {
+		return everyThread(id, id, id)
+	}
+	if _, _, errno := unix.RawSyscall(call, uintptr(id), uintptr(id), uintptr(id)); errno != 0 {
+		return errno
 	}
 	return nil
 }
