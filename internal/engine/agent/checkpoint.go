@@ -116,10 +116,14 @@ func (c *checkpoint) launch(tasks []mesos.TaskInfo) error {
 }
 
 // update leaves the data out. That is a capacity report, which a framework asks for again.
+// So a report that changes no state is not stored at all.
 func (c *checkpoint) update(status mesos.TaskStatus) error {
 	return c.change(func() error {
 		t := c.tasks[status.TaskID]
 		if t == nil || t.latest().Terminal() || slices.ContainsFunc(t.Updates, hasUUID(status.UUID)) {
+			return nil
+		}
+		if status.Data != nil && status.State == t.latest() {
 			return nil
 		}
 		status.Data = nil
@@ -146,6 +150,8 @@ func (c *checkpoint) acknowledge(status mesos.TaskStatus) {
 		case status.State.Terminal():
 			delete(c.tasks, t.ID)
 			return os.RemoveAll(c.pathOf(t.ID))
+		case status.State == t.State && !slices.ContainsFunc(t.Updates, hasUUID(status.UUID)):
+			return nil
 		}
 		t.State = status.State
 		t.Updates = slices.DeleteFunc(t.Updates, hasUUID(status.UUID))
