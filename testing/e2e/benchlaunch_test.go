@@ -67,16 +67,21 @@ func (h *host) runc(node string) []string {
 	return []string{"runc", "--root", h.path("runc"), "run", "--bundle", h.path("bundle"), "bench"}
 }
 
+// makeRunDir makes a folder that is like one under /run.
+func makeRunDir(t *testing.T, dir string) {
+	t.Helper()
+	must(t, os.Mkdir(dir, 0o755))
+	must(t, unix.Mount("bench", dir, "tmpfs", 0, "mode=755"))
+	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+}
+
 func benchLaunch(t *testing.T, table *results) {
 	if _, err := exec.LookPath("runc"); err != nil {
 		t.Skip("needs runc")
 	}
 	h := newHost(t, limitedModes(t)[0])
-	for _, dir := range []string{h.path("run"), h.path("runc")} { // as under /run
-		must(t, os.Mkdir(dir, 0o755))
-		must(t, unix.Mount("bench", dir, "tmpfs", 0, "mode=755"))
-		t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
-	}
+	makeRunDir(t, h.path("run"))
+	makeRunDir(t, h.path("runc"))
 	runc, a := h.runc(h.plug(1).Node), h.start()
 	var ours, container, plain samples
 	for i := range 100 {

@@ -98,6 +98,8 @@ type hotbayBatch struct {
 func newHotbayBatch(l *lab) batchSystem {
 	confinedModes(l.t)
 	n := l.addNode("only", map[string]float64{"*": 2 * jobsAtOnce})
+	makeRunDir(l.t, n.path("run"))
+	l.t.Cleanup(l.close) // before that folder goes
 	for serial := range byte(jobsAtOnce) {
 		n.plug(1 + serial)
 	}

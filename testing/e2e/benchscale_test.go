@@ -18,6 +18,7 @@ const mesosGrace = 5 * time.Second
 
 // startWithCards returns when the executor has reported them all.
 func startWithCards(h *host, cards int) *agent {
+	makeRunDir(h.t, h.path("run"))
 	a := h.start(func(o *fakeagent.Options) { o.ShutdownGracePeriod = mesosGrace })
 	a.until("every card has been reported", func(heard *testbed.Heard) bool { return len(heard.Capacity.Devices) == cards })
 	return a
