@@ -2,10 +2,12 @@ package framework
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
 
+	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
@@ -41,5 +43,24 @@ func TestNoCallFollowsOneThatHasFailed(t *testing.T) {
 	})
 	if !errors.Is(err, refused) || made != 1 {
 		t.Errorf("got %v after %d calls", err, made)
+	}
+}
+
+func TestOffersAreDeclinedTogether(t *testing.T) {
+	decline := func(seconds float64) scheduler.Call {
+		return scheduler.Call{Type: scheduler.CallDecline, Decline: &scheduler.Decline{OfferIDs: make([]mesos.ID, 1), Filters: &scheduler.Filters{RefuseSeconds: seconds}}}
+	}
+	calls := slices.Repeat([]scheduler.Call{decline(30)}, declinedAtOnce+1)
+	calls = append(calls, scheduler.Call{Type: scheduler.CallAccept}, decline(30), decline(1), scheduler.Call{Type: scheduler.CallRevive})
+	var got []string
+	for _, call := range mergeDeclines(calls) {
+		if call.Type == scheduler.CallDecline {
+			got = append(got, fmt.Sprint(len(call.Decline.OfferIDs), " for ", call.Decline.Filters.RefuseSeconds))
+		} else {
+			got = append(got, string(call.Type))
+		}
+	}
+	if want := []string{fmt.Sprint(declinedAtOnce, " for 30"), "2 for 30", "ACCEPT", "1 for 1", "REVIVE"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
