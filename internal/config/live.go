@@ -21,8 +21,8 @@ const (
 	defaultPath = "/etc/hotbay/config.yaml"
 	maxSize     = 1 << 20
 
-	// The file is polled. That costs next to nothing, and unlike inotify it
-	// sees through swapped links, replaced folders and network file systems.
+	// pollInterval is how often the file is read. Where a tripwire can be set, as it
+	// cannot on a network file system, that is left out until the wire trips.
 	pollInterval = time.Second
 	// settleTime is how long a change must stand, since an editor may empty or
 	// remove the file on its way to saving it.
@@ -87,19 +87,32 @@ func (l *Live) Problem() error {
 // Follow calls changed after each edit, until ctx ends, with the config now in
 // force and with what kept the edit from taking effect in full.
 func (l *Live) Follow(ctx context.Context, changed func(Config, error)) {
+	wire := newTripwire()
+	defer wire.close()
+	l.follow(ctx, wire, changed)
+}
+
+func (l *Live) follow(ctx context.Context, wire *tripwire, changed func(Config, error)) {
 	last := l.seen
-	pause := pollInterval
-	for {
+	next := time.Now().Add(pollInterval)
+	for quiet := false; ; {
+		if quiet {
+			wire.wait(ctx, longestSleep)
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(time.Until(next)):
 		}
+		isSet := wire.set(l.path)
 		now := read(l.path)
-		pause = pollInterval
+		// Any other error may pass with no change to the file.
+		quiet = isSet && (now.err == nil || errors.Is(now.err, fs.ErrNotExist))
+		next = time.Now().Add(pollInterval)
 		if !now.equal(last) {
 			last = now
-			pause = settleTime
+			quiet = false
+			next = time.Now().Add(settleTime)
 		} else if !now.equal(l.seen) {
 			l.seen = now
 			problem := l.reload()

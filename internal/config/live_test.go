@@ -45,7 +45,7 @@ func TestFollow(t *testing.T) {
 			t.Fatal(err)
 		}
 		news := make(chan string, 10)
-		go live.Follow(t.Context(), func(c Config, problem error) {
+		go live.follow(t.Context(), nil, func(c Config, problem error) {
 			news <- fmt.Sprint(c.Executor.MaxPids, " ", c.RunDir, " ", problem)
 		})
 		expect := func(want string) {
