@@ -14,7 +14,7 @@ import (
 // and of the executor. Its baseline has an interval, and so always reads the whole queue.
 // The four cases are measured at once, each on a Slurm of its own.
 func benchSlurm(t *testing.T, table *results) {
-	const pending, settle, span = 9000, 35 * time.Second, time.Minute
+	const pending, settle = 9000, 35 * time.Second
 	needSlurm(t)
 	nodes := []*polledNode{
 		startPolledNode(t, 0, ""), startPolledNode(t, pending, ""), startPolledNode(t, pending, ""), startPolledNode(t, pending, ", interval: 2s"),
@@ -24,11 +24,11 @@ func benchSlurm(t *testing.T, table *results) {
 	for _, n := range nodes {
 		n.usedBefore, n.callsBefore = n.used(), n.calls()
 	}
-	time.Sleep(span)
-	_, alone := nodes[0].over(span)
-	calls, share := nodes[1].over(span)
-	_, withTask := nodes[2].over(span)
-	allCalls, allShare := nodes[3].over(span)
+	time.Sleep(polledSpan)
+	_, alone := nodes[0].overSpan()
+	calls, share := nodes[1].overSpan()
+	_, withTask := nodes[2].overSpan()
+	allCalls, allShare := nodes[3].overSpan()
 	nodes[2].kill("job")
 	for _, n := range nodes {
 		n.kill("capacity")
@@ -39,6 +39,8 @@ func benchSlurm(t *testing.T, table *results) {
 	table.add(row{what: "The same", unit: "%", ours: share, baseline: "an empty queue", theirs: alone, ratio: 1.5})
 	table.add(row{what: "The same, with a task running", unit: "%", ours: withTask, baseline: "`interval: 2s`", theirs: allShare})
 }
+
+const polledSpan = time.Minute
 
 // polledNode is an executor beside a Slurm whose commands are counted.
 type polledNode struct {
@@ -72,9 +74,9 @@ func (n *polledNode) used() time.Duration {
 	return cpuTime(n.t, n.Process().Pid) + childrenTime(n.t, n.Process().Pid)
 }
 
-// over returns the calls a second, and the share of a core in percent.
-func (n *polledNode) over(span time.Duration) (calls, share samples) {
-	return samples{float64(n.calls()-n.callsBefore) / span.Seconds()}, samples{100 * float64(n.used()-n.usedBefore) / float64(span)}
+// overSpan returns the calls a second, and the share of a core in percent.
+func (n *polledNode) overSpan() (calls, share samples) {
+	return samples{float64(n.calls()-n.callsBefore) / polledSpan.Seconds()}, samples{100 * float64(n.used()-n.usedBefore) / float64(polledSpan)}
 }
 
 // childrenTime is that of the children which a process has waited for.
