@@ -104,6 +104,18 @@ func (t *timedTracker) Refresh(ctx context.Context) (devicemgr.Findings, error) 
 	return t.time(ctx, t.refresh)
 }
 
+// Unchanged implements [devicemgr.Quiescent] for a source that does.
+func (t *timedTracker) Unchanged() bool {
+	quiescent, ok := t.source.(devicemgr.Quiescent)
+	return ok && quiescent.Unchanged()
+}
+
+// Confirms implements [devicemgr.Confirmer] for a source that does.
+func (t *timedTracker) Confirms(instance string) bool {
+	confirmer, ok := t.source.(devicemgr.Confirmer)
+	return ok && confirmer.Confirms(instance)
+}
+
 func (t *timedTracker) time(ctx context.Context, scan scanFunc) (devicemgr.Findings, error) {
 	hinted := t.hinted.Swap(nil)
 	findings, err := scan(ctx)
