@@ -185,9 +185,18 @@ func TestTheEngineIsClosedToOtherUsers(t *testing.T) {
 		_, message := output(t, s.as(nobody, "jobs", "--socket", socket), 1)
 		wantIn(t, message, "permission denied")
 	}
-	// Its only port is the one for streams, which it has not needed yet.
+	// Its only ports are the web page's, on loopback, and the one for streams, which it has not needed yet.
+	_, port, _ := strings.Cut(readFile(s.log), `msg="serving the web page" url=http://127.0.0.1:`)
+	var page int
+	_, err := fmt.Sscan(port, &page)
+	must(t, err)
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", s.process.Process.Pid))
-	listening := readFile("/proc/net/tcp") + readFile("/proc/net/tcp6")
+	var listening string
+	for line := range strings.Lines(readFile("/proc/net/tcp") + readFile("/proc/net/tcp6")) {
+		if strings.Fields(line)[1] != fmt.Sprintf("0100007F:%04X", page) {
+			listening += line
+		}
+	}
 	for _, descriptor := range descriptors {
 		target, _ := os.Readlink(descriptor)
 		if inode, is := strings.CutPrefix(strings.TrimSuffix(target, "]"), "socket:["); is && slices.Contains(strings.Fields(listening), inode) {
