@@ -29,12 +29,17 @@ func (p *placer) reserveBackfill(r request, obstacles []obstacle) {
 	}
 	var best earmark
 	now := time.Now()
-	for _, o := range obstacles {
+	for i := range obstacles {
+		o := &obstacles[i]
 		if o.distance > noDevice {
 			continue
 		}
 		for _, role := range o.node.config.Roles {
-			if r.allowsRole(role) {
+			if !r.allowsRole(role) || !p.mayBeat(best, o.node, r.as(role)) {
+				continue
+			}
+			o.refine(r)
+			if o.distance <= noDevice {
 				best = p.betterEarmark(best, o.node, r.as(role), now)
 			}
 		}
@@ -65,7 +70,7 @@ func (p *placer) betterEarmark(best earmark, n *node, r request, now time.Time) 
 		return best
 	}
 	if start := p.startOn(n, r, now, best.start); !start.IsZero() {
-		if !n.maintenance.allows(r.Task, start) {
+		if !n.maintenance.allows(*r.Task, start) {
 			return best
 		}
 		return earmark{node: n, devices: p.devicesAt(n, r, start), start: start}
@@ -78,6 +83,17 @@ func (p *placer) betterEarmark(best earmark, n *node, r request, now time.Time) 
 		return earmark{node: n, devices: idle.devices, score: score}
 	}
 	return best
+}
+
+// mayBeat rules out, with no match, most nodes of a busy cluster. It cannot where deadlines decide.
+func (p *placer) mayBeat(best earmark, n *node, r request) bool {
+	if best.node == nil || len(p.deadlines) > 0 {
+		return true
+	}
+	if score := -float64(n.devicesShort(r)); score != best.score[0] {
+		return score > best.score[0]
+	}
+	return best.score[1] < 0 && -n.shortfall(r.who.Role, r) > best.score[1]
 }
 
 // fitsWhenIdle reports whether the end of the framework's own tasks would be enough on some node.

@@ -104,6 +104,8 @@ type obstacle struct {
 	// role is the one under which it comes nearest, and borrows is true if the task would borrow there.
 	role    string
 	borrows bool
+	// rough is true if the distance may be greater, and the rest is not known. See [obstacle.refine].
+	rough bool
 }
 
 func nearer(a, b obstacle) int {
@@ -157,7 +159,6 @@ func (n *node) obstacleAs(r request) (distance, string) {
 		return starting, problem
 	}
 	m := n.match(r)
-	spare, known := n.offers.spare[r.who.Role]
 	switch tooLarge := n.tooLarge(r.Need); {
 	case m.distance >= lacking:
 		return m.distance, m.why
@@ -169,6 +170,9 @@ func (n *node) obstacleAs(r request) (distance, string) {
 		return starting, problem
 	case m.why != "":
 		return m.distance, m.why
+	}
+	spare, known := n.offers.spare[r.who.Role]
+	switch {
 	case !known:
 		return notOffered, "Mesos has not offered it yet"
 	case !n.hasRoom(spare, r):

@@ -168,7 +168,7 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 	if len(obstacles) == 0 {
 		return Agent{}, &Wait{Reason: "Mesos has offered no agent yet"}
 	}
-	nearest := slices.MinFunc(obstacles, nearer)
+	nearest := nearestOf(obstacles, r)
 	if nearest.distance == declined {
 		f.session.reviveOffers()
 	}
@@ -186,7 +186,7 @@ func (f *Fleet) Place(task Task) (Agent, error) {
 func (f *Fleet) SetAside(agent mesos.ID, amounts map[string]float64) {
 	f.placer.refresh()
 	if i := slices.IndexFunc(f.placer.nodes, func(n *node) bool { return n.id == agent }); i >= 0 {
-		f.placer.setAside(f.placer.nodes[i], nil, request{Task: Task{Need: Need{Amounts: amounts}}})
+		f.placer.setAside(f.placer.nodes[i], nil, request{Task: &Task{Need: Need{Amounts: amounts}}})
 	}
 }
 

@@ -31,6 +31,9 @@ func missingFeature(features []api.Feature, spec api.Spec) string {
 
 // missingDevices says why a host's devices would not do even if all were free, or "".
 func missingDevices(report api.Report, requests []api.Request) string {
+	if len(requests) == 1 && plainlyHas(report.Devices, requests[0]) {
+		return ""
+	}
 	for _, r := range requests {
 		fitting := int(count(report.Devices, r.Fits))
 		switch gone := slices.IndexFunc(report.Missing, r.Fits); {
@@ -51,6 +54,20 @@ func missingDevices(report api.Report, requests []api.Request) string {
 		return matchFailure(err)
 	}
 	return ""
+}
+
+// plainlyHas spares the usual request a match. It may be false where a match would succeed.
+func plainlyHas(devices []api.Device, r api.Request) bool {
+	if r.Same != "" || len(r.IDs) > 0 {
+		return false
+	}
+	lacking := r.Size()
+	for i := 0; i < len(devices) && lacking > 0; i++ {
+		if r.Fits(devices[i]) && !devices[i].IsAlias() {
+			lacking--
+		}
+	}
+	return lacking == 0
 }
 
 func hasClass(devices []api.Device, class string) bool {

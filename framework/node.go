@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/hotbay/hotbay/api"
 )
@@ -24,7 +25,9 @@ type node struct {
 // launches in flight, and what they mean for each shape of task.
 type view struct {
 	devices []api.Device
-	matches map[matchKey]*match
+	matches map[unique.Handle[matchKey]]*match
+	// free counts the devices in that state.
+	free int
 	// It was derived from that revision of the agent and, if usesOffers, after that many offers.
 	revision, offers int
 	usesOffers       bool
@@ -35,13 +38,16 @@ func (n *node) view() *view {
 	if v := n.cached; v != nil && v.revision == n.revision && (!v.usesOffers || v.offers == n.offers.received) {
 		return v
 	}
-	v := &view{devices: slices.Clone(n.report.Devices), matches: map[matchKey]*match{}, revision: n.revision, offers: n.offers.received}
+	v := &view{devices: slices.Clone(n.report.Devices), matches: map[unique.Handle[matchKey]]*match{}, revision: n.revision, offers: n.offers.received}
 	reported := map[string]bool{}
 	for i, d := range v.devices {
 		// Mesos may be keeping the device for this very framework.
 		v.usesOffers = v.usesOffers || d.State == api.Mesos
 		if d.State == api.Mesos && isOffered(d, n.offers.spare) {
 			v.devices[i].State, v.devices[i].Reason = api.Free, ""
+		}
+		if v.devices[i].State == api.Free {
+			v.free++
 		}
 		for _, h := range d.Holders {
 			reported[h.Task] = reported[h.Task] || n.isOurs(h)
@@ -70,6 +76,9 @@ func (v *view) hold(ids []string, holder api.Holder, reason string) {
 		if d := &v.devices[i]; slices.Contains(ids, d.ID) {
 			d.Holders = append(slices.Clip(d.Holders), holder)
 			if slices.Contains([]api.State{api.Free, api.Mesos, api.Reserved}, d.State) && len(d.Holders) >= d.Shares {
+				if d.State == api.Free {
+					v.free--
+				}
 				d.State, d.Reason = api.Claimed, reason
 			}
 		}
@@ -126,7 +135,10 @@ type matchKey struct {
 // match adds to the kept one what depends on the time.
 func (n *node) match(r request) *match {
 	m := n.keptMatch(r)
-	why := n.maintenance.obstacle(r.Task)
+	if n.maintenance.window == nil {
+		return m
+	}
+	why := n.maintenance.obstacle(*r.Task)
 	if why == "" || m.distance >= lacking {
 		return m
 	}
@@ -138,9 +150,9 @@ func (n *node) match(r request) *match {
 
 func (n *node) keptMatch(r request) *match {
 	const mostKept = 1000
-	v, key := n.view(), matchKey{shape: r.shape}
+	v, key := n.view(), r.anyone
 	if len(n.report.Reservations) > 0 {
-		key.who = r.who
+		key = unique.Make(matchKey{r.shape, r.who})
 	}
 	if m := v.matches[key]; m != nil {
 		return m
@@ -152,7 +164,7 @@ func (n *node) keptMatch(r request) *match {
 	if m.distance == lacking {
 		m.nearness = nearness(n.report, r.Spec.Devices)
 	}
-	why, d := slurmObstacle(n.report.Slurm, r.Task, n.tasks())
+	why, d := slurmObstacle(n.report.Slurm, *r.Task, n.tasks())
 	if err := api.Admit(n.report.Reservations, r.who); err != nil && r.Spec.Slurm == nil {
 		why, d = err.Error(), noDevice
 	}
@@ -181,12 +193,12 @@ func (n *node) matchDevices(devices []api.Device, r request) *match {
 	}
 	if err == nil {
 		m.devices = slices.Concat(picks...)
-		m.borrows = m.borrows || slurmLends(n.report.Slurm, r.Task)
+		m.borrows = m.borrows || slurmLends(n.report.Slurm, *r.Task)
 		m.score = score(m.borrows, devices, r.Spec.Devices, picks)
 	} else if why := missingDevices(n.report, r.Spec.Devices); why != "" {
 		m.why, m.distance = why, lacking
 	} else {
-		m.why, m.distance = cmp.Or(n.backfillInTheWay(r.Task), matchFailure(err)), noDevice
+		m.why, m.distance = cmp.Or(n.backfillInTheWay(*r.Task), matchFailure(err)), noDevice
 	}
 	return m
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/mesos"
@@ -29,17 +30,20 @@ type placer struct {
 	endless map[string]bool
 }
 
-// request is a task that is being placed.
+// request is a task that is being placed. It is copied for each node, and so is kept small.
 type request struct {
-	Task
+	*Task
 	// shape is the same for tasks that match the same agents, resources aside.
 	shape string
+	// anyone is its [matchKey] where nothing is reserved.
+	anyone unique.Handle[matchKey]
 	// who has the role that is being tried.
 	who api.Claimant
 }
 
 func newRequest(t Task, defaultUser string) request {
-	return request{t, t.shape(), api.Claimant{
+	shape := t.shape()
+	return request{&t, shape, unique.Make(matchKey{shape: shape}), api.Claimant{
 		User: cmp.Or(t.Spec.User, defaultUser), Project: t.Spec.Project, BestEffort: t.Spec.BestEffort, TimeLimit: t.Spec.TimeLimit,
 	}}
 }
@@ -58,7 +62,7 @@ type choice struct {
 }
 
 // choose returns the best way to launch the task now. If the task has to wait, the
-// choice has no node, and there is an obstacle for each. The caller must not change them.
+// choice has no node, and there is an obstacle for each. The caller may only refine them.
 func (p *placer) choose(r request) (choice, []obstacle) {
 	p.refresh()
 	ranking := p.rankings.findOrAdd(r)
@@ -101,7 +105,7 @@ func (p *placer) refresh() {
 
 // launch puts the task on the chosen offer, and counts its devices as taken.
 func (p *placer) launch(r request, c choice) {
-	r.Task = r.readableWith(c.node.report.Features)
+	r.Task = new(r.readableWith(c.node.report.Features))
 	t := c.node.launch(c.offer, c.rest, r.preferring(c.devices).info(c.taken))
 	t.devices = c.devices
 	t.timeLimit = time.Duration(r.Spec.TimeLimit)

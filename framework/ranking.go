@@ -52,7 +52,7 @@ func better(a, b *candidate) int {
 }
 
 func candidatesOn(n *node, r request) (list []*candidate) {
-	if len(n.offers.inHand) == 0 || n.problem() != "" {
+	if len(n.offers.inHand) == 0 || n.isPlainlyFull(r) || n.problem() != "" {
 		return nil
 	}
 	for i, o := range n.offers.inHand {
@@ -118,18 +118,18 @@ func (rs *rankings) best(k *ranking, r request) choice {
 	return choice{}
 }
 
-// obstacles has one for each node.
+// obstacles has one for each node, which may be rough.
 func (rs *rankings) obstacles(k *ranking, r request) []obstacle {
 	if k.obstacles == nil {
 		k.obstacles, k.obstaclesAt = make([]obstacle, len(rs.nodes)), len(rs.changes)
 		for i, n := range rs.nodes {
-			k.obstacles[i] = n.obstacle(r)
+			k.obstacles[i] = n.roughObstacle(r)
 		}
 	}
 	for _, change := range rs.changes[k.obstaclesAt:] {
 		if change.isCurrent() {
 			i, _ := slices.BinarySearchFunc(rs.nodes, change.node, func(a, b *node) int { return byName(a.agent, b.agent) })
-			k.obstacles[i] = change.node.obstacle(r)
+			k.obstacles[i] = change.node.roughObstacle(r)
 		}
 	}
 	k.obstaclesAt = len(rs.changes)

@@ -1,12 +1,23 @@
 package framework
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Revision differs once the fleet has learned anything. While it stays the same there is no
 // offer in hand, so a long queue may skip [Fleet.Place] for the tasks that have had to wait,
 // and call [Fleet.WantOffers]. It must still place them every few seconds, since pauses end
 // unannounced, and in every round while one is [Wait.Reclaiming].
 func (f *Fleet) Revision() int { return f.cluster.revision }
+
+// HasOffers is false in a round that can launch nothing.
+func (f *Fleet) HasOffers() bool {
+	return slices.ContainsFunc(f.cluster.wanted, func(a *agent) bool { return len(a.offers.inHand) > 0 })
+}
+
+// Size is the number of [Fleet.Agents].
+func (f *Fleet) Size() int { return len(f.cluster.wanted) }
 
 // WantOffers keeps offers coming, as a task that has to wait in this round does.
 func (f *Fleet) WantOffers() { f.session.wantOffers() }

@@ -16,6 +16,9 @@ const (
 	maxDepth = 100
 	// While the fleet has no news, a pass is repeated only after a rest for each kind that it has tried.
 	restPerTry, longestRest = 10 * time.Millisecond, 10 * time.Second
+	// News with no offer can change reasons, but launches nothing. On a large cluster it comes all
+	// the time, so it is taken in only after a lull for each agent of each try. A short lull is skipped.
+	lullPerAgent, shortestLull, longestLull = time.Microsecond, 50 * time.Millisecond, time.Second
 
 	behindReason = "its user has many jobs ahead of it"
 )
@@ -28,6 +31,8 @@ type placer struct {
 	// The next full pass is due when the fleet's revision is another, or at that time.
 	fleetRevision int
 	due           time.Time
+	// lullEnd is until when only an offer counts as news.
+	lullEnd time.Time
 	// unfinished is true if the last pass has made way for kinds that have not been tried.
 	unfinished bool
 	// wantsOffers is true if the fleet has made a job wait since the last full pass began.
@@ -44,7 +49,8 @@ type placer struct {
 func (p *placer) place(t *table, policy config.Policy, l *lifecycle) {
 	l.placeOrphans()
 	w := &t.waiting
-	full := l.fleet.Revision() != p.fleetRevision || w.disturbed || !time.Now().Before(p.due)
+	hasNews := l.fleet.Revision() != p.fleetRevision && (!time.Now().Before(p.lullEnd) || l.fleet.HasOffers())
+	full := hasNews || w.disturbed || !time.Now().Before(p.due)
 	if full || p.unfinished || slices.ContainsFunc(w.fresh, isWithinDepth) {
 		p.run(newPass(p, l, policy, full))
 	}
@@ -93,10 +99,19 @@ func (p *placer) run(s *pass) {
 	if s.full {
 		p.fleetRevision = s.lifecycle.fleet.Revision()
 		p.due = time.Now().Add(min(time.Duration(s.tries)*restPerTry, longestRest))
+		p.lullEnd = time.Now().Add(lull(s.tries, s.lifecycle.fleet.Size()))
 	}
 	if s.reclaiming {
 		p.due = time.Time{}
 	}
+}
+
+func lull(tries, agents int) time.Duration {
+	d := time.Duration(tries*agents) * lullPerAgent
+	if d < shortestLull {
+		return 0
+	}
+	return min(d, longestLull)
 }
 
 // judge notes why the jobs of a kind wait.

@@ -161,3 +161,47 @@ func TestAReasonIsBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestALargeClusterTakesAnOfferAtOnceAndOtherNewsAfterALull(t *testing.T) {
+	const agents = 600
+	inCluster(t, agents, func(t *testing.T, c *cluster) {
+		c.submitArray(fmt.Sprint("1-", agents), gpus(8, 0))
+		c.start()
+		for i := range maxDepth {
+			c.submit(gpus(8, time.Duration(i+1)*time.Hour))
+		}
+		passesAfter := func(news func()) int {
+			before := c.placer.passes
+			news()
+			c.settle()
+			return c.placer.passes - before
+		}
+		report := func() { c.report(c.nodes[c.running[0].AgentID], nil) }
+		passesAfter(c.allocate)
+		if n := passesAfter(report); n != 0 {
+			t.Errorf("a report in the lull has made %d passes", n)
+		}
+		time.Sleep(lull(maxDepth, agents))
+		if n := passesAfter(report); n != 1 {
+			t.Errorf("a report after the lull has made %d passes", n)
+		}
+		passesAfter(func() { c.finish(c.running[0]) })
+		if passesAfter(c.allocate); c.launched != agents+1 {
+			t.Errorf("an offer in the lull has launched %d jobs", c.launched-agents)
+		}
+	})
+}
+
+func TestAFullAgentThatCouldRunAJobIsNearerThanOneThatCouldNot(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		c.submitArray("1-2", gpus(8, 0))
+		c.wantStarts(2, 3)
+		for memory, reason := range map[string]string{"80GiB": "on node1, 1 of class gpu wanted, 0 free", "90GiB": "no agent could run it"} {
+			where, err := api.ParseConstraint("memory>=" + memory)
+			must(t, err)
+			j := c.submit(jobs.Request{Devices: []api.Request{{Class: "gpu", Where: []api.Constraint{where}}}})
+			c.wantStarts()
+			c.wantJob(j, jobs.Waiting, reason)
+		}
+	})
+}
