@@ -124,12 +124,14 @@ func (c cgroupMembers) list() ([]int, error) {
 
 func (c cgroupMembers) prepareKill() {
 	for _, dir := range c.dirs {
-		// Each folder has only some of these files.
-		_ = cgroups.WriteFile(dir, "cgroup.kill", "1")
-		_ = cgroups.WriteFile(dir, "pids.max", "0")
+		// Each folder has only some of these files, and to look costs less than to try.
 		// A v1 quota outlives its folder for a moment, and would make the
 		// agent's next cut to the parent's quota fail.
-		_ = cgroups.WriteFile(dir, "cpu.cfs_quota_us", "-1")
+		for _, write := range [][2]string{{"cgroup.kill", "1"}, {"pids.max", "0"}, {"cpu.cfs_quota_us", "-1"}} {
+			if exists(dir, write[0]) {
+				_ = cgroups.WriteFile(dir, write[0], write[1])
+			}
+		}
 	}
 }
 
