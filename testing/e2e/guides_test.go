@@ -13,6 +13,17 @@ import (
 	"github.com/hotbay/hotbay/testing/fakemaster"
 )
 
+func TestGuide(t *testing.T) {
+	t.Parallel()
+	t.Run("GettingStarted", guideGettingStarted)
+	t.Run("BoardLab", guideBoardLab)
+	t.Run("CI", guideCI)
+	t.Run("GPUTeam", guideGPUTeam)
+	t.Run("LentServer", guideLentServer)
+	t.Run("SlurmSite", guideSlurmSite)
+	t.Run("ToACluster", guideToACluster)
+}
+
 func newGuide(t *testing.T, hostname string) guide {
 	t.Helper()
 	confinedModes(t)
@@ -66,7 +77,7 @@ func (g *guide) installGPUs(cards ...testbed.Card) {
 	g.write(machineConfig, g.moreConfig)
 }
 
-func TestGuideGettingStarted(t *testing.T) {
+func guideGettingStarted(t *testing.T) {
 	g, bus := newGuide(t, "lab1"), newUSBBus(t, 3)
 	// TestInitWritesAClassForTheCardThatArrives has the real one, which needs the machine to itself.
 	g.actions["init"] = func() {
@@ -78,33 +89,33 @@ func TestGuideGettingStarted(t *testing.T) {
 	g.follow("getting-started.md")
 }
 
-func TestGuideBoardLab(t *testing.T) {
+func guideBoardLab(t *testing.T) {
 	g, bus := newGuide(t, "lab1"), newUSBBus(t, 1, 2, 3)
 	g.standIns = []string{`usb_ports: ["1-2", "1-3"]`, bus.Class(), "/usr/share/doc/hotbay/examples/power/usb-port", "/bin/true"}
 	g.actions["pull ernie"] = func() { bus.pull(3) }
 	g.follow("guides/board-lab.md")
 }
 
-func TestGuideCI(t *testing.T) {
+func guideCI(t *testing.T) {
 	g := newGuide(t, "lab1")
 	g.write(machineConfig, newUSBBus(t, 2, 1, 2).config("board")+"devices: {board-port-2-1: {name: bert}, board-port-2-2: {name: ernie}}")
 	g.standIns = []string{":9850", ":" + freePort(t)}
 	g.follow("guides/ci.md")
 }
 
-func TestGuideGPUTeam(t *testing.T) {
+func guideGPUTeam(t *testing.T) {
 	g := newGuide(t, "gpu1")
 	g.installGPUs()
 	g.follow("guides/gpu-team.md")
 }
 
-func TestGuideLentServer(t *testing.T) {
+func guideLentServer(t *testing.T) {
 	g := newGuide(t, "gpu1")
 	g.installGPUs()
 	g.follow("guides/lent-server.md")
 }
 
-func TestGuideSlurmSite(t *testing.T) {
+func guideSlurmSite(t *testing.T) {
 	needSlurm(t)
 	g := newGuide(t, "node1")
 	s := startSlurm(g.host, "node: node1", slurmSetup{})
@@ -123,7 +134,7 @@ func TestGuideSlurmSite(t *testing.T) {
 	g.follow("guides/slurm-site.md")
 }
 
-func TestGuideToACluster(t *testing.T) {
+func guideToACluster(t *testing.T) {
 	g, second := newGuide(t, "lab1"), newMachine(t, "lab2")
 	g.write(machineConfig, newUSBBus(t, 4, 1).config("card"))
 	second.write(machineConfig, newUSBBus(t, 5, 1, 2).config("card"))
