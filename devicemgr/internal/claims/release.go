@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
@@ -21,20 +22,12 @@ const (
 // Release is devicemgr.Claim.Release.
 func (c *Claim) Release() error {
 	t := c.table
-	var owes, isTenant bool
-	t.monitor.UpdateOnly(monitor.Claims, func() {
-		if slices.Contains(t.claims, c) {
-			c.owed = t.currentIndex().owedOf(c.record())
-			c.held, c.stuck = nil, ""
-			isTenant = c.tenancy != nil
-			owes = c.saveOwed()
-		}
-	})
-	if !owes {
+	end := t.endings.carryOut(c, t.endAll)
+	if !end.owes {
 		return nil
 	}
 	owes, err := c.tryReleasing()
-	if owes && isTenant {
+	if owes && end.isTenant {
 		t.monitor.UpdateOnly(monitor.Claims, func() {
 			c.tenancy = nil
 			t.save()
@@ -44,6 +37,67 @@ func (c *Claim) Release() error {
 		t.monitor.Go(func() { c.keepReleasing(firstReleaseRetry) })
 	}
 	return err
+}
+
+// ending is a claim whose task is gone.
+type ending struct {
+	claim *Claim
+	// These are set when it has been recorded.
+	owes, isTenant bool
+}
+
+// endings lets the claims that end while one is being recorded share the next update. Each update
+// writes every claim, so a thousand tasks that end together would otherwise take half a million records.
+type endings struct {
+	// recording is held by the caller who records those that wait. Take it before the lock.
+	recording sync.Mutex
+
+	mu      sync.Mutex
+	waiting []*ending
+}
+
+// carryOut returns when this caller or another has passed the claim's ending to record.
+func (e *endings) carryOut(c *Claim, record func([]*ending)) *ending {
+	own := &ending{claim: c}
+	e.mu.Lock()
+	e.waiting = append(e.waiting, own)
+	e.mu.Unlock()
+
+	e.recording.Lock()
+	defer e.recording.Unlock()
+	var batch []*ending
+	e.mu.Lock()
+	if slices.Contains(e.waiting, own) {
+		batch, e.waiting = e.waiting, nil
+	}
+	e.mu.Unlock()
+	if batch != nil {
+		record(batch)
+	}
+	return own
+}
+
+// endAll leaves of each claim what it owes. It takes the lock.
+func (t *Table) endAll(batch []*ending) {
+	t.monitor.UpdateOnly(monitor.Claims, func() {
+		var index *Index
+		for _, end := range batch {
+			c := end.claim
+			if !slices.Contains(t.claims, c) {
+				continue
+			}
+			if index == nil {
+				index = t.currentIndex()
+			}
+			c.owed = index.owedOf(c.record())
+			c.held, c.stuck = nil, ""
+			end.isTenant = c.tenancy != nil
+			end.owes = c.dropIfSettled()
+		}
+		if index != nil {
+			t.save()
+		}
+	})
 }
 
 // owedOf is what is left of a claim when its task is gone.
@@ -78,14 +132,13 @@ func (x *Index) adoptLegacyID(d *ledger.Device) {
 
 func settled(d ledger.Device) bool { return len(d.Release) == 0 && !d.Preparing }
 
-// saveOwed drops the claim if it owes nothing. The caller holds the lock.
-func (c *Claim) saveOwed() (owes bool) {
+// dropIfSettled takes the claim out of the table if it owes nothing. The caller holds the lock, and saves.
+func (c *Claim) dropIfSettled() (owes bool) {
 	t := c.table
 	c.owed = slices.DeleteFunc(c.owed, settled)
 	if len(c.owed) == 0 {
 		t.claims = slices.DeleteFunc(t.claims, func(other *Claim) bool { return other == c })
 	}
-	t.save()
 	return len(c.owed) > 0
 }
 
@@ -137,7 +190,8 @@ func (c *Claim) tryReleasing() (owes bool, err error) {
 				d.Failure = failure.Error()
 				err = errors.Join(err, fmt.Errorf("the release of %s failed: %w", card.ID, failure))
 			}
-			owes = c.saveOwed()
+			owes = c.dropIfSettled()
+			c.table.save()
 		})
 		unlock()
 	}

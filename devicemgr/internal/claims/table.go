@@ -27,7 +27,8 @@ type Table struct {
 	chain   *discovery.Chain
 	replugs Replugs
 
-	claims []*Claim
+	claims  []*Claim
+	endings endings
 	// pins watches the pins of every claim.
 	pins    *device.Watch
 	index   *Index
