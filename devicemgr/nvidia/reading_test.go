@@ -6,10 +6,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/bubble"
 )
 
 func TestWhatDoesNotChangeIsAskedForOnce(t *testing.T) {
@@ -66,7 +66,7 @@ func TestAHostsProcessesShareOneReading(t *testing.T) {
 
 func TestASlowNvidiaSMIGetsItsTimeAndThenRests(t *testing.T) {
 	for _, failure := range []string{"", "it failed"} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var s readings
 			var busy time.Duration
 			take := func(reading) reading {

@@ -31,10 +31,14 @@ func (role gpuRole) applyTo(steps []devicemgr.Step, runDir string) []devicemgr.S
 		if !isNVIDIA {
 			continue
 		}
-		p = p.Sharing(filepath.Join(runDir, "gpus", step.Name+".json"), role == publisher)
-		steps[i].Plugin = p
-		if role == hurried {
-			steps[i].Plugin = hurriedPlugin{p}
+		shared := filepath.Join(runDir, "gpus", step.Name+".json")
+		switch role {
+		case reader:
+			steps[i].Plugin = p.Sharing(shared, false)
+		case hurried:
+			steps[i].Plugin = hurriedPlugin{p.Sharing(shared, false)}
+		case publisher:
+			steps[i].Plugin = p.Sharing(shared, true)
 		}
 	}
 	return steps

@@ -96,9 +96,9 @@ func TestTheBackstopScansOnlyIfSomethingMayHaveChanged(t *testing.T) {
 		r.hint()
 		time.AfterFunc(40*time.Second, r.hint)
 		var scans []string
-		scan := func(_ context.Context, full bool) (func(), error) {
+		scan := func(ctx context.Context, full bool) (func(), error) {
 			scans = append(scans, fmt.Sprint(time.Since(began), " ", full))
-			return func() {}, nil
+			return func() {}, ctx.Err()
 		}
 		timeline(t, 100*time.Second, func(ctx context.Context, note func(error)) {
 			r.scanAtHints(ctx, scan, func(_ func(), err error) { note(err) })

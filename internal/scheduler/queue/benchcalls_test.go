@@ -120,11 +120,12 @@ func (m *servedCluster) take(call scheduler.Call) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.calls++
-	if call.Type == scheduler.CallAccept {
+	switch call.Type {
+	case scheduler.CallAccept:
 		for _, task := range call.Accept.Operations[0].Launch.TaskInfos {
 			m.launch(task)
 		}
-	} else if call.Type == scheduler.CallAcknowledge {
+	case scheduler.CallAcknowledge:
 		m.unacknowledged--
 		if m.unacknowledged == 0 {
 			m.acknowledged <- struct{}{}
