@@ -92,27 +92,34 @@ func (l *Live) Follow(ctx context.Context, changed func(Config, error)) {
 	l.follow(ctx, wire, changed)
 }
 
-func (l *Live) follow(ctx context.Context, wire *tripwire, changed func(Config, error)) {
+// changeWaiter is a [tripwire].
+type changeWaiter interface {
+	set(path string) bool
+	wait(ctx context.Context, timeout time.Duration)
+}
+
+func (l *Live) follow(ctx context.Context, wire changeWaiter, changed func(Config, error)) {
 	last := l.seen
-	next := time.Now().Add(pollInterval)
+	pause := pollInterval
 	for quiet := false; ; {
 		if quiet {
 			wire.wait(ctx, longestSleep)
 		}
+		// The pause follows the wait, since the wire trips as an edit begins: the file may be empty.
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(time.Until(next)):
+		case <-time.After(pause):
 		}
 		isSet := wire.set(l.path)
 		now := read(l.path)
 		// Any other error may pass with no change to the file.
 		quiet = isSet && (now.err == nil || errors.Is(now.err, fs.ErrNotExist))
-		next = time.Now().Add(pollInterval)
+		pause = pollInterval
 		if !now.equal(last) {
 			last = now
 			quiet = false
-			next = time.Now().Add(settleTime)
+			pause = settleTime
 		} else if !now.equal(l.seen) {
 			l.seen = now
 			problem := l.reload()

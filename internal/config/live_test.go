@@ -1,9 +1,11 @@
 package config
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +47,7 @@ func TestFollow(t *testing.T) {
 			t.Fatal(err)
 		}
 		news := make(chan string, 10)
-		go live.follow(t.Context(), nil, func(c Config, problem error) {
+		go live.follow(t.Context(), (*tripwire)(nil), func(c Config, problem error) {
 			news <- fmt.Sprint(c.Executor.MaxPids, " ", c.RunDir, " ", problem)
 		})
 		expect := func(want string) {
@@ -74,6 +76,48 @@ func TestFollow(t *testing.T) {
 
 		if time.Sleep(time.Minute); len(news) > 0 {
 			t.Errorf("got %q with no edit", <-news)
+		}
+	})
+}
+
+// fakeWire trips when it is sent to.
+type fakeWire chan struct{}
+
+func (fakeWire) set(string) bool { return true }
+
+func (w fakeWire) wait(ctx context.Context, _ time.Duration) {
+	select {
+	case <-w:
+	case <-ctx.Done():
+	}
+}
+
+// As with `generate > config.yaml`. An empty file is a valid config, with no class and no plug-in.
+func TestAFileThatIsSlowlyWrittenIsNotTakenWhileEmpty(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "c.yaml")
+		write(t, path, "max_pids: 1")
+		live, err := Open(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wire, news := make(fakeWire, 2), make(chan int64, 10)
+		go live.follow(t.Context(), wire, func(c Config, _ error) { news <- c.Executor.MaxPids })
+		time.Sleep(time.Minute)
+
+		write(t, path, "")
+		wire <- struct{}{}
+		time.Sleep(pollInterval / 2)
+		write(t, path, "max_pids: 2")
+		wire <- struct{}{}
+		time.Sleep(time.Minute)
+
+		var got []int64
+		for len(news) > 0 {
+			got = append(got, <-news)
+		}
+		if !slices.Equal(got, []int64{2}) {
+			t.Errorf("max_pids has been %v, want only 2", got)
 		}
 	})
 }
