@@ -28,10 +28,10 @@ func (p Plan) dropPrivileges(root bool) error {
 				return fmt.Errorf("drop capability %d: %w", c, err)
 			}
 		}
-		if err := setIDs(unix.SYS_SETRESGID, unix.Setresgid, p.GID); err != nil {
+		if err := setIDs(unix.SYS_SETRESGID, unix.Setresgid, p.GID, p.GID); err != nil {
 			return fmt.Errorf("become gid %d: %w", p.GID, err)
 		}
-		if err := setIDs(unix.SYS_SETRESUID, unix.Setresuid, p.UID); err != nil {
+		if err := becomeUser(p.UID); err != nil {
 			return fmt.Errorf("become uid %d: %w", p.UID, err)
 		}
 	}
@@ -44,14 +44,27 @@ func (p Plan) dropPrivileges(root bool) error {
 	return nil
 }
 
+// becomeUser makes the process untraceable before the user could trace it, since its other
+// threads stay root. Until then the saved uid keeps the user out. The exec makes it traceable again.
+func becomeUser(uid int) error {
+	if err := setIDs(unix.SYS_SETRESUID, unix.Setresuid, uid, 0); err != nil {
+		return err
+	}
+	// A new effective uid resets this to fs.suid_dumpable, so it cannot come first.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	return setIDs(unix.SYS_SETRESUID, unix.Setresuid, uid, uid)
+}
+
 // setIDs changes only the calling thread, as the rest of the confinement does. The runtime's
 // other threads end at the exec, and to interrupt each would take longer than all the mounts.
 // On a 32-bit system that call may take ids of 16 bits, so there it is left to everyThread.
-func setIDs(call uintptr, everyThread func(int, int, int) error, id int) error {
+func setIDs(call uintptr, everyThread func(int, int, int) error, id, saved int) error {
 	if strconv.IntSize < 64 {
-		return everyThread(id, id, id)
+		return everyThread(id, id, saved)
 	}
-	if _, _, errno := unix.RawSyscall(call, uintptr(id), uintptr(id), uintptr(id)); errno != 0 {
+	if _, _, errno := unix.RawSyscall(call, uintptr(id), uintptr(id), uintptr(saved)); errno != 0 {
 		return errno
 	}
 	return nil
