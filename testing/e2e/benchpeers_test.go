@@ -179,6 +179,9 @@ func benchPeers(t *testing.T, table *results) {
 		table.add(row{what: "One confined job " + mode.name + ", submit to exit", unit: "ms", ours: mode.one, baseline: "`srun`", theirs: slurm.one, ratio: mode.ofSrun})
 		table.add(row{what: "The same", unit: "ms", ours: mode.one, baseline: "Nomad", theirs: nomad.one})
 		rate := samples{mode.queued.median()}
+		if other.theirs == nil {
+			mode.ofBetter = 0 // the peer that is missing may be the better one
+		}
 		table.add(row{what: "100 short jobs " + mode.name + ", four at a time", unit: "/s", ours: rate, baseline: better.baseline, theirs: better.theirs, leastRatio: mode.ofBetter})
 		table.add(row{what: "The same", unit: "/s", ours: rate, baseline: other.baseline, theirs: other.theirs})
 		table.add(row{what: "The same, from four clients that wait", unit: "/s", ours: mode.attended, baseline: "`srun`", theirs: slurm.attended})
