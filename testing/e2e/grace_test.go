@@ -60,9 +60,10 @@ func TestABorrowerGetsTheLessOfGraceAndMaxWait(t *testing.T) {
 	}
 }
 
-// burns fills 40 MiB in a child, and then spins until the kernel has counted it 0.2 s.
+// burns fills 40 MiB in one child, and spins in another until the kernel has counted that 0.2 s.
+// The shell's own count would include its start as a shim, outside the task's cgroup.
 const burns = `dd if=/dev/zero of=/dev/null bs=40M count=1 2>/dev/null
-	until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/$$/stat && test $((user + system)) -ge 20; do :; done; echo burnt`
+	(until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/self/stat && test $((user + system)) -ge 20; do :; done); echo burnt`
 
 func TestAnEndedTaskTellsWhatItHasUsed(t *testing.T) {
 	inEach(t, allModes, func(t *testing.T, h *host) {
