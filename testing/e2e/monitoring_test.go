@@ -25,7 +25,7 @@ type exporter struct {
 	url string
 }
 
-var metricsURL = regexp.MustCompile(`url=(\S+)\n`)
+var metricsURL = regexp.MustCompile(`msg="serving metrics" url=(\S+)\n`)
 
 func exporterIn(t *testing.T, log string) exporter {
 	t.Helper()
