@@ -65,7 +65,7 @@ func Main() int {
 	switch exit, chosen := errors.AsType[cmdutil.ExitStatus](err); {
 	case chosen:
 		if exit.Err != nil {
-			fmt.Fprintln(os.Stderr, "hotbay:", exit.Err)
+			fmt.Fprintln(os.Stderr, "hotbay:", cmdutil.WithAdvice(exit.Err))
 		}
 		return exit.Code
 	case err == nil, errors.Is(err, syscall.EPIPE):
@@ -74,7 +74,7 @@ func Main() int {
 		fmt.Fprintln(os.Stderr, "hotbay: interrupted")
 		return 130
 	default:
-		fmt.Fprintln(os.Stderr, "hotbay:", err)
+		fmt.Fprintln(os.Stderr, "hotbay:", cmdutil.WithAdvice(err))
 		return 1
 	}
 }

@@ -31,6 +31,20 @@ const maxAnswer = 256 << 20
 // ErrNoScheduler means that a request was not even sent.
 var ErrNoScheduler = errors.New("cannot reach the scheduler")
 
+// UnreachableError is [ErrNoScheduler] with the details.
+type UnreachableError struct {
+	Address string
+	// Cause is not wrapped: a broken pipe here is not the one that ends a command quietly.
+	Cause    error
+	HasToken bool
+}
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("%s at %s: %s", ErrNoScheduler, e.Address, e.Cause)
+}
+
+func (*UnreachableError) Unwrap() error { return ErrNoScheduler }
+
 // Client talks to one scheduler. An answer from 400 up is a [*Refusal].
 type Client struct {
 	address, origin, token string
@@ -157,7 +171,7 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}
 	resp, err := c.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, trace)))
 	if err != nil && !sent.Load() {
-		return nil, fmt.Errorf("%w at %s: %s", ErrNoScheduler, c.address, err.Error())
+		return nil, &UnreachableError{Address: c.address, Cause: err, HasToken: c.token != ""}
 	} else if err != nil {
 		// Not wrapped: a broken pipe here is not the one that ends a command quietly.
 		return nil, fmt.Errorf("no answer from the scheduler at %s: %s", c.address, err.Error())

@@ -46,8 +46,6 @@ certificate to trust.`,
 			}
 			if jobs.StatusOf(err) == http.StatusUnauthorized {
 				return fmt.Errorf("%s does not know that token: have one made there, with hotbay token", login.Address)
-			} else if errors.Is(err, jobs.ErrNoScheduler) && strings.Contains(err.Error(), "x509:") {
-				return fmt.Errorf("%w\nA token from hotbay token names the certificate to trust: was it pasted whole, and without quotes?", err)
 			} else if err != nil {
 				return err
 			} else if err := login.Store(); err != nil {

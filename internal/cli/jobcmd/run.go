@@ -78,8 +78,6 @@ func asExit(err error) error {
 		return err
 	case errors.Is(err, syscall.EPIPE):
 		return cmdutil.ExitStatus{Code: statusSignalled + int(syscall.SIGPIPE)}
-	case errors.Is(err, jobs.ErrNoScheduler):
-		return ownFailure(fmt.Errorf("%w; start one with hotbay up or hotbay dev, or name one with hotbay login or $%s", err, cmdutil.SocketVariable))
 	default:
 		return ownFailure(err)
 	}
