@@ -225,6 +225,17 @@ func TestASharedDisk(t *testing.T) {
 	wantIn(t, message, "show is a file here, but")
 }
 
+func TestAScriptThatCannotRunIsExplained(t *testing.T) {
+	_, s := fakeLab(t, fakemaster.Options{}).oneNode()
+	d := s.desk("echo exit 3 >test.sh")
+	_, message := output(t, d.hotbay("run", "./test.sh"), 127)
+	wantIn(t, message, "./test.sh is not executable: run chmod +x")
+	_, message = output(t, d.hotbay("run", "cat", "test.sh"), 1)
+	wantIn(t, message, "test.sh is a file here, but was not sent: add --put")
+	_, message = output(t, d.hotbay("run", "--put", "test.sh", "sh", "test.sh"), 3)
+	wantEqual(t, "whether a file that was sent is blamed", strings.Contains(message, "is a file here"), false)
+}
+
 func TestMistakesWithFilesAreRefusedBeforeAJobIsQueued(t *testing.T) {
 	s := fakeLab(t, fakemaster.Options{}).schedule("lab")
 	d := s.desk("mkdir a b; echo 1 >a/f; echo 22 >b/f; mkfifo pipe")

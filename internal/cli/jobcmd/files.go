@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -193,10 +194,36 @@ func (c *jobFiles) placeFor(l link, name archive.Path) archive.Path {
 	return aside
 }
 
-// explainCommand is for a job whose command was not found.
-func (c *jobFiles) explainCommand(l link, job jobs.Job) {
+// explainFailure points at a script here that the job could not run, or did not have.
+func (c *jobFiles) explainFailure(job jobs.Job) string {
 	command := job.Command[0]
-	if info, err := os.Stat(command); err == nil && info.Mode().IsRegular() && !filepath.IsAbs(command) && job.Slurm == nil && !c.sent.isBlocked(nameInJob(command)) {
-		cmdutil.Remark(l.cmd, command+" is a file here, but a command is sent along only if it starts with ./ and is below this folder")
+	notStarted := job.Cause == api.CauseInvalidCommand
+	switch {
+	case job.State != jobs.Failed:
+		return ""
+	case job.Slurm != nil:
+		if job.Dir == "" && strings.HasPrefix(command, "./") && c.isLeftHere(command) {
+			return command + " is a file here, but no file is sent to Slurm: on a shared disk, add --chdir ."
+		}
+	case notStarted && c.isLeftHere(command):
+		return command + " is a file here, but a command is sent along only if it starts with ./ and is below this folder"
+	case notStarted && c.sent.isBlocked(nameInJob(command)) && lacksExecuteBit(command):
+		return command + " is not executable: run chmod +x " + cmdutil.ShellQuote(command)
+	case job.Cause == api.CauseExited && job.Dir == "" && job.Image == "" && len(job.Command) > 1 && !c.sent.isBlocked(nameInJob(command)):
+		if script := job.Command[1]; filepath.IsLocal(script) && c.isLeftHere(script) { // as in: python3 train.py
+			return script + " is a file here, but was not sent: add --put " + cmdutil.ShellQuote(script)
+		}
 	}
+	return ""
+}
+
+// isLeftHere is true of a relative path to a file that was not sent.
+func (c *jobFiles) isLeftHere(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && info.Mode().IsRegular() && !filepath.IsAbs(file) && !c.sent.isBlocked(nameInJob(file))
+}
+
+func lacksExecuteBit(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && info.Mode()&0o100 == 0 && runtime.GOOS != "windows"
 }

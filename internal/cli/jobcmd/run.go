@@ -234,8 +234,8 @@ func attend(ctx context.Context, a *attachment, files *jobFiles, stop *signals) 
 	}
 	if err != nil {
 		return a.leave(err)
-	} else if job.Cause == api.CauseInvalidCommand {
-		files.explainCommand(a.link, job)
+	} else if hint := files.explainFailure(job); hint != "" {
+		cmdutil.Remark(a.cmd, hint)
 	}
 	getting, cancel := stop.untilNext(ctx)
 	defer cancel()
