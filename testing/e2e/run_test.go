@@ -147,6 +147,7 @@ func TestJobsLogsAndDevices(t *testing.T) {
 	for mention, flags := range map[string]string{
 		"is not a size": "--mem 4XB", "count: 0 is less than 1": "--device gpu:0", "at least 0.001 cpus": "--cpus -1",
 		"several constraints": "--where a=1,b=2", "does not list": "--project none", "retries: 101": "--retries 101", "unknown flag": "--bogus",
+		"as in --device gpu:2": "--gpus 2", "> or < in quotes": "--device gpu:2,memory",
 		"too large": "-e A=" + strings.Repeat("a", 100<<10) + " -e B=" + strings.Repeat("b", 100<<10),
 	} {
 		_, message := output(t, s.hotbay(runArgs(flags, "true")...), 125)

@@ -173,7 +173,7 @@ func runOnAPartition(t *testing.T, l *lab) {
 	wantIn(t, message, "job 2 is in Slurm's queue")
 
 	wantIn(t, service.submit("--partition other", "true").Reason, "no agent could run it", "partition other")
-	for mention, flags := range map[string]string{"need --partition": "--gres gpu:1", "whole CPUs": "--partition main --cpus 0.5", "slurm.gres": "--partition main --device gpu"} {
+	for mention, flags := range map[string]string{"need --partition": "--gres gpu:1", "whole CPUs": "--partition main --cpus 0.5", "give --gres": "--partition main --device gpu"} {
 		_, message := output(t, service.hotbay(runArgs(flags, "true")...), 125)
 		wantIn(t, message, mention)
 	}

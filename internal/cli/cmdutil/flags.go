@@ -93,7 +93,11 @@ func ParseEach[T any](texts []string, parse func(string) (T, error)) (list []T, 
 // ParseRequest takes a device request in its short form, or as JSON.
 func ParseRequest(text string) (api.Request, error) {
 	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
-		return api.ParseRequest(text)
+		request, err := api.ParseRequest(text)
+		if err != nil && isCutAtComparison(text) {
+			err = fmt.Errorf("%w; put a request with > or < in quotes, or the shell takes the rest for a file", err)
+		}
+		return request, err
 	}
 	spec, err := api.ParseSpec(fmt.Appendf(nil, `{"version":%d,"devices":[%s]}`, api.Version, text))
 	if err != nil {
@@ -102,6 +106,12 @@ func ParseRequest(text string) (api.Request, error) {
 		return api.Request{}, errors.New("give one request")
 	}
 	return spec.Devices[0], nil
+}
+
+// isCutAtComparison is true of gpu,memory, which is what a shell leaves of gpu,memory>=40GiB.
+func isCutAtComparison(request string) bool {
+	_, err := api.ParseRequest(request + ">=1")
+	return err == nil
 }
 
 // ErrNotText refuses bytes that JSON would silently change.

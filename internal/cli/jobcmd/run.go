@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -64,7 +65,12 @@ has no such command.`,
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return ownFailure(err) })
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if strings.HasPrefix(err.Error(), "unknown flag: --gpu") { // Docker and Slurm have --gpus
+			err = fmt.Errorf("%w; ask for GPUs as in --device gpu:2", err)
+		}
+		return ownFailure(err)
+	})
 	var r runFlags
 	r.add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return asExit(r.run(cmd, args)) }

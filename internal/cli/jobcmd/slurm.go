@@ -56,6 +56,9 @@ func slurmFlags(cmd *cobra.Command, connect cmdutil.Connector) func(*jobs.Reques
 			}
 			return nil
 		}
+		if len(r.Devices) > 0 {
+			return errors.New("with --partition, Slurm chooses the devices: give --gres, as in --gres gpu:2, in place of --device")
+		}
 		if flags.Changed("cpus") {
 			job.CPUs = int(r.CPUs)
 			if float64(job.CPUs) != r.CPUs || job.CPUs < 1 {
