@@ -60,6 +60,19 @@ func TestInitWritesNothingWithoutAnAnswer(t *testing.T) {
 	}
 }
 
+func TestInitWithoutRootSaysSoBeforeItWaits(t *testing.T) {
+	cmd := newHost(t, unconfined).hotbay("init", "--config", "/hotbay-none/config.yaml")
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: 65534, Gid: 65534}
+	}
+	var remarks strings.Builder
+	cmd.Stderr = &remarks
+	follow(t, cmd)("Plug your card in")
+	must(t, cmd.Process.Signal(syscall.SIGINT))
+	_ = cmd.Wait()
+	wantIn(t, remarks.String(), "run it with sudo")
+}
+
 // usbInitAndDoctor is among the scenarios of TestUSB.
 func usbInitAndDoctor(t *testing.T, h *usbHost) {
 	h.writeConfig("")

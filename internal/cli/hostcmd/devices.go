@@ -65,7 +65,7 @@ func printReport(cmd *cobra.Command, h *cmdutil.Host, report api.Report, asJSON 
 		return err
 	}
 	if len(h.Config.Current().Chain.Classes)+len(report.Devices)+len(report.Problems) == 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "No class of device is configured in %s.\n", h.Config.Path())
+		fmt.Fprintf(cmd.ErrOrStderr(), "No class of device is configured in %s. sudo hotbay init adds one.\n", h.Config.Path())
 	}
 	for _, class := range slices.Sorted(maps.Keys(h.Config.Current().Chain.Classes)) {
 		if !slices.ContainsFunc(report.Devices, func(d api.Device) bool { return d.Class == class }) {

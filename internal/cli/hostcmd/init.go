@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
@@ -51,6 +54,9 @@ that goes by USB port.`,
 		} else if _, taken := live.Current().Chain.Classes[name]; taken {
 			return fmt.Errorf("%s has a class %s already: name another, as in hotbay init dongle", live.Path(), name)
 		}
+		if isReadOnly(filepath.Dir(live.Path())) {
+			cmdutil.Remark(cmd, "you cannot write "+live.Path()+", so init will only show the class: run it with sudo to add it")
+		}
 		source, err := chooseClass(cmd, name, live.Current().Chain.Classes)
 		if err != nil {
 			return err
@@ -61,6 +67,15 @@ that goes by USB port.`,
 		return nil
 	}
 	return cmd
+}
+
+// isReadOnly is true if the user can neither write in the folder nor make it.
+func isReadOnly(dir string) bool {
+	err := unix.Access(dir, unix.W_OK)
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		return isReadOnly(parent)
+	}
+	return errors.Is(err, fs.ErrPermission)
 }
 
 // offer is a source for the new class, and the words that introduce it.
