@@ -127,6 +127,9 @@ var errNoRole = errors.New("no reservation is for a role, so name that of the ow
 
 // ownerAdvice takes the results of [ownerFlags].
 func ownerAdvice(flags string, err error) string {
+	if errors.Is(err, errNoRole) { // as is usual under hotbay up, where there is nothing to do
+		return "On a Mesos cluster, the agent also needs the flags from: hotbay reserve flags --role ROLE\n"
+	}
 	const need = "\nUnder Mesos, max_wait holds only if the owner's executor always has room here, and if every task is Hotbay's.\n"
 	if err != nil {
 		return fmt.Sprintf("%sThe agent's flags that see to both cannot be printed: %v\n", need, err)
