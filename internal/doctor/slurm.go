@@ -45,6 +45,7 @@ func Slurm(c config.Config, site *slurm.Site, report api.Report) (findings []Fin
 	for _, p := range report.Slurm.Partitions {
 		judge("partition "+p.Name, p.State, p.Closed)
 	}
+	findings = append(findings, judgeSlurmWorkDir(*c.Slurm)...)
 	if c.Slurm.Policy == slurm.Watch {
 		findings = append(findings, warn("with policy: watch, Slurm may give a task's device to a job", "Use another policy, unless no job asks for these devices."))
 	}
@@ -58,6 +59,17 @@ func Slurm(c config.Config, site *slurm.Site, report api.Report) (findings []Fin
 		}
 	}
 	return findings
+}
+
+// judgeSlurmWorkDir only warns, since the folder may be mounted later.
+func judgeSlurmWorkDir(c slurm.Config) []Finding {
+	if c.WorkDir == "" || len(c.Partitions) == 0 {
+		return nil
+	} else if _, err := os.Stat(c.WorkDir); errors.Is(err, os.ErrNotExist) {
+		return []Finding{warn("work_dir "+c.WorkDir+" does not exist, so jobs with --partition fail",
+			"Make it writable for all users on every node, or leave work_dir out to use their homes.")}
+	}
+	return nil
 }
 
 // SlurmNode says what a compute node's settings mean for its tasks, and tries a placeholder.
