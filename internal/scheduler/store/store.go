@@ -87,7 +87,7 @@ func makeFolder(dir string) error {
 func explain(dir string, err error) error {
 	path := filepath.Join(dir, fileName)
 	if errors.Is(err, flock.ErrLocked) {
-		return fmt.Errorf("another scheduler is using %s: give each its own --state-dir", dir)
+		return fmt.Errorf("another scheduler is using %s, perhaps hotbay up: stop it to take over its queue, or give each its own --state-dir", dir)
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == path {
 		err = failed.Err

@@ -327,6 +327,7 @@ func TestOnlyOneSchedulerOpensTheFile(t *testing.T) {
 	t.Parallel()
 	s := openIn(t, t.TempDir())
 	wantRefused(t, s.dir, "another scheduler is using")
+	wantRefused(t, s.dir, "stop it to take over its queue")
 	if _, err := (Repair{Dir: s.dir}).Salvage(); err == nil || !strings.Contains(err.Error(), "stop it first") {
 		t.Errorf("got %v", err)
 	}
