@@ -85,8 +85,9 @@ func TestUpSaysWhatItHasFoundAndWhatBecomesOfJobs(t *testing.T) {
 	s.stop()
 	wantIn(t, readFile(s.log), "Running jobs (1) go on")
 
+	must(t, os.WriteFile(n.path("policy.yaml"), nil, 0o644))
 	s.start()
-	wantIn(t, readFile(s.log), "card: "+card.ID)
+	wantIn(t, readFile(s.log), "card: "+card.ID, n.path("policy.yaml")+" is not in force")
 	l.open("job")
 	s.reaches(job, jobs.Finished)
 	s.submit("--device card:2", "true")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,6 +29,10 @@ func (u *up) greet(live *config.Live, report api.Report, url, page string) {
 		say("It has no root, so it serves only you, and ISOLATION IS OFF: a job can open any device that you can, and has no limits.")
 	case !live.Current().Isolation:
 		say("ISOLATION IS OFF, as %s says: a job can open any device that its user can, and has no limits.", live.Path())
+	}
+	policy := filepath.Join(filepath.Dir(live.Path()), "policy.yaml")
+	if _, err := os.Stat(policy); err == nil && u.policyFile == "" {
+		say("%s is not in force, nor are its quotas: name it with --policy.", policy)
 	}
 
 	byClass := map[string][]string{}
