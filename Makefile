@@ -59,6 +59,9 @@ soak:
 bench:
 	$(GO) test -tags bench -count=1 -timeout=60m -v -run '^TestBench' ./testing/e2e
 
+# These are the settings of build, whose compiled packages it then shares.
+lint: export CGO_ENABLED = 0
+lint: export GOFLAGS += -trimpath
 lint:
 	$(GO) vet -tags bench,soak,install ./...
 	golangci-lint run

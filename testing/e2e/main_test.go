@@ -66,9 +66,9 @@ func buildPrograms() (err error) {
 	return os.Setenv(binVariable, binDir)
 }
 
-// goTool builds statically, unless it is to build with the race detector.
+// goTool builds as make build does, and so shares its cache, unless it is to build with the race detector.
 func goTool(race bool, verb string, args ...string) error {
-	cmd := exec.Command("go", append([]string{verb, fmt.Sprintf("-race=%t", race)}, args...)...)
+	cmd := exec.Command("go", append([]string{verb, fmt.Sprintf("-race=%t", race), fmt.Sprintf("-trimpath=%t", !race)}, args...)...)
 	if !race {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
