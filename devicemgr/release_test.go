@@ -1,6 +1,7 @@
 package devicemgr
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -40,6 +41,30 @@ func TestPrepareAddsVariablesAndNodes(t *testing.T) {
 	}
 	if _, err := r.claim(named("c")).Prepare(t.Context()); !errors.Is(err, ErrPrepare) {
 		t.Errorf("a node that another holds: got %v", err)
+	}
+}
+
+func TestASyncThatIsCutShortDoesNotLoseAPowerCycledCard(t *testing.T) {
+	s := newSite(t, cardAt("a", "1", 1))
+	s.wiper()
+	r := s.open("")
+	r.shows("a=free")
+	claim := r.claim(named("a"))
+	s.set(nil, cardAt("a", "1", 7))
+	r.scan()
+	_, err := claim.Prepare(t.Context())
+	must(t, err)
+
+	if _, err := claim.Sync(t.Context(), func([]Grant) error { return context.Canceled }); err == nil {
+		t.Fatal("the first Sync has succeeded")
+	}
+	grants, err := claim.Sync(t.Context(), func([]Grant) error { return nil })
+	must(t, err)
+	if g := grants[0]; g.Away || g.Nodes[0].Minor != 7 {
+		t.Errorf("got %+v, want the card with its new node", g)
+	}
+	if wait := claim.Grants()[0].ReplugWait; wait != 0 {
+		t.Errorf("from now on it may be away for %s, want no time", wait)
 	}
 }
 

@@ -24,7 +24,7 @@ type Held struct {
 	Returned bool
 	// Switched is true while its power is off, and for a while after.
 	Switched bool
-	// preparing is true until the first Sync after its prepare steps.
+	// preparing is true until the first whole Sync after its prepare steps.
 	preparing bool
 	// extra are the nodes that Prepare has added.
 	extra []device.Pin
@@ -59,14 +59,27 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, err
 	t := c.table
 	t.monitor.Lock()
 	kept := c.shrunk(t.currentIndex())
-	if c.ready && slices.ContainsFunc(kept, func(h Held) bool { return h.preparing }) {
-		defer t.monitor.UpdateOnly(monitor.Claims, c.endPreparing)
-	}
+	justPrepared := c.ready && slices.ContainsFunc(kept, func(h Held) bool { return h.preparing })
 	t.monitor.Unlock()
 	if err := apply(kept); err != nil {
 		return nil, err
 	}
 
+	held, err := c.grow(ctx, kept, apply)
+	if errors.Is(err, ledger.ErrBusy) {
+		monitor.Signal(c.Changed)
+		return kept, nil
+	}
+	// After a Sync that was cut short, the next must still accept a card that a step has power-cycled.
+	if err == nil && justPrepared {
+		t.monitor.UpdateOnly(monitor.Claims, c.endPreparing)
+	}
+	return held, err
+}
+
+// grow records kept, which has been applied, and then grants what has come.
+func (c *Claim) grow(ctx context.Context, kept []Held, apply func([]Held) error) ([]Held, error) {
+	t := c.table
 	var canGrow bool
 	t.monitor.UpdateOnly(monitor.Claims, func() {
 		if !sameGrants(c.held, kept) {
@@ -91,9 +104,6 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, err
 		return c.replace(slices.Clone(grown))
 	})
 	switch {
-	case errors.Is(err, ledger.ErrBusy):
-		monitor.Signal(c.Changed)
-		return kept, nil
 	case err != nil:
 		return nil, err
 	case sameGrants(kept, grown):
