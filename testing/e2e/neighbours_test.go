@@ -58,6 +58,7 @@ func TestWhatATaskLeavesInMemoryEndsWithIt(t *testing.T) {
 		a.run(withResources(task("job", script+"; echo full; "+forever), 1, 128))
 		a.prints("job", "full")
 		wantEqual(t, "what another task sees", a.finish(task("other", "find /dev/shm /var/tmp -type f")), "")
+		a.awaitIdleShim()
 		// An agent lowers the container's limit as soon as it has the status.
 		before := h.memoryInUse()
 		a.kill("job")

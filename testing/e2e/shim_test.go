@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -43,6 +44,16 @@ func (a *agent) waitingShim() int {
 		return len(shims) == 1 && len(childrenOf(a.Process().Pid)) == 1
 	})
 	return shims[0]
+}
+
+// awaitIdleShim returns when a shim has started up and waits, and so takes no more memory.
+func (a *agent) awaitIdleShim() {
+	a.t.Helper()
+	eventually(a.t, "a shim waits for its plan", func() bool {
+		return slices.ContainsFunc(shimsOf(a.Process().Pid), func(pid int) bool {
+			return strings.HasPrefix(readFile(fmt.Sprintf("/proc/%d/syscall", pid)), fmt.Sprint(unix.SYS_RECVMSG, " "))
+		})
+	})
 }
 
 func TestOneShimWaitsForTheNextTask(t *testing.T) {
