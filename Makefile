@@ -8,8 +8,8 @@ MAY_SKIP ?=
 export HOTBAY_GPU_CAPTURES ?= $(abspath ../shared/captures/gpu)
 
 # The end-to-end tests mostly wait, and build what they run, which go test's
-# cache cannot see.
-GO_TEST = $(GO) test -json -count=1 -parallel=6 -timeout=20m $(if $(RACE),-race)
+# cache cannot see. Vetting is left to lint, which runs every check.
+GO_TEST = $(GO) test -json -vet=off -count=1 -parallel=6 -timeout=20m $(if $(RACE),-race)
 
 .PHONY: build up demo dist image test test-install test-mesos simulate soak bench lint apidiff clean
 
