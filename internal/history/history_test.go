@@ -60,7 +60,7 @@ func (r *rack) show(report api.Report) {
 	synctest.Wait()
 }
 
-func (r *rack) set(devices ...api.Device) { r.show(api.Report{Devices: devices}) }
+func (r *rack) set(devices ...api.Device) { r.show(api.Report{Full: true, Devices: devices}) }
 
 func (r *rack) Scan(context.Context) (findings devicemgr.Findings, _ error) {
 	report, _ := r.Snapshot()
@@ -168,7 +168,7 @@ func TestAStartBesideSlurmAddsNothing(t *testing.T) {
 		defer Watch{StateDir: dir, Host: host, Slurm: true, Log: quiet}.Start()()
 		synctest.Wait()
 		for _, d := range []api.Device{unknown, held, unknown} {
-			host.show(api.Report{Devices: []api.Device{d}, Slurm: new(api.SlurmLoad)})
+			host.show(api.Report{Full: true, Devices: []api.Device{d}, Slurm: new(api.SlurmLoad)})
 		}
 		wantStory(t, dir, "a", "arrived slurm late")
 		pass(warmUp)

@@ -68,6 +68,8 @@ type watcher struct {
 	behind bool
 	// recorded is the report that known is up to date with, if there is one.
 	recorded api.Report
+	// provisional is true if recorded is from the warm-up.
+	provisional bool
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -134,6 +136,9 @@ func (w *watcher) record() <-chan struct{} {
 		return changed
 	}
 	warmingUp := time.Since(w.began) < warmUp
+	if w.provisional && !warmingUp {
+		w.recorded = api.Report{} // a device that is still unknown is news now
+	}
 	devices, gone := w.newsIn(report)
 	events := differences(w.known, devices, gone, warmingUp)
 	for i := range events {
@@ -151,9 +156,7 @@ func (w *watcher) record() <-chan struct{} {
 	for _, event := range events {
 		w.learn(event)
 	}
-	if !warmingUp {
-		w.recorded = report
-	}
+	w.recorded, w.provisional = report, warmingUp
 	return changed
 }
 
