@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -68,9 +69,32 @@ func (d desk) echoes(client string) (times samples) {
 	return times
 }
 
+// peakMemory is in MB. A process that has exited has none.
 func peakMemory(t *testing.T, pid int) samples {
 	t.Helper()
-	return samples{number(t, regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(readFile(fmt.Sprintf("/proc/%d/status", pid)))[1]) / 1000}
+	match := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(readFile(fmt.Sprintf("/proc/%d/status", pid)))
+	if match == nil {
+		return nil
+	}
+	return samples{number(t, match[1]) / 1000}
+}
+
+// runForItsPeak polls a command's peak memory. Its rusage would have this process's, from before the exec.
+func runForItsPeak(t *testing.T, cmd *exec.Cmd) (peak float64) {
+	t.Helper()
+	cmd.Stderr = os.Stderr
+	must(t, cmd.Start())
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-exited:
+			must(t, err)
+			return peak
+		case <-time.After(50 * time.Millisecond):
+			peak = slices.Max(append(peakMemory(t, cmd.Process.Pid), peak))
+		}
+	}
 }
 
 func benchStreams(t *testing.T, table *results) {
@@ -88,10 +112,10 @@ func benchStreams(t *testing.T, table *results) {
 		for range 3 {
 			d.shell("sync")
 			cmd, began := d.command("exec "+command), time.Now()
-			output(t, cmd, 0)
+			peak := runForItsPeak(t, cmd)
 			times = append(times, time.Since(began).Seconds())
 			if strings.HasPrefix(command, "hotbay") {
-				clientMemory = max(clientMemory, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1000)
+				clientMemory = max(clientMemory, peak)
 			}
 			d.shell(after)
 		}
