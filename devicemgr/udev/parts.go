@@ -25,7 +25,7 @@ type Part struct {
 }
 
 var (
-	partName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,63}$`)
+	partName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 	hubPort  = regexp.MustCompile(`^[1-9][0-9]*(\.[1-9][0-9]*)*$`)
 )
 
@@ -35,7 +35,7 @@ func (p Parts) Check() error {
 		return fmt.Errorf("there are %d parts, and the limit is %d", len(p), maxParts)
 	}
 	for _, name := range p.names() {
-		if !partName.MatchString(name) {
+		if len(name) > 64 || !partName.MatchString(name) {
 			return fmt.Errorf("%.80q cannot name a part: start with a-z, and use only a-z0-9_", name)
 		} else if err := p[name].rule().Check(); err != nil {
 			return fmt.Errorf("%s: %w", name, err)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -132,10 +133,12 @@ func writeUsageCSV(w io.Writer, usage jobs.Usage) error {
 // formula, a number, a date or a truth value.
 func spreadsheetText(name string) string {
 	first, _ := utf8.DecodeRuneInString(name)
-	if name == "" || unicode.IsLetter(first) && !valueWord.MatchString(name) {
+	if name == "" || unicode.IsLetter(first) && !valueWord().MatchString(name) {
 		return name
 	}
 	return "'" + name
 }
 
-var valueWord = regexp.MustCompile(`(?i)^(true|false|(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)[-./ ]?\d[-./ \d]*)$`)
+var valueWord = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^(true|false|(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)[-./ ]?\d[-./ \d]*)$`)
+})

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/config"
@@ -16,7 +17,9 @@ import (
 
 // attributeText is what survives the agent's parser, which drops spaces and
 // reads brackets, commas and semicolons as its own syntax.
-var attributeText = regexp.MustCompile(`^[^\s\pC\[\]{}(),;]+$`)
+var attributeText = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[^\s\pC\[\]{}(),;]+$`)
+})
 
 // AgentFlags returns --resources and --attributes for mesos-agent, with a share for
 // each of the owners' roles. It leaves out the devices and whatever a provider will
@@ -45,7 +48,7 @@ func AgentFlags(report api.Report, offers *config.Offers, owners ...string) (str
 
 	var attributes []string
 	for _, name := range slices.Sorted(maps.Keys(report.Attributes)) {
-		if !attributeText.MatchString(report.Attributes[name]) {
+		if !attributeText().MatchString(report.Attributes[name]) {
 			return "", fmt.Errorf("the agent would misread the attribute %s, which is %q: it must not be empty, or have spaces, brackets, commas or semicolons",
 				name, report.Attributes[name])
 		}
