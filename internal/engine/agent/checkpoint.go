@@ -50,7 +50,8 @@ func (t *Task) latest() mesos.TaskState {
 // checkpoint keeps, in one folder, what the next agent needs to take an executor over:
 //
 //	run.json   the executor, before it starts
-//	ID.task    each task, before the executor has it, and each update before it is acknowledged
+//	ID.task    each task, before the executor has it, and each update before it is acknowledged.
+//	           Each change adds a line with the whole task, and the last complete line counts.
 //
 // It does not wait for the disk. What a power cut loses is of executors that have died
 // with it, and the framework finds out about their tasks as it does about any unknown one.
@@ -96,7 +97,16 @@ func (c *checkpoint) pathOf(task mesos.ID) string {
 	return filepath.Join(c.opts.Checkpoint, task.Value+taskSuffix)
 }
 
-func (c *checkpoint) save(t *Task) error { return plainfile.Publish(c.pathOf(t.ID), encode(t), 0o600) }
+// save appends, since ext4 makes a rename over a file wait for the disk. The line break
+// comes first, in case a full disk has cut the line before short.
+func (c *checkpoint) save(t *Task) error {
+	file, err := os.OpenFile(c.pathOf(t.ID), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append([]byte("\n"), encode(t)...))
+	return errors.Join(err, file.Close())
+}
 
 func (c *checkpoint) start(info mesos.ExecutorInfo, started container) error {
 	return c.change(func() error {
@@ -196,12 +206,21 @@ func readCheckpoint(dir string) (r run, tasks []Task, _ error) {
 		if !strings.HasSuffix(entry.Name(), taskSuffix) {
 			continue
 		}
-		var t Task
 		if data, err := os.ReadFile(filepath.Join(dir, entry.Name())); err != nil {
 			return r, nil, err
-		} else if json.Unmarshal(data, &t) == nil {
+		} else if t, ok := lastSaved(data); ok {
 			tasks = append(tasks, t)
 		}
 	}
 	return r, tasks, nil
+}
+
+func lastSaved(data []byte) (Task, bool) {
+	for _, line := range slices.Backward(bytes.Split(data, []byte("\n"))) {
+		var t Task
+		if json.Unmarshal(line, &t) == nil {
+			return t, true
+		}
+	}
+	return Task{}, false
 }

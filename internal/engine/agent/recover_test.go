@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hotbay/hotbay/mesos"
@@ -68,6 +69,22 @@ func TestVersion1IsTakenOverAndKeptUntilAcknowledged(t *testing.T) {
 	}
 }
 
+func TestAChangeThatIsCutShortLosesOnlyItself(t *testing.T) {
+	c := newCheckpoint(&Options{Checkpoint: t.TempDir()})
+	id := mesos.ID{Value: "job"}
+	for _, state := range []mesos.TaskState{mesos.TaskStaging, mesos.TaskRunning} {
+		must(t, c.save(&Task{ID: id, State: state}))
+		must(t, c.save(&Task{ID: id, State: mesos.TaskFailed}))
+		data, err := os.ReadFile(c.pathOf(id))
+		must(t, err)
+		data = data[:len(data)-1]
+		must(t, os.WriteFile(c.pathOf(id), data, 0o600))
+		if got, _ := lastSaved(data); got.State != state {
+			t.Errorf("it is %q, want %s", got.State, state)
+		}
+	}
+}
+
 func TestALaterVersionIsRefusedAndLeftAlone(t *testing.T) {
 	opts := stored(t)
 	must(t, os.WriteFile(opts.Checkpoint+"/run.json", []byte(`{"version":2}`), 0o600))
@@ -104,17 +121,18 @@ func TestAnUpdateThatCannotBeRecordedIsRefused(t *testing.T) {
 	calls := []mesos.Call{
 		{Type: mesos.CallSubscribe, Subscribe: &mesos.Subscribe{UnacknowledgedUpdates: []mesos.Update{update}}}, {Type: mesos.CallUpdate, Update: &update},
 	}
-	draft := opts.Checkpoint + "/job.task.draft"
-	must(t, os.Mkdir(draft, 0o700)) // as a full disk would, this keeps it from being written
+	file := opts.Checkpoint + "/job.task"
+	must(t, os.Remove(file))
+	must(t, os.Mkdir(file, 0o700)) // as a full disk would, this keeps it from being written
 	for _, want := range []int{http.StatusServiceUnavailable, http.StatusAccepted} {
 		for _, call := range calls {
 			if got := send(call); got != want {
 				t.Errorf("%s gets %d, want %d", call.Type, got, want)
 			}
 		}
-		must(t, os.RemoveAll(draft))
+		_ = syscall.Rmdir(file) // the second time, it is a file
 	}
-	if stored, _ := os.ReadFile(opts.Checkpoint + "/job.task"); strings.Count(string(stored), "TASK_FINISHED") != 1 {
+	if stored, _ := os.ReadFile(file); strings.Count(string(stored), "TASK_FINISHED") != 1 {
 		t.Errorf("it has recorded %s", stored)
 	}
 	must(t, a.server.close())
