@@ -74,8 +74,10 @@ func TestHooksRefreshAtOnce(t *testing.T) {
 	s := besideSlurm(t, "node: node1, interval: 1h", slurmSetup{hooks: true})
 	a := s.start()
 	a.seesHeld(0, 0)
-	job := s.sbatch("-c2 --mem=1G --gres=gpu:1", forever)
+	job := s.sbatch("-c2 --mem=1G --gres=gpu:1", "touch "+s.shared+"/started; "+forever)
 	a.sees(s.cards[0].ID, api.Slurm)
+	// slurmd can miss a cancel that comes while it launches the job, which then stays completing.
+	eventually(t, "the job's script runs", func() bool { return exists(s.shared + "/started") })
 	s.run("scancel", job)
 	a.sees(s.cards[0].ID, api.Free)
 	// A placeholder has an epilog too, during which Slurm starts nothing.
