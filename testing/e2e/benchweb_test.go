@@ -19,7 +19,7 @@ import (
 	"github.com/hotbay/hotbay/testing/fakemaster"
 )
 
-// TestBenchWeb prints the figures of docs/reference/web.md that need a running scheduler.
+// TestBenchWeb prints the web page's rows of docs/internals/speed.md.
 func TestBenchWeb(t *testing.T) {
 	n, s := serialLab(t, fakemaster.Options{}).oneNode("--web", "127.0.0.1:0")
 	n.plug(1)
