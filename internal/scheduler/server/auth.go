@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,8 +18,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotbay/hotbay/executor/account"
+	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/logins"
+	"github.com/hotbay/hotbay/internal/scheduler/tokens"
 )
 
 // peerKey finds, in a request's context, the uid at the other end of its socket.
@@ -51,28 +54,36 @@ func bearer(r *http.Request) jobs.Sum {
 	return logins.SumOf(token)
 }
 
-// UserOfToken takes the sum of a token. It is "" unless the policy or the store has that token now.
-func (s *Server) UserOfToken(sum jobs.Sum) string {
+// access finds out who calls, and what the policy lets them do.
+type access struct {
+	policy    func() config.Policy
+	tokens    *tokens.Store
+	allowRoot bool
+	users     *userCache
+}
+
+// userOfToken takes the sum of a token. It is "" unless the policy or the store has that token now.
+func (a access) userOfToken(sum jobs.Sum) string {
 	raw, err := hex.DecodeString(string(sum))
 	if err != nil || len(raw) != sha256.Size {
 		return ""
 	}
-	return cmp.Or(s.Policy().Tokens[[sha256.Size]byte(raw)], s.Tokens.UserOfSum(sum))
+	return cmp.Or(a.policy().Tokens[[sha256.Size]byte(raw)], a.tokens.UserOfSum(sum))
 }
 
 // authenticate goes by the kernel's word on a socket, by the web page's in this process, and else by the token.
-func (s *Server) authenticate(r *http.Request) (account.Account, error) {
+func (a access) authenticate(r *http.Request) (account.Account, error) {
 	uid, local := r.Context().Value(peerKey{}).(int)
 	name, inProcess := r.Context().Value(userKey{}).(string)
 	switch {
 	case local:
 		name = strconv.Itoa(uid)
 	case !inProcess:
-		if name = s.UserOfToken(bearer(r)); name == "" {
+		if name = a.userOfToken(bearer(r)); name == "" {
 			return account.Account{}, refuse(http.StatusUnauthorized, "this address needs a valid token, in $HOTBAY_TOKEN or as a Bearer; if yours was revoked, get another and run hotbay login")
 		}
 	}
-	caller, err := s.users.lookup(r.Context(), name)
+	caller, err := a.users.lookup(r.Context(), name)
 	if errors.Is(err, account.ErrUnknown) {
 		return caller, refuse(http.StatusForbidden, "the scheduler's host does not know user %s", name)
 	} else if err != nil {
@@ -86,20 +97,31 @@ func (s *Server) authenticate(r *http.Request) (account.Account, error) {
 }
 
 // authorize decides whether the caller may submit this.
-func (s *Server) authorize(c call, request jobs.Request) error {
+func (a access) authorize(c call, request jobs.Request) error {
 	switch {
 	case request.User != "" && request.User != c.caller.Name:
 		return refuse(http.StatusForbidden, "you are %s, and cannot run a job as %.80q", c.caller.Name, request.User)
-	case c.caller.UID == 0 && !s.AllowRoot:
+	case c.caller.UID == 0 && !a.allowRoot:
 		return refuse(http.StatusForbidden, "jobs do not run as root: submit as another user, or give the scheduler --allow-root")
-	case request.Project != "" && !c.isAmong(s.Policy().Projects[request.Project].Members):
+	case request.Project != "" && !c.isAmong(a.policy().Projects[request.Project].Members):
 		return refuse(http.StatusForbidden, "the scheduler's policy does not list %s in a project %.80q", c.caller.Name, request.Project)
 	default:
 		return nil
 	}
 }
 
-func (s *Server) isAdmin(c call) bool { return c.caller.UID == 0 || c.isAmong(s.Policy().Admins) }
+func (a access) isAdmin(c call) bool { return c.caller.UID == 0 || c.isAmong(a.policy().Admins) }
+
+// mayAdminister includes the scheduler's own user, who is as good as root on every agent.
+func (a access) mayAdminister(c call) bool { return a.isAdmin(c) || c.caller.UID == os.Geteuid() }
+
+// checkOperator leaves out the policy's admins, since whoever makes a token can act as its user.
+func (c call) checkOperator() error {
+	if uid, local := c.Context().Value(peerKey{}).(int); !local || uid != 0 && uid != os.Geteuid() {
+		return refuse(http.StatusForbidden, "only root, or the scheduler's own user, manages tokens, and only on the scheduler's socket: try sudo on its host")
+	}
+	return nil
+}
 
 // isAmong looks for the caller in a list of user names, and of group names after an @.
 func (c call) isAmong(members []string) bool {

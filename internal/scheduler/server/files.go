@@ -3,44 +3,50 @@ package server
 import (
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/filestore"
 )
 
-// stallTimeout is how long an upload may pause. It may take any time in all.
-const stallTimeout = time.Minute
+// fileRoutes take the files that jobs start with.
+type fileRoutes struct {
+	store      *filestore.Store
+	hasStreams bool
+	access     access
+	streams    *streamCount
+}
 
-// submit queues a job once all that it needs is stored.
-func (s *Server) submit(request jobs.Request, size int) (id jobs.ID, _ error) {
-	accept := func() (err error) {
-		id, err = s.Queue.Submit(request, size)
-		return err
+func (r fileRoutes) routes() routes {
+	return routes{
+		"POST /v1/files":         r.postManifest,
+		"POST /v1/files/content": r.postContent,
 	}
-	var err error
+}
+
+// keepFor calls submit once all that the job needs is stored, and keeps that from being swept meanwhile.
+func (r fileRoutes) keepFor(request jobs.Request, submit func() error) error {
 	switch {
-	case request.Streams() != nil && s.Gateway == nil:
-		err = errStreamsOff
+	case request.Streams() != nil && !r.hasStreams:
+		return errStreamsOff
 	case request.Files != "":
-		err = s.Files.Use(request.User, request.Files, accept)
+		return r.store.Use(request.User, request.Files, submit)
 	default:
-		err = accept()
+		return submit()
 	}
-	return id, err
 }
 
 // admitUpload counts an upload as a stream, and refuses one for a job that could not run.
-func (s *Server) admitUpload(c call) (release func(), _ error) {
-	if s.Gateway == nil {
+func (r fileRoutes) admitUpload(c call) (release func(), _ error) {
+	if !r.hasStreams {
 		return nil, errStreamsOff
-	} else if err := s.authorize(c, jobs.Request{}); err != nil {
+	} else if err := r.access.authorize(c, jobs.Request{}); err != nil {
 		return nil, err
 	}
-	return s.streams.take(c.caller.Name)
+	return r.streams.take(c.caller.Name)
 }
 
-func (s *Server) postManifest(c call) error {
-	release, err := s.admitUpload(c)
+func (r fileRoutes) postManifest(c call) error {
+	release, err := r.admitUpload(c)
 	if err != nil {
 		return err
 	}
@@ -48,32 +54,23 @@ func (s *Server) postManifest(c call) error {
 	if c.ContentLength > jobs.MaxManifestSize {
 		return refuse(http.StatusRequestEntityTooLarge, "the list of files is too large: the limit is %d MiB", jobs.MaxManifestSize>>20)
 	}
-	upload, err := s.Files.Announce(c.caller.Name, deadlineReader{c, http.MaxBytesReader(c.w, c.Body, jobs.MaxManifestSize)})
+	upload, err := r.store.Announce(c.caller.Name, deadlineReader{c, http.MaxBytesReader(c.w, c.Body, jobs.MaxManifestSize)})
 	c.extendDeadlines()
-	if err == nil {
-		reply(c.w, http.StatusOK, upload)
+	if err != nil {
+		return err
 	}
-	return err
+	return reply(c, http.StatusOK, upload)
 }
 
-func (s *Server) postContent(c call) error {
-	release, err := s.admitUpload(c)
+func (r fileRoutes) postContent(c call) error {
+	release, err := r.admitUpload(c)
 	if err != nil {
 		return err
 	}
 	defer release()
-	err = s.Files.Receive(c.caller.Name, deadlineReader{c, c.Body})
+	err = r.store.Receive(c.caller.Name, deadlineReader{c, c.Body})
 	c.extendDeadlines()
-	if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
-	}
-	return err
-}
-
-func (c call) extendDeadlines() {
-	controller, deadline := http.NewResponseController(c.w), time.Now().Add(stallTimeout)
-	_ = controller.SetReadDeadline(deadline) // a closed connection fails in any case
-	_ = controller.SetWriteDeadline(deadline)
+	return replyEmpty(c, err)
 }
 
 // deadlineReader puts the server's timeouts off for as long as data comes.

@@ -1,36 +1,44 @@
 package server
 
 import (
-	"errors"
+	"context"
+	"fmt"
 	"maps"
+	"net"
 	"net/http"
 
-	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/admission"
-	"github.com/hotbay/hotbay/internal/scheduler/store"
 )
-
-// call is a request whose caller is known.
-type call struct {
-	*http.Request
-	w      http.ResponseWriter
-	caller account.Account
-}
 
 // routes are handlers by their patterns.
 type routes map[string]func(call) error
 
+func (s *Server) access() access {
+	return access{policy: s.Policy, tokens: s.Tokens, allowRoot: s.AllowRoot, users: &s.users}
+}
+
+// routes gives each group the parts that it needs.
 func (s *Server) routes() routes {
-	all := routes{
-		"POST /v1/tokens":        s.postToken,
-		"POST /v1/tokens/revoke": s.postRevoke,
-		"GET /v1/tokens":         s.getTokens,
+	access := s.access()
+	hosts := hosts{queue: s.Queue, gateway: s.Gateway, streams: &s.streams}
+	files := fileRoutes{store: s.Files, hasStreams: s.Gateway != nil, access: access, streams: &s.streams}
+	all := routes{}
+	for _, group := range []routes{
+		jobRoutes{queue: s.Queue, mesos: s.Mesos, files: files, access: access}.routes(),
+		files.routes(),
+		streamRoutes{queue: s.Queue, gateway: s.Gateway, streams: &s.streams}.routes(),
+		hosts.routes(),
+		adminRoutes{hosts: hosts, access: access, log: s.Log}.routes(),
+		powerRoutes{hosts: hosts, access: access, log: s.Log}.routes(),
+		topRoutes{hosts}.routes(),
+		nodeRoutes{queue: s.Queue, nodes: s.Nodes, access: access, log: s.Log}.routes(),
+		storageRoutes{s.Queue}.routes(),
+		tokenRoutes{store: s.Tokens, url: s.URL, log: s.Log}.routes(),
+		webRoutes{s.Logins}.routes(),
+	} {
+		maps.Copy(all, group)
 	}
-	maps.Copy(all, s.jobRoutes())
-	maps.Copy(all, s.hostRoutes())
-	maps.Copy(all, s.storageRoutes())
-	maps.Copy(all, s.webRoutes())
 	return all
 }
 
@@ -50,15 +58,10 @@ func (s *Server) handler() http.Handler {
 				return
 			}
 			status := statusOf(err)
-			switch {
-			case errors.As(err, new(store.FullError)):
-				status = http.StatusInsufficientStorage
-			case errors.As(err, new(admission.LimitError)):
-				status = http.StatusTooManyRequests
-			case status == http.StatusInternalServerError:
+			if status == http.StatusInternalServerError {
 				s.Log.Error("a request has failed", "request", r.Pattern, "error", err)
 			}
-			reply(w, status, jobs.Refusal{Message: err.Error()})
+			_ = reply(call{w: w}, status, jobs.Refusal{Message: err.Error()})
 		})
 	}
 	return mux
@@ -66,7 +69,7 @@ func (s *Server) handler() http.Handler {
 
 // serve finds out who calls, and handles the request within that user's limits.
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, handle func(call) error) error {
-	caller, err := s.authenticate(r)
+	caller, err := s.access().authenticate(r)
 	if err != nil {
 		return err
 	}
@@ -81,4 +84,15 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request, handle func(call)
 		return err
 	}
 	return handle(call{r, w, caller})
+}
+
+// guard bounds the connections of all the HTTP servers that it is given, together.
+func (s *Server) guard(server *http.Server) { s.gate.Guard(server, sourceOf, s.Log) }
+
+// sourceOf is the uid on a socket, and else the address.
+func sourceOf(ctx context.Context, conn net.Conn) string {
+	if uid, local := ctx.Value(peerKey{}).(int); local {
+		return fmt.Sprint("uid ", uid)
+	}
+	return admission.ByAddress(ctx, conn)
 }

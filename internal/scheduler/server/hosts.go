@@ -1,43 +1,41 @@
 package server
 
 import (
-	"encoding/json"
+	"context"
+	"errors"
 	"net/http"
-	"os"
+	"slices"
 	"strings"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/jobs"
-	"github.com/hotbay/hotbay/internal/leaf/strictjson"
+	"github.com/hotbay/hotbay/internal/scheduler/gateway"
+	"github.com/hotbay/hotbay/internal/scheduler/queue"
+	"github.com/hotbay/hotbay/streams"
 )
 
-func (s *Server) hostRoutes() routes {
-	return routes{
-		"GET /v1/agents": s.getAgents,
-		"POST /v1/power": s.postPower,
-		"GET /v1/top":    s.getTop,
-		"GET /v1/nodes":  s.getNodes,
+// hosts finds the agent that a request names, and says whether its executor can be asked.
+type hosts struct {
+	queue *queue.Queue
+	// gateway is nil if streams are off.
+	gateway *gateway.Gateway
+	// streams counts each request to an executor as one.
+	streams *streamCount
+}
 
-		"POST /v1/agents/{agent}/drain":                             s.postDrain,
-		"POST /v1/agents/{agent}/undrain":                           s.postUndrain,
-		"GET /v1/agents/{agent}/figures":                            s.getFigures,
-		"POST /v1/agents/{agent}/devices/{device}/cordon":           s.postCordon,
-		"POST /v1/agents/{agent}/devices/{device}/uncordon":         s.postUncordon,
-		"GET /v1/agents/{agent}/devices/{device}/history":           s.getHistory,
-		"GET /v1/agents/{agent}/reservations":                       s.getReservations,
-		"POST /v1/agents/{agent}/reservations":                      s.postReservation,
-		"POST /v1/agents/{agent}/reservations/{reservation}/cancel": s.postUnreserve,
-		"POST /v1/agents/{agent}/reclaims":                          s.postReclaim,
+func (h hosts) routes() routes {
+	return routes{
+		"GET /v1/agents": h.getAgents,
 	}
 }
 
-func (s *Server) getAgents(c call) error { return replyJSON(c, http.StatusOK, s.cluster(c)) }
+func (h hosts) getAgents(c call) error { return reply(c, http.StatusOK, clusterOf(h.queue.Agents())) }
 
-// cluster shares its lists with the reports, so they must not be modified.
-func (s *Server) cluster(_ call) jobs.Cluster {
+// clusterOf shares its lists with the reports, so they must not be modified.
+func clusterOf(agents []framework.Agent) jobs.Cluster {
 	cluster := jobs.Cluster{Agents: []jobs.Agent{}}
-	for _, a := range s.Queue.Agents() {
+	for _, a := range agents {
 		agent := jobs.Agent{
 			ID: a.ID.Value, Hostname: a.Hostname, Unavailable: a.Problem, Features: a.Report.Features, Resources: a.Resources, Attributes: a.Attributes,
 			Devices: a.Report.Devices, Missing: a.Report.Missing, Problems: a.Report.Problems, Slurm: a.Report.Slurm,
@@ -51,10 +49,10 @@ func (s *Server) cluster(_ call) jobs.Cluster {
 	return cluster
 }
 
-// findAgent takes an id, or a hostname that only one agent has.
-func (s *Server) findAgent(name string) (found framework.Agent, _ error) {
+// find takes an id, or a hostname that only one agent has.
+func (h hosts) find(name string) (found framework.Agent, _ error) {
 	var ids []string
-	for _, a := range s.Queue.Agents() {
+	for _, a := range h.queue.Agents() {
 		if a.ID.Value == name {
 			return a, nil
 		} else if a.Hostname == name {
@@ -71,31 +69,29 @@ func (s *Server) findAgent(name string) (found framework.Agent, _ error) {
 	}
 }
 
-// mayAdminister includes the scheduler's own user, who is as good as root on every agent.
-func (s *Server) mayAdminister(c call) bool { return s.isAdmin(c) || c.caller.UID == os.Geteuid() }
-
-// name reads a part of the path that is the id or the name of something on a host.
-func (c call) name(part string) (string, error) {
-	name := c.PathValue(part)
-	if !api.ValidID(name) {
-		return "", refuse(http.StatusBadRequest, "%.80q cannot name a %s", name, part)
+// checkReach says why the agent's executor cannot be asked for a feature, if that is known.
+func (h hosts) checkReach(agent framework.Agent, feature api.Feature) error {
+	switch {
+	case h.gateway == nil:
+		return refuse(http.StatusNotImplemented, "the scheduler runs with --streams=off, so it cannot reach %s", agent.Hostname)
+	case !agent.Report.Full:
+		return refuse(http.StatusServiceUnavailable, "%s cannot be reached: %s", agent.Hostname, agent.Problem)
+	case !slices.Contains(agent.Report.Features, feature):
+		return refuse(http.StatusNotImplemented, "the executor on %s is too old for this", agent.Hostname)
+	default:
+		return nil
 	}
-	return name, nil
 }
 
-// decodeOptional leaves the document as it is where the body says nothing.
-func decodeOptional[Document any](c call, document *Document) error {
-	data, err := c.body()
-	if err != nil || len(data) == 0 {
-		return err
+func hostFailure(agent framework.Agent, err error) error {
+	switch refusal, refused := errors.AsType[*streams.Refusal](err); {
+	case errors.Is(err, streams.ErrNotConnected):
+		return refuse(http.StatusServiceUnavailable, "%v", err)
+	case refused && refusal.Busy:
+		return refuse(http.StatusTooManyRequests, "on %s: %v", agent.Hostname, err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return refuse(http.StatusGatewayTimeout, "%s has not answered in time, and may still act on the request", agent.Hostname)
+	default:
+		return refuse(http.StatusBadGateway, "on %s: %v", agent.Hostname, err)
 	}
-	return invalid(strictjson.Decode(data, document))
-}
-
-// replyJSON always returns nil, as the last step of a handler.
-func replyJSON[Document any](c call, status int, document Document) error {
-	c.w.Header().Set("Content-Type", "application/json")
-	c.w.WriteHeader(status)
-	_ = json.NewEncoder(c.w).Encode(document) // the caller may have hung up
-	return nil
 }

@@ -28,15 +28,19 @@ type InProcess struct {
 // InProcess may be called once the server's fields are set.
 func (s *Server) InProcess() InProcess { return InProcess{s, s.handler()} }
 
-// UserOfToken is [Server.UserOfToken].
-func (p InProcess) UserOfToken(sum jobs.Sum) string { return p.server.UserOfToken(sum) }
+// UserOfToken takes the sum of a token. It is "" unless that is valid now.
+func (p InProcess) UserOfToken(sum jobs.Sum) string { return p.server.access().userOfToken(sum) }
 
-// Guard is [Server.Guard].
-func (p InProcess) Guard(server *http.Server) { p.server.Guard(server) }
+// Guard counts an HTTP server's connections with the API's. Call it once the server has its Handler.
+func (p InProcess) Guard(server *http.Server) { p.server.guard(server) }
 
-// Admit is [Server.Admit].
+// Admit counts a request of the page's against its user. It fails if the user has too many.
 func (p InProcess) Admit(ctx context.Context, user string) (release func(), _ error) {
-	return p.server.Admit(ctx, user)
+	ticket, err := p.server.gate.Admit(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	return ticket.Release, nil
 }
 
 // Client calls the API as that user.
@@ -50,17 +54,16 @@ func (p InProcess) Identify(ctx context.Context, user string) (logins.Identity, 
 	if err != nil {
 		return logins.Identity{}, err
 	}
-	return logins.Identity{User: c.caller.Name, Admin: p.server.isAdmin(c), Operator: c.caller.UID == os.Geteuid()}, nil
+	return logins.Identity{User: c.caller.Name, Admin: p.server.access().isAdmin(c), Operator: c.caller.UID == os.Geteuid()}, nil
 }
 
 // Cluster is GET /v1/agents without the JSON, which is tens of megabytes in a large cluster.
 // The answer must not be changed.
 func (p InProcess) Cluster(ctx context.Context, user string) (jobs.Cluster, error) {
-	c, err := p.call(ctx, user)
-	if err != nil {
+	if _, err := p.call(ctx, user); err != nil {
 		return jobs.Cluster{}, err
 	}
-	return p.server.cluster(c), nil
+	return clusterOf(p.server.Queue.Agents()), nil
 }
 
 func (p InProcess) call(ctx context.Context, user string) (call, error) {
@@ -68,7 +71,7 @@ func (p InProcess) call(ctx context.Context, user string) (call, error) {
 	if err != nil {
 		return call{}, err
 	}
-	caller, err := p.server.authenticate(r)
+	caller, err := p.server.access().authenticate(r)
 	return call{Request: r, caller: caller}, err
 }
 

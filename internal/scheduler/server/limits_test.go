@@ -28,7 +28,7 @@ func TestListsTakeTurnsAndRequestsAreCounted(t *testing.T) {
 	want("/v1/usage", "429")
 	want("/v1/jobs/1", "404")
 
-	release, err := s.Admit(t.Context(), me.Username)
+	release, err := s.InProcess().Admit(t.Context(), me.Username)
 	must(t, err)
 	want("/v1/jobs/1", `429 {"error":"`+me.Username+" has too many requests in flight")
 	release()

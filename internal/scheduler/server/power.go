@@ -1,8 +1,8 @@
 package server
 
 import (
-	"cmp"
 	"context"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,11 +11,23 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/jobs"
-	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 )
 
 // powerTimeout is less than a client waits for an answer.
 const powerTimeout = 50 * time.Second
+
+// powerRoutes switch devices on and off.
+type powerRoutes struct {
+	hosts  hosts
+	access access
+	log    *slog.Logger
+}
+
+func (r powerRoutes) routes() routes {
+	return routes{
+		"POST /v1/power": r.postPower,
+	}
+}
 
 // target is a device that a request may mean.
 type target struct {
@@ -25,53 +37,51 @@ type target struct {
 	task string
 }
 
-func (s *Server) postPower(c call) error {
-	data, err := c.body()
+func (r powerRoutes) postPower(c call) error {
 	var asked jobs.PowerRequest
-	if err := cmp.Or(err, invalid(strictjson.Decode(data, &asked))); err != nil {
+	if err := decode(c, &asked); err != nil {
 		return err
 	}
 	request := api.PowerRequest{Device: asked.Device, Action: asked.Action, User: c.caller.Name}
 	if err := request.Check(); err != nil {
 		return invalid(err)
 	}
-	t, err := s.findTarget(c, asked)
+	t, err := r.findTarget(c, asked)
 	if err != nil {
 		return err
 	}
-	switch admin := s.mayAdminister(c); {
+	switch admin := r.access.mayAdminister(c); {
 	case !admin && t.task == "":
 		return refuse(http.StatusForbidden, "only its holder or an admin may switch %s: take it with hotbay lease", asked.Device)
 	case !t.device.Switchable:
 		return refuse(http.StatusConflict, "%s cannot be switched: class %s has no power command on %s", asked.Device, t.device.Class, t.agent.Hostname)
-	case s.Gateway == nil:
+	case r.hosts.gateway == nil:
 		return refuse(http.StatusNotImplemented, "the scheduler runs with --streams=off, so it cannot reach a host's power command")
 	case !admin || len(t.device.Holders) == 1 && asked.Action != api.PowerOn:
 		request.Task = t.task // so that what it leaves off is switched on at its end
 	}
-	release, err := s.streams.take(c.caller.Name)
+	release, err := r.hosts.streams.take(c.caller.Name)
 	if err != nil {
 		return err
 	}
 	defer release()
-	s.Log.Info("a device is switched", "device", t.device.ID, "agent", t.agent.Hostname, "action", asked.Action, "user", c.caller.Name)
+	r.log.Info("a device is switched", "device", t.device.ID, "agent", t.agent.Hostname, "action", asked.Action, "user", c.caller.Name)
 	ctx, cancel := context.WithTimeout(c.Context(), powerTimeout)
 	defer cancel()
-	if err := s.Gateway.Power(ctx, t.agent, request); ctx.Err() != nil {
+	if err := r.hosts.gateway.Power(ctx, t.agent, request); ctx.Err() != nil {
 		return refuse(http.StatusGatewayTimeout, "%s is still switching %s: see hotbay devices", t.agent.Hostname, asked.Device)
 	} else if err != nil {
 		return refuse(http.StatusBadGateway, "on %s: %v", t.agent.Hostname, err)
 	}
-	c.w.WriteHeader(http.StatusNoContent)
-	return nil
+	return replyEmpty(c, nil)
 }
 
 // findTarget prefers a device that the caller holds, since ids repeat from host to host.
-func (s *Server) findTarget(c call, asked jobs.PowerRequest) (target, error) {
+func (r powerRoutes) findTarget(c call, asked jobs.PowerRequest) (target, error) {
 	var found []target
-	for _, agent := range s.Queue.Agents() {
+	for _, agent := range r.hosts.queue.Agents() {
 		if d, has := agent.Report.Find(asked.Device); has && slices.Contains([]string{"", agent.Hostname, agent.ID.Value}, asked.Agent) {
-			found = append(found, target{agent, d, s.Queue.TaskHolding(agent.ID.Value, d.ID, c.caller.Name)})
+			found = append(found, target{agent, d, r.hosts.queue.TaskHolding(agent.ID.Value, d.ID, c.caller.Name)})
 		}
 	}
 	if held := slices.DeleteFunc(slices.Clone(found), func(t target) bool { return t.task == "" }); len(held) > 0 {

@@ -1,6 +1,6 @@
-// Package server is the scheduler's HTTP API. It finds out who calls (auth.go), and
-// passes each request on to the queue (routes.go), to the gateway (streams.go) or to the
-// file store (files.go). Package jobs has the documents.
+// Package server is the scheduler's HTTP API. It finds out who calls (auth.go), and passes
+// the request to one of the groups of routes that handler.go lists. Each group is a type in a
+// file of its own, with only the parts that it needs. Package jobs has the documents.
 package server
 
 import (
@@ -60,7 +60,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 16 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * longestWait, WriteTimeout: 2 * longestWait,
 	}
-	s.Guard(server)
+	s.guard(server)
 	failures := make([]error, len(listeners))
 	var serving sync.WaitGroup
 	for i, listener := range listeners {

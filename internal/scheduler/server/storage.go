@@ -6,30 +6,35 @@ import (
 	"strconv"
 
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/queue"
 )
 
-func (s *Server) storageRoutes() routes {
+// storageRoutes read queue.db.
+type storageRoutes struct {
+	queue *queue.Queue
+}
+
+func (r storageRoutes) routes() routes {
 	return routes{
-		"GET /v1/usage":  s.getUsage,
-		"GET /v1/backup": s.getBackup,
+		"GET /v1/usage":  r.getUsage,
+		"GET /v1/backup": r.getBackup,
 	}
 }
 
-func (s *Server) getUsage(c call) error {
+func (r storageRoutes) getUsage(c call) error {
 	query, err := jobs.ParseUsageQuery(c.URL.Query())
 	if err != nil {
 		return invalid(err)
 	}
-	reply(c.w, http.StatusOK, s.Queue.Usage(query))
-	return nil
+	return reply(c, http.StatusOK, r.queue.Usage(query))
 }
 
 // getBackup is not for admins, since the file has every user's commands and environment.
-func (s *Server) getBackup(c call) error {
+func (r storageRoutes) getBackup(c call) error {
 	if c.checkOperator() != nil {
 		return refuse(http.StatusForbidden, "only root, or the scheduler's own user, makes a backup, and only on the scheduler's socket: try sudo on its host")
 	}
-	backup, err := s.Queue.Backup()
+	backup, err := r.queue.Backup()
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/gateway"
 	"github.com/hotbay/hotbay/internal/scheduler/queue"
 	"github.com/hotbay/hotbay/internal/streamproto"
 	"github.com/hotbay/hotbay/streams"
@@ -28,8 +29,21 @@ const (
 
 var errStreamsOff = refuse(http.StatusNotImplemented, "the scheduler runs with --streams=off, so its jobs have no input, files or sessions")
 
+// streamRoutes connect users to their jobs.
+type streamRoutes struct {
+	queue   *queue.Queue
+	gateway *gateway.Gateway
+	streams *streamCount
+}
+
+func (r streamRoutes) routes() routes {
+	return routes{
+		"POST /v1/jobs/{id}/streams/{kind}": r.postStream,
+	}
+}
+
 // postStream turns the connection into a stream to one of the caller's jobs.
-func (s *Server) postStream(c call) error {
+func (r streamRoutes) postStream(c call) error {
 	id, badID := c.id()
 	attempt, badAttempt := c.number("attempt", 0)
 	kind := api.StreamKind(c.PathValue("kind"))
@@ -40,35 +54,35 @@ func (s *Server) postStream(c call) error {
 		return refuse(http.StatusNotFound, "there is no stream of the kind %.40q", kind)
 	case !strings.EqualFold(c.Header.Get("Upgrade"), jobs.StreamProtocol):
 		return refuse(http.StatusUpgradeRequired, "a stream needs the header Upgrade: %s, which a proxy must pass on", jobs.StreamProtocol)
-	case s.Gateway == nil:
+	case r.gateway == nil:
 		return errStreamsOff
 	}
-	release, err := s.streams.take(c.caller.Name)
+	release, err := r.streams.take(c.caller.Name)
 	if err != nil {
 		return err
 	}
 	defer release()
-	at, err := s.awaitStart(c, id, attempt, kind)
+	at, err := r.awaitStart(c, id, attempt, kind)
 	if err != nil {
 		return err
 	}
-	stream, err := s.Gateway.Open(c.Context(), at, kind)
+	stream, err := r.gateway.Open(c.Context(), at, kind)
 	if err != nil {
 		return refusalOf(id, err)
 	}
 	defer stream.Close()
 	if kind == api.StreamInput {
-		if err := s.Queue.Feed(at.Task); err != nil {
+		if err := r.queue.Feed(at.Task); err != nil {
 			return err
 		}
 	}
-	return c.upgrade(stream)
+	return upgrade(c, stream)
 }
 
 // awaitStart returns the attempt if it can have that kind of stream. Only a job's own
 // user gets that far: an admin may kill a job, and not enter it.
-func (s *Server) awaitStart(c call, id jobs.ID, attempt int64, kind api.StreamKind) (at queue.Placement, _ error) {
-	if _, err := s.Queue.Placement(id, 0, c.caller.Name); err != nil {
+func (r streamRoutes) awaitStart(c call, id jobs.ID, attempt int64, kind api.StreamKind) (at queue.Placement, _ error) {
+	if _, err := r.queue.Placement(id, 0, c.caller.Name); err != nil {
 		return at, err
 	}
 	onHost := func(j jobs.Job) bool { return j.Slurm == nil || kind == api.StreamOutput }
@@ -79,7 +93,7 @@ func (s *Server) awaitStart(c call, id jobs.ID, attempt int64, kind api.StreamKi
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), startTimeout)
 	defer cancel()
-	job, err := s.Queue.Await(ctx, id, c.caller.Name, settled)
+	job, err := r.queue.Await(ctx, id, c.caller.Name, settled)
 	switch {
 	case err != nil:
 		return at, err
@@ -88,7 +102,7 @@ func (s *Server) awaitStart(c call, id jobs.ID, attempt int64, kind api.StreamKi
 	case !settled(job):
 		return at, refuse(http.StatusConflict, "job %d has not started: %s", id, cmp.Or(job.Reason, "it is "+string(job.State)))
 	}
-	switch at, err = s.Queue.Placement(id, attempt, c.caller.Name); {
+	switch at, err = r.queue.Placement(id, attempt, c.caller.Name); {
 	case err != nil:
 		return at, err
 	case at.Started.IsZero():
@@ -113,7 +127,7 @@ func refusalOf(id jobs.ID, err error) error {
 }
 
 // upgrade returns when the stream is over.
-func (c call) upgrade(stream io.ReadWriteCloser) error {
+func upgrade(c call, stream io.ReadWriteCloser) error {
 	conn, buffered, err := http.NewResponseController(c.w).Hijack()
 	if err != nil {
 		return err
@@ -134,17 +148,6 @@ type upgraded struct {
 }
 
 func (u upgraded) Read(p []byte) (int, error) { return u.from.Read(p) }
-
-func (s *Server) postHeartbeat(c call) error {
-	id, err := c.id()
-	if err == nil {
-		err = s.Queue.Heartbeat(id, c.caller.Name)
-	}
-	if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
-	}
-	return err
-}
 
 // streamCount counts each user's streams.
 type streamCount struct {

@@ -1,33 +1,38 @@
 package server
 
 import (
-	"cmp"
 	"errors"
+	"log/slog"
 	"net/http"
-	"os"
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/executor/account"
 	"github.com/hotbay/hotbay/internal/jobs"
-	"github.com/hotbay/hotbay/internal/leaf/strictjson"
 	"github.com/hotbay/hotbay/internal/scheduler/tokens"
 )
 
-// checkOperator leaves out the policy's admins, since whoever makes a token can act as its user.
-func (c call) checkOperator() error {
-	if uid, local := c.Context().Value(peerKey{}).(int); !local || uid != 0 && uid != os.Geteuid() {
-		return refuse(http.StatusForbidden, "only root, or the scheduler's own user, manages tokens, and only on the scheduler's socket: try sudo on its host")
-	}
-	return nil
+// tokenRoutes issue and revoke tokens.
+type tokenRoutes struct {
+	store *tokens.Store
+	// url is where a token is good.
+	url string
+	log *slog.Logger
 }
 
-// token reads the user and the name from the body.
-func (c call) token() (token jobs.Token, _ error) {
+func (r tokenRoutes) routes() routes {
+	return routes{
+		"POST /v1/tokens":        r.postToken,
+		"POST /v1/tokens/revoke": r.postRevoke,
+		"GET /v1/tokens":         r.getTokens,
+	}
+}
+
+// readToken reads the user and the name from the body.
+func readToken(c call) (token jobs.Token, _ error) {
 	if err := c.checkOperator(); err != nil {
 		return token, err
 	}
-	data, err := c.body()
-	if err := cmp.Or(err, invalid(strictjson.Decode(data, &token))); err != nil {
+	if err := decode(c, &token); err != nil {
 		return token, err
 	} else if !api.ValidID(token.Name) {
 		return token, refuse(http.StatusBadRequest, "a token's name may use only A-Za-z0-9._-")
@@ -35,8 +40,8 @@ func (c call) token() (token jobs.Token, _ error) {
 	return token, nil
 }
 
-func (s *Server) postToken(c call) error {
-	token, err := c.token()
+func (r tokenRoutes) postToken(c call) error {
+	token, err := readToken(c)
 	if err != nil {
 		return err
 	}
@@ -46,39 +51,36 @@ func (s *Server) postToken(c call) error {
 	} else if err != nil {
 		return err
 	}
-	if token, err = s.Tokens.Issue(user.Name, token.Name); errors.Is(err, tokens.ErrTooMany) {
+	if token, err = r.store.Issue(user.Name, token.Name); errors.Is(err, tokens.ErrTooMany) {
 		return refuse(http.StatusTooManyRequests, "%v", err)
 	} else if err != nil {
 		return err
 	}
-	s.Log.Info("a token is issued", "user", token.User, "name", token.Name)
-	token.URL = s.URL
-	reply(c.w, http.StatusCreated, token)
-	return nil
+	r.log.Info("a token is issued", "user", token.User, "name", token.Name)
+	token.URL = r.url
+	return reply(c, http.StatusCreated, token)
 }
 
-func (s *Server) postRevoke(c call) error {
-	token, err := c.token()
+func (r tokenRoutes) postRevoke(c call) error {
+	token, err := readToken(c)
 	if err != nil {
 		return err
 	}
 	if user, err := account.Lookup(c.Context(), token.User); err == nil { // the account may be gone
 		token.User = user.Name
 	}
-	if found, err := s.Tokens.Revoke(token.User, token.Name); err != nil {
+	if found, err := r.store.Revoke(token.User, token.Name); err != nil {
 		return err
 	} else if !found {
 		return refuse(http.StatusNotFound, "%.80q has no token named %s", token.User, token.Name)
 	}
-	s.Log.Info("a token is revoked", "user", token.User, "name", token.Name)
-	c.w.WriteHeader(http.StatusNoContent)
-	return nil
+	r.log.Info("a token is revoked", "user", token.User, "name", token.Name)
+	return replyEmpty(c, nil)
 }
 
-func (s *Server) getTokens(c call) error {
-	err := c.checkOperator()
-	if err == nil {
-		reply(c.w, http.StatusOK, jobs.Tokens{Tokens: s.Tokens.List()})
+func (r tokenRoutes) getTokens(c call) error {
+	if err := c.checkOperator(); err != nil {
+		return err
 	}
-	return err
+	return reply(c, http.StatusOK, jobs.Tokens{Tokens: r.store.List()})
 }

@@ -15,17 +15,29 @@ import (
 // measuredAtOnce is how many agents one request asks at a time.
 const measuredAtOnce = 512
 
-func (s *Server) getTop(c call) error {
+// topRoutes ask the executors what their tasks and devices use now.
+type topRoutes struct {
+	hosts hosts
+}
+
+func (r topRoutes) routes() routes {
+	return routes{
+		"GET /v1/top":                    r.getTop,
+		"GET /v1/agents/{agent}/figures": r.getFigures,
+	}
+}
+
+func (r topRoutes) getTop(c call) error {
 	id, err := c.number("job", 0)
 	if err != nil {
 		return err
 	}
 	filter := jobs.TopFilter{Job: jobs.ID(id), User: c.URL.Query().Get("user"), Agent: c.URL.Query().Get("agent")}
-	agents, err := s.agentsFor(c, filter)
+	agents, err := r.agentsFor(c, filter)
 	if err != nil {
 		return err
 	}
-	release, err := s.streams.take(c.caller.Name)
+	release, err := r.hosts.streams.take(c.caller.Name)
 	if err != nil {
 		return err
 	}
@@ -37,7 +49,7 @@ func (s *Server) getTop(c call) error {
 	for i, agent := range agents {
 		turns <- struct{}{}
 		asking.Go(func() {
-			usage[i], failures[i] = s.measure(c, agent)
+			usage[i], failures[i] = r.measure(c, agent)
 			<-turns
 		})
 	}
@@ -48,27 +60,27 @@ func (s *Server) getTop(c call) error {
 		if failures[i] != nil {
 			top.Unmeasured = append(top.Unmeasured, jobs.Unmeasured{AgentID: agent.ID.Value, Hostname: agent.Hostname, Reason: failures[i].Error()})
 		}
-		top.Jobs = append(top.Jobs, s.runningJobs(c, agent, usage[i].Tasks, filter)...)
+		top.Jobs = append(top.Jobs, r.runningJobs(c, agent, usage[i].Tasks, filter)...)
 	}
 	slices.SortFunc(top.Jobs, func(a, b jobs.RunningJob) int { return cmp.Compare(a.ID, b.ID) })
-	return replyJSON(c, http.StatusOK, top)
+	return reply(c, http.StatusOK, top)
 }
 
 // agentsFor returns those that may run a job which the filter lets through.
-func (s *Server) agentsFor(c call, filter jobs.TopFilter) (agents []framework.Agent, err error) {
+func (r topRoutes) agentsFor(c call, filter jobs.TopFilter) (agents []framework.Agent, err error) {
 	var only framework.Agent
 	var job jobs.Job
 	if filter.Agent != "" {
-		only, err = s.findAgent(filter.Agent)
+		only, err = r.hosts.find(filter.Agent)
 	}
 	if filter.Job != 0 && err == nil {
-		job, err = s.jobNow(c, filter.Job)
+		job, err = r.jobNow(c, filter.Job)
 	}
 	known := map[string]framework.Agent{}
-	for _, a := range s.Queue.Agents() {
+	for _, a := range r.hosts.queue.Agents() {
 		known[a.ID.Value] = a
 	}
-	for host := range s.Queue.JobsByHost() {
+	for host := range r.hosts.queue.JobsByHost() {
 		a, isKnown := known[host.AgentID]
 		if !isKnown {
 			a = nodes.Absent(host)
@@ -81,41 +93,41 @@ func (s *Server) agentsFor(c call, filter jobs.TopFilter) (agents []framework.Ag
 	return agents, err
 }
 
-func (s *Server) runningJobs(c call, agent framework.Agent, tasks []api.TaskUsage, filter jobs.TopFilter) (list []jobs.RunningJob) {
+func (r topRoutes) runningJobs(c call, agent framework.Agent, tasks []api.TaskUsage, filter jobs.TopFilter) (list []jobs.RunningJob) {
 	for _, task := range tasks {
 		id := jobs.OfTask(task.Task)
 		if filter.Job != 0 && id != filter.Job || filter.User != "" && task.User != filter.User {
 			continue
 		}
 		// A measurement may be older than the job's end.
-		if job, err := s.jobNow(c, id); err == nil && job.Last().Task == task.Task && job.Last().Ended.IsZero() {
+		if job, err := r.jobNow(c, id); err == nil && job.Last().Task == task.Task && job.Last().Ended.IsZero() {
 			list = append(list, jobs.RunningJob{ID: id, Name: job.Name, AgentID: agent.ID.Value, Hostname: agent.Hostname, TaskUsage: task})
 		}
 	}
 	return list
 }
 
-func (s *Server) jobNow(c call, id jobs.ID) (jobs.Job, error) {
-	return s.Queue.Await(c.Context(), id, c.caller.Name, func(jobs.Job) bool { return true })
+func (r topRoutes) jobNow(c call, id jobs.ID) (jobs.Job, error) {
+	return r.hosts.queue.Await(c.Context(), id, c.caller.Name, func(jobs.Job) bool { return true })
 }
 
-func (s *Server) getFigures(c call) error {
-	agent, err := s.findAgent(c.PathValue("agent"))
+func (r topRoutes) getFigures(c call) error {
+	agent, err := r.hosts.find(c.PathValue("agent"))
 	if err != nil {
 		return err
 	}
-	usage, err := s.measure(c, agent)
+	usage, err := r.measure(c, agent)
 	if err != nil {
 		return err
 	}
-	return replyJSON(c, http.StatusOK, jobs.HostFigures{Figures: usage.Figures})
+	return reply(c, http.StatusOK, jobs.HostFigures{Figures: usage.Figures})
 }
 
-func (s *Server) measure(c call, agent framework.Agent) (api.HostUsage, error) {
-	if err := s.checkReach(agent, api.FeatureUsage); err != nil {
+func (r topRoutes) measure(c call, agent framework.Agent) (api.HostUsage, error) {
+	if err := r.hosts.checkReach(agent, api.FeatureUsage); err != nil {
 		return api.HostUsage{}, err
 	}
-	usage, err := s.Gateway.Usage(c.Context(), agent)
+	usage, err := r.hosts.gateway.Usage(c.Context(), agent)
 	if err != nil {
 		return api.HostUsage{}, hostFailure(agent, err)
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"net/http"
 
 	"github.com/hotbay/hotbay/internal/scheduler/logins"
@@ -9,35 +8,34 @@ import (
 
 var errNoWeb = refuse(http.StatusNotImplemented, "this scheduler serves no web page: start it with --web HOST:PORT")
 
-func (s *Server) webRoutes() routes {
+// webRoutes begin and end logins to the web page.
+type webRoutes struct {
+	// logins is nil if there is no page.
+	logins *logins.Store
+}
+
+func (r webRoutes) routes() routes {
 	return routes{
-		"POST /v1/web/links":  s.postWebLink,
-		"POST /v1/web/logout": s.postWebLogout,
+		"POST /v1/web/links":  r.postWebLink,
+		"POST /v1/web/logout": r.postWebLogout,
 	}
 }
 
 // postWebLink ties a link that is asked for with a token to that token, so that revoking one ends both.
-func (s *Server) postWebLink(c call) error {
-	if s.Logins == nil {
+func (r webRoutes) postWebLink(c call) error {
+	if r.logins == nil {
 		return errNoWeb
 	}
 	login := logins.Login{User: c.caller.Name}
 	if _, local := c.Context().Value(peerKey{}).(int); !local {
 		login.Token = bearer(c.Request)
 	}
-	c.w.Header().Set("Content-Type", "application/json")
-	c.w.WriteHeader(http.StatusCreated)
-	_ = json.NewEncoder(c.w).Encode(s.Logins.NewLink(login)) // the caller may have hung up
-	return nil
+	return reply(c, http.StatusCreated, r.logins.NewLink(login))
 }
 
-func (s *Server) postWebLogout(c call) error {
-	if s.Logins == nil {
+func (r webRoutes) postWebLogout(c call) error {
+	if r.logins == nil {
 		return errNoWeb
 	}
-	err := s.Logins.EndAll(c.caller.Name)
-	if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
-	}
-	return err
+	return replyEmpty(c, r.logins.EndAll(c.caller.Name))
 }
