@@ -85,12 +85,12 @@ func (s *snapshot) reported() []*device.Card {
 }
 
 // audit makes a snapshot again with nothing taken over, and compares the two.
-func (r *Registry) audit(s *snapshot, wants []Want) {
+func (m *snapshotter) audit(s *snapshot, wants []Want) {
 	if !audit.Enabled {
 		return
 	}
-	inventory := r.chain.Compose()
-	whole := r.newSnapshot(r.hardwareOf(inventory), r.claims.NewIndex(inventory.Set), wants)
+	inventory := m.chain.Compose()
+	whole := m.newSnapshot(m.hardwareOf(inventory), m.claims.NewIndex(inventory.Set), wants)
 	whole.devices = whole.derive(whole.reported())
 	expires := monitor.Earliest(time.Time{}, s.hardware.inventory.Expires, s.reservations.Expires)
 	if !expires.IsZero() && !time.Now().Before(expires) || s.conditions.stall != whole.conditions.stall {

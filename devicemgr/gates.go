@@ -27,8 +27,8 @@ type gateSettings struct {
 func (g gateSettings) lender() reservations.Lender { return g.slurm }
 
 // addGates gives a snapshot its gates, and adds what they have to report.
-func (r *Registry) addGates(s *snapshot, wants []Want) {
-	stored := r.state.View().Cordons
+func (m *snapshotter) addGates(s *snapshot, wants []Want) {
+	stored := m.state.View().Cordons
 	cordons := gate.NewCordons(stored.Reasons, s.hardware.reservable.FormerIDs, s.listed)
 	var stalled, unreadableCordons, offers gate.Gate
 	if stored.Err != nil {
@@ -36,30 +36,30 @@ func (r *Registry) addGates(s *snapshot, wants []Want) {
 		s.addProblems("cordons", stored.Err)
 	}
 	s.conditions = conditions{
-		version: r.monitor.Version(monitor.Anything), forWants: isForCheck(wants), ledgerFault: r.ledger.Fault(),
+		version: m.monitor.Version(monitor.Anything), forWants: isForCheck(wants), ledgerFault: m.ledger.Fault(),
 		collisions: s.hardware.collisions, faults: s.hardware.faults, outside: s.reservations.Outside,
 	}
 	s.conditions.cordoned, s.conditions.cordonedKeys = cordons.Contents()
-	if err := r.state.Stall(); err != nil {
+	if err := m.state.Stall(); err != nil {
 		s.conditions.stall = err.Error()
 		stalled = gate.All(err.Error())
 		s.reservations.ReserveAll()
 		s.addProblems("state_dir", fmt.Errorf("%w; no task starts until it does", err))
 	}
 	s.conditions.reservations = s.reservations.Reservations
-	if r.gates.respectsOffers {
-		offers = gate.Offers(r.ledger.View())
-		s.addProblems("ledger", r.ledger.View().KeptErr)
+	if m.gates.respectsOffers {
+		offers = gate.Offers(m.ledger.View())
+		s.addProblems("ledger", m.ledger.View().KeptErr)
 	}
-	slurm := r.gates.slurm
+	slurm := m.gates.slurm
 	s.header.Slurm = slurm.Load
 	for _, want := range wants {
 		if want.Granted != nil {
 			slurm.Allocated, s.conditions.forWants = want.Granted, true
 		}
 	}
-	failedCheck, upkeep := r.upkeep.Gates(isForCheck(wants))
-	s.addProblems("state_dir", r.state.View().Records.Err)
+	failedCheck, upkeep := m.upkeep.Gates(isForCheck(wants))
+	s.addProblems("state_dir", m.state.View().Records.Err)
 	s.gate = gate.First(
 		cordons.ByID(s.claims.Faulty),
 		failedCheck,
@@ -67,10 +67,10 @@ func (r *Registry) addGates(s *snapshot, wants []Want) {
 		cordons.ByCard,
 		upkeep,
 		s.health,
-		r.gates.filters.Check,
+		m.gates.filters.Check,
 		stalled,
 		unreadableCordons,
-		gate.All(r.ledger.Fault()),
+		gate.All(m.ledger.Fault()),
 		slurm.Check,
 		gate.Outside(s.reservations.Outside),
 		offers,
@@ -93,9 +93,9 @@ func freeOffered(devices []api.Device, wants []Want) []api.Device {
 // only the caller knows. It replaces an earlier call with that reason. match may be nil.
 func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
 	r.monitor.Update(func() {
-		delete(r.gates.filters, reason)
+		delete(r.snapshots.gates.filters, reason)
 		if match != nil {
-			r.gates.filters[reason] = match
+			r.snapshots.gates.filters[reason] = match
 		}
 	})
 }
@@ -107,7 +107,7 @@ func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
 // Deprecated: It exists only so that a Registry is a slurm.Registry. Give the registry
 // to package slurm, or withhold devices with [Registry.Withhold].
 func (r *Registry) SetSlurm(load api.SlurmLoad, allocated, jobs api.StateFunc) {
-	r.monitor.Update(func() { r.gates.slurm = gate.Slurm{Load: &load, Allocated: allocated, Needed: jobs} })
+	r.monitor.Update(func() { r.snapshots.gates.slurm = gate.Slurm{Load: &load, Allocated: allocated, Needed: jobs} })
 }
 
 // Kept is what Mesos has allocated or reserved: for each id, and each whole
@@ -125,7 +125,9 @@ func (r *Registry) Keep(ctx context.Context, kept Kept) error {
 }
 
 // RespectOffers says whether [Registry.Keep] counts. At first it does not.
-func (r *Registry) RespectOffers(on bool) { r.monitor.Update(func() { r.gates.respectsOffers = on }) }
+func (r *Registry) RespectOffers(on bool) {
+	r.monitor.Update(func() { r.snapshots.gates.respectsOffers = on })
+}
 
 // Cordon takes a device out of service for every registry with that state
 // folder, and across reboots. A task that holds it runs on. With no reason, an
@@ -159,14 +161,14 @@ func Uncordon(stateDir, id string) error {
 
 // referencedIDs returns a function that reports whether a cordon or a reservation has
 // an id, or may. Such an id must stay with its card. The caller holds the lock.
-func (r *Registry) referencedIDs() func(id string) bool {
-	cordons, isReserved := r.state.View().Cordons, r.reservations.Referenced()
+func (p *parts) referencedIDs() func(id string) bool {
+	cordons, isReserved := p.state.View().Cordons, p.reservations.Referenced()
 	return func(id string) bool {
 		_, cordoned := cordons.Reasons[id]
 		return cordoned || cordons.Err != nil || isReserved(id)
 	}
 }
 
-func (r *Registry) anyReferencedIDs() bool {
-	return len(r.state.View().Cordons.Reasons) > 0 || r.reservations.Any()
+func (p *parts) anyReferencedIDs() bool {
+	return len(p.state.View().Cordons.Reasons) > 0 || p.reservations.Any()
 }

@@ -42,6 +42,18 @@ type Options struct {
 // Registry is one process's view of the host's devices. It is safe for
 // concurrent use.
 type Registry struct {
+	*parts
+	snapshots snapshotter
+	// report is that of the latest snapshot to be published.
+	report api.Report
+	// derivedAll is when a poll of the ledger last had every device derived.
+	derivedAll time.Time
+	// published can be read without the lock.
+	published atomic.Pointer[publication]
+}
+
+// parts each own some of a registry's state.
+type parts struct {
 	// monitor guards all the rest, and calls reconcile after every change.
 	monitor *monitor.Monitor
 	ledger  *ledger.Replica
@@ -53,17 +65,6 @@ type Registry struct {
 	reaper       *claims.Reaper
 	reservations *reservations.Manager
 	upkeep       *upkeep.Manager
-	gates        gateSettings
-
-	// problems are those of SetProblem, by source.
-	problems map[string]string
-	// report is that of reported.
-	report   api.Report
-	reported *snapshot
-	// derivedAll is when a poll of the ledger last had every device derived.
-	derivedAll time.Time
-	// published can be read without the lock.
-	published atomic.Pointer[publication]
 }
 
 // publication is a report, and a channel that is closed when that is replaced.
@@ -91,7 +92,8 @@ func Observe(runDir, stateDir string) *Registry {
 }
 
 func start(files *ledger.Ledger, opts Options) *Registry {
-	r := &Registry{problems: map[string]string{}, reported: new(snapshot), gates: gateSettings{filters: gate.Filters{}}}
+	r := &Registry{parts: new(parts)}
+	r.snapshots = snapshotter{parts: r.parts, problems: map[string]string{}, gates: gateSettings{filters: gate.Filters{}}, last: new(snapshot)}
 	r.published.Store(&publication{changed: make(chan struct{})})
 	m := monitor.New(r.reconcile)
 	listed := func() []api.Device { return r.report.Devices }
@@ -106,7 +108,7 @@ func start(files *ledger.Ledger, opts Options) *Registry {
 	r.chain = discovery.New(m, r.namer, listed)
 	r.upkeep = upkeep.New(r.state)
 	r.claims = claims.NewTable(m, r.ledger, r.chain, claims.Replugs{
-		IsSwitched: r.upkeep.IsSwitched, IsTaken: func(c *device.Card) bool { return r.gates.slurm.HasJobOn(c) },
+		IsSwitched: r.upkeep.IsSwitched, IsTaken: func(c *device.Card) bool { return r.snapshots.gates.slurm.HasJobOn(c) },
 	})
 	r.reaper = claims.NewReaper(r.claims, opts.Reap)
 
@@ -179,9 +181,9 @@ func (r *Registry) Trace() []Stage {
 // error takes it out again.
 func (r *Registry) SetProblem(source string, err error) {
 	r.monitor.Update(func() {
-		delete(r.problems, source)
+		delete(r.snapshots.problems, source)
 		if err != nil {
-			r.problems[source] = err.Error()
+			r.snapshots.problems[source] = err.Error()
 		}
 	})
 }
@@ -214,10 +216,10 @@ func (r *Registry) Figures() map[string]api.Figures {
 func (r *Registry) reconcile() time.Time {
 	r.chain.StopRetired(r.claims.HoldsFrom)
 	inventory := r.takeInventory()
-	s := r.snapshotOf(inventory, nil)
+	s := r.snapshots.of(inventory, nil)
 	// While claims may be hidden, nobody can tell that a reclaim's victims have left.
 	if r.ledger.Fault() == "" && r.reservations.StartHolds(s.reservations) {
-		s = r.snapshotOf(inventory, nil)
+		s = r.snapshots.of(inventory, nil)
 	}
 	r.claims.Notify(s.claims, s.reservations.Evictions)
 
@@ -226,7 +228,7 @@ func (r *Registry) reconcile() time.Time {
 	if differ(r.report, report) || !r.report.Full {
 		close(r.published.Swap(&publication{report, make(chan struct{})}).changed)
 	}
-	r.report, r.reported = report, s
+	r.report, r.snapshots.last = report, s
 	// An expiry that has just passed counts too.
 	return monitor.Earliest(time.Time{}, inventory.Expires, s.reservations.Expires, r.upkeep.Expires())
 }
@@ -234,7 +236,7 @@ func (r *Registry) reconcile() time.Time {
 // takeInventory lets the parts act on the cards, if those may have changed.
 func (r *Registry) takeInventory() *discovery.Inventory {
 	inventory := r.chain.Inventory()
-	if last := r.reported.hardware; last != nil && last.inventory == inventory {
+	if last := r.snapshots.last.hardware; last != nil && last.inventory == inventory {
 		return inventory
 	}
 	if renamed := r.namer.AssignKeepers(inventory.Cards); renamed {

@@ -33,24 +33,36 @@ type snapshot struct {
 	devices []api.Device
 }
 
-// snapshotOf changes nothing. The gates are as they are for those wants, if any. It takes
+// snapshotter makes snapshots of a registry's parts, and of what its user has set.
+type snapshotter struct {
+	*parts
+	gates gateSettings
+	// problems are those of SetProblem, by source.
+	problems map[string]string
+	// last is the one that has been published.
+	last *snapshot
+}
+
+// of changes nothing. The gates are as they are for those wants, if any. It takes
 // over from the latest report's snapshot all that is still the same.
-func (r *Registry) snapshotOf(inventory *discovery.Inventory, wants []Want) *snapshot {
-	last := r.reported
+func (m *snapshotter) of(inventory *discovery.Inventory, wants []Want) *snapshot {
+	last := m.last
 	h := last.hardware
 	if h == nil || h.inventory != inventory {
-		h = r.hardwareOf(inventory)
+		h = m.hardwareOf(inventory)
 	}
-	s := r.newSnapshot(h, r.claims.Index(inventory), wants)
+	s := m.newSnapshot(h, m.claims.Index(inventory), wants)
 	s.devices = s.deriveSince(last)
-	r.audit(s, wants)
+	m.audit(s, wants)
 	return s
 }
 
+func (m *snapshotter) now(wants []Want) *snapshot { return m.of(m.chain.Inventory(), wants) }
+
 // newSnapshot lacks the devices.
-func (r *Registry) newSnapshot(h *hardware, index *claims.Index, wants []Want) *snapshot {
-	s := &snapshot{hardware: h, claims: index, upkeep: r.upkeep, listed: h.listedWith(index.IsHeld)}
-	s.reservations = r.reservations.State(h.reservable, index.Tenants, r.gates.lender())
+func (m *snapshotter) newSnapshot(h *hardware, index *claims.Index, wants []Want) *snapshot {
+	s := &snapshot{hardware: h, claims: index, upkeep: m.upkeep, listed: h.listedWith(index.IsHeld)}
+	s.reservations = m.reservations.State(h.reservable, index.Tenants, m.gates.lender())
 
 	host := api.Inventory{Resources: h.inventory.Resources, Attributes: h.inventory.Attributes}.Clone()
 	s.header = api.Report{
@@ -60,14 +72,14 @@ func (r *Registry) newSnapshot(h *hardware, index *claims.Index, wants []Want) *
 	for collision := range maps.Values(h.collisions) {
 		s.addProblems("ids", errors.New(collision))
 	}
-	s.addProblems("ledger", r.ledger.Problems()...)
-	s.addProblems("ledger", r.reaper.Problems()...)
+	s.addProblems("ledger", m.ledger.Problems()...)
+	s.addProblems("ledger", m.reaper.Problems()...)
 	s.addProblems("ids", h.nameProblems...)
 	s.addProblems("reservations", s.reservations.Problems...)
-	for source, message := range r.problems {
+	for source, message := range m.problems {
 		s.header.Problems = append(s.header.Problems, api.Problem{Source: source, Message: message})
 	}
-	r.addGates(s, wants)
+	m.addGates(s, wants)
 	slices.SortFunc(s.header.Problems, func(a, b api.Problem) int {
 		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Message, b.Message))
 	})

@@ -2,8 +2,6 @@ package jobs
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -47,10 +45,4 @@ func (r Request) AsLease(limit time.Duration, onSlurm func(class string) bool) (
 // Extension is the body of POST /v1/jobs/ID/extend.
 type Extension struct {
 	By api.Duration `json:"by"`
-}
-
-// Extend makes a lease longer.
-func (c *Client) Extend(ctx context.Context, id ID, by time.Duration) (Job, error) {
-	body, _ := json.Marshal(Extension{api.Duration(by)}) // plain data always encodes
-	return decode[Job](c.do(ctx, fmt.Sprintf("/v1/jobs/%d/extend", id), body))
 }

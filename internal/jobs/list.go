@@ -1,11 +1,8 @@
 package jobs
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"math"
 	"net/url"
 	"slices"
@@ -155,47 +152,8 @@ type Totals struct {
 	Running int `json:"running"`
 }
 
-// Page returns the jobs that a query asks for. A scheduler that is too old for pages sends all at once.
-func (c *Client) Page(ctx context.Context, q Query) (List, error) {
-	list, err := decode[List](c.do(ctx, "/v1/jobs?"+q.Values().Encode(), nil))
-	if err != nil || list.Totals != nil {
-		return list, err
-	}
-	list.Jobs = slices.DeleteFunc(list.Jobs, func(job Job) bool { return !q.Matches(&job) })
-	return list, nil
-}
-
-// All yields the jobs that a query asks for, and fetches them a page at a time.
-func (c *Client) All(ctx context.Context, q Query) iter.Seq2[Job, error] {
-	const pageSize = 500
-	if q.Limit == 0 {
-		q.Limit = pageSize
-	}
-	return func(yield func(Job, error) bool) {
-		for more := true; more; more = q.From != 0 {
-			page, err := c.Page(ctx, q)
-			if err != nil {
-				yield(Job{}, err)
-				return
-			}
-			for _, job := range page.Jobs {
-				if !yield(job, nil) {
-					return
-				}
-			}
-			q.From = page.Next
-		}
-	}
-}
-
 // Killings is the answer to POST /v1/jobs/kill, whose body is a [Filter].
 type Killings struct {
 	// Jobs is how many will end that would not have. An array counts as its points.
 	Jobs int `json:"jobs"`
-}
-
-// KillAll kills the jobs that match, and returns once that has been stored.
-func (c *Client) KillAll(ctx context.Context, filter Filter) (Killings, error) {
-	body, _ := json.Marshal(filter) // plain data always encodes
-	return decode[Killings](c.do(ctx, "/v1/jobs/kill", body))
 }

@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"context"
 	"time"
 )
 
@@ -71,20 +70,4 @@ type Drain struct {
 // DrainRequest is the body of POST /v1/agents/AGENT/drain.
 type DrainRequest struct {
 	Reason string `json:"reason,omitzero"`
-}
-
-// Nodes returns a summary of each agent.
-func (c *Client) Nodes(ctx context.Context) (Nodes, error) {
-	return answerOf[Nodes](c.do(ctx, "/v1/nodes", nil))
-}
-
-// Drain returns once it is on disk that the agent's host gets no new job.
-func (c *Client) Drain(ctx context.Context, agent, reason string) (Node, error) {
-	return postTo[Node](ctx, c, agentPath(agent)+"/drain", DrainRequest{Reason: reason})
-}
-
-// Undrain lets the agent's host take jobs again.
-func (c *Client) Undrain(ctx context.Context, agent string) error {
-	_, err := c.do(ctx, agentPath(agent)+"/undrain", []byte{})
-	return err
 }

@@ -1,9 +1,6 @@
 package jobs
 
 import (
-	"context"
-	"encoding/json"
-
 	"github.com/hotbay/hotbay/api"
 )
 
@@ -14,11 +11,4 @@ type PowerRequest struct {
 	Action api.PowerAction `json:"action"`
 	// Agent, which is a hostname or an id, is needed if several have such a device.
 	Agent string `json:"agent,omitzero"`
-}
-
-// Power returns when the device has been switched.
-func (c *Client) Power(ctx context.Context, request PowerRequest) error {
-	body, _ := json.Marshal(request) // plain data always encodes
-	_, err := c.do(ctx, "/v1/power", body)
-	return err
 }

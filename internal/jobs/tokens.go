@@ -1,8 +1,6 @@
 package jobs
 
 import (
-	"context"
-	"encoding/json"
 	"strings"
 	"time"
 )
@@ -36,23 +34,4 @@ func PinOf(secret string) string {
 		return pin
 	}
 	return ""
-}
-
-// IssueToken makes a token, in place of any that the user has under that name.
-func (c *Client) IssueToken(ctx context.Context, user, name string) (Token, error) {
-	body, _ := json.Marshal(Token{User: user, Name: name}) // plain data always encodes
-	return decode[Token](c.do(ctx, "/v1/tokens", body))
-}
-
-// RevokeToken fails if there is no such token.
-func (c *Client) RevokeToken(ctx context.Context, user, name string) error {
-	body, _ := json.Marshal(Token{User: user, Name: name}) // plain data always encodes
-	_, err := c.do(ctx, "/v1/tokens/revoke", body)
-	return err
-}
-
-// Tokens lists those that the scheduler has issued.
-func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
-	list, err := decode[Tokens](c.do(ctx, "/v1/tokens", nil))
-	return list.Tokens, err
 }

@@ -1,10 +1,6 @@
 package jobs
 
 import (
-	"context"
-	"net/url"
-	"strconv"
-
 	"github.com/hotbay/hotbay/api"
 )
 
@@ -44,18 +40,4 @@ type TopFilter struct {
 type HostFigures struct {
 	// Figures are by the device's id.
 	Figures map[string]api.Figures `json:"figures"`
-}
-
-// Top measures the running jobs, which takes half a second.
-func (c *Client) Top(ctx context.Context, filter TopFilter) (Top, error) {
-	query := url.Values{"user": {filter.User}, "agent": {filter.Agent}}
-	if filter.Job != 0 {
-		query.Set("job", strconv.FormatUint(uint64(filter.Job), 10))
-	}
-	return answerOf[Top](c.do(ctx, "/v1/top?"+query.Encode(), nil))
-}
-
-// Figures returns those of all an agent's devices.
-func (c *Client) Figures(ctx context.Context, agent string) (HostFigures, error) {
-	return answerOf[HostFigures](c.do(ctx, agentPath(agent)+"/figures", nil))
 }

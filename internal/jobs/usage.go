@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"net/url"
@@ -141,9 +140,4 @@ func (r UsageRow) Name(by Dimension) string {
 	default:
 		return r.Period
 	}
-}
-
-// Usage returns what jobs have held, those that still run included.
-func (c *Client) Usage(ctx context.Context, query UsageQuery) (Usage, error) {
-	return decode[Usage](c.do(ctx, "/v1/usage?"+query.Values().Encode(), nil))
 }

@@ -20,14 +20,13 @@ type outcome struct {
 
 func wantsJSON(r *http.Request) bool { return r.Header.Get("Accept") == "application/json" }
 
-func (s *Site) serveAction(w http.ResponseWriter, v visit, act action) {
+func (act action) serve(w http.ResponseWriter, v visit) error {
 	if err := v.ParseForm(); err != nil {
-		s.serveError(w, v.Request, v.Identity, refuse(http.StatusBadRequest, "the form is malformed, or larger than %d KiB", maxForm>>10))
-		return
+		return refuse(http.StatusBadRequest, "the form is malformed, or larger than %d KiB", maxForm>>10)
 	}
 	switch done, err := act(v); {
 	case err != nil:
-		s.serveError(w, v.Request, v.Identity, err)
+		return err
 	case wantsJSON(v.Request):
 		writeOutcome(w, http.StatusOK, done)
 	case done.Next != "":
@@ -35,6 +34,7 @@ func (s *Site) serveAction(w http.ResponseWriter, v visit, act action) {
 	default:
 		http.Redirect(w, v.Request, ownPath(v.Referer()), http.StatusSeeOther)
 	}
+	return nil
 }
 
 func writeOutcome(w http.ResponseWriter, status int, done outcome) {

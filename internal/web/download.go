@@ -25,15 +25,15 @@ func (d *download) Write(p []byte) (int, error) {
 	return d.w.Write(p)
 }
 
-// download breaks the connection if send fails halfway, so that the browser does not take a part for the whole.
-func (s *Site) download(send func(*download, visit) error) func(http.ResponseWriter, visit) {
-	return func(w http.ResponseWriter, v visit) {
+// downloadOf breaks the connection if send fails halfway, so that the browser does not take a part for the whole.
+func downloadOf(send func(*download, visit) error) handler {
+	return func(w http.ResponseWriter, v visit) error {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // or that would end a long one
 		d := &download{w: w}
-		if err := send(d, v); err != nil && d.begun {
+		err := send(d, v)
+		if err != nil && d.begun {
 			panic(http.ErrAbortHandler)
-		} else if err != nil {
-			s.serveError(w, v.Request, v.Identity, err)
 		}
+		return err
 	}
 }

@@ -75,7 +75,7 @@ func (s *Site) serveEvents(w http.ResponseWriter, v visit, p page) {
 		case <-watcher.wake:
 			parts = watcher.take()
 		}
-		if who, err := s.identify(v.Request); err != nil || who != v.Identity {
+		if who, err := s.sessions.identify(v.Request); err != nil || who != v.Identity {
 			return // the browser connects again, and learns who it is now
 		}
 		for name, html := range parts {

@@ -99,7 +99,7 @@ func (s *Site) servePage(w http.ResponseWriter, v visit, p page) {
 	f := frame{Identity: v.Identity, Section: p.section, Live: true}
 	main, err := p.main(v)
 	if err != nil {
-		s.serveView(w, statusOf(err), f, errorView(err)) // live, since a host may come back
+		serveView(w, statusOf(err), f, errorView(err)) // live, since a host may come back
 		return
 	}
 	html := render(main)
@@ -134,7 +134,7 @@ func loadRemote(v visit, p page) map[string]string {
 	return parts
 }
 
-func (s *Site) serveView(w http.ResponseWriter, status int, f frame, main view) {
+func serveView(w http.ResponseWriter, status int, f frame, main view) {
 	f.Title, f.Main = main.title, template.HTML(render(main))
 	writeFrame(w, status, f)
 }
@@ -153,7 +153,7 @@ func (s *Site) serveError(w http.ResponseWriter, r *http.Request, who logins.Ide
 		writeOutcome(w, statusOf(err), outcome{Message: sentence(err.Error())})
 		return
 	}
-	s.serveView(w, statusOf(err), frame{Identity: who}, errorView(err))
+	serveView(w, statusOf(err), frame{Identity: who}, errorView(err))
 }
 
 // errorView takes the place of a page, and noteView that of a remote part.

@@ -2,7 +2,7 @@
 //
 // A page is rendered on the server from the API's answers (lab.go, device.go, jobs.go, job.go,
 // reservations.go and usage.go, each with a file in templates). It calls the API as the user who is
-// logged in (login.go), and so do its forms (action.go). So this package grants no permission.
+// logged in (login.go, session.go), and so do its forms (action.go). So this package grants no permission.
 //
 // A page has one or more parts (page.go). A browser that asks a page's own URL for server-sent
 // events gets each part again whenever that changes (events.go), and static/hotbay.js puts it in place.
@@ -51,26 +51,30 @@ type Options struct {
 type Site struct {
 	Options
 	http.Handler
-	cookie http.Cookie
-	hub    *hub
+	sessions sessions
+	hub      *hub
 }
 
 // New returns a site. It does no work until there is a request.
 func New(opts Options) *Site {
-	s := &Site{Options: opts, cookie: cookieFor(opts.Logins.URL), hub: newHub(opts.Scheduler.Revision)}
+	s := &Site{Options: opts, hub: newHub(opts.Scheduler.Revision)}
+	s.sessions = sessions{scheduler: opts.Scheduler, logins: opts.Logins, log: opts.Log, cookie: cookieFor(opts.Logins.URL)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /static/{name}", serveStatic)
 	mux.HandleFunc("GET /login", s.getLogin)
 	mux.HandleFunc("POST /login", s.postLogin)
 	mux.HandleFunc("POST /logout", s.postLogout)
 	for pattern, p := range pages() {
-		mux.Handle("GET "+pattern, s.loggedIn(func(w http.ResponseWriter, v visit) { s.servePage(w, v, p) }))
+		mux.Handle("GET "+pattern, s.loggedIn(func(w http.ResponseWriter, v visit) error {
+			s.servePage(w, v, p)
+			return nil
+		}))
 	}
 	for pattern, act := range actions() {
-		mux.Handle("POST "+pattern, s.loggedIn(func(w http.ResponseWriter, v visit) { s.serveAction(w, v, act) }))
+		mux.Handle("POST "+pattern, s.loggedIn(act.serve))
 	}
-	mux.Handle("GET /jobs/{id}/file", s.loggedIn(s.download(sendFile)))
-	mux.Handle("GET /jobs/{id}/output", s.loggedIn(s.download(sendOutput)))
+	mux.Handle("GET /jobs/{id}/file", s.loggedIn(downloadOf(sendFile)))
+	mux.Handle("GET /jobs/{id}/output", s.loggedIn(downloadOf(sendOutput)))
 	s.Handler = newGuard(opts.Logins.URL, opts.Names, mux)
 	return s
 }

@@ -154,7 +154,7 @@ func (b *browser) send(path string, form url.Values) *http.Response {
 	r.Header = b.header.Clone()
 	r.Host = r.Header.Get("Host")
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	r.AddCookie(&http.Cookie{Name: b.site.cookie.Name, Value: b.session})
+	r.AddCookie(&http.Cookie{Name: b.site.sessions.cookie.Name, Value: b.session})
 	resp, err := (&http.Transport{DisableKeepAlives: true, DialContext: b.dialer.DialContext}).RoundTrip(r)
 	must(b.tb, err)
 	for _, cookie := range resp.Cookies() {

@@ -15,9 +15,12 @@ import (
 // fullHistoryPause is how long an array rests while its user's history can take no more.
 const fullHistoryPause = time.Minute
 
-// arrayOf returns the array of a point, while that has not ended.
-func (t *table) arrayOf(j *job) *job {
-	if array := t.live[j.Point.Array]; array != nil && array.Array != nil {
+// arrays keeps the count of each array's points in a table.
+type arrays struct{ table *table }
+
+// of returns the array of a point, while that has not ended.
+func (a arrays) of(j *job) *job {
+	if array := a.table.live[j.Point.Array]; array != nil && array.Array != nil {
 		return array
 	}
 	return nil
@@ -50,10 +53,10 @@ func (j *job) progress() jobs.Progress {
 }
 
 // nextPoint returns a job that is not in the table yet, or nil if the array has to rest.
-func (l *lifecycle) nextPoint(array *job) *job {
-	if err := l.table.history.checkRoom(array.User); err != nil {
+func (a arrays) nextPoint(array *job) *job {
+	if err := a.table.history.checkRoom(array.User); err != nil {
 		array.Ready, array.Reason = time.Now().Add(fullHistoryPause), err.Error()
-		l.table.markChanged(array)
+		a.table.markChanged(array)
 		return nil
 	}
 	if array.next == nil {
@@ -67,29 +70,29 @@ func (l *lifecycle) nextPoint(array *job) *job {
 }
 
 // adoptPoint puts a point in the table as it leaves the queue. It ignores any other job.
-func (l *lifecycle) adoptPoint(point *job) {
-	array := l.table.arrayOf(point)
+func (a arrays) adoptPoint(point *job) {
+	array := a.of(point)
 	if array == nil || array.next != point {
 		return
 	}
-	l.takePoints(array, 1)
+	a.takePoints(array, 1)
 	array.setState(jobs.Running, "")
 	array.reclaiming = false
 	array.Ready, point.Ready = time.Now(), time.Now()
-	l.table.enter(point)
-	l.table.link(point)
-	l.table.markChanged(array)
+	a.table.enter(point)
+	a.table.link(point)
+	a.table.markChanged(array)
 }
 
-func (l *lifecycle) takePoints(array *job, count int) {
+func (a arrays) takePoints(array *job, count int) {
 	array.Progress.Waiting -= count
-	l.table.unstarted -= count
+	a.table.unstarted -= count
 	array.next = nil
 }
 
 // countPoint tells the array, if there is one, that a job has ended.
-func (l *lifecycle) countPoint(point *job) {
-	array := l.table.arrayOf(point)
+func (a arrays) countPoint(point *job) {
+	array := a.of(point)
 	if array == nil {
 		return
 	}
@@ -101,8 +104,8 @@ func (l *lifecycle) countPoint(point *job) {
 	if code := point.ExitCode; code != nil && (array.HighestExit == nil || *code > *array.HighestExit) {
 		array.HighestExit = code
 	}
-	l.table.unsettled[array] = true
-	l.table.markChanged(array)
+	a.table.unsettled[array] = true
+	a.table.markChanged(array)
 }
 
 func (j *job) countEnded(state jobs.State, points int) {
@@ -117,55 +120,17 @@ func (j *job) countEnded(state jobs.State, points int) {
 }
 
 // dropPoints ends those that have not started. The others run on, and the array ends after them.
-func (l *lifecycle) dropPoints(array *job, state jobs.State, cause api.Cause, reason string) {
+func (a arrays) dropPoints(array *job, state jobs.State, cause api.Cause, reason string) {
 	array.countEnded(state, array.Progress.Waiting)
-	l.takePoints(array, array.Progress.Waiting)
+	a.takePoints(array, array.Progress.Waiting)
 	array.Cause, array.Reason = cause, reason
-	l.table.unsettled[array] = true
-	l.table.markChanged(array)
-}
-
-// killPoints passes the kill of an array on.
-func (l *lifecycle) killPoints(array *job) {
-	if array.Progress.Waiting > 0 {
-		l.endKilled(array)
-	}
-	if array.Kill.Unstarted {
-		return
-	}
-	for point := range array.points {
-		if point.Kill == nil {
-			point.Kill = &store.Kill{By: array.Kill.By, Interrupt: array.Kill.Interrupt}
-			l.table.markChanged(point)
-			l.sendKill(point)
-		}
-	}
-}
-
-// settleArray ends an array once all its points have ended.
-func (l *lifecycle) settleArray(array *job) {
-	progress := &array.Progress
-	if progress.Waiting > 0 || len(array.points) > 0 {
-		return
-	}
-	progress.Failed += progress.Total - progress.Ended() // a salvaged file may have lost some
-	state := jobs.Killed
-	if progress.Finished == progress.Total {
-		state = jobs.Finished
-	} else if progress.Failed > 0 && array.Kill == nil {
-		state = jobs.Failed
-	}
-	reason := progress.String()
-	if array.Cause != "" {
-		reason = fmt.Sprintf("%s; %s", array.Reason, reason)
-	}
-	array.ExitCode = array.HighestExit
-	l.retire(array, state, array.Cause, reason)
+	a.table.unsettled[array] = true
+	a.table.markChanged(array)
 }
 
 // unstartedPoint explains an id that belongs to a point with no record, or returns nil.
-func (t *table) unstartedPoint(id jobs.ID) error {
-	before := upTo(t.liveList, id)
+func (a arrays) unstartedPoint(id jobs.ID) error {
+	before := upTo(a.table.liveList, id)
 	for i := len(before) - 1; i >= 0; i-- {
 		if j := before[i]; j.Point.Array == 0 {
 			if j.Array == nil || id < j.nextPointID() || id > j.LastID() {

@@ -21,7 +21,7 @@ func TestAnArrayIsOneRecordUntilItsPointsRun(t *testing.T) {
 		if got := c.wantJob(array, jobs.Running, "at most 2 at once").Progress; got != (jobs.Progress{Total: 4, Running: 2, Waiting: 2}) {
 			t.Errorf("got %+v", got)
 		}
-		if _, err := c.find(5, "alice", false); err == nil || !strings.Contains(err.Error(), "index 40 of array 1, and has not started") {
+		if _, err := c.table.find(5, "alice", false); err == nil || !strings.Contains(err.Error(), "index 40 of array 1, and has not started") {
 			t.Errorf("got %v", err)
 		}
 		c.exit(3, "7")

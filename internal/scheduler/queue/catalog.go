@@ -11,8 +11,8 @@ type catalog struct {
 	// users has those who have live jobs.
 	users map[string]userJobs
 	keys  map[userKey]*job
-	// arrays counts the live ones, and unstarted their points that have no record yet.
-	arrays, unstarted int
+	// arrayCount counts the live arrays, and unstarted their points that have no record yet.
+	arrayCount, unstarted int
 }
 
 // userJobs are one user's that have not ended.
@@ -43,7 +43,7 @@ func (c *catalog) enter(j *job) {
 	u.size += j.Size
 	c.users[j.User] = u
 	if j.Array != nil {
-		c.arrays++
+		c.arrayCount++
 		c.unstarted += j.Progress.Waiting
 	}
 }
@@ -60,7 +60,7 @@ func (c *catalog) noteEnd(j *job) {
 		delete(c.users, j.User)
 	}
 	if j.Array != nil {
-		c.arrays--
+		c.arrayCount--
 	}
 }
 

@@ -50,11 +50,32 @@ func (l *lifecycle) endUnstarted(j *job, dependency jobs.Dependency, why string)
 	l.end(j, jobs.Failed, jobs.CauseDependency, fmt.Sprintf("it was to start once %s, and %s", dependency, why))
 }
 
-// awaitsReason is that of a job with open dependencies.
-func (j *job) awaitsReason() string {
-	reason := "it starts once " + j.Awaits[0].String()
-	if more := len(j.Awaits) - 1; more > 0 {
+// awaitsReason is that of a job with those open dependencies.
+func awaitsReason(open []jobs.Dependency) string {
+	reason := "it starts once " + open[0].String()
+	if more := len(open) - 1; more > 0 {
 		reason += fmt.Sprintf(", and after %d more", more)
 	}
 	return reason
+}
+
+// settleArray ends an array once all its points have ended.
+func (l *lifecycle) settleArray(array *job) {
+	progress := &array.Progress
+	if progress.Waiting > 0 || len(array.points) > 0 {
+		return
+	}
+	progress.Failed += progress.Total - progress.Ended() // a salvaged file may have lost some
+	state := jobs.Killed
+	if progress.Finished == progress.Total {
+		state = jobs.Finished
+	} else if progress.Failed > 0 && array.Kill == nil {
+		state = jobs.Failed
+	}
+	reason := progress.String()
+	if array.Cause != "" {
+		reason = fmt.Sprintf("%s; %s", array.Reason, reason)
+	}
+	array.ExitCode = array.HighestExit
+	l.retire(array, state, array.Cause, reason)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,35 @@ type job struct {
 }
 
 func (j *job) nextTask() string { return fmt.Sprintf("job-%d.%d", j.ID, j.Launches+1) }
+
+// prepareTask makes the job's next task, once for all the rounds in which it waits.
+func (j *job) prepareTask(avoided []string) error {
+	if j.task != nil {
+		return nil
+	}
+	task := j.Task(j.nextTask())
+	if j.Slurm != nil {
+		task.Spec.Slurm = j.nextSlurmJob()
+	}
+	if j.Adoption != nil {
+		head, err := api.ParseConstraint("hostname=" + j.Adoption.Host)
+		if err != nil {
+			return &framework.Wait{Reason: err.Error()}
+		}
+		task.Where = []api.Constraint{head}
+		task.Earmark = false // keepRoomForOrphans does that
+	}
+	for _, agent := range avoided {
+		if elsewhere, err := api.ParseConstraint("id!=" + agent); err == nil {
+			task.Where = append(slices.Clip(task.Where), elsewhere)
+		}
+	}
+	task, err := task.Prepare()
+	if err == nil {
+		j.task = &task
+	}
+	return err
+}
 
 // attempt and output are the latest, and there must be one.
 func (j *job) attempt() *jobs.Attempt { return &j.Attempts[len(j.Attempts)-1] }

@@ -3,84 +3,89 @@ package queue
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/store"
 )
 
-// Kill returns once the request is on disk. The next round carries it out.
-func (q *Queue) Kill(id jobs.ID, request store.Kill, admin bool) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j, err := q.find(id, request.By, admin)
-	if err != nil || j.State.Ended() || j.Kill != nil && !j.Kill.Unstarted {
-		return err
-	}
-	return q.storeKills(request, j)
-}
-
-// KillAll is Kill for the jobs that match, in one write, and returns their number. The filter's
-// user defaults to that of its array, or else to the caller. Each point of an array is matched by itself.
-func (q *Queue) KillAll(filter jobs.Filter, caller string, admin bool) (count int, _ error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if filter.Array != 0 {
-		array, err := q.find(filter.Array, caller, admin)
-		if err != nil {
-			return 0, err
-		}
-		if array.Array == nil {
-			return 0, InvalidError{fmt.Errorf("job %d is not an array", array.ID)}
-		}
-		filter.User = cmp.Or(filter.User, array.User)
-	}
-	filter.User = cmp.Or(filter.User, caller)
-	if filter.User != caller && !admin {
-		return 0, NotOwnerError{fmt.Errorf("only an admin may kill the jobs of %.80q", filter.User)}
-	}
+// sendKills carries out the kills that have been asked for.
+func (l *lifecycle) sendKills() {
 	var doomed []*job
-	for _, j := range q.table.users[filter.User].list {
-		if n := j.matching(filter); n > 0 && j.Kill == nil {
+	for _, j := range l.table.active {
+		l.checkClient(j)
+		l.checkLease(j)
+		if j.Kill != nil {
 			doomed = append(doomed, j)
-			count += n
 		}
 	}
-	if len(doomed) == 0 {
-		return 0, nil
-	}
-	return count, q.storeKills(store.Kill{By: caller, Unstarted: true}, doomed...)
-}
-
-// matching is how many jobs a record stands for that match.
-func (j *job) matching(filter jobs.Filter) int {
-	if j.Array != nil && filter.Matches(&jobs.Job{Request: j.Request, State: jobs.Waiting, Point: jobs.Point{Array: j.ID}}) {
-		return j.Progress.Waiting
-	}
-	if j.Array == nil && filter.Matches(&j.Job) {
-		return 1
-	}
-	return 0
-}
-
-func (q *Queue) storeKills(request store.Kill, doomed ...*job) error {
-	before := make([]*store.Kill, len(doomed))
-	for i, j := range doomed {
-		own := request
-		own.Unstarted = own.Unstarted && j.Array != nil
-		before[i], j.Kill = j.Kill, &own
-	}
-	if err := q.table.write(nil, doomed...); err != nil {
-		for i, j := range doomed {
-			j.Kill = before[i]
-		}
-		return err
-	}
+	slices.SortFunc(doomed, byID) // the table's lists are quick to change in that order
 	for _, j := range doomed {
-		q.table.file(j)
-		if j.Grace != 0 { // its reason says so
-			q.table.notify(j)
+		l.sendKill(j)
+	}
+	if len(doomed) > 2*len(l.table.active) { // a map that was large stays slow to walk
+		l.table.active = maps.Collect(maps.All(l.table.active))
+	}
+}
+
+func (l *lifecycle) sendKill(j *job) {
+	switch {
+	case j.State.Ended():
+	case j.Array != nil:
+		l.killPoints(j)
+	case j.Adoption != nil: // only a task that has adopted the job can cancel it
+	case j.State == jobs.Waiting:
+		l.endKilled(j)
+	case j.Kill.Interrupt:
+		l.fleet.Interrupt(j.Last().Task)
+	default:
+		l.fleet.Kill(j.Last().Task)
+	}
+}
+
+// killPoints passes the kill of an array on.
+func (l *lifecycle) killPoints(array *job) {
+	if array.Progress.Waiting > 0 {
+		l.endKilled(array)
+	}
+	if array.Kill.Unstarted {
+		return
+	}
+	for point := range array.points {
+		if point.Kill == nil {
+			point.Kill = &store.Kill{By: array.Kill.By, Interrupt: array.Kill.Interrupt}
+			l.table.markChanged(point)
+			l.sendKill(point)
 		}
 	}
-	q.lifecycle.fleet.Wake()
-	return nil
+}
+
+func (l *lifecycle) endKilled(j *job) {
+	if j.Kill.ClientGone {
+		l.end(j, jobs.Killed, jobs.CauseClientGone, fmt.Sprintf("its client was gone for %s", time.Duration(j.ClientTimeout)))
+		return
+	}
+	l.end(j, jobs.Killed, api.CauseKilled, j.Kill.By+" asked for it to be killed")
+}
+
+// checkClient kills a job whose client is gone. A restart of the scheduler starts the time anew.
+func (l *lifecycle) checkClient(j *job) {
+	if j.ClientTimeout == 0 || j.Kill != nil {
+		return
+	}
+	j.heard = cmp.Or(j.heard, time.Now())
+	if time.Since(j.heard) >= time.Duration(j.ClientTimeout) {
+		j.Kill = &store.Kill{By: j.User, ClientGone: true}
+		l.table.markChanged(j)
+	}
+}
+
+func (l *lifecycle) checkLease(j *job) {
+	if end := j.leaseEnd(); !end.IsZero() && j.Kill == nil && !time.Now().Before(end) {
+		j.Kill = &store.Kill{By: j.User, Expired: true}
+		l.table.markChanged(j)
+	}
 }

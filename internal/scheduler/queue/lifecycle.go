@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -21,7 +20,7 @@ import (
 
 // lifecycle takes jobs from state to state, and owns the fleet that runs their tasks.
 // The usual way is from the top down: launch, update, apply, conclude, end. What
-// follows end is for kills, and for launches, executors and agents that fail.
+// follows end is for launches, executors and agents that fail.
 type lifecycle struct {
 	table *table
 	// fleet is used only in rounds, but for Wake.
@@ -30,6 +29,8 @@ type lifecycle struct {
 	policy  func() config.Policy
 	log     *slog.Logger
 }
+
+func (l *lifecycle) adopter() adopter { return adopter{l} }
 
 // resume makes a fleet for the stored framework, and tells it of the tasks that may be running.
 func (l *lifecycle) resume(config framework.Config) {
@@ -44,35 +45,6 @@ func (l *lifecycle) resume(config framework.Config) {
 	}
 }
 
-// prepareTask makes the job's next task, once for all the rounds in which it waits.
-func (j *job) prepareTask(avoided []string) error {
-	if j.task != nil {
-		return nil
-	}
-	task := j.Task(j.nextTask())
-	if j.Slurm != nil {
-		task.Spec.Slurm = j.nextSlurmJob()
-	}
-	if j.Adoption != nil {
-		head, err := api.ParseConstraint("hostname=" + j.Adoption.Host)
-		if err != nil {
-			return &framework.Wait{Reason: err.Error()}
-		}
-		task.Where = []api.Constraint{head}
-		task.Earmark = false // keepRoomForOrphans does that
-	}
-	for _, agent := range avoided {
-		if elsewhere, err := api.ParseConstraint("id!=" + agent); err == nil {
-			task.Where = append(slices.Clip(task.Where), elsewhere)
-		}
-	}
-	task, err := task.Prepare()
-	if err == nil {
-		j.task = &task
-	}
-	return err
-}
-
 // launch starts an attempt on an agent other than those avoided. It returns nil if the
 // job no longer waits.
 func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
@@ -84,7 +56,7 @@ func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
 	if wait, ok := errors.AsType[*framework.Wait](err); ok {
 		return wait
 	}
-	l.adoptPoint(j)
+	l.table.arrays().adoptPoint(j)
 	if err != nil {
 		l.end(j, jobs.Failed, api.CauseInvalidSpec, err.Error())
 		return nil
@@ -160,10 +132,10 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 		l.table.Usage.Charge(&j.Job, attempt.Ended.Sub(attempt.Started), l.policy().HalfLife)
 	}
 	if outcome == framework.Disrupted && j.isOrphanedBy(status) {
-		l.orphan(j, status)
+		l.adopter().orphan(j, status)
 		return
 	} else if j.hasNothingToAdopt(status) {
-		l.resubmit(j)
+		l.adopter().resubmit(j)
 		return
 	}
 	j.SlurmKey, j.Adoption = "", nil
@@ -174,11 +146,12 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 		if isHostFault(cause) {
 			j.backoff.avoid(attempt.AgentID, longestPause)
 		}
+		var reason string
 		if j.Service {
-			l.pauseService(j, cause)
-		} else {
-			l.requeue(j)
+			reason = j.pause(cause)
 		}
+		l.requeue(j)
+		j.Reason = cmp.Or(reason, j.Reason)
 		return
 	}
 
@@ -209,11 +182,11 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 // end is, for an array, the end of the points that have not started.
 func (l *lifecycle) end(j *job, state jobs.State, cause api.Cause, reason string) {
 	if j.Array != nil {
-		l.dropPoints(j, state, cause, reason)
+		l.table.arrays().dropPoints(j, state, cause, reason)
 		return
 	}
 	l.retire(j, state, cause, reason)
-	l.countPoint(j)
+	l.table.arrays().countPoint(j)
 }
 
 func (l *lifecycle) retire(j *job, state jobs.State, cause api.Cause, reason string) {
@@ -224,48 +197,6 @@ func (l *lifecycle) retire(j *job, state jobs.State, cause api.Cause, reason str
 	j.Env = nil // it may hold secrets, and is of no more use
 	l.table.retire(j)
 	l.log.Info("a job has ended", "job", j.ID, "user", j.User, "state", state, "reason", reason)
-}
-
-func (l *lifecycle) endKilled(j *job) {
-	if j.Kill.ClientGone {
-		l.end(j, jobs.Killed, jobs.CauseClientGone, fmt.Sprintf("its client was gone for %s", time.Duration(j.ClientTimeout)))
-		return
-	}
-	l.end(j, jobs.Killed, api.CauseKilled, j.Kill.By+" asked for it to be killed")
-}
-
-// sendKills carries out the kills that have been asked for.
-func (l *lifecycle) sendKills() {
-	var doomed []*job
-	for _, j := range l.table.active {
-		l.checkClient(j)
-		l.checkLease(j)
-		if j.Kill != nil {
-			doomed = append(doomed, j)
-		}
-	}
-	slices.SortFunc(doomed, byID) // the table's lists are quick to change in that order
-	for _, j := range doomed {
-		l.sendKill(j)
-	}
-	if len(doomed) > 2*len(l.table.active) { // a map that was large stays slow to walk
-		l.table.active = maps.Collect(maps.All(l.table.active))
-	}
-}
-
-func (l *lifecycle) sendKill(j *job) {
-	switch {
-	case j.State.Ended():
-	case j.Array != nil:
-		l.killPoints(j)
-	case j.Adoption != nil: // only a task that has adopted the job can cancel it
-	case j.State == jobs.Waiting:
-		l.endKilled(j)
-	case j.Kill.Interrupt:
-		l.fleet.Interrupt(j.Last().Task)
-	default:
-		l.fleet.Kill(j.Last().Task)
-	}
 }
 
 // requeue keeps the job's place in the queue.
@@ -328,7 +259,7 @@ func (l *lifecycle) awaitAgent(j *job, status mesos.TaskStatus) {
 	}
 	j.Unreachable = cmp.Or(j.Unreachable, time.Now())
 	j.Reason = trouble + ", and the job may still be running there"
-	if j.SlurmKey != "" && l.hasNewAgent(j) {
+	if j.SlurmKey != "" && l.adopter().hasNewAgent(j) {
 		status.Message = j.attempt().Hostname + " is back as another agent"
 		l.conclude(j, status, framework.Disrupted)
 	} else if j.Kill != nil || time.Since(j.Unreachable) >= l.policy().LostAfter {

@@ -129,5 +129,5 @@ func (t *table) totals() jobs.Totals {
 			running++
 		}
 	}
-	return jobs.Totals{Waiting: len(t.live) - t.arrays + t.unstarted - running, Running: running}
+	return jobs.Totals{Waiting: len(t.live) - t.arrayCount + t.unstarted - running, Running: running}
 }

@@ -47,7 +47,7 @@ type placer struct {
 // place makes a full pass over the waiting jobs if anything may have changed for them.
 // Else it tries only what is new, or nothing.
 func (p *placer) place(t *table, policy config.Policy, l *lifecycle) {
-	l.placeOrphans()
+	l.adopter().placeOrphans()
 	w := &t.waiting
 	hasNews := l.fleet.Revision() != p.fleetRevision && (!time.Now().Before(p.lullEnd) || l.fleet.HasOffers())
 	full := hasNews || w.disturbed || !time.Now().Before(p.due)
@@ -112,18 +112,4 @@ func lull(tries, agents int) time.Duration {
 		return 0
 	}
 	return min(d, longestLull)
-}
-
-// judge notes why the jobs of a kind wait.
-func (t *table) judge(k *kind, v verdict) {
-	v.reason = shorten(v.reason, maxWaitReason)
-	if v.reason != k.reason || v.unmet != k.unmet {
-		k.revision = t.nextRevision()
-	}
-	k.line.blocked.note(k, v)
-	if v.unmet == k.unmet {
-		k.verdict = v
-		return
-	}
-	k.reorder(func() { k.verdict = v })
 }

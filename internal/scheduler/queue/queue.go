@@ -1,9 +1,9 @@
 // Package queue keeps jobs on disk, and runs them on a [framework.Fleet].
 //
-// Its state changes in two places, both under one lock: in a request (requests.go, kill.go,
-// streams.go), and in a round of the fleet (this file). Either stores the change before anyone
-// learns of it. So a launch is on disk before Mesos hears of it, and an update is on disk
-// before it is acknowledged. That is why a crash loses no job and repeats none.
+// Its state changes in two places, both under one lock: in a request (requests.go), and in a
+// round of the fleet (this file). Either stores the change before anyone learns of it. So a
+// launch is on disk before Mesos hears of it, and an update is on disk before it is acknowledged.
+// That is why a crash loses no job and repeats none. queries.go and list.go only read.
 //
 // No step looks at every job. The table (table.go) files each by what it waits for: a task, its
 // turn (waiting.go), a time (timeouts.go) or other jobs (dependency.go, array.go). The placer
@@ -17,7 +17,6 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/scheduler/results"
@@ -47,9 +46,8 @@ type Queue struct {
 	placer    placer
 	lifecycle lifecycle
 	// agents are as of the last round.
-	agents []framework.Agent
-	// invitations are for the next round to send, by agent.
-	invitations map[string]api.Endpoint
+	agents      []framework.Agent
+	invitations invitations
 }
 
 // Open locks the state folder and reads it. The caller must close the queue.
@@ -61,7 +59,7 @@ func openWith(opts Options, files results.Files) (*Queue, error) {
 		return nil, err
 	}
 	opts.Framework.Log = opts.Log
-	q := &Queue{opts: opts, table: table, invitations: map[string]api.Endpoint{}}
+	q := &Queue{opts: opts, table: table, invitations: invitations{}}
 	q.lifecycle = lifecycle{table: table, results: results.NewReader(files, opts.Log), policy: opts.Policy, log: opts.Log}
 	q.lifecycle.resume(opts.Framework)
 	return q, nil
@@ -107,9 +105,19 @@ func (q *Queue) round(updates []mesos.TaskStatus) error {
 	if released := q.lifecycle.settle(); released {
 		q.lifecycle.fleet.Wake()
 	}
-	staging = q.sendInvitations()
+	q.invitations.send(q.lifecycle.fleet)
+	staging = stagingAgents(q.table.active)
 	q.agents = q.lifecycle.fleet.Agents()
 	return q.table.commit(q.lifecycle.fleet.Info().ID)
+}
+
+func (q *Queue) invite(agents map[string]mesos.URL) {
+	if q.opts.Invite == nil {
+		return
+	}
+	for agent, url := range agents {
+		q.opts.Invite(agent, url)
+	}
 }
 
 // registerAgain keeps the jobs for a new framework, when Mesos has removed the old.

@@ -2,12 +2,10 @@ package queue
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/scheduler/store"
 )
@@ -51,7 +49,7 @@ func (q *Queue) Submit(request jobs.Request, size int) (jobs.ID, error) {
 		return 0, fmt.Errorf("the job was not accepted: %w", err)
 	}
 	for _, dependency := range request.After {
-		if _, err := q.find(dependency.Job, "", true); err != nil {
+		if _, err := q.table.find(dependency.Job, "", true); err != nil {
 			return 0, InvalidError{fmt.Errorf("after: %s", err.Error())}
 		}
 	}
@@ -68,110 +66,141 @@ func (q *Queue) Submit(request jobs.Request, size int) (jobs.ID, error) {
 	return j.ID, nil
 }
 
-// find returns a job of that user, or with anyUser of anyone. It needs the lock.
-func (q *Queue) find(id jobs.ID, user string, anyUser bool) (*job, error) {
-	j := q.table.all[id]
-	if j == nil {
-		return nil, NotFoundError{cmp.Or(q.table.unstartedPoint(id), fmt.Errorf("there is no job %d", id))}
-	} else if j.User != user && !anyUser {
-		return nil, NotOwnerError{fmt.Errorf("job %d belongs to %s", id, j.User)}
-	}
-	return j, nil
-}
-
-// Await returns a job, as the viewer may see it, as soon as it is ready or ctx ends.
-func (q *Queue) Await(ctx context.Context, id jobs.ID, viewer string, ready func(jobs.Job) bool) (jobs.Job, error) {
+// Kill returns once the request is on disk. The next round carries it out.
+func (q *Queue) Kill(id jobs.ID, request store.Kill, admin bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for {
-		j, err := q.find(id, viewer, true)
+	j, err := q.table.find(id, request.By, admin)
+	if err != nil || j.State.Ended() || j.Kill != nil && !j.Kill.Unstarted {
+		return err
+	}
+	return q.storeKills(request, j)
+}
+
+// KillAll is Kill for the jobs that match, in one write, and returns their number. The filter's
+// user defaults to that of its array, or else to the caller. Each point of an array is matched by itself.
+func (q *Queue) KillAll(filter jobs.Filter, caller string, admin bool) (count int, _ error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if filter.Array != 0 {
+		array, err := q.table.find(filter.Array, caller, admin)
 		if err != nil {
-			return jobs.Job{}, err
-		} else if ready(q.table.status(j)) || ctx.Err() != nil {
-			return q.view(j, viewer), nil
+			return 0, err
 		}
-		changed := q.table.changed
-		q.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if array.Array == nil {
+			return 0, InvalidError{fmt.Errorf("job %d is not an array", array.ID)}
 		}
-		q.mu.Lock()
+		filter.User = cmp.Or(filter.User, array.User)
 	}
+	filter.User = cmp.Or(filter.User, caller)
+	if filter.User != caller && !admin {
+		return 0, NotOwnerError{fmt.Errorf("only an admin may kill the jobs of %.80q", filter.User)}
+	}
+	var doomed []*job
+	for _, j := range q.table.users[filter.User].list {
+		if n := countMatching(j, filter); n > 0 && j.Kill == nil {
+			doomed = append(doomed, j)
+			count += n
+		}
+	}
+	if len(doomed) == 0 {
+		return 0, nil
+	}
+	return count, q.storeKills(store.Kill{By: caller, Unstarted: true}, doomed...)
 }
 
-// Placement is one attempt, and where its output is. That has no folder until the command has started.
-type Placement struct {
-	jobs.Attempt
-	store.Output
+// countMatching is how many jobs a record stands for that match.
+func countMatching(j *job, filter jobs.Filter) int {
+	if j.Array != nil && filter.Matches(&jobs.Job{Request: j.Request, State: jobs.Waiting, Point: jobs.Point{Array: j.ID}}) {
+		return j.Progress.Waiting
+	}
+	if j.Array == nil && filter.Matches(&j.Job) {
+		return 1
+	}
+	return 0
 }
 
-// Placement returns an attempt at a job of that user. Attempt 0 is the latest, or a zero one.
-func (q *Queue) Placement(id jobs.ID, attempt int64, user string) (Placement, error) {
+func (q *Queue) storeKills(request store.Kill, doomed ...*job) error {
+	before := make([]*store.Kill, len(doomed))
+	for i, j := range doomed {
+		own := request
+		own.Unstarted = own.Unstarted && j.Array != nil
+		before[i], j.Kill = j.Kill, &own
+	}
+	if err := q.table.write(nil, doomed...); err != nil {
+		for i, j := range doomed {
+			j.Kill = before[i]
+		}
+		return err
+	}
+	for _, j := range doomed {
+		q.table.file(j)
+		if j.Grace != 0 { // its reason says so
+			q.table.notify(j)
+		}
+	}
+	q.lifecycle.fleet.Wake()
+	return nil
+}
+
+// Extend returns once it is on disk that a lease lasts longer.
+func (q *Queue) Extend(id jobs.ID, by time.Duration, user string, admin bool) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch j, err := q.find(id, user, false); {
-	case err != nil:
-		return Placement{}, err
-	case j.Array != nil:
-		return Placement{}, InvalidError{fmt.Errorf("job %d is an array, and its points are jobs %d to %d", id, id+1, j.LastID())}
-	case attempt > int64(j.LastNumber()):
-		return Placement{}, NotFoundError{fmt.Errorf("job %d has had no attempt %d", id, attempt)}
-	case attempt > 0 && attempt <= int64(j.EarlierAttempts):
-		return Placement{}, NotFoundError{fmt.Errorf("job %d keeps only its attempts from %d on", id, j.EarlierAttempts+1)}
-	case len(j.Outputs) == 0:
-		return Placement{}, nil
+	j, err := q.table.find(id, user, admin)
+	if err != nil {
+		return err
+	}
+	lease, limit := time.Duration(j.Lease), min(time.Duration(j.Time), q.opts.Policy().MaxLease)
+	switch {
+	case lease == 0:
+		return StateError{fmt.Errorf("job %d is not a lease", id)}
+	case j.State.Ended() || j.Kill != nil:
+		return StateError{fmt.Errorf("lease %d is over: %s", id, cmp.Or(q.view(j, user).Reason, "it is being ended"))}
+	case by > limit-lease:
+		return StateError{fmt.Errorf("lease %d can be extended by at most %s: the limit is %s in all", id, max(limit-lease, 0), limit)}
+	}
+	j.Lease += api.Duration(by)
+	if err := q.table.write(nil, j); err != nil {
+		j.Lease = api.Duration(lease)
+		return err
+	}
+	q.table.notify(j)
+	return nil
+}
+
+// Feed returns once it is on disk that the task may read input, so that its job is not run again.
+func (q *Queue) Feed(task string) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch j := q.table.live[jobs.OfTask(task)]; {
+	case j == nil || j.State != jobs.Running || j.Last().Task != task:
+		return NotFoundError{fmt.Errorf("task %s has ended", task)}
+	case j.Fed || !j.Stdin:
+		return nil
 	default:
-		i := cmp.Or(int(attempt), j.LastNumber()) - 1 - j.EarlierAttempts
-		return Placement{j.Attempts[i], j.Outputs[i]}, nil
+		j.Fed = true
+		err := q.table.write(nil, j)
+		j.Fed = err == nil
+		return err
 	}
 }
 
-// TaskHolding returns the task of that user's which runs on that device, or "".
-func (q *Queue) TaskHolding(agent, device, user string) string {
+// Heartbeat notes that a job of that user still has a client.
+func (q *Queue) Heartbeat(id jobs.ID, user string) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, j := range q.table.active {
-		if last := j.Last(); j.User == user && j.State == jobs.Running && last.AgentID == agent && slices.Contains(last.Devices, device) {
-			return last.Task
-		}
+	j, err := q.table.find(id, user, false)
+	if err == nil {
+		j.heard = time.Now()
 	}
-	return ""
+	return err
 }
 
-// Revision differs after any job has changed.
-func (q *Queue) Revision() int64 {
+// Connect has the next round ask an agent's executors to connect.
+func (q *Queue) Connect(agent string, endpoint api.Endpoint) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.table.revision
-}
-
-// Agents are as of the last round, and must not be modified.
-func (q *Queue) Agents() []framework.Agent {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.agents
-}
-
-// Stats counts the jobs that have not ended, and those that wait for what no agent has.
-// An array counts as its points. longestWait is the age of the oldest job that waits.
-func (q *Queue) Stats() (byState map[jobs.State]int, unmet int, longestWait time.Duration) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	byState = map[jobs.State]int{jobs.Waiting: 0, jobs.Starting: 0, jobs.Running: 0}
-	now := time.Now()
-	for _, j := range q.table.liveList {
-		state, count := j.State, 1
-		if j.Array != nil {
-			state, count = jobs.Waiting, j.Progress.Waiting
-		}
-		byState[state] += count
-		if state == jobs.Waiting && count > 0 {
-			longestWait = max(longestWait, now.Sub(j.Submitted))
-		}
-		if j.kind != nil && j.kind.unmet {
-			unmet += count
-		}
-	}
-	return byState, unmet, longestWait
+	q.invitations[agent] = endpoint
+	q.lifecycle.fleet.Wake()
 }

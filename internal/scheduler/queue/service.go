@@ -41,8 +41,8 @@ func (j *job) comesBack(status mesos.TaskStatus, outcome framework.Outcome) bool
 	return outcome != framework.Done || slices.Contains(failures, causeOf(status))
 }
 
-// pauseService follows an attempt that has ended, and has the job wait before the next.
-func (l *lifecycle) pauseService(j *job, cause api.Cause) {
+// pause follows a service's attempt that has ended, and has the job wait before the next. It returns the reason.
+func (j *job) pause(cause api.Cause) string {
 	const mostDoublings = 10
 	if attempt := j.attempt(); !attempt.Started.IsZero() && attempt.Ended.Sub(attempt.Started) >= lastRestart {
 		j.Restarts = 0
@@ -50,8 +50,7 @@ func (l *lifecycle) pauseService(j *job, cause api.Cause) {
 	pause := min(firstRestart<<j.Restarts, lastRestart)
 	j.Restarts = min(j.Restarts+1, mostDoublings)
 	j.Ready = time.Now().Add(pause)
-	l.requeue(j)
-	j.Reason = fmt.Sprintf("it starts again after a pause of %s; attempt %d has ended as %s", pause, j.LastNumber(), cmp.Or(cause, "lost"))
+	return fmt.Sprintf("it starts again after a pause of %s; attempt %d has ended as %s", pause, j.LastNumber(), cmp.Or(cause, "lost"))
 }
 
 // trimAttempts drops the oldest of a service.

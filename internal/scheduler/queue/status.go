@@ -25,36 +25,11 @@ func (t *table) status(j *job) jobs.Job {
 		status.Reason, status.Unmet = k.reason, k.unmet
 		status.Revision = max(status.Revision, k.revision)
 	case len(j.Awaits) > 0 && !t.unsettled[j]:
-		status.Reason = j.awaitsReason()
+		status.Reason = awaitsReason(j.Awaits)
 	case j.Kill != nil && j.Grace != 0 && j.hasTask() && j.Reason == "":
 		status.Reason = fmt.Sprintf("it is being killed, with a grace of %s", time.Duration(j.Grace))
 	case j.isThrottled():
 		status.Reason = fmt.Sprintf("it runs at most %d at once", j.Array.Throttle())
 	}
 	return status
-}
-
-// view shares nothing that will change. Other users learn what a job holds, but
-// not what it runs.
-func (q *Queue) view(j *job, viewer string) jobs.Job {
-	view := q.table.status(j)
-	view.Attempts = append([]jobs.Attempt{}, view.Attempts...)
-	view.Expires = j.leaseEnd()
-	view.Progress = j.progress()
-	view.Position = q.placer.position(j)
-	if k := j.kind; k != nil && k.earmarked == j && k.start.After(time.Now()) {
-		view.EstimatedStart = k.start
-	}
-	if viewer == view.User {
-		return view
-	}
-	view.Command, view.Env, view.Key = nil, nil, ""
-	view.Dir, view.Files = "", ""
-	for i := range view.Attempts {
-		view.Attempts[i].Message = ""
-	}
-	if view.State.Ended() {
-		view.Reason = string(view.Cause)
-	}
-	return view
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -68,6 +69,8 @@ func openTable(dir string) (*table, error) {
 	return t, nil
 }
 
+func (t *table) arrays() arrays { return arrays{t} }
+
 // add gives a new job its id, and stores it at once.
 func (t *table) add(j *job) error {
 	j.ID = t.LastID + 1
@@ -89,7 +92,7 @@ func (t *table) insert(j *job) {
 
 // link ties a live job to its array, and to the jobs that it awaits.
 func (t *table) link(j *job) {
-	if array := t.arrayOf(j); array != nil {
+	if array := t.arrays().of(j); array != nil {
 		array.addPoint(j)
 	}
 	for _, dependency := range j.Awaits {
@@ -171,7 +174,7 @@ func (t *table) markChanged(j *job) {
 	t.unsaved[j.ID] = j
 	t.file(j)
 	t.notify(j)
-	if array := t.arrayOf(j); array != nil {
+	if array := t.arrays().of(j); array != nil {
 		t.notify(array)
 	}
 }
@@ -208,4 +211,15 @@ func (t *table) write(forgotten []jobs.ID, changed ...*job) error {
 		records[i] = &j.Record
 	}
 	return t.store.Write(t.State, records, forgotten)
+}
+
+// find returns a job of that user, or with anyUser of anyone.
+func (t *table) find(id jobs.ID, user string, anyUser bool) (*job, error) {
+	j := t.all[id]
+	if j == nil {
+		return nil, NotFoundError{cmp.Or(t.arrays().unstartedPoint(id), fmt.Errorf("there is no job %d", id))}
+	} else if j.User != user && !anyUser {
+		return nil, NotOwnerError{fmt.Errorf("job %d belongs to %s", id, j.User)}
+	}
+	return j, nil
 }

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/jobs"
-	"github.com/hotbay/hotbay/internal/scheduler/store"
 )
 
 // nextAlarm is the first time at which something is due for a job that has no task, or zero.
@@ -46,7 +44,7 @@ func (l *lifecycle) answerAlarms() []*job {
 func (l *lifecycle) endOverdue(rung []*job) {
 	for _, j := range l.table.active {
 		if j.State == jobs.Waiting && j.Adoption != nil {
-			l.checkAdoption(j)
+			l.adopter().checkAdoption(j)
 		}
 	}
 	for _, j := range rung {
@@ -84,37 +82,4 @@ func (j *job) leaseEnd() time.Time {
 		return time.Time{}
 	}
 	return j.Last().Started.Add(time.Duration(j.Lease))
-}
-
-func (l *lifecycle) checkLease(j *job) {
-	if end := j.leaseEnd(); !end.IsZero() && j.Kill == nil && !time.Now().Before(end) {
-		j.Kill = &store.Kill{By: j.User, Expired: true}
-		l.table.markChanged(j)
-	}
-}
-
-// Extend returns once it is on disk that a lease lasts longer.
-func (q *Queue) Extend(id jobs.ID, by time.Duration, user string, admin bool) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j, err := q.find(id, user, admin)
-	if err != nil {
-		return err
-	}
-	lease, limit := time.Duration(j.Lease), min(time.Duration(j.Time), q.opts.Policy().MaxLease)
-	switch {
-	case lease == 0:
-		return StateError{fmt.Errorf("job %d is not a lease", id)}
-	case j.State.Ended() || j.Kill != nil:
-		return StateError{fmt.Errorf("lease %d is over: %s", id, cmp.Or(q.view(j, user).Reason, "it is being ended"))}
-	case by > limit-lease:
-		return StateError{fmt.Errorf("lease %d can be extended by at most %s: the limit is %s in all", id, max(limit-lease, 0), limit)}
-	}
-	j.Lease += api.Duration(by)
-	if err := q.table.write(nil, j); err != nil {
-		j.Lease = api.Duration(lease)
-		return err
-	}
-	q.table.notify(j)
-	return nil
 }

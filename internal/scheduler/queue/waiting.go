@@ -202,6 +202,20 @@ func firstAfter(kinds sorted[*kind], t turn) *job {
 	return kinds[i].jobs[0]
 }
 
+// judge notes why the jobs of a kind wait.
+func (t *table) judge(k *kind, v verdict) {
+	v.reason = shorten(v.reason, maxWaitReason)
+	if v.reason != k.reason || v.unmet != k.unmet {
+		k.revision = t.nextRevision()
+	}
+	k.line.blocked.note(k, v)
+	if v.unmet == k.unmet {
+		k.verdict = v
+		return
+	}
+	k.reorder(func() { k.verdict = v })
+}
+
 // candidates is the table as a [fairshare.Queue].
 type candidates struct {
 	live  map[jobs.ID]*job

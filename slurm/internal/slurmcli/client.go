@@ -1,5 +1,6 @@
 // Package slurmcli runs Slurm's commands, and reads what they print.
 //
+// queue.go has the commands for jobs, and cluster.go those for nodes and partitions.
 // It reads their text and not their JSON, which changes shape with most releases
 // and shows an empty cluster when the controller is down.
 package slurmcli

@@ -1,13 +1,10 @@
 package slurmcli
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"syscall"
 )
 
 // query runs a command, and parses its stdout.
@@ -24,69 +21,56 @@ func (c Client) Node(ctx context.Context, name string) (Node, error) {
 	return query(ctx, c, parseNode, "scontrol", "-a", "-d", "show", "node", name)
 }
 
-// Allocation returns what a job from the queue has on a node. It is zero for a job
-// that the controller has forgotten.
-func (c Client) Allocation(ctx context.Context, job Job, node string) (Allocation, error) {
-	out, _, err := c(ctx, Command{Args: []string{"scontrol", "-a", "-d", "show", "job", cmp.Or(job.Part, fmt.Sprint(job.ID))}})
-	if isUnknownJob(err) {
-		return Allocation{}, nil
-	} else if err != nil {
-		return Allocation{}, err
-	}
-	return parseAllocation(out, job, node)
-}
-
-// Queue lists the jobs that have not ended, in those partitions or else in all.
-func (c Client) Queue(ctx context.Context, partitions []string) ([]Job, error) {
-	if len(partitions) == 0 {
-		return c.squeue(ctx, "-a")
-	}
-	return c.squeue(ctx, "-p", strings.Join(partitions, ","))
-}
-
-// Job returns one job, which the controller remembers for some minutes after its
-// end. After that it returns the zero Job.
-func (c Client) Job(ctx context.Context, id int64) (Job, error) {
-	jobs, err := c.squeue(ctx, "-a", "-t", "all", "-j", fmt.Sprint(id))
-	if i := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id }); i >= 0 {
-		return jobs[i], nil
-	} else if isUnknownJob(err) {
-		return Job{}, nil
-	}
-	return Job{}, err
-}
-
-// squeue ends each field with a random delimiter, since a job's name may hold any
-// other text. The format is in the environment, where ps does not show it.
-func (c Client) squeue(ctx context.Context, args ...string) ([]Job, error) {
-	delimiter := "~" + rand.Text()[:12] + "~"
-	out, stderr, err := c(ctx, Command{
-		Args: append([]string{"squeue", "-h", "-r"}, args...),
-		Env:  []string{"SQUEUE_FORMAT2=" + strings.Join(QueueFields, ":"+delimiter+",") + ":" + delimiter, "SLURM_TIME_FORMAT=%s"},
-	})
+// Partitions leaves out one that Slurm does not have, or that has no node. It takes
+// two calls, since sinfo counts what Slurm keeps for the system as idle.
+func (c Client) Partitions(ctx context.Context, names []string) (map[string]Partition, error) {
+	out, stderr, err := c(ctx, Command{Args: []string{"sinfo", "-h", "-N", "-p", strings.Join(names, ","), "-O", sinfoFormat}})
 	if err != nil {
 		return nil, err
 	}
 	if column := missingColumn(stderr); column != "" {
-		return nil, c.lacksColumn(ctx, "squeue", column)
+		return nil, c.lacksColumn(ctx, "sinfo", column)
 	}
-	jobs, err := parseQueue(strings.Split(out, delimiter))
-	if strings.Contains(stderr, "ExcNodes") {
-		for i := range jobs {
-			jobs[i].Where.MayExclude = true
-		}
+	found, err := parsePartitions(out)
+	if errors.Is(err, errNoState) {
+		return nil, c.lacksColumn(ctx, "sinfo", "StateComplete")
+	} else if err != nil || len(found) == 0 {
+		return found, err
 	}
-	return jobs, err
+	// scontrol fetches every node whichever it is asked for, and a list of them may not fit in an argument.
+	records, err := query(ctx, c, nodeRecords, "scontrol", "-a", "show", "node")
+	if err != nil {
+		return nil, err
+	}
+	return found, deductSystem(found, records)
 }
 
-// Cancel cancels a job, unless one of another name has got its id since it was seen. as may be nil.
-func (c Client) Cancel(ctx context.Context, job Job, as *syscall.Credential) error {
-	_, _, err := c(ctx, Command{Args: []string{"scancel", "--quiet", "--name=" + job.Name, fmt.Sprint(job.ID)}, As: as})
-	return err
+// Reservations lists those that have nodes, and are active or yet to start.
+func (c Client) Reservations(ctx context.Context) ([]Reservation, error) {
+	out, _, err := c(ctx, Command{Args: []string{"scontrol", "-o", "show", "reservation"}, Env: []string{"SLURM_TIME_FORMAT=%s"}})
+	if err != nil {
+		return nil, err
+	}
+	return parseReservations(out)
 }
 
-// CancelByName is safe even if the controller has lost its state, and uses ids again.
-func (c Client) CancelByName(ctx context.Context, name string) error {
-	_, _, err := c(ctx, Command{Args: []string{"scancel", "--quiet", "--name=" + name}})
-	return err
+// Terms describes one partition.
+func (c Client) Terms(ctx context.Context, partition string) (Terms, error) {
+	out, _, err := c(ctx, Command{Args: []string{"scontrol", "-a", "show", "partition", partition}})
+	if err != nil && strings.Contains(err.Error(), "not found") {
+		return Terms{Partition: partition}, nil
+	} else if err != nil {
+		return Terms{}, err
+	}
+	return parseTerms(partition, out)
+}
+
+// lacksColumn asks a program for its release, and words the error.
+func (c Client) lacksColumn(ctx context.Context, program, column string) error {
+	release := "this release of Slurm"
+	out, _, _ := c(ctx, Command{Args: []string{program, "--version"}}) // the column is the news, even without it
+	if number := releaseNumber().FindString(out); number != "" {
+		release = "Slurm " + number
+	}
+	return fmt.Errorf("%s of %s has no column %s: Hotbay needs Slurm %s or later", program, release, column, oldestRelease)
 }

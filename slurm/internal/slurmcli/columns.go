@@ -1,8 +1,6 @@
 package slurmcli
 
 import (
-	"context"
-	"fmt"
 	"slices"
 )
 
@@ -27,14 +25,4 @@ func missingColumn(stderr string) string {
 		}
 	}
 	return ""
-}
-
-// lacksColumn asks a program for its release, and words the error.
-func (c Client) lacksColumn(ctx context.Context, program, column string) error {
-	release := "this release of Slurm"
-	out, _, _ := c(ctx, Command{Args: []string{program, "--version"}}) // the column is the news, even without it
-	if number := releaseNumber().FindString(out); number != "" {
-		release = "Slurm " + number
-	}
-	return fmt.Errorf("%s of %s has no column %s: Hotbay needs Slurm %s or later", program, release, column, oldestRelease)
 }

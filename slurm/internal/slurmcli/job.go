@@ -2,7 +2,6 @@ package slurmcli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -91,35 +90,6 @@ type Where struct {
 	MayExclude bool
 	// Constraint is such as "a100&(ib|opa)".
 	Constraint, Reservation string
-}
-
-// JobsOn lists the jobs that have a node. The controller still sends all the others.
-func (c Client) JobsOn(ctx context.Context, node string) ([]Job, error) {
-	return c.squeue(ctx, "-a", "-w", node)
-}
-
-// Exclusions has the nodes that pending jobs in those partitions exclude, by job.
-func (c Client) Exclusions(ctx context.Context, partitions []string) (map[int64]string, error) {
-	out, _, err := c(ctx, Command{Args: []string{"squeue", "-h", "-a", "-t", "PD", "-p", strings.Join(partitions, ","), "-o", "%A %x"}})
-	excluded := map[int64]string{}
-	for line := range strings.Lines(out) {
-		text, nodes, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if id, err := strconv.ParseInt(text, 10, 64); err == nil {
-			excluded[id] = orNothing(nodes)
-		}
-	}
-	return excluded, err
-}
-
-// JobsOf lists a user's jobs of one name.
-func (c Client) JobsOf(ctx context.Context, uid int64, name string) ([]Job, error) {
-	return c.squeue(ctx, "-a", "-u", fmt.Sprint(uid), "-n", name)
-}
-
-// PutFirst gives a pending job the priority that salloc calls TOP.
-func (c Client) PutFirst(ctx context.Context, id int64) error {
-	_, _, err := c(ctx, Command{Args: []string{"scontrol", "update", fmt.Sprint("JobId=", id), "Priority=4294967293"}})
-	return err
 }
 
 // QueueFields are what squeue is asked for, in order.

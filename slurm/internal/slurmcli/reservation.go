@@ -1,21 +1,11 @@
 package slurmcli
 
 import (
-	"context"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
-
-// Reservations lists those that have nodes, and are active or yet to start.
-func (c Client) Reservations(ctx context.Context) ([]Reservation, error) {
-	out, _, err := c(ctx, Command{Args: []string{"scontrol", "-o", "show", "reservation"}, Env: []string{"SLURM_TIME_FORMAT=%s"}})
-	if err != nil {
-		return nil, err
-	}
-	return parseReservations(out)
-}
 
 // Reservation keeps nodes or cores for some jobs. No node's figures show it.
 type Reservation struct {

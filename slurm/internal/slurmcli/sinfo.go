@@ -1,7 +1,6 @@
 package slurmcli
 
 import (
-	"context"
 	"errors"
 	"strings"
 )
@@ -26,30 +25,6 @@ const sinfoFormat = "PartitionName:|,Available:|,NodeList:|,StateComplete:|,CPUs
 
 // errNoState is for a line with no state, which every node has.
 var errNoState = errors.New("a node has no state")
-
-// Partitions leaves out one that Slurm does not have, or that has no node. It takes
-// two calls, since sinfo counts what Slurm keeps for the system as idle.
-func (c Client) Partitions(ctx context.Context, names []string) (map[string]Partition, error) {
-	out, stderr, err := c(ctx, Command{Args: []string{"sinfo", "-h", "-N", "-p", strings.Join(names, ","), "-O", sinfoFormat}})
-	if err != nil {
-		return nil, err
-	}
-	if column := missingColumn(stderr); column != "" {
-		return nil, c.lacksColumn(ctx, "sinfo", column)
-	}
-	found, err := parsePartitions(out)
-	if errors.Is(err, errNoState) {
-		return nil, c.lacksColumn(ctx, "sinfo", "StateComplete")
-	} else if err != nil || len(found) == 0 {
-		return found, err
-	}
-	// scontrol fetches every node whichever it is asked for, and a list of them may not fit in an argument.
-	records, err := query(ctx, c, nodeRecords, "scontrol", "-a", "show", "node")
-	if err != nil {
-		return nil, err
-	}
-	return found, deductSystem(found, records)
-}
 
 func parsePartitions(out string) (map[string]Partition, error) {
 	r := record{command: "sinfo"}

@@ -1,7 +1,6 @@
 package slurmcli
 
 import (
-	"context"
 	"errors"
 	"strconv"
 	"strings"
@@ -18,14 +17,7 @@ type Terms struct {
 	GraceTime   time.Duration `json:"grace_time,omitzero"`
 }
 
-// Terms describes one partition.
-func (c Client) Terms(ctx context.Context, partition string) (Terms, error) {
-	out, _, err := c(ctx, Command{Args: []string{"scontrol", "-a", "show", "partition", partition}})
-	if err != nil && strings.Contains(err.Error(), "not found") {
-		return Terms{Partition: partition}, nil
-	} else if err != nil {
-		return Terms{}, err
-	}
+func parseTerms(partition, out string) (Terms, error) {
 	r := record{command: "scontrol show partition", lines: strings.Split(out, "\n")}
 	state, _ := r.text("State")
 	longest, line := r.text("MaxTime")
