@@ -16,6 +16,8 @@ import (
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // members is the set of processes in a group.
@@ -98,10 +100,8 @@ func retry(ctx context.Context, try func() error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return fmt.Errorf("%w: %w", err, ctx.Err())
-		case <-time.After(pause):
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/cgroup/internal/shim"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const udevData = "/run/udev/data"
@@ -76,10 +77,7 @@ func (u *pathUpdater) start() {
 				u.failure.Store(&err)
 			}
 			cancel()
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			wake.Sleep(ctx, pause)
 		}
 	}()
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
 	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
 	"github.com/hotbay/hotbay/devicemgr/internal/upkeep"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // deriveAllEvery is just under the slowest poll of the ledger.
@@ -116,7 +117,7 @@ func start(files *ledger.Ledger, opts Options) *Registry {
 	monitor.WaitAll(m.Context, time.Second, r.checkPeers()...)
 	if opts.Poll > 0 {
 		m.Go(func() {
-			for monitor.Sleep(m.Context, opts.Poll) {
+			for wake.Sleep(m.Context, opts.Poll) {
 				r.checkPeers()
 			}
 		})

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
@@ -34,12 +35,7 @@ var ErrRemoved = errors.New("the framework has been removed from Mesos")
 var errStalled = errors.New("the master does not answer")
 
 // Wake makes [Fleet.Run] have a round now, as when a task has been queued.
-func (f *Fleet) Wake() {
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
-}
+func (f *Fleet) Wake() { wake.Signal(f.wake) }
 
 // Run stays subscribed, through changes of master, and calls round with the
 // updates since the last time: after each batch of events, after Wake, and four
@@ -156,10 +152,7 @@ type connection struct {
 
 func (c *connection) listen(ctx context.Context, client *scheduler.Client, info mesos.FrameworkInfo, pause time.Duration) {
 	defer close(c.events)
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
+	wake.Sleep(ctx, pause)
 	if c.subscription, c.lost = client.Subscribe(ctx, info); c.lost != nil {
 		return
 	}
@@ -177,7 +170,7 @@ func (c *connection) listen(ctx context.Context, client *scheduler.Client, info 
 }
 
 // next waits for a reason to have a round, and returns the events so far.
-func (c *connection) next(ctx context.Context, tick <-chan time.Time, wake <-chan struct{}) (events []scheduler.Event, open bool) {
+func (c *connection) next(ctx context.Context, tick <-chan time.Time, wakeUps <-chan struct{}) (events []scheduler.Event, open bool) {
 	select {
 	case event, open := <-c.events:
 		if !open {
@@ -185,7 +178,7 @@ func (c *connection) next(ctx context.Context, tick <-chan time.Time, wake <-cha
 		}
 		events = append(events, event)
 	case <-tick:
-	case <-wake:
+	case <-wakeUps:
 	case <-ctx.Done():
 	}
 	for range len(c.events) {
@@ -196,7 +189,7 @@ func (c *connection) next(ctx context.Context, tick <-chan time.Time, wake <-cha
 
 // send makes a round's calls. While the master is stalled, it calls idle as often as there
 // would be a round. If that fails, the caller has to end the subscription.
-func (c *connection) send(calls []scheduler.Call, wake <-chan struct{}, idle func() error) (sendErr, idleErr error) {
+func (c *connection) send(calls []scheduler.Call, wakeUps <-chan struct{}, idle func() error) (sendErr, idleErr error) {
 	if len(calls) == 0 {
 		return nil, nil
 	}
@@ -204,10 +197,7 @@ func (c *connection) send(calls []scheduler.Call, wake <-chan struct{}, idle fun
 	go func() {
 		sent <- sendAll(calls, func(call scheduler.Call) error {
 			err := c.subscription.Send(call)
-			select {
-			case answered <- struct{}{}:
-			default:
-			}
+			wake.Signal(answered)
 			return err
 		})
 	}()
@@ -228,7 +218,7 @@ func (c *connection) send(calls []scheduler.Call, wake <-chan struct{}, idle fun
 		if err := idle(); err != nil {
 			return nil, err
 		}
-		woken = wake
+		woken = wakeUps
 		timer.Reset(roundEvery)
 	}
 }

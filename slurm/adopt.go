@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/leaf/flock"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/store"
 )
@@ -136,7 +137,7 @@ func (s *submitter) awaitLock(ctx context.Context, name string) (unlock func(), 
 		if unlock, err = s.journal.dir.TryLock(name); !errors.Is(err, flock.ErrLocked) {
 			return unlock, err
 		}
-		sleep(ctx, lockRetry)
+		wake.Sleep(ctx, lockRetry)
 	}
 	return nil, context.Cause(ctx)
 }

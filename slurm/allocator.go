@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
@@ -60,7 +61,7 @@ func (a *allocator) allocate(ctx context.Context, need Need) (_ *Hold, err error
 			if brief := now.Snapshot.Node.Completing() || strings.Contains(err.Error(), "are busy"); !brief || pause > time.Second {
 				return nil, err
 			}
-			sleep(ctx, pause)
+			wake.Sleep(ctx, pause)
 		}
 		refresh = true
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
@@ -123,7 +124,7 @@ func (c *controller) open(registry Registry) (s *Site, stop func()) {
 	p := s.poller
 	p.publish(p.poll(pollResult{}), unitList{})
 	s.workers.Go(func() {
-		for sleep(p.ctx, time.Second); p.ctx.Err() == nil; sleep(p.ctx, time.Second) {
+		for wake.Sleep(p.ctx, time.Second); p.ctx.Err() == nil; wake.Sleep(p.ctx, time.Second) {
 			p.publish(p.poll(pollResult{}), unitList{})
 		}
 	})

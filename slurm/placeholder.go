@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 	"github.com/hotbay/hotbay/slurm/internal/store"
@@ -172,6 +173,6 @@ func (j *placeholderJobs) cancelAndWait(ctx context.Context, placeholders []*pla
 		} else if time.Since(began) > epilogWait {
 			return busy("a job has been completing on this node for %s", epilogWait)
 		}
-		sleep(ctx, pause)
+		wake.Sleep(ctx, pause)
 	}
 }

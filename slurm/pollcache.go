@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/leaf/flock"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 	"github.com/hotbay/hotbay/slurm/internal/store"
@@ -120,7 +121,7 @@ func Refresh(ctx context.Context, runDir string) {
 		return // nobody has ever polled here
 	}
 	for _, name := range dir.Names(pollPrefix) {
-		for ; ctx.Err() == nil; sleep(ctx, minPollGap/5) {
+		for ; ctx.Err() == nil; wake.Sleep(ctx, minPollGap/5) {
 			if p, err := store.Read[pollResult](dir, name); err != nil || !p.Began.Before(requested) || time.Since(p.Next) > time.Second {
 				break
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
 	"github.com/hotbay/hotbay/internal/leaf/size"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
@@ -147,7 +148,7 @@ func slurmdRun(n slurmcli.Node) string {
 func (p *poller) listUnits(node slurmcli.Node, run string) unitList {
 	unlock, ok := p.cache.tryLock(p.cache.unitsName)
 	if !ok {
-		sleep(p.ctx, cacheInterval)
+		wake.Sleep(p.ctx, cacheInterval)
 		return unitList{}
 	}
 	defer unlock()
@@ -247,10 +248,7 @@ func (p *poller) requestPoll() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.requested = time.Now()
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
+	wake.Signal(p.wake)
 	return p.requested
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 )
 
@@ -108,7 +109,7 @@ func (s salloc) run(ctx context.Context) (id int64, err error) {
 // cancelled unless it is the one that salloc is granted.
 func (s salloc) promote(ctx context.Context) {
 	for pause := minPollGap; ctx.Err() == nil; pause = min(2*pause, time.Second) {
-		sleep(ctx, pause)
+		wake.Sleep(ctx, pause)
 		jobs, _ := s.client.JobsOf(ctx, s.uid(), s.name) // the next round tries again
 		if len(jobs) == 1 && jobs[0].Nodes == 1 && jobs[0].Where.Required == s.node.Name && s.promoting(jobs[0]) == nil {
 			_ = s.client.PutFirst(ctx, jobs[0].ID) // it then waits its turn

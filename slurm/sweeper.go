@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/internal/leaf/flock"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/slurm/internal/load"
 	"github.com/hotbay/hotbay/slurm/internal/slurmcli"
 	"github.com/hotbay/hotbay/slurm/internal/store"
@@ -86,7 +87,7 @@ func (s *sweeper) drain(ctx context.Context) error {
 		}
 		for errors.Is(err, errContended) && ctx.Err() == nil {
 			waitingFor = err
-			sleep(ctx, contendedRetry)
+			wake.Sleep(ctx, contendedRetry)
 			if ctx.Err() == nil {
 				left, err = s.sweep(ctx, now)
 			}
@@ -97,7 +98,7 @@ func (s *sweeper) drain(ctx context.Context) error {
 			return err
 		}
 		waitingFor = err
-		sleep(ctx, pause)
+		wake.Sleep(ctx, pause)
 	}
 }
 

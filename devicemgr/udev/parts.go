@@ -10,7 +10,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr"
 )
 
-const maxParts = 64
+const maxParts, maxPartName = 64, 64
 
 // Parts give some of a card's nodes names of their own, such as "console".
 type Parts map[string]Part
@@ -35,8 +35,8 @@ func (p Parts) Check() error {
 		return fmt.Errorf("there are %d parts, and the limit is %d", len(p), maxParts)
 	}
 	for _, name := range p.names() {
-		if len(name) > 64 || !partName.MatchString(name) {
-			return fmt.Errorf("%.80q cannot name a part: start with a-z, and use only a-z0-9_", name)
+		if len(name) > maxPartName || !partName.MatchString(name) {
+			return fmt.Errorf("%.80q cannot name a part: start with a-z, and use at most %d of a-z0-9_", name, maxPartName)
 		} else if err := p[name].rule().Check(); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		} else if port := p[name].Port; port != "" && !hubPort.MatchString(port) {

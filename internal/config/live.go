@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/devicemgr/plugin"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const (
@@ -106,10 +107,8 @@ func (l *Live) follow(ctx context.Context, wire changeWaiter, changed func(Confi
 			wire.wait(ctx, longestSleep)
 		}
 		// The pause follows the wait, since the wire trips as an edit begins: the file may be empty.
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 		isSet := wire.set(l.path)
 		now := read(l.path)

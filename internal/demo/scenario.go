@@ -14,6 +14,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/engine/agent"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/show"
 	"github.com/hotbay/hotbay/internal/testbed"
 	"github.com/hotbay/hotbay/mesos"
@@ -154,10 +155,8 @@ func (p *play) runOn(task string, card testbed.Card, other string) (output strin
 				output = strings.TrimSpace(before)
 				return nil
 			}
-			select {
-			case <-p.ctx.Done():
+			if !wake.Sleep(p.ctx, 5*time.Millisecond) {
 				return fmt.Errorf("%s did not open its own card: %w", task, context.Cause(p.ctx))
-			case <-time.After(5 * time.Millisecond):
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/runner/sandbox"
 )
 
@@ -21,10 +22,8 @@ const (
 func (e *Engine) Collect(ctx context.Context) {
 	for {
 		e.collect(ctx)
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, collectEvery) {
 			return
-		case <-time.After(collectEvery):
 		}
 	}
 }

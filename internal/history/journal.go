@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -68,10 +69,7 @@ func (j *Journal) Observe(status mesos.TaskStatus, holder api.Holder, age time.D
 	} else {
 		j.dropped++
 	}
-	select {
-	case j.wake <- struct{}{}:
-	default:
-	}
+	wake.Signal(j.wake)
 }
 
 func (j *Journal) run() {

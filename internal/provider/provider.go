@@ -14,6 +14,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
 	"github.com/hotbay/hotbay/internal/config"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/node"
 	"github.com/hotbay/hotbay/internal/provider/internal/relay"
 	"github.com/hotbay/hotbay/internal/tlsfiles"
@@ -96,10 +97,7 @@ func (s *service) noteEdit(problem error) {
 	if problem != nil {
 		s.Log.Error("the config was edited", "problem", problem)
 	}
-	select {
-	case s.edited <- struct{}{}:
-	default:
-	}
+	wake.Signal(s.edited)
 }
 
 func (s *service) stayConnected(ctx context.Context) error {
@@ -142,10 +140,7 @@ func (s *service) stayConnected(ctx context.Context) error {
 			lastLogged = err.Error()
 			s.Log.Warn("no connection to the agent; trying again", "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		wake.Sleep(ctx, pause)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // KillTimeout is how long SIGKILL may take before the task is reported as ended all
@@ -225,10 +226,7 @@ func (e *Execution) wait() (graceful bool) {
 // to every process at once, and the task is then not at fault.
 func (e *Execution) awaitShutdown() {
 	const signalDelay = 200 * time.Millisecond
-	select {
-	case <-e.Stopping.Done():
-	case <-time.After(signalDelay):
-	}
+	wake.Sleep(e.Stopping, signalDelay)
 }
 
 // terminate gives every process its grace period, not only the first.

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/scheduler/logins"
 )
 
@@ -262,10 +263,7 @@ func pause(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 // offer needs the hub's lock.
 func (w *watcher) offer(part, html string) {
 	w.pending[part] = html
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	wake.Signal(w.wake)
 }
 
 // take returns the HTML of the parts that have changed since the last call.

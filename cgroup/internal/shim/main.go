@@ -28,12 +28,12 @@ func run() {
 	parent := os.NewFile(socketFD, "parent")
 
 	var plan Plan
-	unready := getReady()
+	ready := getReady() == nil
 	err := takeStreams(socketFD)
 	if err == nil {
 		err = json.NewDecoder(parent).Decode(&plan)
 	}
-	if err == nil && unready != nil {
+	if err == nil && !ready {
 		err = getReady() // the fault may have passed during the wait
 	}
 	if err == nil && plan.Update != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const (
@@ -145,7 +146,7 @@ func (c *Claim) dropIfSettled() (owes bool) {
 // keepReleasing starts with a pause, which may be zero.
 func (c *Claim) keepReleasing(pause time.Duration) {
 	m := c.table.monitor
-	for monitor.Sleep(m.Context, pause) && m.WaitUntil(m.Context, func() bool { return len(c.due()) > 0 }) {
+	for wake.Sleep(m.Context, pause) && m.WaitUntil(m.Context, func() bool { return len(c.due()) > 0 }) {
 		owes, err := c.tryReleasing()
 		if !owes {
 			return

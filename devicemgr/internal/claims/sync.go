@@ -10,6 +10,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
 	"github.com/hotbay/hotbay/devicemgr/internal/ledger"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Held is one device of a claim.
@@ -67,7 +68,7 @@ func (c *Claim) Sync(ctx context.Context, apply func([]Held) error) ([]Held, err
 
 	held, err := c.grow(ctx, kept, apply)
 	if errors.Is(err, ledger.ErrBusy) {
-		monitor.Signal(c.Changed)
+		wake.Signal(c.Changed)
 		return kept, nil
 	}
 	// After a Sync that was cut short, the next must still accept a card that a step has power-cycled.

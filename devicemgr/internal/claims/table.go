@@ -18,6 +18,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
 	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Table is one registry's claims. Its callers hold the lock, unless a method says otherwise.
@@ -185,7 +186,7 @@ func (t *Table) Notify(index *Index, evictions map[string]reservations.Eviction)
 	var evicted bool
 	for _, c := range t.claims {
 		if !c.isIntact(index) && (!sameGrants(c.held, c.shrunk(index)) || !sameGrants(c.held, c.grown(index))) {
-			monitor.Signal(c.Changed)
+			wake.Signal(c.Changed)
 		}
 		if c.tenancy == nil {
 			continue

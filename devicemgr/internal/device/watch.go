@@ -7,6 +7,7 @@ import (
 
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // StatResult is the outcome of [Stat], in a form that can be compared.
@@ -45,7 +46,7 @@ func (w *Watch) Follow(paths []string) {
 	if !slices.Equal(paths, w.Paths) {
 		w.Paths = paths
 		w.Stats = nil
-		monitor.Signal(w.newPaths)
+		wake.Signal(w.newPaths)
 	}
 }
 
@@ -89,7 +90,7 @@ func watchOrPoll(ctx context.Context, paths []string, check func()) {
 		_ = pathwatch.Watch(ctx, patterns, pathwatch.Presence, check) // it ends early only if it cannot be had
 		if ctx.Err() == nil {
 			check()
-			monitor.Sleep(ctx, monitor.FirstRetry)
+			wake.Sleep(ctx, monitor.FirstRetry)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const (
@@ -108,13 +109,13 @@ func (r *runner) watch(ctx context.Context, report func(error)) {
 		}
 		report(fmt.Errorf("cannot watch for changes: %w", cmp.Or(err, errors.New("the watch ended"))))
 		r.hint()
-		if !monitor.Sleep(ctx, retry) {
+		if !wake.Sleep(ctx, retry) {
 			return
 		}
 	}
 }
 
-func (r *runner) hint() { monitor.Signal(r.hints) }
+func (r *runner) hint() { wake.Signal(r.hints) }
 
 // scanAtHints scans at each hint, the first of which says that the watch is on.
 func (r *runner) scanAtHints(ctx context.Context, scan scanFunc, publish func(commit func(), err error)) {

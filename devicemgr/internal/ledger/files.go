@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
-	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // version is that of the files below. Fields may be added without changing it.
@@ -156,7 +156,7 @@ func (l *Ledger) write(path string, doc document) error {
 		err = plainfile.Publish(path, data, 0o644)
 	}
 	if err != nil {
-		monitor.Signal(l.failed)
+		wake.Signal(l.failed)
 		return fmt.Errorf("write the ledger: %w", err)
 	}
 	return nil

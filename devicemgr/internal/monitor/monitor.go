@@ -11,6 +11,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // FirstRetry is the first pause of a back-off.
@@ -134,7 +136,7 @@ func (m *Monitor) OnSignal(signals <-chan struct{}, try func() error) {
 				return
 			}
 			for pause := FirstRetry; try() != nil; pause = min(2*pause, 5*time.Second) {
-				if !Sleep(m.Context, pause) {
+				if !wake.Sleep(m.Context, pause) {
 					return
 				}
 			}
@@ -168,23 +170,5 @@ func WaitAll(ctx context.Context, timeout time.Duration, all ...<-chan struct{})
 		case <-done:
 		case <-ctx.Done():
 		}
-	}
-}
-
-// Sleep returns false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// Signal sends on a one-slot channel, unless a signal is still there.
-func Signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

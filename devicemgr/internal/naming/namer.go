@@ -10,6 +10,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/namestore"
 	"github.com/hotbay/hotbay/devicemgr/internal/statedir"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Namer remembers which card has which id: in the ledger for the other registries,
@@ -87,7 +88,7 @@ func (n *Namer) Remember(cards []device.Card) {
 		return
 	}
 	if len(k.pending) > 0 {
-		monitor.Signal(n.unrecorded)
+		wake.Signal(n.unrecorded)
 	}
 	if n.state.Path == "" || !k.loaded || n.state.Stall() != nil {
 		return

@@ -23,6 +23,7 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/reservationstore"
 	"github.com/hotbay/hotbay/internal/leaf/lane"
 	"github.com/hotbay/hotbay/internal/leaf/pathwatch"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // stallAfter is when a read or a write is overdue.
@@ -97,7 +98,7 @@ func (d *Dir) View() *View { return &d.view }
 func (d *Dir) BackgroundErr() error { return d.backgroundErr }
 
 // Hint asks for a read that nobody waits for.
-func (d *Dir) Hint() { monitor.Signal(d.hints) }
+func (d *Dir) Hint() { wake.Signal(d.hints) }
 
 // Read returns once the view is newer than the call.
 func (d *Dir) Read(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const (
@@ -49,11 +50,11 @@ func NewReporter(snapshot func() (api.Report, <-chan struct{}), features []api.F
 }
 
 // Resync makes the next report a full one, and sends it without a change.
-func (r *Reporter) Resync() { signal(r.resync) }
+func (r *Reporter) Resync() { wake.Signal(r.resync) }
 
 // Hurry says that a task has given devices back. The next job may be waiting for
 // them, so the pause after the last report is cut short.
-func (r *Reporter) Hurry() { signal(r.hurry) }
+func (r *Reporter) Hurry() { wake.Signal(r.hurry) }
 
 // Run is one capacity task. It sends a full report and then differences, until
 // ctx ends or it has sent budget bytes. The first report is not counted, so
@@ -62,12 +63,12 @@ func (r *Reporter) Hurry() { signal(r.hurry) }
 func (r *Reporter) Run(ctx context.Context, budget int, send func(data []byte) <-chan struct{}) {
 	r.running.Lock()
 	defer r.running.Unlock()
-	signalled(r.resync) // the first report answers it
+	wake.Take(r.resync) // the first report answers it
 
 	var last api.Report
 	var unacknowledged []<-chan struct{}
 	for full, pause := true, shortestPause; ctx.Err() == nil; {
-		signalled(r.hurry) // this snapshot answers it
+		wake.Take(r.hurry) // this snapshot answers it
 		now, changed := r.snapshot()
 		now.Epoch, now.Generation, now.Features = r.epoch, r.generation+1, r.features
 		report, news := last.Diff(now)
@@ -92,7 +93,7 @@ func (r *Reporter) Run(ctx context.Context, budget int, send func(data []byte) <
 			}
 		}
 
-		if full = signalled(r.resync); full || signalled(changed) {
+		if full = wake.Take(r.resync); full || wake.Take(changed) {
 			pause = min(2*pause, longestPause)
 			continue
 		}
@@ -114,22 +115,6 @@ func (r *Reporter) rest(ctx context.Context, pause time.Duration, devices int) {
 	case <-time.After(pause - least):
 	case <-r.hurry:
 	case <-ctx.Done():
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func signalled(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -69,7 +70,7 @@ func (l *Link) Run(ctx context.Context, events chan<- mesos.Event) error {
 			l.log.Warn("cannot reach the agent; tasks run on", "error", err, "giving_up_at", giveUp)
 			quietUntil = time.Now().Add(complainEvery)
 		}
-		pause(ctx, retryPause)
+		wake.Sleep(ctx, retryPause)
 	}
 }
 
@@ -137,7 +138,7 @@ func (l *Link) sendUpdates(ctx context.Context) {
 			} else if err == nil {
 				break
 			}
-			pause(ctx, retryPause)
+			wake.Sleep(ctx, retryPause)
 		}
 	}
 }
@@ -159,7 +160,7 @@ func (l *Link) writeOff(ctx context.Context, resent []mesos.Update) {
 	for _, u := range resent {
 		ended[u.Status.TaskID] = ended[u.Status.TaskID] || u.Status.State.Terminal()
 	}
-	pause(ctx, writeOffAfter)
+	wake.Sleep(ctx, writeOffAfter)
 	for _, u := range resent {
 		if ctx.Err() == nil && ended[u.Status.TaskID] {
 			l.remove(u.Status.UUID)
@@ -169,7 +170,7 @@ func (l *Link) writeOff(ctx context.Context, resent []mesos.Update) {
 
 // sendHeartbeats keeps proxies from dropping an idle connection.
 func (l *Link) sendHeartbeats(ctx context.Context) {
-	for pause(ctx, heartbeatEvery); ctx.Err() == nil; pause(ctx, heartbeatEvery) {
+	for wake.Sleep(ctx, heartbeatEvery); ctx.Err() == nil; wake.Sleep(ctx, heartbeatEvery) {
 		_ = l.agent.Send(ctx, mesos.Call{Type: mesos.CallHeartbeat}) // agents before 1.8 refuse it
 	}
 }
@@ -179,11 +180,4 @@ func (l *Link) sendHeartbeats(ctx context.Context) {
 func refused(err error) bool {
 	var refusal *mesos.CallError
 	return errors.As(err, &refusal) && refusal.StatusCode < 500 && refusal.StatusCode != http.StatusNotFound
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/mesos"
 )
 
@@ -34,10 +35,7 @@ func (o *Outbox) Send(status mesos.TaskStatus) <-chan struct{} {
 	defer o.mu.Unlock()
 	u := &update{status: status, done: make(chan struct{})}
 	o.updates = append(o.updates, u)
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
+	wake.Signal(o.wake)
 	return u.done
 }
 

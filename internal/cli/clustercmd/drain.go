@@ -9,6 +9,7 @@ import (
 
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Drain is "hotbay drain".
@@ -67,9 +68,7 @@ func awaitDrained(ctx context.Context, client *jobs.Client, hostname string) err
 		case left == 0:
 			return nil
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, time.Second) {
 			return ctx.Err()
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/hostapi"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/show"
 )
 
@@ -96,9 +97,7 @@ func awaitVictims(ctx context.Context, host hostapi.Host, reclaim api.Reclaim) (
 		default:
 			return reclaim, fmt.Errorf("task %s is still there: its executor may be dead or stuck, see hotbay devices", show.Text(late[0].Holder.Task))
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return reclaim, ctx.Err()
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/streams"
 )
 
@@ -126,7 +127,7 @@ func (a *attachment) feed(ctx context.Context, console *console, leave context.C
 			said = err.Error()
 			cmdutil.Remark(a.cmd, "the input is waiting: "+said)
 		}
-		if !pause(ctx, cmdutil.PollInterval) {
+		if !wake.Sleep(ctx, cmdutil.PollInterval) {
 			return
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/leaf/archive"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/show"
 	"github.com/hotbay/hotbay/internal/streamproto"
 )
@@ -148,7 +149,7 @@ func (l link) get(ctx context.Context, selection archive.Selection, into string,
 		if stream != nil || jobs.StatusOf(err) == http.StatusTooManyRequests {
 			lost = time.Now()
 		}
-		if !again || time.Since(lost) > getTimeout || !pause(ctx, cmdutil.PollInterval) {
+		if !again || time.Since(lost) > getTimeout || !wake.Sleep(ctx, cmdutil.PollInterval) {
 			return extractor.Total.Entries, err
 		}
 	}

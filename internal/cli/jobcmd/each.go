@@ -16,6 +16,7 @@ import (
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/leaf/spelling"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/show"
 )
 
@@ -161,7 +162,7 @@ func (e *each) follow(ctx context.Context, t *target) error {
 // watchDevices takes a job out of the queue when its device has been out of service for a while.
 func (e *each) watchDevices(ctx context.Context) {
 	outSince := map[*target]time.Time{}
-	for pause(ctx, time.Second) {
+	for wake.Sleep(ctx, time.Second) {
 		cluster, err := e.client.Cluster(ctx)
 		if err != nil {
 			continue

@@ -12,6 +12,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // link is a verb's way to one job.
@@ -74,16 +75,6 @@ func mayPass(err error) bool {
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented
 }
 
-// pause returns false if ctx has ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // keepAlive sends heartbeats until ctx ends, if the job needs them. Several may be lost in a row.
 func (l link) keepAlive(ctx context.Context, job jobs.Job) {
 	interval := min(time.Duration(job.ClientTimeout)/5, time.Minute)
@@ -92,6 +83,6 @@ func (l link) keepAlive(ctx context.Context, job jobs.Job) {
 		beat, cancel := context.WithTimeout(ctx, 2*interval)
 		_ = l.client.Heartbeat(beat, l.id) // the next may get through
 		cancel()
-		pause(ctx, time.Until(next))
+		wake.Sleep(ctx, time.Until(next))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/cli/cmdutil"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/streams"
 )
 
@@ -132,7 +133,7 @@ func (p *push) run(ctx context.Context, client *jobs.Client, id jobs.ID, attempt
 		p.stdout.rewind()
 		p.stderr.rewind()
 		end(cmp.Or(err, errComplete))
-		if !again || !pause(ctx, wait) {
+		if !again || !wake.Sleep(ctx, wait) {
 			return
 		} else if isRefusal(err) { // a scheduler that is down costs nothing to ask
 			wait = min(2*wait, longestPause)
@@ -146,7 +147,7 @@ func (p *push) offsets() streams.Offsets {
 
 // drain returns when the stream is over, or has gone silent.
 func (p *push) drain(stream context.Context) {
-	for before := p.offsets(); pause(stream, stallTime); {
+	for before := p.offsets(); wake.Sleep(stream, stallTime); {
 		now := p.offsets()
 		if now == before {
 			return

@@ -3,6 +3,7 @@ package master
 import (
 	"sync"
 
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
@@ -35,10 +36,7 @@ func (s *stream) change(apply func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	apply()
-	select {
-	case s.news <- struct{}{}:
-	default:
-	}
+	wake.Signal(s.news)
 }
 
 func (s *stream) drain() (events []scheduler.Event, closed bool) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // ErrLocked means that the lock is held through another open file.
@@ -47,9 +49,7 @@ func Wait(ctx context.Context, file *os.File, mode Mode) error {
 		if err := Try(file, mode); !errors.Is(err, ErrLocked) {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return context.Cause(ctx)
 		}
 	}

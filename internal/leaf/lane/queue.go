@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Queue holds writes that nobody waits for. It is safe for concurrent use.
@@ -30,10 +32,7 @@ func (q *Queue) Add(key string, run func() error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.pending[key] = &write{run}
-	select {
-	case q.Added <- struct{}{}:
-	default:
-	}
+	wake.Signal(q.Added)
 }
 
 // Run tries each write once, and keeps those that fail. Calls must not overlap.

@@ -4,6 +4,8 @@ import (
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Folder hints at changes to the entries of one folder. It is silent where inotify
@@ -51,9 +53,6 @@ func (f *Folder) read(ignore func(string) bool) {
 			}
 		case _, open = <-f.watcher.Errors: // an overflow has lost some changes
 		}
-		select {
-		case f.changed <- struct{}{}:
-		default:
-		}
+		wake.Signal(f.changed)
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // fsnotify reports every write in a folder, and on most kernels that includes
@@ -55,10 +57,8 @@ func watch(ctx context.Context, patterns, tail []string, kind fsnotify.Op, hint 
 		}
 		for range pollRounds {
 			hint()
-			select {
-			case <-ctx.Done():
+			if !wake.Sleep(ctx, pollInterval) {
 				return ctx.Err()
-			case <-time.After(pollInterval):
 			}
 		}
 	}

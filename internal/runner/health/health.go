@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Probe checks once. It must return when ctx ends.
@@ -30,10 +32,7 @@ func (s Schedule) Run(ctx context.Context, probe Probe, changed func(error)) err
 	var passed bool
 	var failures uint32
 	for pause := s.Delay; ; pause = s.Interval {
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		wake.Sleep(ctx, pause)
 		err := s.probeOnce(ctx, probe)
 		select {
 		case <-ctx.Done():

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/runner"
 )
 
@@ -72,18 +73,9 @@ func (o *outbox) put(failure error) {
 
 func (o *outbox) flush() {
 	const window = 4
-	o.unacknowledged = slices.DeleteFunc(o.unacknowledged, isClosed)
+	o.unacknowledged = slices.DeleteFunc(o.unacknowledged, wake.Take)
 	if o.due != nil && len(o.unacknowledged) < window {
 		o.unacknowledged = append(o.unacknowledged, o.listener.Notify(*o.due))
 		o.due = nil
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

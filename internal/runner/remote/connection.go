@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const (
@@ -51,10 +52,7 @@ func (c *connection) invite(endpoint api.Endpoint) {
 		c.hangUp()
 	}
 	c.endpoint = endpoint
-	select {
-	case c.invited <- struct{}{}:
-	default:
-	}
+	wake.Signal(c.invited)
 }
 
 // run dials at each invitation. After a loss it dials by itself, for as long as wanted is true.

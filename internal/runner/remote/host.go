@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/api"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/internal/runner"
 	"github.com/hotbay/hotbay/internal/streamproto"
 )
@@ -63,10 +64,7 @@ func (s *Server) measure(ctx context.Context) api.HostUsage {
 		before[t] = sample{t.execution.Group.Usage().CPU, time.Now()}
 	}
 	if len(before) > 0 {
-		select {
-		case <-time.After(sampleTime):
-		case <-ctx.Done():
-		}
+		wake.Sleep(ctx, sampleTime)
 	}
 	usage := api.HostUsage{Tasks: []api.TaskUsage{}, Figures: s.opts.Figures()}
 	for _, t := range s.runningTasks() {

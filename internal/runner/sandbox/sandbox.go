@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hotbay/hotbay/cgroup"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const (
@@ -98,8 +99,5 @@ func (s *Sandbox) isLocked(id string) bool {
 }
 
 func (s *Sandbox) wakeSweeper() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	wake.Signal(s.wake)
 }

@@ -32,6 +32,7 @@ import (
 	"github.com/hotbay/hotbay/internal/jobs"
 	"github.com/hotbay/hotbay/internal/leaf/archive"
 	"github.com/hotbay/hotbay/internal/leaf/plainfile"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 const (
@@ -207,10 +208,8 @@ func (s *Store) Sweep(ctx context.Context) {
 				s.storeOf(user).sweepOld()
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, sweepEvery) {
 			return
-		case <-time.After(sweepEvery):
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/framework"
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
@@ -164,9 +165,7 @@ func (r *Reader) findBy(deadline time.Time, q Query) (Answer, error) {
 		if err == nil || refusal != nil && refusal.StatusCode < http.StatusInternalServerError {
 			return found, err
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, retryPause) {
 			return Answer{}, err
 		}
 	}

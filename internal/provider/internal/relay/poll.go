@@ -3,6 +3,8 @@ package relay
 import (
 	"context"
 	"time"
+
+	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // pollInterval is the first pause between two tries.
@@ -14,9 +16,7 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 		if yes, err := done(); yes || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return context.Cause(ctx)
 		}
 	}
