@@ -107,7 +107,7 @@ type Holder struct {
 	Offered bool `json:"offered,omitzero"`
 }
 
-func (d *Device) equal(o Device) bool {
+func (d *Device) equal(o *Device) bool {
 	return d.ID == o.ID && d.Class == o.Class && d.State == o.State && d.Reason == o.Reason && d.Shares == o.Shares &&
 		d.Name == o.Name && d.Switchable == o.Switchable && d.Since.Equal(o.Since) && d.LastUsed.Equal(o.LastUsed) &&
 		slices.Equal(d.Nodes, o.Nodes) && equalMaps(d.Attributes, o.Attributes) && slices.Equal(d.Holders, o.Holders) &&

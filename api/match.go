@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/hotbay/hotbay/api/internal/pick"
 )
@@ -81,22 +82,20 @@ func Match(devices []Device, tasks ...[]Request) ([][]string, error) {
 func matchUnbound(devices []Device, tasks [][]Request) ([][]string, error) {
 	// Few hosts have aliases, so at first only the outcome is checked for them.
 	ids, err := (&matcher{devices: devices}).match(tasks)
-	picked := slices.Concat(ids...)
-	slices.Sort(picked)
-	for i := range devices {
-		d := &devices[i]
-		if _, isPicked := slices.BinarySearch(picked, d.ID); (isPicked || err != nil && d.State == Free) && d.IsAlias() {
-			return (&matcher{devices: devices, mindAliases: true}).match(tasks)
+	hasAlias := err != nil && slices.ContainsFunc(devices, func(d Device) bool { return d.State == Free && d.IsAlias() })
+	for _, id := range slices.Concat(ids...) {
+		i := sort.Search(len(devices), func(i int) bool { return devices[i].ID >= id })
+		for ; i < len(devices) && devices[i].ID == id; i++ {
+			hasAlias = hasAlias || devices[i].IsAlias()
 		}
+	}
+	if hasAlias {
+		return (&matcher{devices: devices, mindAliases: true}).match(tasks)
 	}
 	return ids, err
 }
 
 func (m *matcher) match(tasks [][]Request) ([][]string, error) {
-	m.room = make([]int, len(m.devices))
-	for i := range m.devices {
-		m.room[i] = max(m.devices[i].Shares-len(m.devices[i].Holders), 1)
-	}
 	for task, requests := range tasks {
 		for _, r := range requests {
 			pools, err := m.poolsFor(r)
@@ -109,7 +108,11 @@ func (m *matcher) match(tasks [][]Request) ([][]string, error) {
 	}
 	sets := m.serveBest()
 	if sets == nil {
-		sets = pick.Assign(m.demands, m.room)
+		room := make([]int, len(m.devices))
+		for i := range room {
+			room[i] = m.room(i)
+		}
+		sets = pick.Assign(m.demands, room)
 	}
 	if sets == nil {
 		return nil, fmt.Errorf("%w: there are enough for each request, but not for all together", ErrUnavailable)
@@ -133,11 +136,12 @@ func (m *matcher) match(tasks [][]Request) ([][]string, error) {
 type matcher struct {
 	devices     []Device
 	mindAliases bool
-	// room is how many more tasks each free device can take.
-	room     []int
-	requests []Request
-	demands  []pick.Demand
+	requests    []Request
+	demands     []pick.Demand
 }
+
+// room is how many more tasks a free device can take.
+func (m *matcher) room(d int) int { return max(m.devices[d].Shares-len(m.devices[d].Holders), 1) }
 
 // find returns -1 if no device of the class has that id or name.
 func (m *matcher) find(class, idOrName string) int {
@@ -220,13 +224,15 @@ func (m *matcher) serveBest() [][]int {
 
 	sets := make([][]int, len(m.demands))
 	// takers lists, for each device, the tasks that have been given it here.
-	takers := make([][]int, len(m.devices))
+	takers := map[int][]int{}
 	for _, i := range order {
 		var best []int64
 		for _, pool := range m.demands[i].Pools {
-			pool = slices.DeleteFunc(slices.Clone(pool), func(d int) bool {
-				return len(takers[d]) >= m.room[d] || slices.Contains(takers[d], m.demands[i].Owner)
-			})
+			if len(takers) > 0 {
+				pool = slices.DeleteFunc(slices.Clone(pool), func(d int) bool {
+					return len(takers[d]) >= m.room(d) || slices.Contains(takers[d], m.demands[i].Owner)
+				})
+			}
 			if set, score := m.bestOf(m.requests[i], pool, takers); slices.Compare(score, best) > 0 {
 				sets[i], best = set, score
 			}
@@ -243,7 +249,7 @@ func (m *matcher) serveBest() [][]int {
 
 // bestOf returns nil if the pool is too small. score is for comparing pools: how
 // many of the set meet each preference, and then all else.
-func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, score []int64) {
+func (m *matcher) bestOf(r Request, pool []int, takers map[int][]int) (set []int, score []int64) {
 	// The scales keep the criteria apart for sets of up to 64 devices.
 	const (
 		mostLoad   = 1<<8 - 1
@@ -296,6 +302,9 @@ func (m *matcher) bestOf(r Request, pool []int, takers [][]int) (set []int, scor
 func shortlist(pool []int, worth []int64, n int) (kept []int, keptWorth []int64) {
 	if len(pool) <= n {
 		return pool, worth
+	}
+	if slices.IsSortedFunc(worth, func(a, b int64) int { return cmp.Compare(b, a) }) { // as when they are all alike
+		return pool[:n], worth[:n]
 	}
 	order := sortedIndexes(len(pool), func(a, b int) int { return cmp.Compare(worth[b], worth[a]) })
 	for _, i := range slices.Sorted(slices.Values(order[:n])) {

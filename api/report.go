@@ -108,15 +108,15 @@ func (r Report) Diff(next Report) (diff Report, changed bool) {
 	diff = Report{Version: next.Version, Epoch: next.Epoch, Generation: next.Generation, Devices: []Device{}}
 	// Most devices are as they were, and in the same order.
 	was, is := r.Devices, next.Devices
-	for len(was) > 0 && len(is) > 0 && was[0].equal(is[0]) {
+	for len(was) > 0 && len(is) > 0 && was[0].equal(&is[0]) {
 		was, is = was[1:], is[1:]
 	}
-	for len(was) > 0 && len(is) > 0 && was[len(was)-1].equal(is[len(is)-1]) {
+	for len(was) > 0 && len(is) > 0 && was[len(was)-1].equal(&is[len(is)-1]) {
 		was, is = was[:len(was)-1], is[:len(is)-1]
 	}
 	before := byID(was)
 	for _, d := range is {
-		if old, ok := before[d.ID]; !ok || !old.equal(d) {
+		if old, ok := before[d.ID]; !ok || !old.equal(&d) {
 			diff.Devices = append(diff.Devices, d)
 		}
 		delete(before, d.ID)

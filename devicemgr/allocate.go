@@ -197,7 +197,7 @@ func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
 func (r *Registry) Holders() map[string][]api.Holder {
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
-	return r.claims.NewIndex(device.Set{}).AllHolders()
+	return r.claims.NewIndex(new(discovery.Inventory)).AllHolders()
 }
 
 // Released succeeds if no process on the host, alive or dead, has a claim on any

@@ -48,11 +48,13 @@ func (s *snapshot) deriveSince(earlier *snapshot) []api.Device {
 	if len(touched) > 0 {
 		touched = append(touched, s.hardware.concernedBy(keys)...)
 		slices.Sort(touched)
-	} else if s.hardware == earlier.hardware {
-		return earlier.devices
+	}
+	before := earlier.reported()
+	if isSameList(cards, before) {
+		return s.patch(earlier.devices, cards, touched)
 	}
 
-	devices, before := make([]api.Device, len(cards)), earlier.reported()
+	devices := make([]api.Device, len(cards))
 	var stale []*device.Card
 	var places []int
 	j := 0
@@ -76,6 +78,28 @@ func (s *snapshot) deriveSince(earlier *snapshot) []api.Device {
 	return devices
 }
 
+// patch is deriveSince for cards that are the same. It returns the same list if no device differs.
+func (s *snapshot) patch(earlier []api.Device, cards []*device.Card, touched []string) []api.Device {
+	devices := earlier
+	for _, id := range slices.Compact(touched) {
+		i, isListed := device.Search(cards, id)
+		if !isListed {
+			continue
+		}
+		if d := s.derive(cards[i : i+1])[0]; !reflect.DeepEqual(d, devices[i]) {
+			if isSameList(devices, earlier) {
+				devices = slices.Clone(earlier)
+			}
+			devices[i] = d
+			s.isPatched = true
+		}
+	}
+	return devices
+}
+
+// isSameList is true for one list, and not for two that are equal.
+func isSameList[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
 // reported has the card of each device.
 func (s *snapshot) reported() []*device.Card {
 	if len(s.hardware.collisions) == 0 {
@@ -90,7 +114,7 @@ func (m *snapshotter) audit(s *snapshot, wants []Want) {
 		return
 	}
 	inventory := m.chain.Compose()
-	whole := m.newSnapshot(m.hardwareOf(inventory), m.claims.NewIndex(inventory.Set), wants)
+	whole := m.newSnapshot(m.hardwareOf(inventory), m.claims.NewIndex(inventory), wants)
 	whole.devices = whole.derive(whole.reported())
 	expires := monitor.Earliest(time.Time{}, s.hardware.inventory.Expires, s.reservations.Expires)
 	if !expires.IsZero() && !time.Now().Before(expires) || s.conditions.stall != whole.conditions.stall {

@@ -108,7 +108,7 @@ func keysOf(d Device) []string {
 func (s *site) oldExecutor(devices ...ledger.Device) *ledger.Ledger {
 	old, err := ledger.Join(s.dir, "old")
 	must(s.t, err)
-	must(s.t, old.Write([]ledger.Claim{{Holder: api.Holder{Task: "old"}, Devices: devices}}))
+	must(s.t, old.Write(ledger.NewRecord(ledger.Claim{Holder: api.Holder{Task: "old"}, Devices: devices})))
 	return old
 }
 
@@ -122,11 +122,11 @@ func TestAnEarlierReleasesTwinsAreToldApartWithNoSecondHolder(t *testing.T) {
 	r.shows("x=free " + rightID + "=claimed")
 
 	// A claim that is being released has no keys.
-	must(t, old.Write([]ledger.Claim{{Devices: []ledger.Device{{ID: "x-2", Port: "2", Releasing: true, Release: []string{"wiper"}}}}}))
+	must(t, old.Write(ledger.NewRecord(ledger.Claim{Devices: []ledger.Device{{ID: "x-2", Port: "2", Releasing: true, Release: []string{"wiper"}}}})))
 	if _, err := r.try(named(rightID)); !errors.Is(err, api.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
-	must(t, old.Write(nil))
+	must(t, old.Write())
 	must(t, Cordon(s.dir, "x-2", ""))
 	r.shows("x=free " + rightID + "=cordoned")
 }

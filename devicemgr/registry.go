@@ -226,7 +226,7 @@ func (r *Registry) reconcile() time.Time {
 
 	report := s.report()
 	r.upkeep.NoteUse(report.Devices)
-	if differ(r.report, report) || !r.report.Full {
+	if s.isPatched || differ(r.report, report) || !r.report.Full {
 		close(r.published.Swap(&publication{report, make(chan struct{})}).changed)
 	}
 	r.report, r.snapshots.last = report, s
@@ -252,7 +252,10 @@ func (r *Registry) takeInventory() *discovery.Inventory {
 
 // differ is quick for reports that share their devices.
 func differ(a, b api.Report) bool {
-	if len(a.Devices) > 0 && len(a.Devices) == len(b.Devices) && &a.Devices[0] == &b.Devices[0] {
+	if len(a.Devices) != len(b.Devices) {
+		return true
+	}
+	if isSameList(a.Devices, b.Devices) {
 		a.Devices, b.Devices = nil, nil
 	}
 	_, differs := a.Diff(b)

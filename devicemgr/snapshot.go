@@ -31,6 +31,8 @@ type snapshot struct {
 	header api.Report
 	// devices have one entry for each id that is listed. Snapshots and reports share them.
 	devices []api.Device
+	// isPatched is true if one of them is known to differ from that in the last report.
+	isPatched bool
 }
 
 // snapshotter makes snapshots of a registry's parts, and of what its user has set.

@@ -14,7 +14,7 @@ type plantedBug struct{ name, file, right, wrong, finding string }
 
 var plantedBugs = []plantedBug{
 	{
-		"a pulled card's number is granted before it is revoked", "../devicemgr/internal/claims/index.go",
+		"a pulled card's number is granted before it is revoked", "../devicemgr/internal/claims/holds.go",
 		"x.rival(c.Needs(), c.ID, nil); taken", "x.rival(c.Needs(), c.ID, nil); taken && false", "rule 1: .* may both open",
 	},
 	{

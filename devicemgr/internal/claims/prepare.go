@@ -12,6 +12,7 @@ import (
 
 	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/devicemgr/internal/device"
+	"github.com/hotbay/hotbay/devicemgr/internal/discovery"
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/internal/leaf/flock"
 	"github.com/hotbay/hotbay/internal/leaf/subprocess"
@@ -76,7 +77,7 @@ func (c *Claim) prepareCard(ctx context.Context, index int, card device.Card) (e
 		defer c.table.monitor.UpdateOnly(monitor.Claims, func() {
 			if err == nil {
 				c.held[index].prepared = true
-				c.table.save()
+				c.table.save(c)
 				err = c.table.ledger.Unsaved()
 			}
 		})
@@ -149,7 +150,7 @@ func (c *Claim) extend(extras [][]device.Pin) error {
 		h := &extended[i]
 		h.extra = extras[i]
 		if rival, taken := index.rival(device.Keys("", withPins(nil, h.extra, unwatched)), h.Card.ID, c); taken {
-			return fmt.Errorf("%w %s: a node that was added to it is held by task %s", ErrPrepare, h.Card.ID, rival.holder.Task)
+			return fmt.Errorf("%w %s: a node that was added to it is held by task %s", ErrPrepare, h.Card.ID, rival.claim.Holder.Task)
 		}
 		if !h.Away {
 			h.Card.DevNodes = keepNames(withPins(h.Card.DevNodes, h.extra, unwatched), h.Card.DevNodes)
@@ -193,9 +194,9 @@ func (c *Claim) callStep(ctx context.Context, name string, card device.Card, cal
 	t := c.table
 	t.monitor.Lock()
 	step := t.chain.Step(name)
-	for _, h := range t.indexWith(device.Set{}, t.ledger.Read().Peers).byID[card.ID] {
+	for _, h := range t.indexAfter(new(Index), new(discovery.Inventory), t.ledger.Read().Peers).byID[card.ID] {
 		if h.Prepared && h.own != c {
-			card.Holders = append(card.Holders, h.holder)
+			card.Holders = append(card.Holders, h.claim.Holder)
 		}
 	}
 	t.monitor.Unlock()

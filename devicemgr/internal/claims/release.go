@@ -31,7 +31,7 @@ func (c *Claim) Release() error {
 	if owes && end.isTenant {
 		t.monitor.UpdateOnly(monitor.Claims, func() {
 			c.tenancy = nil
-			t.save()
+			t.save(c)
 		})
 	}
 	if owes {
@@ -82,6 +82,7 @@ func (e *endings) carryOut(c *Claim, record func([]*ending)) *ending {
 func (t *Table) endAll(batch []*ending) {
 	t.monitor.UpdateOnly(monitor.Claims, func() {
 		var index *Index
+		var ended []*Claim
 		for _, end := range batch {
 			c := end.claim
 			if !slices.Contains(t.claims, c) {
@@ -90,13 +91,14 @@ func (t *Table) endAll(batch []*ending) {
 			if index == nil {
 				index = t.currentIndex()
 			}
-			c.owed = index.owedOf(c.record())
+			c.owed = index.owedOf(c.saved.Claim)
 			c.held, c.stuck = nil, ""
 			end.isTenant = c.tenancy != nil
 			end.owes = c.dropIfSettled()
+			ended = append(ended, c)
 		}
-		if index != nil {
-			t.save()
+		if ended != nil {
+			t.save(ended...)
 		}
 	})
 }
@@ -192,7 +194,7 @@ func (c *Claim) tryReleasing() (owes bool, err error) {
 				err = errors.Join(err, fmt.Errorf("the release of %s failed: %w", card.ID, failure))
 			}
 			owes = c.dropIfSettled()
-			c.table.save()
+			c.table.save(c)
 		})
 		unlock()
 	}

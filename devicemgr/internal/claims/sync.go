@@ -88,7 +88,7 @@ func (c *Claim) grow(ctx context.Context, kept []Held, apply func([]Held) error)
 				kept[i].extra, kept[i].prepared = c.held[i].extra, c.held[i].prepared // Prepare may have run meanwhile
 			}
 			c.held = slices.Clone(kept)
-			t.save()
+			t.save(c)
 		}
 		canGrow = !sameGrants(kept, c.grown(t.currentIndex()))
 	})
@@ -120,28 +120,13 @@ func (c *Claim) endPreparing() {
 	}
 }
 
-// isIntact is true of a claim with no pins whose cards are just as they were granted. It
-// spares most claims the work of shrunk and grown. The caller holds the lock.
-func (c *Claim) isIntact(index *Index) bool {
-	for i := range c.held {
-		h := &c.held[i]
-		same := index.cards.WithID(h.Card.ID)
-		if len(same) != 1 || h.Away || h.Switched || len(h.Card.Pins)+len(h.extra) > 0 || c.table.replugs.IsSwitched(h.Card.ID) {
-			return false
-		} else if now := same[0]; now.Origin != h.Card.Origin || now.Absent || !sameCard(now, &h.Card) || !slices.Equal(now.DevNodes, h.Card.DevNodes) {
-			return false
-		}
-	}
-	return true
-}
-
 // shrunk is the claim without the nodes that have gone. The caller holds the lock.
 func (c *Claim) shrunk(index *Index) []Held {
 	kept := slices.Clone(c.held)
 	for i := range kept {
 		h := &kept[i]
 		h.Switched = c.table.replugs.IsSwitched(h.Card.ID)
-		now, ok := h.locate(index.cards, c.table.pins)
+		now, ok := h.locate(index.inventory.Set, c.table.pins)
 		h.Away = h.Away || !ok || now.Instance != h.Card.Instance
 		h.Card.DevNodes = slices.DeleteFunc(slices.Clone(h.Card.DevNodes), func(n device.Node) bool {
 			return h.Away || !slices.Contains(now.DevNodes, n)
@@ -156,7 +141,7 @@ func (c *Claim) grown(index *Index) []Held {
 	all := slices.Clone(c.held)
 	for i := range all {
 		h := &all[i]
-		now, ok := h.locate(index.cards, c.table.pins)
+		now, ok := h.locate(index.inventory.Set, c.table.pins)
 		if !ok || c.table.ledger.Fault() != "" {
 			continue
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/hotbay/hotbay/devicemgr/internal/monitor"
 	"github.com/hotbay/hotbay/devicemgr/internal/naming"
 	"github.com/hotbay/hotbay/devicemgr/internal/reservations"
-	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
 // Table is one registry's claims. Its callers hold the lock, unless a method says otherwise.
@@ -31,9 +30,10 @@ type Table struct {
 	claims  []*Claim
 	endings endings
 	// pins watches the pins of every claim.
-	pins    *device.Watch
+	pins *device.Watch
+	// index is the latest, and indexed the version of the ledger that it is of.
 	index   *Index
-	indexed indexInputs
+	indexed uint64
 }
 
 // Replugs are what the rest of the registry has to say when a held card goes and comes back.
@@ -47,7 +47,7 @@ type Replugs struct {
 
 // NewTable returns a table with no claims on the chain's cards.
 func NewTable(m *monitor.Monitor, replica *ledger.Replica, chain *discovery.Chain, replugs Replugs) *Table {
-	t := &Table{monitor: m, ledger: replica, chain: chain, replugs: replugs, pins: device.NewWatch()}
+	t := &Table{monitor: m, ledger: replica, chain: chain, replugs: replugs, pins: device.NewWatch(), index: new(Index)}
 	m.Go(func() { t.pins.Run(m.Context, m, func() {}) })
 	return t
 }
@@ -67,9 +67,12 @@ type Claim struct {
 	// offered are the classes that the task has among its resources.
 	offered []string
 
-	// The lock guards these.
-	held  []Held
-	since time.Time
+	// The lock guards these. saved is what the ledger and the index know of the rest.
+	saved *ledger.Record
+	// intactAt is when isIntact was last true.
+	intactAt moment
+	held     []Held
+	since    time.Time
 	// ready is true once Prepare has succeeded.
 	ready bool
 	// owed replaces held once the task is gone: see Release.
@@ -106,6 +109,7 @@ func (t *Table) Add(claims []*Claim) error {
 	all := slices.Clip(t.claims)
 	for _, c := range claims {
 		if len(c.held)+len(c.owed) > 0 || c.tenancy != nil {
+			c.saved = c.record()
 			all = append(all, c)
 		}
 	}
@@ -120,28 +124,34 @@ func (t *Table) Add(claims []*Claim) error {
 }
 
 // save follows every change to a claim that is not made by Add or replace.
-func (t *Table) save() { t.ledger.Save(recordsOf(t.claims)) }
+func (t *Table) save(changed ...*Claim) {
+	for _, c := range changed {
+		c.saved = c.record()
+	}
+	t.ledger.Save(recordsOf(t.claims))
+}
 
 // replace records what the claim holds, or else leaves it as it was. The caller holds the lock.
 func (c *Claim) replace(held []Held) error {
-	before := c.held
+	heldBefore, savedBefore := c.held, c.saved
 	c.held = held
+	c.saved = c.record()
 	err := c.table.ledger.Commit(recordsOf(c.table.claims))
 	if err != nil {
-		c.held = before
+		c.held, c.saved = heldBefore, savedBefore
 	}
 	return err
 }
 
-func recordsOf(claims []*Claim) []ledger.Claim {
-	records := make([]ledger.Claim, len(claims))
+func recordsOf(claims []*Claim) []*ledger.Record {
+	records := make([]*ledger.Record, len(claims))
 	for i, c := range claims {
-		records[i] = c.record()
+		records[i] = c.saved
 	}
 	return records
 }
 
-func (c *Claim) record() ledger.Claim {
+func (c *Claim) record() *ledger.Record {
 	record := ledger.Claim{Holder: c.holder, Since: c.since, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
 	for i := range c.held {
 		card, prepared := &c.held[i].Card, c.held[i].prepared
@@ -158,14 +168,14 @@ func (c *Claim) record() ledger.Claim {
 		}
 		record.Devices = append(record.Devices, d)
 	}
-	return record
+	return ledger.NewRecord(record)
 }
 
 // Quarantine is devicemgr.Claim.Quarantine.
 func (c *Claim) Quarantine(reason string) {
 	c.table.monitor.Update(func() {
 		c.stuck = reason
-		c.table.save()
+		c.table.save(c)
 	})
 }
 
@@ -179,44 +189,6 @@ func (t *Table) HoldsFrom(origin *device.Origin) bool {
 	return slices.ContainsFunc(t.claims, func(c *Claim) bool { return c.HoldsFrom(origin) })
 }
 
-// Notify tells the holders of claims what they have to do now: leave, or call Sync.
-// evictions are by the id of a tenancy.
-func (t *Table) Notify(index *Index, evictions map[string]reservations.Eviction) {
-	t.pins.Follow(t.pinnedPaths())
-	var evicted bool
-	for _, c := range t.claims {
-		if !c.isIntact(index) && (!sameGrants(c.held, c.shrunk(index)) || !sameGrants(c.held, c.grown(index))) {
-			wake.Signal(c.Changed)
-		}
-		if c.tenancy == nil {
-			continue
-		}
-		if eviction, ok := evictions[c.tenancy.ID]; ok && (!c.tenancy.Leaving || eviction.By.Before(c.deadline)) {
-			c.tenancy.Leaving = true
-			c.deadline = eviction.By
-			c.OnEvict(eviction)
-			evicted = true
-		}
-	}
-	if evicted {
-		t.save()
-	}
-}
-
-func (t *Table) pinnedPaths() (paths []string) {
-	for _, c := range t.claims {
-		for i := range c.held {
-			for _, p := range slices.Concat(c.held[i].Card.Pins, c.held[i].extra) {
-				if !p.Shared {
-					paths = append(paths, p.Path)
-				}
-			}
-		}
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
-}
-
 // Released is devicemgr.Registry.Released. It takes the lock.
 func (t *Table) Released(ctx context.Context, ids []string) error {
 	// Without the ledger's lock, a claim could be missed on its way from the dead to an heir.
@@ -224,7 +196,7 @@ func (t *Table) Released(ctx context.Context, ids []string) error {
 		if reason := t.ledger.Incomplete(); reason != "" {
 			return errors.New(reason)
 		}
-		index := t.NewIndex(device.Set{})
+		index := t.NewIndex(new(discovery.Inventory))
 		for _, id := range ids {
 			if holds := index.byID[id]; len(holds) > 0 {
 				_, reason := holds[0].state()

@@ -98,26 +98,46 @@ type document struct {
 	Keepers Keepers `json:"keepers,omitempty"`
 }
 
-// Write replaces this process's claims. To add to them, hold the lock.
-func (l *Ledger) Write(claims []Claim) error {
-	return l.write(l.path(l.name+claimsSuffix), document{Claims: withStandIns(claims)})
+// Record is a claim of this process, which never changes. It is encoded once, however
+// often the file is written.
+type Record struct {
+	Claim
+	encoded []byte
+}
+
+// NewRecord takes the claim over.
+func NewRecord(claim Claim) *Record {
+	encoded, _ := json.Marshal(withStandIns(claim)) // plain data always encodes
+	return &Record{claim, encoded}
 }
 
 // withStandIns repeats each device that is being released under its old ids. Such a
 // claim has no keys, so an earlier release would not know it for the same card.
-func withStandIns(claims []Claim) []Claim {
-	claims = slices.Clone(claims)
-	for i, claim := range claims {
-		for _, d := range claim.Devices {
-			if !d.Releasing {
-				continue
-			}
-			for _, id := range d.OldIDs {
-				claims[i].Devices = append(slices.Clip(claims[i].Devices), Device{ID: id, Port: d.Port, Releasing: true, StandIn: true})
-			}
+func withStandIns(claim Claim) Claim {
+	for _, d := range claim.Devices {
+		if !d.Releasing {
+			continue
+		}
+		for _, id := range d.OldIDs {
+			claim.Devices = append(slices.Clip(claim.Devices), Device{ID: id, Port: d.Port, Releasing: true, StandIn: true})
 		}
 	}
-	return claims
+	return claim
+}
+
+// Write replaces this process's claims, with a [document]. To add to them, hold the lock.
+func (l *Ledger) Write(records ...*Record) error {
+	data := fmt.Appendf(l.buffer[:0], `{"version":%d`, version)
+	separator := `,"claims":[`
+	for _, record := range records {
+		data = append(append(data, separator...), record.encoded...)
+		separator = ","
+	}
+	if len(records) > 0 {
+		data = append(data, ']')
+	}
+	l.buffer = append(data, '}')
+	return l.publish(l.path(l.name+claimsSuffix), l.buffer)
 }
 
 // WriteTwins replaces the twins, and sets an unreadable file aside. The caller
@@ -148,14 +168,15 @@ func (l *Ledger) WriteKept(kept Kept) error {
 	return l.write(l.path(keptFile), document{Kept: kept})
 }
 
-// write does not sync: no claim outlives a reboot.
 func (l *Ledger) write(path string, doc document) error {
 	doc.Version = version
-	data, err := json.Marshal(doc)
-	if err == nil {
-		err = plainfile.Publish(path, data, 0o644)
-	}
-	if err != nil {
+	data, _ := json.Marshal(doc) // plain data always encodes
+	return l.publish(path, data)
+}
+
+// publish does not sync: no claim outlives a reboot.
+func (l *Ledger) publish(path string, data []byte) error {
+	if err := plainfile.Publish(path, data, 0o644); err != nil {
 		wake.Signal(l.failed)
 		return fmt.Errorf("write the ledger: %w", err)
 	}

@@ -66,6 +66,8 @@ type Ledger struct {
 	twins     Twins
 
 	keepers keepersCache
+	// buffer is reused by each Write.
+	buffer []byte
 }
 
 // Observe returns a ledger that touches no file.

@@ -19,7 +19,7 @@ type Replica struct {
 
 	monitor *monitor.Monitor
 	view    View
-	own     []Claim
+	own     []*Record
 	// unsaved is why the ledger lags behind own, which errs on the safe side.
 	unsaved error
 	version uint64
@@ -37,10 +37,12 @@ func (r *Replica) Version() uint64 { return r.version }
 // Refresh reads what other processes have written.
 func (r *Replica) Refresh() {
 	before, now := r.view, r.Read()
-	r.view = now
-	if !reflect.DeepEqual(before.Peers, now.Peers) {
+	if reflect.DeepEqual(before.Peers, now.Peers) {
+		now.Peers = before.Peers // an index knows a claim by its address
+	} else {
 		r.version++
 	}
+	r.view = now
 	before.Peers, now.Peers = nil, nil
 	if !reflect.DeepEqual(before, now) {
 		r.monitor.Widen(monitor.Anything)
@@ -75,16 +77,16 @@ func (r *Replica) TransactLocked(change func() error) (err error) {
 
 // Save replaces this registry's claims. If the write fails, Problems says so and
 // Flush tries again.
-func (r *Replica) Save(claims []Claim) {
+func (r *Replica) Save(claims []*Record) {
 	r.version++
 	r.own = claims
-	r.unsaved = r.Write(claims)
+	r.unsaved = r.Write(claims...)
 }
 
 // Commit is Save for claims that count only if they are written.
-func (r *Replica) Commit(claims []Claim) error {
+func (r *Replica) Commit(claims []*Record) error {
 	r.version++
-	r.unsaved = r.Write(claims)
+	r.unsaved = r.Write(claims...)
 	if r.unsaved == nil {
 		r.own = claims
 	}
@@ -114,7 +116,11 @@ func (r *Replica) Leave() error { return r.Close(len(r.own) == 0) }
 
 // HeldPorts has every device id that is held on the host, with the port of its card.
 func (r *Replica) HeldPorts() map[string]string {
-	claims, ports := slices.Clone(r.own), map[string]string{}
+	var claims []Claim
+	for _, record := range r.own {
+		claims = append(claims, record.Claim)
+	}
+	ports := map[string]string{}
 	for _, peer := range r.view.Peers {
 		claims = append(claims, peer.Claims...)
 	}
