@@ -101,7 +101,7 @@ func TestWhatWasStoredForAnAmbiguousIDHoldsForEachLookalike(t *testing.T) {
 }
 
 func keysOf(d Device) []string {
-	return appendCards(nil, "card", []Device{d}, fingerprints{})[0].Keys()
+	return appendCards(nil, "card", []Device{d}, make(fingerprints, 1))[0].Keys()
 }
 
 // oldExecutor plays a live executor of a release that knows no lookalikes.

@@ -120,29 +120,37 @@ func adaptSource(class string, source Source) discovery.Source {
 			adapted.Confirms = confirmer.Confirms
 		}
 	}
-	known := fingerprints{}
+	var known fingerprints
 	adapted.Scan = func(ctx context.Context, full bool, cards []device.Card) ([]device.Card, []string, error) {
 		find := refresh
 		if full {
 			find = scan
-			clear(known)
 		}
 		findings, err := find(ctx)
+		known = known.next(findings.Devices)
 		return appendCards(cards, class, findings.Devices, known), findings.Problems, err
 	}
 	return adapted
 }
 
-// fingerprints are by identity.
-type fingerprints map[string]string
+// fingerprints has one for each device of a scan.
+type fingerprints []struct{ identity, sum string }
 
-func (f fingerprints) of(identity string) string {
-	fingerprint, known := f[identity]
-	if !known {
-		fingerprint = naming.Fingerprint(identity)
-		f[identity] = fingerprint
+// next takes over those of the devices with which two scans start and end alike.
+func (f fingerprints) next(devices []Device) fingerprints {
+	next := make(fingerprints, len(devices))
+	for i := range devices {
+		identity, fromEnd := devices[i].Identity, i+len(f)-len(devices)
+		switch {
+		case i < len(f) && f[i].identity == identity:
+			next[i] = f[i]
+		case fromEnd >= 0 && f[fromEnd].identity == identity:
+			next[i] = f[fromEnd]
+		default:
+			next[i].identity, next[i].sum = identity, naming.Fingerprint(identity)
+		}
 	}
-	return fingerprint
+	return next
 }
 
 func appendCards(cards []device.Card, class string, devices []Device, known fingerprints) []device.Card {
@@ -152,7 +160,7 @@ func appendCards(cards []device.Card, class string, devices []Device, known fing
 		d := &devices[i]
 		cards = append(cards, device.Card{})
 		c := &cards[len(cards)-1]
-		c.Base, c.Fingerprint, c.Port, c.Instance = d.ID, known.of(d.Identity), d.Port, d.Instance
+		c.Base, c.Fingerprint, c.Port, c.Instance = d.ID, known[i].sum, d.Port, d.Instance
 		c.ID, c.Class, c.Attributes, c.Unhealthy, c.Topology.NUMANode = d.ID, class, d.Attributes, d.Unhealthy, d.NUMANode
 		c.Parts, c.KitPorts, c.Arriving = d.Parts, d.KitPorts, d.Arriving
 		for _, n := range d.Nodes {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -72,7 +71,7 @@ func (k Kits) Watch(ctx context.Context, hint func()) error {
 }
 
 // Track implements [devicemgr.Trackable].
-func (k Kits) Track() devicemgr.Tracker { return k.trackIn(os.DirFS("/sys")) }
+func (k Kits) Track() devicemgr.Tracker { return k.trackIn(hostSysfs()) }
 
 func (k Kits) trackIn(root fs.FS) *kitTracker {
 	return &kitTracker{kits: k, root: root, arrived: time.NewTimer(arrivalTime)}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"reflect"
 	"slices"
@@ -55,7 +54,7 @@ func Await(ctx context.Context, listening func()) (Arrival, error) {
 		}, sync.OnceFunc(listening))
 	})
 
-	root := os.DirFS("/sys")
+	root := hostSysfs()
 	var dirs []string
 	makes := map[string][]string{}
 	var began time.Time

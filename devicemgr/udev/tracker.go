@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"reflect"
 	"slices"
@@ -30,9 +29,11 @@ type tracker struct {
 	// cardOf has every device of the subsystem, with "" for one that does not match.
 	// It is nil when all must be read again.
 	cardOf map[string]string
-	cards  map[string]devicemgr.Device
-	// order has the cards by id.
-	order []place
+	// dirs are its keys, sorted.
+	dirs  []string
+	cards map[string]*description
+	// order has the same by id.
+	order []*description
 	// basis has the files whose values the latest read of all has rested on, and the
 	// kernel's count of uevents from before that.
 	basis map[string]attr
@@ -52,14 +53,12 @@ type description struct {
 	device  devicemgr.Device
 }
 
-type place struct{ id, card string }
-
-func byID(a, b place) int {
-	return cmp.Or(strings.Compare(a.id, b.id), strings.Compare(a.card, b.card))
+func byID(a, b *description) int {
+	return cmp.Or(strings.Compare(a.device.ID, b.device.ID), strings.Compare(a.card, b.card))
 }
 
 // Track implements [devicemgr.Trackable].
-func (c Class) Track() devicemgr.Tracker { return &tracker{class: c, root: os.DirFS("/sys")} }
+func (c Class) Track() devicemgr.Tracker { return &tracker{class: c, root: hostSysfs()} }
 
 func (t *tracker) Watch(ctx context.Context, hint func()) error {
 	defer t.lose()
@@ -112,7 +111,8 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		t.cardOf = nil
 		return findings, fmt.Errorf("sysfs is not mounted: %w", err)
 	} else {
-		t.cardOf, t.cards, t.order = map[string]string{}, map[string]devicemgr.Device{}, nil
+		t.cardOf, t.dirs = map[string]string{}, nil
+		t.cards, t.order = map[string]*description{}, nil
 		t.described.Clear()
 		t.readAll(sys)
 	}
@@ -121,10 +121,10 @@ func (t *tracker) Refresh(context.Context) (findings devicemgr.Findings, err err
 		return findings, fmt.Errorf("read sysfs: %w", sys.err)
 	}
 	findings.Devices = make([]devicemgr.Device, 0, len(t.cards))
-	for _, p := range t.order {
+	for _, card := range t.order {
 		// A card has no node until its driver is bound, nor while it is pulled.
-		if d := t.cards[p.card]; len(d.Nodes) > 0 {
-			findings.Devices = append(findings.Devices, d)
+		if len(card.device.Nodes) > 0 {
+			findings.Devices = append(findings.Devices, card.device)
 		}
 	}
 	return findings, nil
@@ -157,7 +157,7 @@ func (t *tracker) Unchanged() bool {
 // Confirms implements [devicemgr.Confirmer].
 func (t *tracker) Confirms(instance string) bool {
 	stored, _ := t.described.Load(instance)
-	known, found := stored.(description)
+	known, found := stored.(*description)
 	if !found || len(known.device.Nodes) == 0 {
 		return false
 	}
@@ -173,53 +173,80 @@ func (t *tracker) Confirms(instance string) bool {
 // forget drops the devices at or below a change, and the cards that have a change
 // anywhere on them. It returns the devices of the subsystem that are there now.
 func (t *tracker) forget(sys *sysfs, changed map[string]bool) []string {
-	suspects, stale := maps.Clone(changed), map[string]bool{}
-	for dir := range changed {
-		for above := range lineage(dir) {
-			stale[above] = true
+	suspects := maps.Clone(changed)
+	for root := range changed {
+		for card := range lineage(root) {
+			for _, dir := range t.drop(card) {
+				suspects[dir] = true
+			}
 		}
-	}
-	roots := slices.Collect(maps.Keys(changed))
-	for dir, card := range t.cardOf {
-		if stale[card] || slices.ContainsFunc(roots, func(root string) bool { return isWithin(dir, root) }) {
+		for _, dir := range t.within(root) {
 			suspects[dir] = true
-			delete(t.cardOf, dir)
-			t.drop(card)
+			for _, dir := range t.drop(t.cardOf[dir]) {
+				suspects[dir] = true
+			}
 		}
 	}
-	return slices.DeleteFunc(slices.Collect(maps.Keys(suspects)), func(dir string) bool { return !sys.isIn(t.class.Subsystem, dir) })
+	var present []string
+	for dir := range suspects {
+		if i, known := slices.BinarySearch(t.dirs, dir); known {
+			t.dirs = slices.Delete(t.dirs, i, i+1)
+			delete(t.cardOf, dir)
+		}
+		if sys.isIn(t.class.Subsystem, dir) {
+			present = append(present, dir)
+		}
+	}
+	return present
 }
 
-// read adds devices, and describes each card that lacks a description or has gained one of them.
-func (t *tracker) read(sys *sysfs, dirs []string) {
-	for _, dir := range dirs {
-		t.cardOf[dir] = ""
-		if t.class.matches(sys, dir) {
-			t.cardOf[dir] = t.class.cardOf(sys, dir)
-			t.drop(t.cardOf[dir])
+// within returns the known devices at or below a folder.
+func (t *tracker) within(root string) (dirs []string) {
+	i, _ := slices.BinarySearch(t.dirs, root)
+	for ; i < len(t.dirs) && strings.HasPrefix(t.dirs[i], root); i++ {
+		if isWithin(t.dirs[i], root) {
+			dirs = append(dirs, t.dirs[i])
 		}
 	}
+	return dirs
+}
+
+// read adds devices that are not known, and describes each card that has one of them.
+func (t *tracker) read(sys *sysfs, dirs []string) {
 	members := map[string][]string{}
-	for dir, card := range t.cardOf {
-		if _, described := t.cards[card]; card != "" && !described {
-			members[card] = append(members[card], dir)
+	for _, dir := range dirs {
+		i, known := slices.BinarySearch(t.dirs, dir)
+		if known {
+			continue
+		}
+		t.dirs = slices.Insert(t.dirs, i, dir)
+		t.cardOf[dir] = ""
+		if t.class.matches(sys, dir) {
+			card := t.class.cardOf(sys, dir)
+			t.cardOf[dir] = card
+			members[card] = slices.Concat(members[card], t.drop(card), []string{dir})
 		}
 	}
 	for card, dirs := range members {
-		t.cards[card] = t.class.describe(sys, card, dirs)
-		t.described.Store(t.cards[card].Instance, description{card, dirs, t.cards[card]})
-		p := place{t.cards[card].ID, card}
-		i, _ := slices.BinarySearchFunc(t.order, p, byID)
-		t.order = slices.Insert(t.order, i, p)
+		d := &description{card, dirs, t.class.describe(sys, card, dirs)}
+		t.cards[card] = d
+		t.described.Store(d.device.Instance, d)
+		i, _ := slices.BinarySearchFunc(t.order, d, byID)
+		t.order = slices.Insert(t.order, i, d)
 	}
 }
 
-func (t *tracker) drop(card string) {
-	if i, found := slices.BinarySearchFunc(t.order, place{t.cards[card].ID, card}, byID); found {
-		t.order = slices.Delete(t.order, i, i+1)
+// drop returns the members of the card, if it was described.
+func (t *tracker) drop(card string) (members []string) {
+	d := t.cards[card]
+	if d == nil {
+		return nil
 	}
-	t.described.Delete(t.cards[card].Instance)
+	i, _ := slices.BinarySearchFunc(t.order, d, byID)
+	t.order = slices.Delete(t.order, i, i+1)
+	t.described.Delete(d.device.Instance)
 	delete(t.cards, card)
+	return d.members
 }
 
 func isWithin(dir, root string) bool {

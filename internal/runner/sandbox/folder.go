@@ -62,6 +62,9 @@ func (s *Sandbox) MakeFolder(ctx context.Context, id string, user cgroup.User, t
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.inUse) == 0 {
+		s.wakeSweeper() // which may be in its long pause
+	}
 	s.inUse[id] = &Found{Path: f.Path, User: user, Printed: &f.printed, InUse: true}
 	return f, nil
 }

@@ -98,6 +98,10 @@ func (s *Sandbox) isLocked(id string) bool {
 	return s.busy[id] != nil
 }
 
-func (s *Sandbox) wakeSweeper() {
-	wake.Signal(s.wake)
+func (s *Sandbox) hasTasks() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.inUse) > 0
 }
+
+func (s *Sandbox) wakeSweeper() { wake.Signal(s.wake) }

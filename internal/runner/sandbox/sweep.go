@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	sweepEvery = 5 * time.Second
+	// The disk is looked at less often while it has room and no task runs.
+	sweepEvery, idleSweepEvery = 5 * time.Second, 30 * time.Second
 	// rescanEvery finds folders that have moved, or whose times a step of the clock has reordered.
 	rescanEvery = 10 * time.Minute
 	// leastAge gives a job's user the time to read its output on a disk that is short.
@@ -47,9 +48,20 @@ func (s *Sandbox) Sweep(ctx context.Context, log *slog.Logger) {
 		case <-ctx.Done():
 			return
 		case <-s.wake:
-		case <-time.After(sweepEvery):
+		case <-time.After(w.pause()):
 		}
 	}
+}
+
+// pause is cut short for a folder whose time is nearly up.
+func (w *sweeper) pause() time.Duration {
+	if bytes, inodes := w.free(); w.hasTasks() || bytes.isShort() || inodes.isShort() {
+		return sweepEvery
+	}
+	if len(w.queue) == 0 {
+		return idleSweepEvery
+	}
+	return min(max(w.limits().Keep-time.Since(w.queue[0].ended), sweepEvery), idleSweepEvery)
 }
 
 func (w *sweeper) sweep(ctx context.Context) {

@@ -185,3 +185,27 @@ func TestTheLastResultThatIsRecordedStands(t *testing.T) {
 		t.Errorf("got %s and %v, want %s", data, err, want)
 	}
 }
+
+func TestTheSweeperRestsLongOnlyWhileNothingIsAtStake(t *testing.T) {
+	s := newFixture(t)
+	roomy := stock{100, 1}
+	s.free = func() (stock, stock) { return roomy, roomy }
+	w := sweeper{Sandbox: s.Sandbox}
+	want := func(when string, pause time.Duration) {
+		t.Helper()
+		if got := w.pause(); got != pause {
+			t.Errorf("%s: got %s, want %s", when, got, pause)
+		}
+	}
+	want("idle", idleSweepEvery)
+	running := s.folder("running")
+	want("with a task", sweepEvery)
+	s.end(running, 0)
+	w.queue = []endedFolder{{ended: time.Now()}}
+	want("after it", idleSweepEvery)
+	w.queue[0].ended = time.Now().Add(-s.limits().Keep)
+	want("with a folder that is due", sweepEvery)
+	w.queue = nil
+	s.free = func() (stock, stock) { return roomy, stock{0, 1} }
+	want("short of inodes", sweepEvery)
+}
