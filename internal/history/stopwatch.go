@@ -5,6 +5,7 @@ package history
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -85,8 +86,8 @@ type timedTracker struct {
 	stopwatch *Stopwatch
 	// hinted is the time of the first event since the latest scan began, or nil.
 	hinted atomic.Pointer[time.Time]
-	// present is nil before the first scan.
-	present map[string]bool
+	// present has the ids of the last scan, sorted. It is nil before the first.
+	present []string
 }
 
 func (t *timedTracker) Watch(ctx context.Context, hint func()) error {
@@ -124,18 +125,34 @@ func (t *timedTracker) time(ctx context.Context, scan scanFunc) (devicemgr.Findi
 	} else if hinted == nil {
 		hinted = t.hinted.Load() // a scan may see what an event is about to tell
 	}
-	present := make(map[string]bool, len(findings.Devices))
-	for _, d := range findings.Devices {
-		present[d.ID] = true
-		if t.present != nil && !t.present[d.ID] {
-			t.stopwatch.note(d.ID, hinted)
-		}
+	present := make([]string, len(findings.Devices))
+	for i := range findings.Devices {
+		present[i] = findings.Devices[i].ID
 	}
-	for id := range t.present {
-		if !present[id] {
+	slices.Sort(present) // which is quick for what a source has sorted
+	present = slices.Compact(present)
+	if t.present != nil {
+		for _, id := range inOnlyOne(t.present, present) {
 			t.stopwatch.note(id, hinted)
 		}
 	}
 	t.present = present
 	return findings, nil
+}
+
+// inOnlyOne returns the ids that one of two sorted lists has and the other lacks.
+func inOnlyOne(a, b []string) (ids []string) {
+	for len(a) > 0 && len(b) > 0 {
+		switch {
+		case a[0] == b[0]:
+			a, b = a[1:], b[1:]
+		case a[0] < b[0]:
+			ids = append(ids, a[0])
+			a = a[1:]
+		default:
+			ids = append(ids, b[0])
+			b = b[1:]
+		}
+	}
+	return slices.Concat(ids, a, b)
 }
