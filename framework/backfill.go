@@ -65,6 +65,9 @@ type earmark struct {
 
 // betterEarmark returns one on that node, if that beats the best so far.
 func (p *placer) betterEarmark(best earmark, n *node, r request, now time.Time) earmark {
+	if !n.mayHaveRoomWhenIdle(r) {
+		return best
+	}
 	idle := p.matchIdle(n, r)
 	if !idle.fits {
 		return best
@@ -160,6 +163,15 @@ func (n *node) shortfall(role string, r request) (scarcest float64) {
 		}
 	}
 	return scarcest
+}
+
+// mayHaveRoomWhenIdle goes by the cpus alone. After a REVIVE, that rules out most nodes.
+func (n *node) mayHaveRoomWhenIdle(r request) bool {
+	cpus := mesos.Total(n.offers.spare[r.who.Role], "cpus")
+	for t := range n.tasks() {
+		cpus += mesos.Total(t.resources, "cpus")
+	}
+	return r.Need.Amounts["cpus"] < cpus+rounding
 }
 
 func (p *placer) hasRoomWhenIdle(n *node, r request) bool {

@@ -218,7 +218,7 @@ func (f *Fleet) Disconnected(why error) {
 // Agents returns those that the framework wants, by hostname. What it returns
 // must not be changed, and stays as it is.
 func (f *Fleet) Agents() []Agent {
-	var list []Agent
+	list := slices.Grow([]Agent(nil), len(f.cluster.wanted))
 	outage := f.session.problem()
 	for _, a := range f.cluster.wanted {
 		list = append(list, a.snapshot(outage))

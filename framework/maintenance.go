@@ -59,8 +59,8 @@ func (m *maintenance) allows(task Task, start time.Time) bool {
 }
 
 // obstacle says why a task would run into the window, or is "".
-func (m *maintenance) obstacle(task Task) string {
-	if m.window == nil || m.allows(task, time.Now()) {
+func (m *maintenance) obstacle(task *Task) string {
+	if m.window == nil || m.allows(*task, time.Now()) {
 		return ""
 	}
 	from, _ := m.window.Window()

@@ -46,13 +46,11 @@ func (n *node) view() *view {
 		if d.State == api.Mesos && isOffered(d, n.offers.spare) {
 			v.devices[i].State, v.devices[i].Reason = api.Free, ""
 		}
-		if v.devices[i].State == api.Free {
-			v.free++
-		}
 		for _, h := range d.Holders {
 			reported[h.Task] = reported[h.Task] || n.isOurs(h)
 		}
 	}
+	v.countFree()
 	for t := range n.tasks() {
 		if !reported[t.id] && len(t.devices) > 0 {
 			n.holdForLaunch(v, t)
@@ -76,13 +74,15 @@ func (v *view) hold(ids []string, holder api.Holder, reason string) {
 		if d := &v.devices[i]; slices.Contains(ids, d.ID) {
 			d.Holders = append(slices.Clip(d.Holders), holder)
 			if slices.Contains([]api.State{api.Free, api.Mesos, api.Reserved}, d.State) && len(d.Holders) >= d.Shares {
-				if d.State == api.Free {
-					v.free--
-				}
 				d.State, d.Reason = api.Claimed, reason
 			}
 		}
 	}
+	v.countFree()
+}
+
+func (v *view) countFree() {
+	v.free = int(count(v.devices, func(d api.Device) bool { return d.State == api.Free }))
 }
 
 // withAliases adds to ids the other names of the same cards, which are known by
@@ -135,10 +135,7 @@ type matchKey struct {
 // match adds to the kept one what depends on the time.
 func (n *node) match(r request) *match {
 	m := n.keptMatch(r)
-	if n.maintenance.window == nil {
-		return m
-	}
-	why := n.maintenance.obstacle(*r.Task)
+	why := n.maintenance.obstacle(r.Task)
 	if why == "" || m.distance >= lacking {
 		return m
 	}

@@ -66,9 +66,11 @@ func (n Need) check() error {
 	return nil
 }
 
+// rounding is half of the least amount that Mesos tells apart.
+const rounding = 0.0005
+
 // beyond returns the first name of which more is needed than there is, or "".
 func (n Need) beyond(amountOf func(name string) float64) (name string, amount float64) {
-	const rounding = 0.0005
 	for other, needed := range n.Amounts {
 		if there := amountOf(other); needed >= there+rounding && (name == "" || other < name) {
 			name, amount = other, there

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -96,71 +97,83 @@ func syntaxError(text []byte, err *json.SyntaxError) error {
 }
 
 func decode[T any](data []byte, v *T) error {
-	if err := check(data, reflect.TypeFor[T](), ""); err != nil {
+	c := checker{json.NewDecoder(bytes.NewReader(data)), data}
+	if err := c.check(reflect.TypeFor[T](), ""); err != nil {
 		return err
 	}
 	return json.Unmarshal(data, v)
 }
 
-func check(data json.RawMessage, t reflect.Type, path string) error {
-	if string(data) == "null" {
-		return mismatch(data, t, path)
-	}
-	custom := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) || isText(t)
-	switch kind := t.Kind(); {
-	case kind == reflect.Pointer:
-		return check(data, t.Elem(), path)
-	case kind == reflect.Struct && !custom, kind == reflect.Map:
-		return checkObject(data, t, path)
-	case kind == reflect.Slice && !custom:
-		return checkList(data, t, path)
-	default:
-		var wrongType *json.UnmarshalTypeError
-		err := json.Unmarshal(data, reflect.New(t).Interface())
-		if errors.As(err, &wrongType) {
-			return mismatch(data, t, path)
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return nil
-	}
+// checker walks once over a document whose syntax is right.
+type checker struct {
+	*json.Decoder
+	data []byte
 }
 
-func checkList(data json.RawMessage, t reflect.Type, path string) error {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	if open, err := dec.Token(); err != nil || open != json.Delim('[') {
-		return mismatch(data, t, path)
+// peek returns the first byte of the next value.
+func (c checker) peek() byte { return bytes.TrimLeft(c.data[c.InputOffset():], " \t\r\n,:")[0] }
+
+// check reads the next value, which is to be a t.
+func (c checker) check(t reflect.Type, path string) error {
+	first := c.peek()
+	if t.Kind() == reflect.Pointer && first != 'n' {
+		return c.check(t.Elem(), path)
 	}
-	for i := 0; dec.More(); i++ {
-		var item json.RawMessage
+	custom := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) || isText(t)
+	isObject, isList := t.Kind() == reflect.Map || t.Kind() == reflect.Struct && !custom, t.Kind() == reflect.Slice && !custom
+	switch {
+	case isObject && first == '{':
+		return c.checkObject(t, path)
+	case isList && first == '[':
+		return c.checkList(t, path)
+	}
+	var value json.RawMessage
+	if err := c.Decode(&value); err != nil {
+		return err
+	} else if isObject || isList || first == 'n' {
+		return mismatch(value, t, path)
+	}
+	err := json.Unmarshal(value, reflect.New(t).Interface())
+	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
+		return mismatch(value, t, path)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// skip reads a bracket or a null.
+func (c checker) skip() error {
+	_, err := c.Token()
+	return err
+}
+
+func (c checker) checkList(t reflect.Type, path string) error {
+	if err := c.skip(); err != nil {
+		return err
+	}
+	for i := 0; c.More(); i++ {
 		if i == maxEntries {
 			return tooMany(path)
-		} else if err := dec.Decode(&item); err != nil {
-			return err
-		} else if err := check(item, t.Elem(), fmt.Sprintf("%s[%d]", path, i)); err != nil {
+		} else if err := c.check(t.Elem(), path+"["+strconv.Itoa(i)+"]"); err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.skip()
 }
 
 func tooMany(path string) error {
 	return fmt.Errorf("%s: too many entries: the limit is %d", path, maxEntries)
 }
 
-func checkObject(data json.RawMessage, t reflect.Type, path string) error {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	if open, err := dec.Token(); err != nil || open != json.Delim('{') {
-		return mismatch(data, t, path)
+func (c checker) checkObject(t reflect.Type, path string) error {
+	if err := c.skip(); err != nil {
+		return err
 	}
 	seen := map[string]bool{}
-	for dec.More() {
-		token, err := dec.Token()
+	for c.More() {
+		token, err := c.Token()
 		if err != nil {
-			return err
-		}
-		var value json.RawMessage
-		if err := dec.Decode(&value); err != nil {
 			return err
 		}
 		key, _ := token.(string)
@@ -173,18 +186,20 @@ func checkObject(data json.RawMessage, t reflect.Type, path string) error {
 		seen[key] = true
 
 		if t.Kind() == reflect.Map {
-			err = check(value, t.Elem(), at)
+			err = c.check(t.Elem(), at)
 		} else if known := fields(t); known[key] == nil {
 			names := slices.Sorted(maps.Keys(known))
 			err = fmt.Errorf("%s: unknown field; %sthe fields here are %s", at, spelling.Suggest(key, names), strings.Join(names, ", "))
-		} else if string(value) != "null" {
-			err = check(value, known[key], at)
+		} else if c.peek() == 'n' {
+			err = c.skip()
+		} else {
+			err = c.check(known[key], at)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.skip()
 }
 
 // fieldsOf has the result of fields for each type.
