@@ -5,12 +5,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hotbay/hotbay/mesos"
 	"github.com/hotbay/hotbay/mesos/scheduler"
 )
 
 const (
-	// acknowledgingLanes is how many acknowledgements may be on their way at once.
-	acknowledgingLanes = 8
+	// lanes is how many acknowledgements may be on their way at once, and how many ACCEPTs.
+	lanes = 8
 	// declinedAtOnce is about the most offers in one call, during which the master does nothing else.
 	declinedAtOnce = 200
 )
@@ -33,41 +34,88 @@ func mergeDeclines(calls []scheduler.Call) (merged []scheduler.Call) {
 	return merged
 }
 
-// sendAll makes the calls in order, but for the acknowledgements. Those are most of the calls, and
-// nothing depends on their order: Mesos sends a task's next update only when it has the last one's.
-// So they go beside the others, and no launch waits for them. After an error no call is begun.
+// sendAll makes the calls in order, with two exceptions. Acknowledgements go beside the others,
+// and no launch waits for them: Mesos sends a task's next update only when it has the last one's.
+// And of the ACCEPTs that follow one another, only those for one agent keep their order.
+// After an error no call is begun.
 func sendAll(calls []scheduler.Call, send func(scheduler.Call) error) error {
+	var acknowledgements [][]scheduler.Call
+	var others []scheduler.Call
 	calls = mergeDeclines(calls)
-	ordered, acknowledgements := make(chan *scheduler.Call, len(calls)), make(chan *scheduler.Call, len(calls))
-	for i := range calls {
-		if calls[i].Type == scheduler.CallAcknowledge {
-			acknowledgements <- &calls[i]
+	for i, call := range calls {
+		if call.Type == scheduler.CallAcknowledge {
+			acknowledgements = append(acknowledgements, calls[i:i+1])
 		} else {
-			ordered <- &calls[i]
+			others = append(others, call)
 		}
 	}
-	close(ordered)
-	close(acknowledgements)
-
-	var failure atomic.Pointer[error]
-	drain := func(lane <-chan *scheduler.Call) {
-		for call := range lane {
-			if failure.Load() != nil {
-				return
-			}
-			if err := send(*call); err != nil {
-				failure.CompareAndSwap(nil, &err)
-			}
-		}
+	s := sender{send: send}
+	var acknowledging sync.WaitGroup
+	acknowledging.Go(func() { s.sendBeside(acknowledgements) })
+	for len(others) > 0 {
+		var sequences [][]scheduler.Call
+		sequences, others = nextStep(others)
+		s.sendBeside(sequences)
 	}
-	var lanes sync.WaitGroup
-	for range min(len(acknowledgements), acknowledgingLanes) {
-		lanes.Go(func() { drain(acknowledgements) })
-	}
-	drain(ordered)
-	lanes.Wait()
-	if err := failure.Load(); err != nil {
+	acknowledging.Wait()
+	if err := s.failure.Load(); err != nil {
 		return *err
 	}
 	return nil
+}
+
+// nextStep takes the launches that the calls start with, by agent, or else the first call.
+func nextStep(calls []scheduler.Call) (sequences [][]scheduler.Call, rest []scheduler.Call) {
+	index := map[mesos.ID]int{}
+	for rest = calls; len(rest) > 0; rest = rest[1:] {
+		agent, launches := agentOfLaunch(rest[0])
+		if !launches {
+			break
+		}
+		if _, known := index[agent]; !known {
+			index[agent] = len(sequences)
+			sequences = append(sequences, nil)
+		}
+		sequences[index[agent]] = append(sequences[index[agent]], rest[0])
+	}
+	if sequences == nil {
+		return [][]scheduler.Call{calls[:1]}, calls[1:]
+	}
+	return sequences, rest
+}
+
+// agentOfLaunch knows the ACCEPTs that [offerPool.flush] makes.
+func agentOfLaunch(call scheduler.Call) (_ mesos.ID, launches bool) {
+	if call.Accept == nil {
+		return mesos.ID{}, false
+	}
+	return call.Accept.Operations[0].Launch.TaskInfos[0].AgentID, true
+}
+
+// sender makes no call after one has failed.
+type sender struct {
+	send    func(scheduler.Call) error
+	failure atomic.Pointer[error]
+}
+
+// sendBeside makes the calls of each sequence in order, and returns when all have been made.
+func (s *sender) sendBeside(sequences [][]scheduler.Call) {
+	var taken atomic.Int64
+	lane := func() {
+		for i := taken.Add(1) - 1; i < int64(len(sequences)); i = taken.Add(1) - 1 {
+			for _, call := range sequences[i] {
+				if s.failure.Load() != nil {
+					return
+				} else if err := s.send(call); err != nil {
+					s.failure.CompareAndSwap(nil, &err)
+				}
+			}
+		}
+	}
+	var more sync.WaitGroup
+	for range min(len(sequences), lanes) - 1 {
+		more.Go(lane)
+	}
+	lane()
+	more.Wait()
 }

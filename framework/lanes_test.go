@@ -64,3 +64,31 @@ func TestOffersAreDeclinedTogether(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestOnlyLaunchesOnOtherAgentsOvertake(t *testing.T) {
+	launch := func(agent, task string) scheduler.Call {
+		info := mesos.TaskInfo{AgentID: mesos.ID{Value: agent}, Name: task}
+		return scheduler.Call{Type: scheduler.CallAccept, Accept: &scheduler.Accept{Operations: []scheduler.Operation{{Launch: scheduler.Launch{TaskInfos: []mesos.TaskInfo{info}}}}}}
+	}
+	calls := []scheduler.Call{launch("a", "slow"), launch("a", "after it"), launch("b", "quick"), {Type: scheduler.CallRevive}, launch("b", "last")}
+	answered, overtaken := make(chan string, len(calls)), make(chan struct{})
+	err := sendAll(calls, func(call scheduler.Call) error {
+		name := string(call.Type)
+		if call.Accept != nil {
+			name = call.Accept.Operations[0].Launch.TaskInfos[0].Name
+		}
+		if name == "slow" {
+			<-overtaken
+		}
+		answered <- name
+		if name == "quick" {
+			close(overtaken)
+		}
+		return nil
+	})
+	for _, want := range []string{"quick", "slow", "after it", "REVIVE", "last"} {
+		if got := <-answered; got != want || err != nil {
+			t.Fatalf("got %q and %v, want %q", got, err, want)
+		}
+	}
+}
