@@ -279,7 +279,7 @@ func outcome(job slurmcli.Job) (cause api.Cause, what string) {
 	case slurmcli.Cancelled:
 		return api.CauseSlurmCancelled, "was cancelled"
 	case slurmcli.Pending:
-		return "", "is pending: " + job.Reason
+		return "", strings.TrimSuffix("is pending: "+job.Reason, ": None") // until Slurm has looked at it
 	case slurmcli.Completing:
 		return "", "is running"
 	default:

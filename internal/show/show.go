@@ -42,7 +42,9 @@ func Table(w io.Writer, rows [][]string) error {
 }
 
 // Problem is one line.
-func Problem(p api.Problem) string { return Text(p.Source + ": " + p.Message) }
+func Problem(p api.Problem) string {
+	return Text(p.Source + ": " + strings.ReplaceAll(p.Message, "\n", "; "))
+}
 
 // Changes has one line for each thing that a report says.
 func Changes(report api.Report) []string {

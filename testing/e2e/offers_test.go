@@ -183,7 +183,7 @@ func slurmShrinksTheOffers(t *testing.T, l *lab) {
 	b.isOffered("mem:4096;slurm.main.cpus:1;slurm.main.mem:6144")
 	l.open("here")
 	service.reaches(job, jobs.Finished)
-	s.run("scancel", stranger)
+	s.cancel(stranger)
 	b.isOffered(offer, 5, 7, 6144, 8, 4, 8192)
 
 	job = service.reaches(service.submit("--partition main --cpus 2 --mem 1GiB --gres gpu:1 --retries 0", l.gated("there")), jobs.Running)

@@ -56,7 +56,7 @@ func TestATaskWaitsInSlurmsQueueRunsAndIsCancelled(t *testing.T) {
 	a.kill("second")
 	s.reaches(a.label("second", api.SlurmJobLabel), "CANCELLED")
 
-	s.run("scancel", stranger)
+	s.cancel(stranger)
 	a.await("job", mesos.TaskRunning)
 	id := a.label("job", api.SlurmJobLabel)
 	wantEqual(t, "the job", s.run("squeue", "-h", "-j", id, "-o", "%u %a %C %m %l"), "nobody lab 3 100M 2:00")
@@ -160,7 +160,7 @@ func runOnAPartition(t *testing.T, l *lab) {
 	cmd := service.as(nobody, runArgs("--partition main --cpus 8 --mem 4GiB --gres gpu:1 --time 1h", "echo $(id -un) has $SLURM_CPUS_ON_NODE >&2; exit 3")...)
 	skipTo := remarks(t, cmd)
 	skipTo("is pending: Resources")
-	s.run("scancel", stranger)
+	s.cancel(stranger)
 	skipTo("nobody has 8")
 	_ = cmd.Wait()
 	wantEqual(t, "the exit status", cmd.ProcessState.ExitCode(), 3)

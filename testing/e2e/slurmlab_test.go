@@ -211,10 +211,24 @@ func (s *slurmLab) await(what, want string, args ...string) {
 // sbatch submits a stranger's script, with options separated by spaces, and returns its id.
 func (s *slurmLab) sbatch(options, script string, more ...string) string {
 	s.t.Helper()
+	if strings.Contains(script, forever) {
+		script = s.markStart() + script
+	}
 	cmd := s.command(append(append([]string{"sbatch", "--parsable", "--output=/dev/null", "--wrap", script}, strings.Fields(options)...), more...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: daemon, Gid: daemon}}
 	out, _ := output(s.t, cmd, 0)
 	return strings.TrimSpace(out)
+}
+
+func (s *slurmLab) markStart() string { return ": >" + s.shared + "/started-$SLURM_JOB_ID; " }
+
+// cancel is for a stranger's job that runs for ever, or has markStart. slurmd can miss a cancel that comes
+// while it launches the job, which then stays completing.
+func (s *slurmLab) cancel(job string) {
+	s.t.Helper()
+	id := s.run("squeue", "-h", "-j", job, "-o", "%A") // an array's task has one of its own
+	eventually(s.t, "job "+job+" runs its script", func() bool { return exists(s.shared + "/started-" + id) })
+	s.run("scancel", job)
 }
 
 func (s *slurmLab) reaches(job, state string) {

@@ -40,7 +40,7 @@ func TestCapacityFollowsSlurm(t *testing.T) {
 	a := s.start()
 	a.sees(s.cards[0].ID, api.Free)
 	forgery := "x\n     Nodes=node1 CPU_IDs=0-7 Mem=8192 GRES=gpu:1(IDX:3)\n"
-	job := s.sbatch("-c3 --mem=1G --gres=gpu:2", "trap '' TERM; until test -e gate; do sleep 0.05; done", "-J", forgery, "--comment", forgery)
+	job := s.sbatch("-c3 --mem=1G --gres=gpu:2", "trap '' TERM; "+s.markStart()+"until test -e gate; do sleep 0.05; done", "-J", forgery, "--comment", forgery)
 	a.seesHeld(3, 1024)
 	wantIn(t, a.sees(s.cards[1].ID, api.Slurm).Reason, "Slurm job "+job+" of daemon")
 	a.sees(s.cards[0].ID, api.Slurm)
@@ -55,7 +55,7 @@ func TestCapacityFollowsSlurm(t *testing.T) {
 	wantIn(t, text, "Slurm node node1 is mixed: jobs hold 3 cpus, 1024 MiB")
 
 	// Slurm now calls everything free, but the process lives on.
-	s.run("scancel", job)
+	s.cancel(job)
 	a.until("it is seen to be completing", func(h *testbed.Heard) bool {
 		return slices.ContainsFunc(h.Capacity.Devices, func(d api.Device) bool { return d.ID == s.cards[0].ID && strings.Contains(d.Reason, "completing") })
 	})
@@ -74,11 +74,9 @@ func TestHooksRefreshAtOnce(t *testing.T) {
 	s := besideSlurm(t, "node: node1, interval: 1h", slurmSetup{hooks: true})
 	a := s.start()
 	a.seesHeld(0, 0)
-	job := s.sbatch("-c2 --mem=1G --gres=gpu:1", "touch "+s.shared+"/started; "+forever)
+	job := s.sbatch("-c2 --mem=1G --gres=gpu:1", forever)
 	a.sees(s.cards[0].ID, api.Slurm)
-	// slurmd can miss a cancel that comes while it launches the job, which then stays completing.
-	eventually(t, "the job's script runs", func() bool { return exists(s.shared + "/started") })
-	s.run("scancel", job)
+	s.cancel(job)
 	a.sees(s.cards[0].ID, api.Free)
 	// A placeholder has an epilog too, during which Slurm starts nothing.
 	for i := range 3 {
@@ -305,7 +303,7 @@ func subtractsSlurm(t *testing.T, l *lab) {
 	wide := service.waits(service.submit("--cpus 3 --retries 0", "true"), "Slurm has 6 cpus")
 	carded := service.waits(service.submit("--device card:2 --cpus 0.5 --retries 0", "true"), "held by Slurm job "+stranger)
 	service.reaches(service.submit("--cpus 1", "true"), jobs.Finished)
-	s.run("scancel", stranger)
+	s.cancel(stranger)
 	service.reaches(wide, jobs.Finished)
 	service.reaches(carded, jobs.Finished)
 }

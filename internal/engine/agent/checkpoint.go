@@ -20,6 +20,8 @@ const (
 	checkpointVersion = 1
 	runFile           = "run.json"
 	taskSuffix        = ".task"
+	// restartAt is the size from which a task's file is replaced by its last line.
+	restartAt = 256 << 10
 )
 
 // run is what is stored of an executor.
@@ -100,11 +102,15 @@ func (c *checkpoint) pathOf(task mesos.ID) string {
 // save appends, since ext4 makes a rename over a file wait for the disk. The line break
 // comes first, in case a full disk has cut the line before short.
 func (c *checkpoint) save(t *Task) error {
+	line := append([]byte("\n"), encode(t)...)
+	if info, err := os.Stat(c.pathOf(t.ID)); err == nil && info.Size() >= restartAt {
+		return plainfile.Publish(c.pathOf(t.ID), line, 0o600)
+	}
 	file, err := os.OpenFile(c.pathOf(t.ID), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(append([]byte("\n"), encode(t)...))
+	_, err = file.Write(line)
 	return errors.Join(err, file.Close())
 }
 

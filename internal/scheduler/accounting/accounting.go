@@ -56,7 +56,7 @@ func RunOf(job *jobs.Job, attempt jobs.Attempt) Run {
 		run.devices[request.Class] += float64(request.Size())
 	}
 	if job.Slurm != nil {
-		run.cpus, run.devices = heldInSlurm(job.Slurm)
+		run.cpus, run.devices = HeldInSlurm(job.Slurm)
 	}
 	return run
 }

@@ -7,11 +7,11 @@ import (
 	"github.com/hotbay/hotbay/api"
 )
 
-// gpuClass is the name of Slurm's GRES for GPUs.
-const gpuClass = "gpu"
+// GPUClass is the name of Slurm's GRES for GPUs.
+const GPUClass = "gpu"
 
-// heldInSlurm is what a job in Slurm's queue has asked for, on all its nodes.
-func heldInSlurm(job *api.SlurmJob) (cpus float64, devices map[string]float64) {
+// HeldInSlurm is what a job in Slurm's queue has asked for, on all its nodes.
+func HeldInSlurm(job *api.SlurmJob) (cpus float64, devices map[string]float64) {
 	option := func(name string) float64 { return countOf(job.Options[name]) }
 	nodes := float64(max(job.Nodes, 1))
 	tasks := max(option("ntasks"), nodes*max(option("ntasks-per-node"), 1))
@@ -22,10 +22,10 @@ func heldInSlurm(job *api.SlurmJob) (cpus float64, devices map[string]float64) {
 		devices[class] += nodes * count
 	}
 	// Each of these says in its own way how many GPUs the job has in all.
-	devices[gpuClass] = max(devices[gpuClass], option("gpus"), nodes*option("gpus-per-node"), tasks*option("gpus-per-task"),
+	devices[GPUClass] = max(devices[GPUClass], option("gpus"), nodes*option("gpus-per-node"), tasks*option("gpus-per-task"),
 		nodes*max(option("sockets-per-node"), 1)*option("gpus-per-socket"))
-	tasks = max(tasks, devices[gpuClass]*option("ntasks-per-gpu"))
-	return max(tasks*float64(max(job.CPUs, 1)), devices[gpuClass]*option("cpus-per-gpu")), devices
+	tasks = max(tasks, devices[GPUClass]*option("ntasks-per-gpu"))
+	return max(tasks*float64(max(job.CPUs, 1)), devices[GPUClass]*option("cpus-per-gpu")), devices
 }
 
 // countOf adds up an option's value, which is a list of [TYPE:]COUNT with commas.

@@ -7,11 +7,11 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/jobs"
+	"github.com/hotbay/hotbay/internal/scheduler/accounting"
 )
 
 // Account is whom a job counts against: a user or a project. Only one field is set.
@@ -31,11 +31,15 @@ func accountsOf(job *jobs.Job) []Account {
 func cost(job *jobs.Job) float64 {
 	const memPerCPU, cpusPerDevice = 4096, 8
 	if s := job.Slurm; s != nil {
-		nodes := float64(max(s.Nodes, 1))
-		tasks, _ := strconv.Atoi(s.Options["ntasks"]) // either may be missing
-		perNode, _ := strconv.Atoi(s.Options["ntasks-per-node"])
-		cpus := float64(max(s.CPUs, 1)) * max(float64(tasks), nodes*float64(max(perNode, 1)))
-		return max(cpus, nodes*float64(s.Mem/memPerCPU)) + nodes*float64(cpusPerDevice*len(s.GRES))
+		cpus, devices := accounting.HeldInSlurm(s)
+		total := max(cpus, float64(max(s.Nodes, 1))*float64(s.Mem/memPerCPU))
+		for class, count := range devices {
+			if class != accounting.GPUClass { // another GRES may count bytes or percent
+				count = min(count, float64(max(s.Nodes, 1)))
+			}
+			total += cpusPerDevice * count
+		}
+		return total
 	}
 	total := max(job.CPUs, job.Mem/memPerCPU)
 	for _, request := range job.Devices {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hotbay/hotbay/api"
 	"github.com/hotbay/hotbay/internal/bubble"
 	"github.com/hotbay/hotbay/internal/config"
 	"github.com/hotbay/hotbay/internal/jobs"
@@ -130,4 +131,21 @@ func TestEachUserGetsOnePromotionInAPeriod(t *testing.T) {
 		expect(3)
 		expect(3, 4)
 	})
+}
+
+func TestASlurmJobPaysForEachGPU(t *testing.T) {
+	for name, c := range map[string]struct {
+		job  api.SlurmJob
+		want float64
+	}{
+		"none":          {api.SlurmJob{CPUs: 2}, 2},
+		"as GRES":       {api.SlurmJob{Nodes: 2, GRES: []string{"gpu:a100:4"}}, 2 + 8*8},
+		"as an option":  {api.SlurmJob{Options: map[string]string{"gpus": "8"}}, 1 + 8*8},
+		"not a device":  {api.SlurmJob{GRES: []string{"scratch:500000"}}, 1 + 8},
+		"mostly memory": {api.SlurmJob{Nodes: 2, Mem: 40 << 10}, 20},
+	} {
+		if got := cost(&jobs.Job{Request: jobs.Request{Slurm: &c.job}}); got != c.want {
+			t.Errorf("%s: got %g, want %g", name, got, c.want)
+		}
+	}
 }
