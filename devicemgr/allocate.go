@@ -94,7 +94,7 @@ func (r *Registry) admit(ctx context.Context, wants []Want) (err error) {
 	var change statedir.Change
 	r.monitor.Lock()
 	if r.reservations.Any() {
-		err = r.snapshots.now(wants).admit(wants)
+		err = r.builder.snapshot(wants).admit(wants)
 		change = r.reservations.EndReclaims(holdersOf(wants))
 	}
 	r.monitor.Unlock()
@@ -123,7 +123,7 @@ func (r *Registry) take(all []*Claim, wants []Want) error {
 		return err
 	}
 	_ = r.namer.RecordKeepers() // tried again; if the ledger cannot be written, Add says so
-	s := r.snapshots.now(wants)
+	s := r.builder.snapshot(wants)
 	picks, err := s.choose(wants)
 	if err != nil {
 		return err
@@ -181,7 +181,7 @@ func (r *Registry) Choose(wants ...Want) ([][]api.Device, error) {
 	}
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
-	s := r.snapshots.now(wants)
+	s := r.builder.snapshot(wants)
 	picks, err := s.choose(wants)
 	chosen := make([][]api.Device, len(picks))
 	for i, ids := range picks {

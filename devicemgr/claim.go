@@ -147,7 +147,7 @@ func (c *Claim) Loan() (ids []string, maxWait time.Duration) {
 	r := c.registry
 	r.monitor.Lock()
 	defer r.monitor.Unlock()
-	return reservations.Loan(r.report, r.snapshots.gates.lender(), c.tenantID)
+	return reservations.Loan(r.report, r.builder.gates.lender(), c.tenantID)
 }
 
 // Evicted delivers an eviction, and another whenever the time that is left shrinks.

@@ -109,12 +109,12 @@ func (s *snapshot) reported() []*device.Card {
 }
 
 // audit makes a snapshot again with nothing taken over, and compares the two.
-func (m *snapshotter) audit(s *snapshot, wants []Want) {
+func (b *builder) audit(s *snapshot, wants []Want) {
 	if !audit.Enabled {
 		return
 	}
-	inventory := m.chain.Compose()
-	whole := m.newSnapshot(m.hardwareOf(inventory), m.claims.NewIndex(inventory), wants)
+	inventory := b.chain.Compose()
+	whole := b.newSnapshot(b.hardwareOf(inventory), b.claims.NewIndex(inventory), wants)
 	whole.devices = whole.derive(whole.reported())
 	expires := monitor.Earliest(time.Time{}, s.hardware.inventory.Expires, s.reservations.Expires)
 	if !expires.IsZero() && !time.Now().Before(expires) || s.conditions.stall != whole.conditions.stall {

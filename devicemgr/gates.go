@@ -27,8 +27,8 @@ type gateSettings struct {
 func (g gateSettings) lender() reservations.Lender { return g.slurm }
 
 // addGates gives a snapshot its gates, and adds what they have to report.
-func (m *snapshotter) addGates(s *snapshot, wants []Want) {
-	stored := m.state.View().Cordons
+func (b *builder) addGates(s *snapshot, wants []Want) {
+	stored := b.state.View().Cordons
 	cordons := gate.NewCordons(stored.Reasons, s.hardware.reservable.FormerIDs, s.listed)
 	var stalled, unreadableCordons, offers gate.Gate
 	if stored.Err != nil {
@@ -36,30 +36,30 @@ func (m *snapshotter) addGates(s *snapshot, wants []Want) {
 		s.addProblems("cordons", stored.Err)
 	}
 	s.conditions = conditions{
-		version: m.monitor.Version(monitor.Anything), forWants: isForCheck(wants), ledgerFault: m.ledger.Fault(),
+		version: b.monitor.Version(monitor.Anything), forWants: isForCheck(wants), ledgerFault: b.ledger.Fault(),
 		collisions: s.hardware.collisions, faults: s.hardware.faults, outside: s.reservations.Outside,
 	}
 	s.conditions.cordoned, s.conditions.cordonedKeys = cordons.Contents()
-	if err := m.state.Stall(); err != nil {
+	if err := b.state.Stall(); err != nil {
 		s.conditions.stall = err.Error()
 		stalled = gate.All(err.Error())
 		s.reservations.ReserveAll()
 		s.addProblems("state_dir", fmt.Errorf("%w; no task starts until it does", err))
 	}
 	s.conditions.reservations = s.reservations.Reservations
-	if m.gates.respectsOffers {
-		offers = gate.Offers(m.ledger.View())
-		s.addProblems("ledger", m.ledger.View().KeptErr)
+	if b.gates.respectsOffers {
+		offers = gate.Offers(b.ledger.View())
+		s.addProblems("ledger", b.ledger.View().KeptErr)
 	}
-	slurm := m.gates.slurm
+	slurm := b.gates.slurm
 	s.header.Slurm = slurm.Load
 	for _, want := range wants {
 		if want.Granted != nil {
 			slurm.Allocated, s.conditions.forWants = want.Granted, true
 		}
 	}
-	failedCheck, upkeep := m.upkeep.Gates(isForCheck(wants))
-	s.addProblems("state_dir", m.state.View().Records.Err)
+	failedCheck, upkeep := b.upkeep.Gates(isForCheck(wants))
+	s.addProblems("state_dir", b.state.View().Records.Err)
 	s.gate = gate.First(
 		cordons.ByID(s.claims.Faulty),
 		failedCheck,
@@ -67,10 +67,10 @@ func (m *snapshotter) addGates(s *snapshot, wants []Want) {
 		cordons.ByCard,
 		upkeep,
 		s.health,
-		m.gates.filters.Check,
+		b.gates.filters.Check,
 		stalled,
 		unreadableCordons,
-		gate.All(m.ledger.Fault()),
+		gate.All(b.ledger.Fault()),
 		slurm.Check,
 		gate.Outside(s.reservations.Outside),
 		offers,
@@ -93,9 +93,9 @@ func freeOffered(devices []api.Device, wants []Want) []api.Device {
 // only the caller knows. It replaces an earlier call with that reason. match may be nil.
 func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
 	r.monitor.Update(func() {
-		delete(r.snapshots.gates.filters, reason)
+		delete(r.builder.gates.filters, reason)
 		if match != nil {
-			r.snapshots.gates.filters[reason] = match
+			r.builder.gates.filters[reason] = match
 		}
 	})
 }
@@ -107,7 +107,7 @@ func (r *Registry) Withhold(reason string, match func(api.Device) bool) {
 // Deprecated: It exists only so that a Registry is a slurm.Registry. Give the registry
 // to package slurm, or withhold devices with [Registry.Withhold].
 func (r *Registry) SetSlurm(load api.SlurmLoad, allocated, jobs api.StateFunc) {
-	r.monitor.Update(func() { r.snapshots.gates.slurm = gate.Slurm{Load: &load, Allocated: allocated, Needed: jobs} })
+	r.monitor.Update(func() { r.builder.gates.slurm = gate.Slurm{Load: &load, Allocated: allocated, Needed: jobs} })
 }
 
 // Kept is what Mesos has allocated or reserved: for each id, and each whole
@@ -126,7 +126,7 @@ func (r *Registry) Keep(ctx context.Context, kept Kept) error {
 
 // RespectOffers says whether [Registry.Keep] counts. At first it does not.
 func (r *Registry) RespectOffers(on bool) {
-	r.monitor.Update(func() { r.snapshots.gates.respectsOffers = on })
+	r.monitor.Update(func() { r.builder.gates.respectsOffers = on })
 }
 
 // Cordon takes a device out of service for every registry with that state

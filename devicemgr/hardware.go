@@ -30,14 +30,14 @@ type hardware struct {
 	byKey map[string][]string
 }
 
-func (m *snapshotter) hardwareOf(inventory *discovery.Inventory) *hardware {
+func (b *builder) hardwareOf(inventory *discovery.Inventory) *hardware {
 	var formerIDs map[string][]string
-	if m.anyReferencedIDs() {
-		formerIDs = m.namer.Rules().FormerIDs(inventory.Cards)
+	if b.anyReferencedIDs() {
+		formerIDs = b.namer.Rules().FormerIDs(inventory.Cards)
 	}
 	h := &hardware{
 		inventory: inventory, listed: make([]*device.Card, 0, len(inventory.Cards)), collisions: map[string]string{}, faults: map[string]string{},
-		reservable: reservations.NewCards(inventory.Cards, formerIDs), nameProblems: m.namer.Problems(inventory.Cards),
+		reservable: reservations.NewCards(inventory.Cards, formerIDs), nameProblems: b.namer.Problems(inventory.Cards),
 	}
 	for _, c := range inventory.ByID {
 		if c.Dropped || c.Hidden {

@@ -44,7 +44,7 @@ type Options struct {
 // concurrent use.
 type Registry struct {
 	*parts
-	snapshots snapshotter
+	builder builder
 	// report is that of the latest snapshot to be published.
 	report api.Report
 	// derivedAll is when a poll of the ledger last had every device derived.
@@ -94,7 +94,7 @@ func Observe(runDir, stateDir string) *Registry {
 
 func start(files *ledger.Ledger, opts Options) *Registry {
 	r := &Registry{parts: new(parts)}
-	r.snapshots = snapshotter{parts: r.parts, problems: map[string]string{}, gates: gateSettings{filters: gate.Filters{}}, last: new(snapshot)}
+	r.builder = builder{parts: r.parts, problems: map[string]string{}, gates: gateSettings{filters: gate.Filters{}}, last: new(snapshot)}
 	r.published.Store(&publication{changed: make(chan struct{})})
 	m := monitor.New(r.reconcile)
 	listed := func() []api.Device { return r.report.Devices }
@@ -109,7 +109,7 @@ func start(files *ledger.Ledger, opts Options) *Registry {
 	r.chain = discovery.New(m, r.namer, listed)
 	r.upkeep = upkeep.New(r.state)
 	r.claims = claims.NewTable(m, r.ledger, r.chain, claims.Replugs{
-		IsSwitched: r.upkeep.IsSwitched, IsTaken: func(c *device.Card) bool { return r.snapshots.gates.slurm.HasJobOn(c) },
+		IsSwitched: r.upkeep.IsSwitched, IsTaken: func(c *device.Card) bool { return r.builder.gates.slurm.HasJobOn(c) },
 	})
 	r.reaper = claims.NewReaper(r.claims, opts.Reap)
 
@@ -182,9 +182,9 @@ func (r *Registry) Trace() []Stage {
 // error takes it out again.
 func (r *Registry) SetProblem(source string, err error) {
 	r.monitor.Update(func() {
-		delete(r.snapshots.problems, source)
+		delete(r.builder.problems, source)
 		if err != nil {
-			r.snapshots.problems[source] = err.Error()
+			r.builder.problems[source] = err.Error()
 		}
 	})
 }
@@ -217,10 +217,10 @@ func (r *Registry) Figures() map[string]api.Figures {
 func (r *Registry) reconcile() time.Time {
 	r.chain.StopRetired(r.claims.HoldsFrom)
 	inventory := r.takeInventory()
-	s := r.snapshots.of(inventory, nil)
+	s := r.builder.snapshotOf(inventory, nil)
 	// While claims may be hidden, nobody can tell that a reclaim's victims have left.
 	if r.ledger.Fault() == "" && r.reservations.StartHolds(s.reservations) {
-		s = r.snapshots.of(inventory, nil)
+		s = r.builder.snapshotOf(inventory, nil)
 	}
 	r.claims.Notify(s.claims, s.reservations.Evictions)
 
@@ -229,7 +229,7 @@ func (r *Registry) reconcile() time.Time {
 	if s.isPatched || differ(r.report, report) || !r.report.Full {
 		close(r.published.Swap(&publication{report, make(chan struct{})}).changed)
 	}
-	r.report, r.snapshots.last = report, s
+	r.report, r.builder.last = report, s
 	// An expiry that has just passed counts too.
 	return monitor.Earliest(time.Time{}, inventory.Expires, s.reservations.Expires, r.upkeep.Expires())
 }
@@ -237,7 +237,7 @@ func (r *Registry) reconcile() time.Time {
 // takeInventory lets the parts act on the cards, if those may have changed.
 func (r *Registry) takeInventory() *discovery.Inventory {
 	inventory := r.chain.Inventory()
-	if last := r.snapshots.last.hardware; last != nil && last.inventory == inventory {
+	if last := r.builder.last.hardware; last != nil && last.inventory == inventory {
 		return inventory
 	}
 	if renamed := r.namer.AssignKeepers(inventory.Cards); renamed {

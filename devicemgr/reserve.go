@@ -64,7 +64,7 @@ func (r *Registry) addReclaim(ctx context.Context, reclaim api.Reclaim, hold tim
 		return api.Reclaim{}, err
 	}
 	err := r.transactOnState(ctx, func() (change statedir.Change, _ error) {
-		s := r.snapshots.now(nil)
+		s := r.builder.snapshot(nil)
 		reclaim, change = r.reservations.PlanReclaim(reclaim, hold, s.reservations, s.report())
 		return change, nil
 	})

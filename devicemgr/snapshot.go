@@ -35,8 +35,8 @@ type snapshot struct {
 	isPatched bool
 }
 
-// snapshotter makes snapshots of a registry's parts, and of what its user has set.
-type snapshotter struct {
+// builder makes snapshots of a registry's parts, and of what its user has set.
+type builder struct {
 	*parts
 	gates gateSettings
 	// problems are those of SetProblem, by source.
@@ -45,26 +45,26 @@ type snapshotter struct {
 	last *snapshot
 }
 
-// of changes nothing. The gates are as they are for those wants, if any. It takes
-// over from the latest report's snapshot all that is still the same.
-func (m *snapshotter) of(inventory *discovery.Inventory, wants []Want) *snapshot {
-	last := m.last
+// snapshotOf changes nothing. The gates are as they are for those wants, if any. It reuses
+// from the latest report's snapshot all that is still the same.
+func (b *builder) snapshotOf(inventory *discovery.Inventory, wants []Want) *snapshot {
+	last := b.last
 	h := last.hardware
 	if h == nil || h.inventory != inventory {
-		h = m.hardwareOf(inventory)
+		h = b.hardwareOf(inventory)
 	}
-	s := m.newSnapshot(h, m.claims.Index(inventory), wants)
+	s := b.newSnapshot(h, b.claims.Index(inventory), wants)
 	s.devices = s.deriveSince(last)
-	m.audit(s, wants)
+	b.audit(s, wants)
 	return s
 }
 
-func (m *snapshotter) now(wants []Want) *snapshot { return m.of(m.chain.Inventory(), wants) }
+func (b *builder) snapshot(wants []Want) *snapshot { return b.snapshotOf(b.chain.Inventory(), wants) }
 
 // newSnapshot lacks the devices.
-func (m *snapshotter) newSnapshot(h *hardware, index *claims.Index, wants []Want) *snapshot {
-	s := &snapshot{hardware: h, claims: index, upkeep: m.upkeep, listed: h.listedWith(index.IsHeld)}
-	s.reservations = m.reservations.State(h.reservable, index.Tenants, m.gates.lender())
+func (b *builder) newSnapshot(h *hardware, index *claims.Index, wants []Want) *snapshot {
+	s := &snapshot{hardware: h, claims: index, upkeep: b.upkeep, listed: h.listedWith(index.IsHeld)}
+	s.reservations = b.reservations.State(h.reservable, index.Tenants, b.gates.lender())
 
 	host := api.Inventory{Resources: h.inventory.Resources, Attributes: h.inventory.Attributes}.Clone()
 	s.header = api.Report{
@@ -74,14 +74,14 @@ func (m *snapshotter) newSnapshot(h *hardware, index *claims.Index, wants []Want
 	for collision := range maps.Values(h.collisions) {
 		s.addProblems("ids", errors.New(collision))
 	}
-	s.addProblems("ledger", m.ledger.Problems()...)
-	s.addProblems("ledger", m.reaper.Problems()...)
+	s.addProblems("ledger", b.ledger.Problems()...)
+	s.addProblems("ledger", b.reaper.Problems()...)
 	s.addProblems("ids", h.nameProblems...)
 	s.addProblems("reservations", s.reservations.Problems...)
-	for source, message := range m.problems {
+	for source, message := range b.problems {
 		s.header.Problems = append(s.header.Problems, api.Problem{Source: source, Message: message})
 	}
-	m.addGates(s, wants)
+	b.addGates(s, wants)
 	slices.SortFunc(s.header.Problems, func(a, b api.Problem) int {
 		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Message, b.Message))
 	})

@@ -136,7 +136,7 @@ func adaptSource(class string, source Source) discovery.Source {
 // fingerprints has one for each device of a scan.
 type fingerprints []struct{ identity, sum string }
 
-// next takes over those of the devices with which two scans start and end alike.
+// next reuses those of the devices with which two scans start and end alike.
 func (f fingerprints) next(devices []Device) fingerprints {
 	next := make(fingerprints, len(devices))
 	for i := range devices {

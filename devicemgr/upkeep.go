@@ -127,7 +127,7 @@ func (u Upkeep) DueChecks() (due []DueCheck, next time.Time) {
 	if due == nil {
 		return nil, next
 	}
-	open := api.Report{Devices: openForCheck(r.snapshots.now([]Want{{ForCheck: true}}).report().Devices)}
+	open := api.Report{Devices: openForCheck(r.builder.snapshot([]Want{{ForCheck: true}}).report().Devices)}
 	return slices.DeleteFunc(due, func(c DueCheck) bool {
 		d, _ := open.Find(c.Device.ID)
 		return d.State != api.Free

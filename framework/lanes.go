@@ -51,11 +51,11 @@ func sendAll(calls []scheduler.Call, send func(scheduler.Call) error) error {
 	}
 	s := sender{send: send}
 	var acknowledging sync.WaitGroup
-	acknowledging.Go(func() { s.sendBeside(acknowledgements) })
+	acknowledging.Go(func() { s.sendInParallel(acknowledgements) })
 	for len(others) > 0 {
 		var sequences [][]scheduler.Call
-		sequences, others = nextStep(others)
-		s.sendBeside(sequences)
+		sequences, others = nextBatch(others)
+		s.sendInParallel(sequences)
 	}
 	acknowledging.Wait()
 	if err := s.failure.Load(); err != nil {
@@ -64,8 +64,8 @@ func sendAll(calls []scheduler.Call, send func(scheduler.Call) error) error {
 	return nil
 }
 
-// nextStep takes the launches that the calls start with, by agent, or else the first call.
-func nextStep(calls []scheduler.Call) (sequences [][]scheduler.Call, rest []scheduler.Call) {
+// nextBatch takes the launches that the calls start with, by agent, or else the first call.
+func nextBatch(calls []scheduler.Call) (sequences [][]scheduler.Call, rest []scheduler.Call) {
 	index := map[mesos.ID]int{}
 	for rest = calls; len(rest) > 0; rest = rest[1:] {
 		agent, launches := agentOfLaunch(rest[0])
@@ -86,7 +86,7 @@ func nextStep(calls []scheduler.Call) (sequences [][]scheduler.Call, rest []sche
 
 // agentOfLaunch knows the ACCEPTs that [offerPool.flush] makes.
 func agentOfLaunch(call scheduler.Call) (_ mesos.ID, launches bool) {
-	if call.Accept == nil {
+	if call.Accept == nil || len(call.Accept.Operations) != 1 || len(call.Accept.Operations[0].Launch.TaskInfos) == 0 {
 		return mesos.ID{}, false
 	}
 	return call.Accept.Operations[0].Launch.TaskInfos[0].AgentID, true
@@ -98,24 +98,31 @@ type sender struct {
 	failure atomic.Pointer[error]
 }
 
-// sendBeside makes the calls of each sequence in order, and returns when all have been made.
-func (s *sender) sendBeside(sequences [][]scheduler.Call) {
-	var taken atomic.Int64
-	lane := func() {
-		for i := taken.Add(1) - 1; i < int64(len(sequences)); i = taken.Add(1) - 1 {
-			for _, call := range sequences[i] {
-				if s.failure.Load() != nil {
-					return
-				} else if err := s.send(call); err != nil {
-					s.failure.CompareAndSwap(nil, &err)
-				}
+// sendInParallel makes the calls of each sequence in order, and returns when all have been made.
+func (s *sender) sendInParallel(sequences [][]scheduler.Call) {
+	waiting := make(chan []scheduler.Call, len(sequences))
+	for _, sequence := range sequences {
+		waiting <- sequence
+	}
+	close(waiting)
+	var sending sync.WaitGroup
+	for range min(len(sequences), lanes) {
+		sending.Go(func() {
+			for sequence := range waiting {
+				s.sendInOrder(sequence)
 			}
+		})
+	}
+	sending.Wait()
+}
+
+func (s *sender) sendInOrder(calls []scheduler.Call) {
+	for _, call := range calls {
+		if s.failure.Load() != nil {
+			return
+		}
+		if err := s.send(call); err != nil {
+			s.failure.CompareAndSwap(nil, &err)
 		}
 	}
-	var more sync.WaitGroup
-	for range min(len(sequences), lanes) - 1 {
-		more.Go(lane)
-	}
-	lane()
-	more.Wait()
 }

@@ -123,3 +123,11 @@ func TestAPartitionThatHasJustBeenShutIsBusy(t *testing.T) {
 		})
 	}
 }
+
+func TestAPendingJobGivesOnlyARealReason(t *testing.T) {
+	for reason, want := range map[string]string{"None": "is pending", "Resources": "is pending: Resources"} {
+		if _, got := outcome(slurmcli.Job{State: slurmcli.Pending, Reason: reason}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -41,7 +41,7 @@ func (a attrFS) ReadFile(name string) (data []byte, _ error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
-	defer unix.Close(fd) //nolint:errcheck // it was only read
+	defer unix.Close(fd)
 	var buffer [512]byte
 	for {
 		switch n, err := unix.Read(fd, buffer[:]); {

@@ -51,7 +51,7 @@ TTYPath=/dev/ttyS0
 var mesosFiles = map[string]string{
 	// That is where a package of Mesos would have compiled in its helpers' folder.
 	"etc/systemd/system/mesos-agent.service.d/helpers.conf": "[Service]\nEnvironment=MESOS_LAUNCHER_DIR=/usr/sbin\n",
-	"etc/systemd/system/mesos-master.service":               "[Service]\nExecStart=mesos-master --work_dir=/var/lib/mesos-master --registry=in_memory\n",
+	"etc/systemd/system/mesos-master.service":               "[Service]\nExecStart=mesos-master --work_dir=/var/lib/mesos-master\n",
 	"etc/systemd/system/e2e.service":                        testUnit("TestMesosInstall", "mesos-master.service", "systemctl poweroff -ff"),
 }
 

@@ -116,20 +116,27 @@ func (x *Index) Shares(c *device.Card) int {
 // Faulty is the gate for a device whose release has failed, or whose holder is stuck
 // or may be dead.
 func (x *Index) Faulty(d *api.Device, _ *device.Card) (api.State, string) {
+	worst, why := api.Free, ""
 	for _, h := range x.byID[d.ID] {
-		if state, reason := h.state(); state != api.Claimed {
+		switch state, reason := h.state(); {
+		case state == api.Unhealthy:
 			return state, reason
+		case state == api.Unknown && worst == api.Free:
+			worst, why = state, reason
 		}
 	}
-	return api.Free, ""
+	return worst, why
 }
 
 // Held is the gate for a device that is faulty, is being released, or has no share left,
 // and for one whose card or device number is held under another id.
 func (x *Index) Held(d *api.Device, c *device.Card) (api.State, string) {
+	if state, reason := x.Faulty(d, c); state != api.Free {
+		return state, reason
+	}
 	for _, h := range x.byID[d.ID] {
-		if state, reason := h.state(); state != api.Claimed || h.Releasing {
-			return state, reason
+		if h.Releasing {
+			return h.state()
 		}
 	}
 	if len(d.Holders) >= d.Shares || c.Dropped {

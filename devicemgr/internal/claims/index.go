@@ -49,7 +49,7 @@ func byTask(a, b api.Holder) int {
 	return cmp.Or(strings.Compare(a.Task, b.Task), strings.Compare(a.Framework, b.Framework), strings.Compare(a.Executor, b.Executor))
 }
 
-// Index is NewIndex, but takes over from the last one all that is still the same.
+// Index is NewIndex, but reuses from the last one all that is still the same.
 func (t *Table) Index(inventory *discovery.Inventory) *Index {
 	if version := t.ledger.Version(); t.indexed != version || t.index.inventory != inventory {
 		t.indexed, t.index = version, t.indexAfter(t.index, inventory, t.ledger.View().Peers)

@@ -11,20 +11,20 @@ import (
 	"github.com/hotbay/hotbay/internal/leaf/wake"
 )
 
-// moment stands for all that [Claim.isIntact] reads.
-type moment struct {
+// intactInputs are equal for as long as [Claim.isIntact] gives the same.
+type intactInputs struct {
 	claim     *ledger.Record
 	inventory *discovery.Inventory
-	// version is that of anything else.
+	// version is the monitor's, for the config and the state folder.
 	version uint64
 }
 
 // Notify tells the holders of claims what they have to do now: leave, or call Sync.
 // evictions are by the id of a tenancy.
 func (t *Table) Notify(index *Index, evictions map[string]reservations.Eviction) {
-	inDoubt := t.inDoubt(index)
-	t.pins.Follow(pinnedPaths(inDoubt))
-	for _, c := range inDoubt {
+	disturbed := t.checkClaims(index)
+	t.pins.Follow(pinnedPaths(disturbed))
+	for _, c := range disturbed {
 		if !sameGrants(c.held, c.shrunk(index)) || !sameGrants(c.held, c.grown(index)) {
 			wake.Signal(c.Changed)
 		}
@@ -34,20 +34,20 @@ func (t *Table) Notify(index *Index, evictions map[string]reservations.Eviction)
 	}
 }
 
-// inDoubt returns the claims that are not intact. It reads only those for which something has changed.
-func (t *Table) inDoubt(index *Index) (claims []*Claim) {
-	now := moment{inventory: index.inventory, version: t.monitor.Version(monitor.Anything)}
+// checkClaims returns those that are not intact. It notes the others, and skips them until something changes.
+func (t *Table) checkClaims(index *Index) (claims []*Claim) {
+	now := intactInputs{inventory: index.inventory, version: t.monitor.Version(monitor.Anything)}
 	for _, c := range t.claims {
 		now.claim = c.saved
 		switch {
-		case c.intactAt == now:
+		case c.intactWith == now:
 			if audit.Enabled && !c.isIntact(index) {
 				panic("claims: the claim of task " + c.holder.Task + " was taken for intact")
 			}
 		case c.isIntact(index):
-			c.intactAt = now
+			c.intactWith = now
 		default:
-			c.intactAt = moment{}
+			c.intactWith = intactInputs{}
 			claims = append(claims, c)
 		}
 	}

@@ -70,7 +70,7 @@ func (c *Claim) Prepare(ctx context.Context) (map[string]string, error) {
 func (c *Claim) prepareCard(ctx context.Context, index int, card device.Card) (env map[string]string, extra []device.Pin, err error) {
 	if len(card.Preparers)+len(card.Releasers) > 0 {
 		var unlock func()
-		if ctx, unlock, err = c.table.lockSteps(ctx, card.ID); err != nil {
+		if ctx, unlock, err = c.lockSteps(ctx, card.ID); err != nil {
 			return nil, nil, err
 		}
 		defer unlock()
@@ -162,8 +162,8 @@ func (c *Claim) extend(extras [][]device.Pin) error {
 // lockSteps takes a device's lock, and has the programs that the steps run inherit it.
 // If this process is killed, a flasher that it had started then keeps the device from
 // the next executor until it is done.
-func (t *Table) lockSteps(ctx context.Context, id string) (context.Context, func(), error) {
-	lock, err := t.ledger.LockSteps(ctx, id)
+func (c *Claim) lockSteps(ctx context.Context, id string) (context.Context, func(), error) {
+	lock, err := c.table.ledger.LockSteps(ctx, id)
 	if err != nil {
 		return ctx, func() {}, err
 	}

@@ -178,7 +178,7 @@ func (c *Claim) tryReleasing() (owes bool, err error) {
 	m.Unlock()
 	owes = true
 	for _, card := range cards {
-		ctx, unlock, failure := c.table.lockSteps(m.Context, card.ID)
+		ctx, unlock, failure := c.lockSteps(m.Context, card.ID)
 		locked := failure == nil
 		for len(card.Releasers) > 0 && failure == nil {
 			if _, failure = c.callStep(ctx, card.Releasers[0], card, release); failure == nil {

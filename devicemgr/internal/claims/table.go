@@ -69,10 +69,10 @@ type Claim struct {
 
 	// The lock guards these. saved is what the ledger and the index know of the rest.
 	saved *ledger.Record
-	// intactAt is when isIntact was last true.
-	intactAt moment
-	held     []Held
-	since    time.Time
+	// intactWith is what isIntact had read when it was last true.
+	intactWith intactInputs
+	held       []Held
+	since      time.Time
 	// ready is true once Prepare has succeeded.
 	ready bool
 	// owed replaces held once the task is gone: see Release.
@@ -152,7 +152,10 @@ func recordsOf(claims []*Claim) []*ledger.Record {
 }
 
 func (c *Claim) record() *ledger.Record {
-	record := ledger.Claim{Holder: c.holder, Since: c.since, Stuck: c.stuck, Tenancy: c.tenancy, Devices: slices.Clone(c.owed)}
+	record := ledger.Claim{Holder: c.holder, Since: c.since, Stuck: c.stuck, Devices: slices.Clone(c.owed)}
+	if c.tenancy != nil {
+		record.Tenancy = new(*c.tenancy)
+	}
 	for i := range c.held {
 		card, prepared := &c.held[i].Card, c.held[i].prepared
 		d := ledger.Device{

@@ -136,8 +136,9 @@ func (l *Ledger) Write(records ...*Record) error {
 	if len(records) > 0 {
 		data = append(data, ']')
 	}
-	l.buffer = append(data, '}')
-	return l.publish(l.path(l.name+claimsSuffix), l.buffer)
+	data = append(data, '}')
+	l.buffer = data
+	return l.publish(l.path(l.name+claimsSuffix), data)
 }
 
 // WriteTwins replaces the twins, and sets an unreadable file aside. The caller

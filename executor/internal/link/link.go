@@ -170,7 +170,7 @@ func (l *Link) writeOff(ctx context.Context, resent []mesos.Update) {
 
 // sendHeartbeats keeps proxies from dropping an idle connection.
 func (l *Link) sendHeartbeats(ctx context.Context) {
-	for wake.Sleep(ctx, heartbeatEvery); ctx.Err() == nil; wake.Sleep(ctx, heartbeatEvery) {
+	for wake.Sleep(ctx, heartbeatEvery) {
 		_ = l.agent.Send(ctx, mesos.Call{Type: mesos.CallHeartbeat}) // agents before 1.8 refuse it
 	}
 }

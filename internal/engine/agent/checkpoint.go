@@ -20,8 +20,8 @@ const (
 	checkpointVersion = 1
 	runFile           = "run.json"
 	taskSuffix        = ".task"
-	// restartAt is the size from which a task's file is replaced by its last line.
-	restartAt = 256 << 10
+	// maxTaskFileSize is the size from which a task's file is replaced by its last line.
+	maxTaskFileSize = 256 << 10
 )
 
 // run is what is stored of an executor.
@@ -103,7 +103,7 @@ func (c *checkpoint) pathOf(task mesos.ID) string {
 // comes first, in case a full disk has cut the line before short.
 func (c *checkpoint) save(t *Task) error {
 	line := append([]byte("\n"), encode(t)...)
-	if info, err := os.Stat(c.pathOf(t.ID)); err == nil && info.Size() >= restartAt {
+	if info, err := os.Stat(c.pathOf(t.ID)); err == nil && info.Size() >= maxTaskFileSize {
 		return plainfile.Publish(c.pathOf(t.ID), line, 0o600)
 	}
 	file, err := os.OpenFile(c.pathOf(t.ID), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

@@ -88,12 +88,12 @@ func TestAChangeThatIsCutShortLosesOnlyItself(t *testing.T) {
 func TestATaskThatChangesForEverHasASmallFile(t *testing.T) {
 	c := newCheckpoint(&Options{Checkpoint: t.TempDir()})
 	const messageSize = 10_000
-	for i := range 3 * restartAt / messageSize {
+	for i := range 3 * maxTaskFileSize / messageSize {
 		task := Task{ID: mesos.ID{Value: "job"}, Updates: []mesos.TaskStatus{{Message: fmt.Sprintf("%*d", messageSize, i)}}}
 		must(t, c.save(&task))
 		data, err := os.ReadFile(c.pathOf(task.ID))
 		must(t, err)
-		if got, _ := lastSaved(data); len(data) > restartAt+2*messageSize || got.Updates[0].Message != task.Updates[0].Message {
+		if got, _ := lastSaved(data); len(data) > maxTaskFileSize+2*messageSize || got.Updates[0].Message != task.Updates[0].Message {
 			t.Fatalf("change %d has left %d bytes, or is not the last", i, len(data))
 		}
 	}

@@ -73,7 +73,7 @@ func (o *outbox) put(failure error) {
 
 func (o *outbox) flush() {
 	const window = 4
-	o.unacknowledged = slices.DeleteFunc(o.unacknowledged, wake.Take)
+	o.unacknowledged = slices.DeleteFunc(o.unacknowledged, wake.Take) // each is closed at its acknowledgement
 	if o.due != nil && len(o.unacknowledged) < window {
 		o.unacknowledged = append(o.unacknowledged, o.listener.Notify(*o.due))
 		o.due = nil

@@ -88,8 +88,9 @@ func (u Usage) Loads(halfLife time.Duration) Loads {
 
 // Add counts a job that is running, or has just been placed.
 func (l Loads) Add(job *jobs.Job) {
+	load := cost(job)
 	for _, account := range accountsOf(job) {
-		l[account] += cost(job)
+		l[account] += load
 	}
 }
 

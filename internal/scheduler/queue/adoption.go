@@ -60,13 +60,10 @@ func mayHideUpdates(status mesos.TaskStatus) bool {
 	return !fromAgent && !neverLaunched
 }
 
-// adopter is the part of the lifecycle for jobs that have been left in Slurm.
-type adopter struct{ lifecycle *lifecycle }
-
 // orphan has a job whose attempt has ended wait for adoption.
-func (a adopter) orphan(j *job, status mesos.TaskStatus) {
+func (l *lifecycle) orphan(j *job, status mesos.TaskStatus) {
 	attempt := j.attempt()
-	a.lifecycle.log.Info("a job waits for adoption", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
+	l.log.Info("a job waits for adoption", "job", j.ID, "agent", attempt.Hostname, "why", attempt.Message)
 	if j.Adoption != nil { // this attempt has not adopted it
 		j.backoff.refused(*attempt, "")
 		j.forgetAttempt()
@@ -78,7 +75,7 @@ func (a adopter) orphan(j *job, status mesos.TaskStatus) {
 	if mayHideUpdates(status) {
 		j.Adoption.Held = false
 	}
-	a.lifecycle.requeue(j)
+	l.requeue(j)
 }
 
 // hasNothingToAdopt reports whether a task has looked in vain for a Slurm job that was never heard of.
@@ -87,41 +84,41 @@ func (j *job) hasNothingToAdopt(status mesos.TaskStatus) bool {
 }
 
 // resubmit follows a task that had nothing to adopt. That is free only if the job cannot have run.
-func (a adopter) resubmit(j *job) {
+func (l *lifecycle) resubmit(j *job) {
 	j.forgetAttempt()
 	j.attempt().Orphaned = j.Adoption.Held
-	a.endAdoption(j, j.Adoption.Host+" has no Slurm job to adopt, and the job may have run while its updates were lost")
+	l.endAdoption(j, j.Adoption.Host+" has no Slurm job to adopt, and the job may have run while its updates were lost")
 }
 
 // endAdoption has an orphan wait like any other job, or fail for that reason if it has no retry
 // left. It keeps its key, so that a Slurm job which turns up is still adopted.
-func (a adopter) endAdoption(j *job, why string) {
+func (l *lifecycle) endAdoption(j *job, why string) {
 	j.Adoption, j.orphaned = nil, time.Time{}
 	j.backoff = backoff{}
-	a.lifecycle.table.markChanged(j)
+	l.table.markChanged(j)
 	if j.Kill == nil && j.tries() > j.Retries {
-		a.lifecycle.end(j, jobs.Failed, jobs.CauseLost, why+"; no retry is left")
+		l.end(j, jobs.Failed, jobs.CauseLost, why+"; no retry is left")
 		return
 	}
-	a.lifecycle.requeue(j)
+	l.requeue(j)
 }
 
 // placeOrphans comes before any other job is placed, since those jobs have had their turn.
-func (a adopter) placeOrphans() {
-	for _, j := range a.lifecycle.table.active {
+func (l *lifecycle) placeOrphans() {
+	for _, j := range l.table.active {
 		if j.Adoption != nil && j.State == jobs.Waiting {
-			a.placeOrphan(j)
+			l.placeOrphan(j)
 		}
 	}
-	a.keepRoomForOrphans()
+	l.keepRoomForOrphans()
 }
 
 // placeOrphan launches the task that is to adopt the job, or notes why that waits.
-func (a adopter) placeOrphan(j *job) {
+func (l *lifecycle) placeOrphan(j *job) {
 	if len(j.avoided()) > 0 || j.adoptions() > maxAdoptions {
 		return
 	}
-	wait := a.lifecycle.launch(j, nil)
+	wait := l.launch(j, nil)
 	if wait == nil {
 		return
 	}
@@ -131,16 +128,16 @@ func (a adopter) placeOrphan(j *job) {
 	}
 	if j.Reason != reason {
 		j.Reason = reason
-		a.lifecycle.table.notify(j)
+		l.table.notify(j)
 	}
 }
 
 // keepRoomForOrphans sets aside, for this round, what the tasks that are to adopt jobs will
 // need. Other jobs would take that, and the Slurm jobs would then be cancelled.
-func (a adopter) keepRoomForOrphans() {
+func (l *lifecycle) keepRoomForOrphans() {
 	// owed counts the jobs that have a key by their host, and placed those with a task by its agent.
 	owed, placed := map[string]int{}, map[string]int{}
-	for _, j := range a.lifecycle.table.active {
+	for _, j := range l.table.active {
 		switch {
 		case j.State == jobs.Waiting && j.Adoption != nil:
 			owed[j.Adoption.Host]++
@@ -154,9 +151,9 @@ func (a adopter) keepRoomForOrphans() {
 	if len(owed) == 0 {
 		return
 	}
-	for _, agent := range a.lifecycle.fleet.Agents() {
+	for _, agent := range l.fleet.Agents() {
 		if n := float64(owed[agent.Hostname] - placed[agent.ID.Value]); n > 0 {
-			a.lifecycle.fleet.SetAside(agent.ID, map[string]float64{"cpus": n * jobs.HeadCPUs, "mem": n * jobs.HeadMem})
+			l.fleet.SetAside(agent.ID, map[string]float64{"cpus": n * jobs.HeadCPUs, "mem": n * jobs.HeadMem})
 		}
 	}
 }
@@ -173,10 +170,10 @@ func (j *job) adoptions() (n int) {
 
 // checkAdoption gives an orphan up. One that is known to be in Slurm is not placed again,
 // since it would then run twice. Any other uses a retry.
-func (a adopter) checkAdoption(j *job) {
+func (l *lifecycle) checkAdoption(j *job) {
 	j.orphaned = cmp.Or(j.orphaned, time.Now())
 	var why string
-	switch limit := a.lifecycle.policy().LostAfter; {
+	switch limit := l.policy().LostAfter; {
 	case time.Since(j.orphaned) >= limit:
 		why = fmt.Sprintf("no executor on %s has adopted its Slurm job within %s", j.Adoption.Host, limit)
 	case j.adoptions() > maxAdoptions:
@@ -186,20 +183,20 @@ func (a adopter) checkAdoption(j *job) {
 	}
 	if !j.Adoption.Submitted {
 		j.attempt().Orphaned = false
-		a.endAdoption(j, why)
+		l.endAdoption(j, why)
 		return
 	}
 	state := jobs.Failed
 	if j.Kill != nil {
 		state = jobs.Killed
 	}
-	a.lifecycle.end(j, state, jobs.CauseLost, why+"; an executor there will cancel the job")
+	l.end(j, state, jobs.CauseLost, why+"; an executor there will cancel the job")
 }
 
 // hasNewAgent reports whether the host of the job's attempt is back under another id,
 // as it may be after a reboot.
-func (a adopter) hasNewAgent(j *job) bool {
-	return slices.ContainsFunc(a.lifecycle.fleet.Agents(), func(agent framework.Agent) bool {
+func (l *lifecycle) hasNewAgent(j *job) bool {
+	return slices.ContainsFunc(l.fleet.Agents(), func(agent framework.Agent) bool {
 		return agent.Hostname == j.attempt().Hostname && agent.ID.Value != j.attempt().AgentID && agent.Problem == ""
 	})
 }

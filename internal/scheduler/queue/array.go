@@ -15,12 +15,9 @@ import (
 // fullHistoryPause is how long an array rests while its user's history can take no more.
 const fullHistoryPause = time.Minute
 
-// arrays keeps the count of each array's points in a table.
-type arrays struct{ table *table }
-
-// of returns the array of a point, while that has not ended.
-func (a arrays) of(j *job) *job {
-	if array := a.table.live[j.Point.Array]; array != nil && array.Array != nil {
+// arrayOf returns the array of a point, while that has not ended.
+func (t *table) arrayOf(j *job) *job {
+	if array := t.live[j.Point.Array]; array != nil && array.Array != nil {
 		return array
 	}
 	return nil
@@ -53,10 +50,10 @@ func (j *job) progress() jobs.Progress {
 }
 
 // nextPoint returns a job that is not in the table yet, or nil if the array has to rest.
-func (a arrays) nextPoint(array *job) *job {
-	if err := a.table.history.checkRoom(array.User); err != nil {
+func (t *table) nextPoint(array *job) *job {
+	if err := t.history.checkRoom(array.User); err != nil {
 		array.Ready, array.Reason = time.Now().Add(fullHistoryPause), err.Error()
-		a.table.markChanged(array)
+		t.markChanged(array)
 		return nil
 	}
 	if array.next == nil {
@@ -70,29 +67,29 @@ func (a arrays) nextPoint(array *job) *job {
 }
 
 // adoptPoint puts a point in the table as it leaves the queue. It ignores any other job.
-func (a arrays) adoptPoint(point *job) {
-	array := a.of(point)
+func (t *table) adoptPoint(point *job) {
+	array := t.arrayOf(point)
 	if array == nil || array.next != point {
 		return
 	}
-	a.takePoints(array, 1)
+	t.takePoints(array, 1)
 	array.setState(jobs.Running, "")
 	array.reclaiming = false
 	array.Ready, point.Ready = time.Now(), time.Now()
-	a.table.enter(point)
-	a.table.link(point)
-	a.table.markChanged(array)
+	t.enter(point)
+	t.link(point)
+	t.markChanged(array)
 }
 
-func (a arrays) takePoints(array *job, count int) {
+func (t *table) takePoints(array *job, count int) {
 	array.Progress.Waiting -= count
-	a.table.unstarted -= count
+	t.unstarted -= count
 	array.next = nil
 }
 
 // countPoint tells the array, if there is one, that a job has ended.
-func (a arrays) countPoint(point *job) {
-	array := a.of(point)
+func (t *table) countPoint(point *job) {
+	array := t.arrayOf(point)
 	if array == nil {
 		return
 	}
@@ -104,8 +101,8 @@ func (a arrays) countPoint(point *job) {
 	if code := point.ExitCode; code != nil && (array.HighestExit == nil || *code > *array.HighestExit) {
 		array.HighestExit = code
 	}
-	a.table.unsettled[array] = true
-	a.table.markChanged(array)
+	t.unsettled[array] = true
+	t.markChanged(array)
 }
 
 func (j *job) countEnded(state jobs.State, points int) {
@@ -120,17 +117,17 @@ func (j *job) countEnded(state jobs.State, points int) {
 }
 
 // dropPoints ends those that have not started. The others run on, and the array ends after them.
-func (a arrays) dropPoints(array *job, state jobs.State, cause api.Cause, reason string) {
+func (t *table) dropPoints(array *job, state jobs.State, cause api.Cause, reason string) {
 	array.countEnded(state, array.Progress.Waiting)
-	a.takePoints(array, array.Progress.Waiting)
+	t.takePoints(array, array.Progress.Waiting)
 	array.Cause, array.Reason = cause, reason
-	a.table.unsettled[array] = true
-	a.table.markChanged(array)
+	t.unsettled[array] = true
+	t.markChanged(array)
 }
 
 // unstartedPoint explains an id that belongs to a point with no record, or returns nil.
-func (a arrays) unstartedPoint(id jobs.ID) error {
-	before := upTo(a.table.liveList, id)
+func (t *table) unstartedPoint(id jobs.ID) error {
+	before := upTo(t.liveList, id)
 	for i := len(before) - 1; i >= 0; i-- {
 		if j := before[i]; j.Point.Array == 0 {
 			if j.Array == nil || id < j.nextPointID() || id > j.LastID() {

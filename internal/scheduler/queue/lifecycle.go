@@ -30,8 +30,6 @@ type lifecycle struct {
 	log     *slog.Logger
 }
 
-func (l *lifecycle) adopter() adopter { return adopter{l} }
-
 // resume makes a fleet for the stored framework, and tells it of the tasks that may be running.
 func (l *lifecycle) resume(config framework.Config) {
 	config.ID = l.table.FrameworkID
@@ -56,7 +54,7 @@ func (l *lifecycle) launch(j *job, avoided []string) *framework.Wait {
 	if wait, ok := errors.AsType[*framework.Wait](err); ok {
 		return wait
 	}
-	l.table.arrays().adoptPoint(j)
+	l.table.adoptPoint(j)
 	if err != nil {
 		l.end(j, jobs.Failed, api.CauseInvalidSpec, err.Error())
 		return nil
@@ -132,10 +130,10 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 		l.table.Usage.Charge(&j.Job, attempt.Ended.Sub(attempt.Started), l.policy().HalfLife)
 	}
 	if outcome == framework.Disrupted && j.isOrphanedBy(status) {
-		l.adopter().orphan(j, status)
+		l.orphan(j, status)
 		return
 	} else if j.hasNothingToAdopt(status) {
-		l.adopter().resubmit(j)
+		l.resubmit(j)
 		return
 	}
 	j.SlurmKey, j.Adoption = "", nil
@@ -148,7 +146,7 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 		}
 		var reason string
 		if j.Service {
-			reason = j.pause(cause)
+			reason = j.beginPause(cause)
 		}
 		l.requeue(j)
 		j.Reason = cmp.Or(reason, j.Reason)
@@ -182,11 +180,11 @@ func (l *lifecycle) conclude(j *job, status mesos.TaskStatus, outcome framework.
 // end is, for an array, the end of the points that have not started.
 func (l *lifecycle) end(j *job, state jobs.State, cause api.Cause, reason string) {
 	if j.Array != nil {
-		l.table.arrays().dropPoints(j, state, cause, reason)
+		l.table.dropPoints(j, state, cause, reason)
 		return
 	}
 	l.retire(j, state, cause, reason)
-	l.table.arrays().countPoint(j)
+	l.table.countPoint(j)
 }
 
 func (l *lifecycle) retire(j *job, state jobs.State, cause api.Cause, reason string) {
@@ -259,7 +257,7 @@ func (l *lifecycle) awaitAgent(j *job, status mesos.TaskStatus) {
 	}
 	j.Unreachable = cmp.Or(j.Unreachable, time.Now())
 	j.Reason = trouble + ", and the job may still be running there"
-	if j.SlurmKey != "" && l.adopter().hasNewAgent(j) {
+	if j.SlurmKey != "" && l.hasNewAgent(j) {
 		status.Message = j.attempt().Hostname + " is back as another agent"
 		l.conclude(j, status, framework.Disrupted)
 	} else if j.Kill != nil || time.Since(j.Unreachable) >= l.policy().LostAfter {

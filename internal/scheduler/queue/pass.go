@@ -119,7 +119,7 @@ func (s *pass) try(j *job) (_ verdict, waits bool) {
 	}
 	next := j
 	if j.Array != nil {
-		if next = l.table.arrays().nextPoint(j); next == nil {
+		if next = l.table.nextPoint(j); next == nil {
 			return verdict{}, false
 		}
 	}

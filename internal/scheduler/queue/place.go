@@ -47,7 +47,7 @@ type placer struct {
 // place makes a full pass over the waiting jobs if anything may have changed for them.
 // Else it tries only what is new, or nothing.
 func (p *placer) place(t *table, policy config.Policy, l *lifecycle) {
-	l.adopter().placeOrphans()
+	l.placeOrphans()
 	w := &t.waiting
 	hasNews := l.fleet.Revision() != p.fleetRevision && (!time.Now().Before(p.lullEnd) || l.fleet.HasOffers())
 	full := hasNews || w.disturbed || !time.Now().Before(p.due)

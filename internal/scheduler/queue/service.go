@@ -41,8 +41,8 @@ func (j *job) comesBack(status mesos.TaskStatus, outcome framework.Outcome) bool
 	return outcome != framework.Done || slices.Contains(failures, causeOf(status))
 }
 
-// pause follows a service's attempt that has ended, and has the job wait before the next. It returns the reason.
-func (j *job) pause(cause api.Cause) string {
+// beginPause follows a service's attempt that has ended, and has the job wait before the next. It returns the reason.
+func (j *job) beginPause(cause api.Cause) string {
 	const mostDoublings = 10
 	if attempt := j.attempt(); !attempt.Started.IsZero() && attempt.Ended.Sub(attempt.Started) >= lastRestart {
 		j.Restarts = 0

@@ -69,8 +69,6 @@ func openTable(dir string) (*table, error) {
 	return t, nil
 }
 
-func (t *table) arrays() arrays { return arrays{t} }
-
 // add gives a new job its id, and stores it at once.
 func (t *table) add(j *job) error {
 	j.ID = t.LastID + 1
@@ -92,7 +90,7 @@ func (t *table) insert(j *job) {
 
 // link ties a live job to its array, and to the jobs that it awaits.
 func (t *table) link(j *job) {
-	if array := t.arrays().of(j); array != nil {
+	if array := t.arrayOf(j); array != nil {
 		array.addPoint(j)
 	}
 	for _, dependency := range j.Awaits {
@@ -174,7 +172,7 @@ func (t *table) markChanged(j *job) {
 	t.unsaved[j.ID] = j
 	t.file(j)
 	t.notify(j)
-	if array := t.arrays().of(j); array != nil {
+	if array := t.arrayOf(j); array != nil {
 		t.notify(array)
 	}
 }
@@ -217,7 +215,7 @@ func (t *table) write(forgotten []jobs.ID, changed ...*job) error {
 func (t *table) find(id jobs.ID, user string, anyUser bool) (*job, error) {
 	j := t.all[id]
 	if j == nil {
-		return nil, NotFoundError{cmp.Or(t.arrays().unstartedPoint(id), fmt.Errorf("there is no job %d", id))}
+		return nil, NotFoundError{cmp.Or(t.unstartedPoint(id), fmt.Errorf("there is no job %d", id))}
 	} else if j.User != user && !anyUser {
 		return nil, NotOwnerError{fmt.Errorf("job %d belongs to %s", id, j.User)}
 	}

@@ -44,7 +44,7 @@ func (l *lifecycle) answerAlarms() []*job {
 func (l *lifecycle) endOverdue(rung []*job) {
 	for _, j := range l.table.active {
 		if j.State == jobs.Waiting && j.Adoption != nil {
-			l.adopter().checkAdoption(j)
+			l.checkAdoption(j)
 		}
 	}
 	for _, j := range rung {
