@@ -122,8 +122,11 @@ func descriptors(pid int) (targets []string) {
 	return targets
 }
 
-// restingDescriptors is the fewest that a process has in a second, since a poll opens some.
-func restingDescriptors(pid int) int {
+// restingDescriptors is the fewest that the executor has in a second, since a poll opens some.
+// It counts those of the waiting shim, which comes a moment after a task has started.
+func (a *agent) restingDescriptors() int {
+	a.waitingShim()
+	pid := a.Process().Pid
 	fewest := len(descriptors(pid))
 	for range 50 {
 		time.Sleep(20 * time.Millisecond)

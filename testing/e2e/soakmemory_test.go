@@ -43,7 +43,7 @@ func TestSoakMemory(t *testing.T) {
 	a.seesOnly(steady)
 	a.finish(task("first", "true", anyCard))
 	pid := a.Process().Pid
-	resting := restingDescriptors(pid)
+	resting := a.restingDescriptors()
 
 	var resident []int
 	for round := range rounds {
@@ -70,7 +70,7 @@ func TestSoakMemory(t *testing.T) {
 	status := readFile(fmt.Sprintf("/proc/%d/status", pid))
 	t.Logf("%d tasks and %d events; anonymous memory in kB, by round: %v", rounds*each, rounds*each*(changesEach+2), resident)
 	t.Logf("its median in each quarter: %v; all resident memory at its peak: %d kB; threads: %d; descriptors: %d at first, %d now",
-		medians, counter(status, "VmHWM:"), counter(status, "Threads:"), resting, restingDescriptors(pid))
+		medians, counter(status, "VmHWM:"), counter(status, "Threads:"), resting, a.restingDescriptors())
 	if growth := medians[3] - medians[1]; growth > mostGrowth {
 		t.Errorf("memory has grown by %d kB", growth)
 	}

@@ -100,7 +100,7 @@ func (s *storm) rage(span time.Duration) {
 		a.seesOnly(s.cards())
 		a.finish(task("first", "true", anyCard))
 	}
-	resting := restingDescriptors(s.agents[0].Process().Pid)
+	resting := s.agents[0].restingDescriptors()
 
 	ctx, cancel := context.WithTimeout(t.Context(), span)
 	defer cancel()
