@@ -87,7 +87,7 @@ func (s *snapshot) patch(earlier []api.Device, cards []*device.Card, touched []s
 			continue
 		}
 		if d := s.derive(cards[i : i+1])[0]; !reflect.DeepEqual(d, devices[i]) {
-			if isSameList(devices, earlier) {
+			if !s.isPatched {
 				devices = slices.Clone(earlier)
 			}
 			devices[i] = d

@@ -175,14 +175,13 @@ func (t *tracker) Confirms(instance string) bool {
 func (t *tracker) forget(sys *sysfs, changed map[string]bool) []string {
 	suspects := maps.Clone(changed)
 	for root := range changed {
-		for card := range lineage(root) {
-			for _, dir := range t.drop(card) {
-				suspects[dir] = true
-			}
-		}
+		stale := slices.Collect(lineage(root))
 		for _, dir := range t.within(root) {
 			suspects[dir] = true
-			for _, dir := range t.drop(t.cardOf[dir]) {
+			stale = append(stale, t.cardOf[dir])
+		}
+		for _, card := range stale {
+			for _, dir := range t.drop(card) {
 				suspects[dir] = true
 			}
 		}

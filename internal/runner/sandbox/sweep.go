@@ -55,7 +55,10 @@ func (s *Sandbox) Sweep(ctx context.Context, log *slog.Logger) {
 
 // pause is cut short for a folder whose time is nearly up.
 func (w *sweeper) pause() time.Duration {
-	if bytes, inodes := w.free(); w.hasTasks() || bytes.isShort() || inodes.isShort() {
+	if w.hasTasks() {
+		return sweepEvery
+	}
+	if bytes, inodes := w.free(); bytes.isShort() || inodes.isShort() {
 		return sweepEvery
 	}
 	if len(w.queue) == 0 {
